@@ -1,0 +1,208 @@
+"""Grouped-query attention: rotate and remember a row's keys and values, then attend over its cache."""
+
+import numpy as np
+
+from qtts.kernels.jit import inlined, kernel
+from qtts.kernels.kv_cache import SLOT, Positions
+from qtts.kernels.memory import (
+    ROWS,
+    SCRATCH_VALUES,
+    Floats,
+    Record,
+    address_of,
+    copy,
+    padded,
+    prefetch,
+    record_reader,
+    row,
+    stage,
+    view,
+)
+from qtts.kernels.program import Operation, Program, require
+from qtts.kernels.rowwise import NORM, Norm, apply_norm, norm_operand
+from qtts.kernels.tables import read_row, row_bytes, write_row
+from qtts.kernels.vectors import LANES, exp, load, multiply_add, splat, store, total
+
+_CACHE = np.dtype(
+    [(name, "i8") for name in ("slots", "layer", "group", "kv_heads", "head_dim", "width", "format", "row_bytes")]
+)
+_REMEMBER = np.dtype(
+    [("query_norm", NORM), ("key_norm", NORM), ("cache", _CACHE), ("source", ROWS), ("rotation", ROWS)]
+    + [(name, "i8") for name in ("normed", "adjacent")]
+)
+_ATTEND = np.dtype([("cache", _CACHE), ("target", ROWS), ("queries", ROWS), ("window", "i8")])
+_remember_at, _attend_at, _slot_at = record_reader(_REMEMBER), record_reader(_ATTEND), record_reader(SLOT)
+_SLOT_BYTES, _NORM_BYTES = SLOT.itemsize, NORM.itemsize
+_SPAN = 32  # positions between updates of the running softmax
+
+
+def _cache_operand(program: Program, positions: Positions, layer: int, rows: int, group: int) -> tuple[int, ...]:
+    shape = positions.shape
+    require(0 <= layer < shape.layers and rows == len(positions.slots), "the positions do not fit this pass")
+    width = padded(shape.head_dim)
+    require((group + 1) * (2 * width + 2 * _SPAN) <= SCRATCH_VALUES, "the attention heads are too large")
+    sizes = group, shape.kv_heads, shape.head_dim, width, shape.kv_format, row_bytes(shape.kv_format, width)
+    return program.address(positions.slots), layer, *sizes
+
+
+def remember(
+    program: Program,
+    source: Floats,
+    positions: Positions,
+    layer: int,
+    norms: tuple[Norm, Norm] | None = None,
+    *,
+    queries: bool = True,
+) -> None:
+    """Norm and rotate rows of [queries, keys, values]. Queries change in place; the rest goes into the cache."""
+    shape, rows = positions.shape, len(source)
+    heads = shape.heads if queries else 0
+    arguments = (
+        *(norm_operand(program, norm, shape.head_dim) for norm in norms or [Norm(None, 0)] * 2),
+        _cache_operand(program, positions, layer, rows, heads // shape.kv_heads),
+        program.rows(source, (rows, (heads + 2 * shape.kv_heads) * shape.head_dim)),
+        program.rows(positions.rotation, (rows, shape.head_dim)) if shape.rope_base else (0, 0, 0),
+        norms is not None,
+        shape.rope_adjacent,
+    )
+    program.add(Operation.REMEMBER, _REMEMBER, arguments, source, tasks_per_row=shape.kv_heads, grain=4)
+
+
+def attend(program: Program, target: Floats, queries: Floats, positions: Positions, layer: int) -> None:
+    """Each row attends over its cache, up to and including its own position."""
+    shape = positions.shape
+    size = len(target), shape.heads * shape.head_dim
+    cache = _cache_operand(program, positions, layer, len(target), shape.heads // shape.kv_heads)
+    arguments = cache, program.rows(target, size), program.rows(queries, size), shape.window
+    program.add(Operation.ATTEND, _ATTEND, arguments, target, tasks_per_row=shape.kv_heads, grain=1)
+
+
+@inlined
+def _keys_and_values(cache: Record, slot: Record, kv_head: int) -> tuple[int, int]:
+    size = slot.capacity * cache.row_bytes
+    keys = slot.cache + (cache.layer * cache.kv_heads + kv_head) * 2 * size
+    return keys, keys + size
+
+
+@kernel
+def _rotate(head: int, rotation: Floats, adjacent: int) -> None:
+    half = len(rotation) // 2
+    cosines, sines = rotation[:half], rotation[half:]
+    if adjacent:
+        pairs = view(head, 2 * half, np.float32)
+        for index in range(half):
+            x, y = pairs[2 * index], pairs[2 * index + 1]
+            pairs[2 * index] = x * cosines[index] - y * sines[index]
+            pairs[2 * index + 1] = y * cosines[index] + x * sines[index]
+        return
+    low, high = view(head, half, np.float32), view(head + 4 * half, half, np.float32)
+    for index in range(half):
+        x, y = low[index], high[index]
+        low[index] = x * cosines[index] - y * sines[index]
+        high[index] = y * cosines[index] + x * sines[index]
+
+
+@kernel
+def run_remember(arguments: int, task: int, scratch: int) -> None:
+    op = _remember_at(arguments)
+    cache = op.cache
+    index, kv_head = task // cache.kv_heads, task % cache.kv_heads
+    slot = _slot_at(cache.slots + index * _SLOT_BYTES)
+    if slot.cache == 0:
+        return
+    source, head_bytes, heads = address_of(op.source, index), 4 * cache.head_dim, cache.group * cache.kv_heads
+    keys, values = _keys_and_values(cache, slot, kv_head)
+    place = (slot.position & (slot.capacity - 1)) * cache.row_bytes
+    for member in range(cache.group + 1):  # the queries of this group, then its key
+        is_key = member == cache.group
+        head = source + head_bytes * (heads + kv_head if is_key else kv_head * cache.group + member)
+        if op.normed:
+            staged = apply_norm(arguments + _NORM_BYTES * is_key, head, cache.head_dim, scratch)
+        else:
+            staged = stage(head, cache.head_dim, scratch)
+        _rotate(scratch, row(op.rotation, index), op.adjacent)
+        if is_key:
+            write_row(cache.format, keys + place, staged)
+        else:
+            copy(head, scratch, cache.head_dim)
+    value = source + head_bytes * (heads + cache.kv_heads + kv_head)
+    write_row(cache.format, values + place, stage(value, cache.head_dim, scratch))
+
+
+@kernel
+def _fold_scores(scores: Floats, count: int, running: Floats, mixed: Floats) -> None:
+    """Turn a span's scores into weights. `running` is the highest score and the sum of weights so far."""
+    peak = running[0]
+    for index in range(count):
+        peak = max(peak, scores[index])
+    sums, shrink = splat(0), exp(splat(running[0] - peak))
+    for index in range(count, _SPAN):
+        scores[index] = -np.inf
+    for start in range(0, _SPAN, LANES):
+        weights = exp(load(scores, start) - splat(peak))
+        store(scores, start, weights)
+        sums = sums + weights
+    for start in range(0, len(mixed), LANES):
+        store(mixed, start, load(mixed, start) * shrink)
+    running[0], running[1] = peak, running[1] * (total(shrink) / np.float32(LANES)) + total(sums)
+
+
+@kernel
+def run_attend(arguments: int, task: int, scratch: int) -> None:
+    op = _attend_at(arguments)
+    cache = op.cache
+    index, kv_head = task // cache.kv_heads, task % cache.kv_heads
+    slot = _slot_at(cache.slots + index * _SLOT_BYTES)
+    if slot.cache == 0:
+        return
+    width, group, size, mask = cache.width, cache.group, cache.row_bytes, slot.capacity - 1
+    keys, values = _keys_and_values(cache, slot, kv_head)
+    # Scratch holds one widened row, then for each head its query, mixed values, scores and running sums.
+    widened, state, stride = view(scratch, width, np.float32), scratch + 4 * width, 8 * (width + _SPAN)
+    mixed_at, scores_at, running_at = 4 * width, 8 * width, 8 * width + 4 * _SPAN
+    first_head = 4 * cache.head_dim * kv_head * group
+    scale = splat(1 / np.sqrt(cache.head_dim))
+    for member in range(group):
+        at = state + member * stride
+        query = stage(address_of(op.queries, index) + first_head + 4 * cache.head_dim * member, cache.head_dim, at)
+        for start in range(0, width, LANES):
+            store(query, start, load(query, start) * scale)
+            store(view(at + mixed_at, width, np.float32), start, splat(0))
+        running = view(at + running_at, 2, np.float32)
+        running[0], running[1] = -np.inf, 0
+
+    end = slot.position + 1
+    for first in range(max(0, end - op.window) if op.window else 0, end, _SPAN):
+        count = min(_SPAN, end - first)
+        for step in range(count):
+            place = ((first + step) & mask) * size
+            for line in range(0, size, 64):
+                prefetch(values + place + line)
+            read_row(cache.format, keys + place, scratch, width)
+            for member in range(group):
+                query, sums = view(state + member * stride, width, np.float32), splat(0)
+                for start in range(0, width, LANES):
+                    sums = multiply_add(load(query, start), load(widened, start), sums)
+                view(state + member * stride + scores_at, _SPAN, np.float32)[step] = total(sums)
+        for member in range(group):
+            at = state + member * stride
+            scores, running = view(at + scores_at, _SPAN, np.float32), view(at + running_at, 2, np.float32)
+            _fold_scores(scores, count, running, view(at + mixed_at, width, np.float32))
+        for step in range(count):
+            place = ((first + step) & mask) * size
+            if first + step + _SPAN < end:
+                for line in range(0, size, 64):
+                    prefetch(keys + place + _SPAN * size + line)
+            read_row(cache.format, values + place, scratch, width)
+            for member in range(group):
+                mixed = view(state + member * stride + mixed_at, width, np.float32)
+                weight = splat(view(state + member * stride + scores_at, _SPAN, np.float32)[step])
+                for start in range(0, width, LANES):
+                    store(mixed, start, multiply_add(weight, load(widened, start), load(mixed, start)))
+
+    for member in range(group):
+        at = state + member * stride
+        mixed, weight_sum = view(at + mixed_at, width, np.float32), splat(view(at + running_at, 2, np.float32)[1])
+        for start in range(0, width, LANES):
+            store(mixed, start, load(mixed, start) / weight_sum)
+        copy(address_of(op.target, index) + first_head + 4 * cache.head_dim * member, at + mixed_at, cache.head_dim)

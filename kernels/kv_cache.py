@@ -1,0 +1,106 @@
+"""A stream's keys and values, and the table that says which cache and position each row of a batch has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from qtts.kernels.memory import allocate
+from qtts.kernels.program import require
+from qtts.kernels.tables import row_bytes
+from qtts.kernels.tiles import Format
+
+KV_FORMATS = {"f16": Format.F16, "f32": Format.F32, "q8": Format.Q8}
+SLOT = np.dtype([("cache", "i8"), ("capacity", "i8"), ("position", "i8")])
+MOST_ROWS = 64  # of one stream in one pass
+
+
+@dataclass(frozen=True)
+class Attention:
+    """The shape of a stack's attention."""
+
+    layers: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    kv_format: Format
+    rope_base: float | None = None
+    rope_adjacent: bool = False  # rotate neighbours together, instead of the two halves
+    window: int = 0  # positions that a query sees, its own included; 0 for all
+
+    def __post_init__(self) -> None:
+        require(min(self.layers, self.heads, self.kv_heads, self.head_dim) > 0, "attention sizes must be positive")
+        require(self.heads % self.kv_heads == 0, f"{self.heads} heads cannot share {self.kv_heads} KV heads")
+        require(self.rope_base is None or self.head_dim % 2 == 0, "rotary positions need an even head size")
+
+
+class KVCache:
+    """[layer, KV head, key or value, position, row]. It doubles as needed, and wraps once it covers a window."""
+
+    def __init__(self, shape: Attention, capacity: int = 64) -> None:
+        self.shape = shape
+        self.length = 0
+        self._allocate(1 << (max(1, capacity) - 1).bit_length())
+
+    def _allocate(self, capacity: int) -> None:
+        shape = self.shape
+        self.capacity = capacity
+        self.data = allocate(
+            (shape.layers, shape.kv_heads, 2, capacity, row_bytes(shape.kv_format, shape.head_dim)), np.uint8
+        )
+
+    def reserve(self, length: int) -> None:
+        if self.shape.window:
+            length = min(length, self.shape.window + MOST_ROWS)
+        if length > self.capacity:
+            old = self.data[:, :, :, : self.length]
+            self._allocate(1 << (length - 1).bit_length())
+            self.data[:, :, :, : self.length] = old
+
+    def copy(self) -> "KVCache":
+        twin = KVCache(self.shape, self.capacity)
+        twin.length = self.length
+        twin.data[:, :, :, : self.length] = self.data[:, :, :, : self.length]
+        return twin
+
+
+class Positions:
+    """Where each row of a pass reads and writes, and the rotation of that position."""
+
+    def __init__(self, shape: Attention, rows: int) -> None:
+        self.shape = shape
+        self.slots = np.zeros(rows, SLOT)  # kernels skip a row with no cache
+        self.rotation = np.zeros((rows, shape.head_dim), np.float32)  # cosines, then sines
+        self._caches: list[object] = []
+        exponents = np.arange(0, shape.head_dim, 2, dtype=np.float32) / np.float32(shape.head_dim)
+        self._frequencies = (1 / np.float64(shape.rope_base or 1) ** exponents).astype(np.float32)
+
+    def place(self, rows: Sequence[tuple[KVCache, int]]) -> None:
+        """Give each row, in order, a cache and a position in it."""
+        require(len(rows) <= len(self.slots), f"{len(rows)} rows do not fit in a pass of {len(self.slots)}")
+        for cache, position in rows:
+            require(cache.shape == self.shape and position >= 0, "this cache does not fit the pass")
+            cache.reserve(position + 1)
+        self.clear()
+        self._caches = [cache.data for cache, _ in rows]
+        self.slots[: len(rows)] = [(cache.data.ctypes.data, cache.capacity, position) for cache, position in rows]
+        if self.shape.rope_base:
+            # The angle is rounded to float32 first, as it was in training.
+            angles = (self.slots["position"][: len(rows), None].astype(np.float32) * self._frequencies).astype(float)
+            self.rotation[: len(rows)] = np.concatenate([np.cos(angles), np.sin(angles)], axis=1)
+
+    def extend(self, caches: Sequence[KVCache]) -> None:
+        """Give each row the next position of its cache. A cache may have several rows."""
+        lengths: dict[KVCache, int] = {}
+        rows = []
+        for cache in caches:
+            rows.append((cache, lengths.setdefault(cache, cache.length)))
+            lengths[cache] += 1
+        self.place(rows)
+        for cache, length in lengths.items():
+            cache.length = length
+
+    def clear(self) -> None:
+        """Let go of the caches."""
+        self.slots["cache"] = 0
+        self._caches = []

@@ -1,0 +1,103 @@
+"""Rows stored as float32, float16 or ggml's Q8_0 blocks: embedding tables and the KV cache."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qtts.kernels.jit import inlined, kernel
+from qtts.kernels.memory import BLOCK, ROWS, Floats, address_of, copy, padded, record_reader, row, view
+from qtts.kernels.program import Operation, Program, require
+from qtts.kernels.tiles import BLOCK_BYTES, Bytes, Format
+from qtts.kernels.vectors import LANES, from_half, larger_magnitude, largest_magnitude, load, splat, store, to_half
+
+ROW_FORMATS = (Format.F32, Format.F16, Format.Q8)
+_Q8_BYTES = BLOCK_BYTES[Format.Q8]
+_GATHER = np.dtype(
+    [("target", ROWS), ("ids", ROWS)]
+    + [(name, "i8") for name in ("table", "row_bytes", "count", "format", "accumulate")]
+)
+_gather_at = record_reader(_GATHER)
+
+
+def row_bytes(kind: Format, width: int) -> int:
+    return padded(width) // BLOCK * BLOCK_BYTES[kind]
+
+
+@dataclass(frozen=True)
+class Table:
+    format: Format
+    width: int
+    data: Bytes  # [rows, whole blocks as bytes]
+
+    def __post_init__(self) -> None:
+        require(self.format in ROW_FORMATS, f"a table cannot be {self.format.name}")
+        fits = self.data.shape[1:] == (row_bytes(self.format, self.width),) and self.data.dtype == np.uint8
+        require(fits and self.data.flags.c_contiguous, f"these are not {self.format.name} rows of {self.width} values")
+
+
+def gather(program: Program, target: Floats, ids: NDArray[np.int32], table: Table, *, accumulate: bool = False) -> None:
+    """target = table[ids], or `+=` with `accumulate`. `ids` is a column; an id outside the table gives zeros."""
+    operands = program.rows(target, (len(target), table.width)), program.rows(ids, (len(target), 1), np.int32)
+    source = program.address(table.data), table.data.shape[1], len(table.data), table.format
+    program.add(Operation.GATHER, _GATHER, (*operands, *source, accumulate), target)
+
+
+@inlined
+def block_scale(values: Floats, start: int) -> tuple[np.float32, np.float32]:
+    """The scale that maps a block onto -127..127, and its inverse, which is 0 for a block of zeros."""
+    peaks = splat(0)
+    for lane in range(0, BLOCK, LANES):
+        peaks = larger_magnitude(peaks, load(values, start + lane))
+    peak = largest_magnitude(peaks)
+    return peak * np.float32(1 / 127), np.float32(127) / peak if peak > np.float32(1e-30) else np.float32(0)
+
+
+@inlined
+def read_row(kind: int, address: int, target: int, width: int) -> None:
+    """Widen `width` values, a whole number of blocks, to float32."""
+    values = view(target, width, np.float32)
+    if kind == Format.F16.value:
+        halves = view(address, width, np.uint16)
+        for start in range(0, width, BLOCK):
+            for lane in range(0, BLOCK, LANES):
+                store(values, start + lane, load(halves, start + lane))
+    elif kind == Format.Q8.value:
+        for block in range(width // BLOCK):
+            at = address + block * _Q8_BYTES
+            scale, small = splat(from_half(view(at, 1, np.uint16)[0])), view(at + 2, BLOCK, np.int8)
+            for lane in range(0, BLOCK, LANES):
+                store(values, block * BLOCK + lane, load(small, lane) * scale)
+    else:
+        copy(target, address, width)
+
+
+@kernel
+def write_row(kind: int, address: int, values: Floats) -> None:
+    for start in range(0, len(values), BLOCK):
+        if kind == Format.Q8.value:
+            at = address + start // BLOCK * _Q8_BYTES
+            scale, inverse = block_scale(values, start)
+            view(at, 1, np.uint16)[0] = to_half(scale)
+            for lane in range(0, BLOCK, LANES):
+                store(view(at + 2, BLOCK, np.int8), lane, load(values, start + lane) * splat(inverse))
+            continue
+        for index in range(start, start + BLOCK, LANES):
+            if kind == Format.F16.value:
+                store(view(address, len(values), np.uint16), index, load(values, index))
+            else:
+                store(view(address, len(values), np.float32), index, load(values, index))
+
+
+@kernel
+def run_gather(arguments: int, index: int, scratch: int) -> None:
+    op = _gather_at(arguments)
+    target, chosen = row(op.target, index), view(address_of(op.ids, index), 1, np.int32)[0]
+    if not op.accumulate:
+        for column in range(len(target)):
+            target[column] = 0
+    if 0 <= chosen < op.count:
+        read_row(op.format, op.table + chosen * op.row_bytes, scratch, (len(target) + BLOCK - 1) // BLOCK * BLOCK)
+        values = view(scratch, len(target), np.float32)
+        for column in range(len(target)):
+            target[column] += values[column]

@@ -1,0 +1,85 @@
+"""The layout of a weight matrix in memory, and repacking from ggml's row-by-row blocks.
+
+A tile is LANES rows. It is cut into blocks of 32 columns, stored one after another. A quantised
+block holds a float16 scale for each row and then its values, a register at a time: 4 columns
+of every row. One dot instruction therefore advances all rows, and no horizontal sum is needed.
+A float block holds one column of every row at a time.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qtts.kernels.cpu import PATH
+from qtts.kernels.memory import BLOCK, padded
+
+Bytes = NDArray[np.uint8]
+
+
+class Format(IntEnum):
+    F32 = 0
+    F16 = 1
+    BF16 = 2
+    Q8 = 3  # scale * value
+    Q5 = 4  # scale * (value - 16)
+    Q4 = 5  # scale * (value - 8)
+    Q4_OFFSET = 6  # scale * value + offset
+
+
+# What one row spends on one block: the same as in ggml's F32, F16, BF16, Q8_0, Q5_0, Q4_0 and Q4_1.
+BLOCK_BYTES = dict(zip(Format, (128, 64, 64, 34, 22, 18, 20), strict=True))
+ZERO_POINT = {Format.Q8: 128 * PATH.unsigned_weights, Format.Q5: 16, Format.Q4: 8, Format.Q4_OFFSET: 0}
+
+
+def tiled_bytes(kind: Format, rows: int, columns: int) -> int:
+    return padded(rows, PATH.lanes) * (padded(columns) // BLOCK) * BLOCK_BYTES[kind]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    format: Format
+    rows: int
+    columns: int
+    tiles: Bytes
+
+    def __post_init__(self) -> None:
+        expected = tiled_bytes(self.format, self.rows, self.columns)
+        if self.tiles.shape != (expected,) or self.tiles.dtype != np.uint8 or not self.tiles.flags.c_contiguous:
+            raise ValueError(f"a {self.rows} x {self.columns} {self.format.name} matrix takes {expected} bytes")
+
+
+def _interleave(field: Bytes, unit: int) -> Bytes:
+    """[rows, blocks, bytes] to [tiles, blocks, LANES * bytes], taking `unit` bytes from each row in turn."""
+    rows, blocks, size = field.shape
+    units = np.ascontiguousarray(field).view(f"u{unit}").reshape(rows // PATH.lanes, PATH.lanes, blocks, size // unit)
+    return np.ascontiguousarray(units.transpose(0, 2, 3, 1)).view(np.uint8).reshape(rows // PATH.lanes, blocks, -1)
+
+
+def _fifth_bits(field: Bytes) -> Bytes:
+    """ggml gives value i bit i. Here byte c has the bit of value 4g + c in place g, to match the registers."""
+    bits = np.unpackbits(field, axis=2, bitorder="little").reshape(*field.shape[:2], 8, 4)
+    return np.packbits(bits.transpose(0, 1, 3, 2), axis=3, bitorder="little")[..., 0]
+
+
+def repack(kind: Format, rows: NDArray[Any]) -> Bytes:
+    """Tiles from a 2-D array whose rows are floats, or ggml blocks as bytes. Odd sizes are filled with zeros."""
+    raw = np.ascontiguousarray(rows).view(np.uint8)
+    size = BLOCK_BYTES[kind]
+    missing = (padded(len(raw), PATH.lanes) - len(raw), padded(raw.shape[1], size) - raw.shape[1])
+    if any(missing):
+        raw = np.pad(raw, [(0, count) for count in missing])
+    blocks = raw.reshape(len(raw), -1, size)
+    if kind not in ZERO_POINT:
+        return _interleave(blocks, size // BLOCK).ravel()
+    head = 4 if kind == Format.Q4_OFFSET else 2
+    values = blocks[..., head:]
+    if kind == Format.Q5:
+        values = np.concatenate([values[..., 4:], _fifth_bits(values[..., :4])], axis=2)
+    elif kind == Format.Q8 and PATH.unsigned_weights:
+        values = values ^ np.uint8(128)
+    elif kind == Format.Q8:  # -128 has no negative, and ggml's quantiser never writes it
+        values = np.maximum(values.view(np.int8), np.int8(-127)).view(np.uint8)
+    return np.concatenate([_interleave(blocks[..., :head], 2), _interleave(values, 4)], axis=2).ravel()

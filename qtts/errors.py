@@ -1,0 +1,51 @@
+"""Every error that qtts raises on purpose. Each message is one line, with the cause and the remedy."""
+
+import importlib
+from types import ModuleType
+
+
+class Error(Exception):
+    """The base of all qtts errors."""
+
+
+class OptionError(Error, ValueError):
+    """An option is unknown, out of range, or beyond this model."""
+
+
+class TextError(Error, ValueError):
+    """The text cannot be read or has nothing to speak."""
+
+
+class VoiceError(OptionError):
+    """A voice or a recording cannot be used."""
+
+
+class ModelError(Error):
+    """A model is missing, damaged, closed or of an unknown kind."""
+
+
+class DownloadError(ModelError):
+    """The hub did not deliver a file."""
+
+
+class OutputError(Error):
+    """A file cannot be written, or audio cannot be played."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional dependency is not installed."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs the '{extra}' extra ({error}). In the qtts checkout, run: pip install \".[{extra}]\""
+        ) from error
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's message, fit to stand inside ours."""
+    text = " ".join((getattr(error, "strerror", None) or str(error) or type(error).__name__).split())
+    return text.rstrip(".") if len(text) < 300 else text[:300] + "..."
