@@ -1,0 +1,29 @@
+"""What we need of the JSON file beside a Piper voice."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from qtts.families.piper import config_path
+from qtts.files.fields import Fields
+from qtts.files.sniff import read_json
+from qtts.languages import language_name
+
+
+@dataclass(frozen=True)
+class VoiceConfig:
+    fields: Fields
+    sample_rate: int
+    language: str
+    speakers: dict[str, int | None]  # None for a voice with one speaker
+
+    @classmethod
+    def read(cls, model: Path) -> "VoiceConfig":
+        fields = Fields(read_json(config_path(model)), config_path(model))
+        count, ids = fields.integer("num_speakers", 1), fields.section("speaker_id_map", {})
+        speakers: dict[str, int | None] = {fields.text("dataset", model.stem).lower(): None}
+        if count > 1:
+            named = {name.lower(): ids.integer(name, least=0, most=count - 1) for name in ids.values}
+            speakers = dict(named or {str(index): index for index in range(count)})
+        spoken = fields.section("language", {}).text("family", "") or fields.section("espeak", {}).text("voice", "")
+        sample_rate = fields.section("audio").integer("sample_rate", least=1000, most=384000)
+        return cls(fields, sample_rate, language_name(spoken), speakers)

@@ -1,0 +1,44 @@
+"""Qwen3-TTS 12Hz: a talker that picks each frame's first code, a predictor for the other 15, and a vocoder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qtts.families.base import Family, Synthesizer
+from qtts.options import LoadOptions, Option
+
+if TYPE_CHECKING:
+    from qtts.files.conversion import Conversion
+    from qtts.files.hub import Source
+
+OPTIONS = (
+    Option("predictor_temperature", float, "Qwen3-TTS: the code predictor's own temperature", 0, 100),
+    Option("predictor_top_k", int, "Qwen3-TTS: the code predictor's own top-k", 0, 1 << 20),
+    Option("predictor_top_p", float, "Qwen3-TTS: the code predictor's own top-p", 0, 1),
+)
+
+
+def _recognises(path: Path) -> bool:
+    from qtts.families.qwen3.files import is_talker
+
+    return is_talker(path)
+
+
+def _load(path: Path, options: LoadOptions) -> Synthesizer:
+    from qtts.families.qwen3.synthesizer import Qwen3
+
+    return Qwen3(path, options)
+
+
+def _describe(path: Path) -> dict[str, Any]:
+    from qtts.families.qwen3.files import describe
+
+    return describe(path)
+
+
+def _plan_conversion(source: "Source", quant: str, entry: str | None) -> "Conversion | None":
+    from qtts.families.qwen3.convert import plan
+
+    return None if entry else plan(source, quant)
+
+
+FAMILY = Family("qwen3", OPTIONS, _recognises, _load, _describe, _plan_conversion)

@@ -1,0 +1,112 @@
+"""From a hub checkpoint to qwentts.cpp's GGUF pair and our vocoder graph."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qtts.errors import ModelError
+from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE, Config, VocoderConfig
+from qtts.families.qwen3.files import CODEC_FILE, require_matching_codec, vocoder_recipe
+from qtts.families.qwen3.keys import codec_keys, talker_keys
+from qtts.families.qwen3.layout import codec_entries, talker_entries
+from qtts.families.qwen3.tokenizer import ADDED, NORMAL, UNUSED
+from qtts.files import atomic
+from qtts.files.checkpoint import Checkpoint
+from qtts.files.conversion import Conversion, plan_tensors
+from qtts.files.fields import Fields
+from qtts.files.gguf_file import GGUFFile
+from qtts.files.gguf_writer import write_gguf
+from qtts.files.hub import Source
+from qtts.files.sniff import read_json, read_small, unreadable
+
+
+def _fields(path: Path) -> Fields:
+    return Fields(read_json(path), path)
+
+
+def _checkpoint(source: Source, folder: str = "") -> Checkpoint:
+    index = None if source.find(f"{folder}model.safetensors") else source.find(f"{folder}model.safetensors.index.json")
+    if index is None:
+        return Checkpoint(source.file(f"{folder}model.safetensors"))
+    shards = _fields(index).section("weight_map")
+    names = sorted({shards.text(tensor) for tensor in shards.values}) or ["model.safetensors"]
+    return Checkpoint(*(source.file(folder + name) for name in names))
+
+
+def _merges(path: Path, tokens: dict[str, Any]) -> list[str]:
+    try:
+        lines = [line.rstrip("\r") for line in read_small(path, "merges").decode("utf-8-sig").split("\n")]
+    except UnicodeDecodeError as error:
+        raise unreadable(path, "UTF-8", error) from error
+    # Only a first line can be a comment: 96 real merges begin with "#".
+    merges = [line for line in lines[lines[0].startswith("#version") :] if line]
+    for merge in merges:
+        parts = merge.split(" ")
+        if len(parts) != 2 or not all(part in tokens for part in (*parts, "".join(parts))):
+            raise unreadable(path, "as a list of merges", f"{merge[:40]!r} does not join two tokens of vocab.json")
+    return merges
+
+
+def _tokenizer_keys(source: Source, rows: int) -> dict[str, Any]:
+    vocabulary = _fields(source.file("vocab.json"))
+    entries = {vocabulary.integer(token, least=0, most=rows - 1): (token, NORMAL) for token in vocabulary.values}
+    added = _fields(source.file("tokenizer_config.json")).section("added_tokens_decoder", {})
+    for number in added.values:
+        if not number.isdecimal() or int(number) >= rows:
+            raise added.invalid(number, f"under an id below {rows}")
+        entries[int(number)] = added.section(number).text("content"), ADDED
+    listed = [entries.get(index, (f"<|unused-{index}|>", UNUSED)) for index in range(max(entries, default=0) + 1)]
+    tokens = [token for token, _ in listed]
+    keys = {
+        "model": "gpt2",
+        "tokens": tokens,
+        "token_type": [kind for _, kind in listed],
+        "merges": _merges(source.file("merges.txt"), dict(vocabulary.values)),
+        "eos_token_id": tokens.index("<|endoftext|>") if "<|endoftext|>" in tokens else len(tokens) - 1,
+    }
+    return {f"tokenizer.ggml.{key}": value for key, value in keys.items() if value != []}
+
+
+def _talker_file(config: Config, quant: str) -> str:
+    size = re.sub(r"[^\w.]", "", re.sub(r"^(\d+)b(\d+)$", r"\1.\2b", config.size))
+    return f"qwen-talker-{size}-{config.mode.replace('_', '')}-{quant.upper()}.gguf"
+
+
+def plan(source: Source, quant: str) -> Conversion | None:
+    config_path = source.find("config.json")
+    if config_path is None or "talker_config" not in (json := _fields(config_path)):
+        return None
+    if source.find("speech_tokenizer/config.json") is None:
+        raise ModelError(
+            f"{source} lacks speech_tokenizer/config.json. Copy that folder from the model it was tuned from."
+        )
+    codec_json = _fields(source.file("speech_tokenizer/config.json"))
+    generation_path = source.find("generation_config.json")
+    generation = _fields(generation_path) if generation_path else Fields({}, config_path)
+    codec_metadata = codec_keys(codec_json)
+    codec_fields = Fields(codec_metadata, codec_json.path)
+    # Checked before the weights are downloaded.
+    config, vocoder = (
+        Config.read(Fields(talker_keys(json, generation, False), config_path)),
+        VocoderConfig.read(codec_fields),
+    )
+    require_matching_codec(config, vocoder, codec_json.path)
+    tokenizer = _tokenizer_keys(source, config.text_vocabulary)
+
+    checkpoint = _checkpoint(source)
+    # Official fine-tunes keep the speaker encoder's config and drop its tensors.
+    has_encoder = any(name.startswith("speaker_encoder.") for name in checkpoint.shapes)
+    metadata = talker_keys(json, generation, has_encoder)
+    talker = plan_tensors(checkpoint, list(talker_entries(Fields(metadata, config_path))), quant)
+    codec = plan_tensors(_checkpoint(source, "speech_tokenizer/"), list(codec_entries(codec_fields)), "f32")
+
+    def write(folder: Path, advance: Callable[[int], object]) -> None:
+        with atomic.replacing(folder / _talker_file(config, quant)) as talker_path:
+            write_gguf(talker_path, ARCHITECTURE, metadata | tokenizer, talker, advance)
+            with atomic.replacing(folder / CODEC_FILE) as codec_path:
+                write_gguf(codec_path, CODEC_ARCHITECTURE, codec_metadata, codec, advance)
+            codec_file = GGUFFile(folder / CODEC_FILE)
+            vocoder_recipe(codec_file).save_beside(codec_file)
+
+    return Conversion.of(talker + codec, write)

@@ -1,0 +1,1 @@
+"""Reading and writing files: GGUF, checkpoints, caches and the hub."""

@@ -1,0 +1,73 @@
+"""Reading a safetensors checkpoint in slabs, without torch."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches numpy, and so safetensors, bfloat16)
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from qtts.errors import ModelError
+from qtts.files.sniff import unreadable
+
+_SLAB_VALUES = 1 << 20
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+class Checkpoint:
+    """The tensors of one file, or of all the shards of one."""
+
+    def __init__(self, *paths: Path) -> None:
+        self.path = paths[0]
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self._homes: dict[str, Path] = {}
+        for path in paths:
+            file = self._open(path)
+            for name in file.keys():  # noqa: SIM118  (not a dict)
+                if name in self.shapes:
+                    raise ModelError(f"The tensor {name} is in two shards beside {path}. Download the model again.")
+                self.shapes[name], self._homes[name] = tuple(file.get_slice(name).get_shape()), path
+
+    @staticmethod
+    def _open(path: Path) -> Any:
+        try:
+            return safe_open(path, framework="numpy")
+        except (SafetensorError, OSError) as error:
+            raise unreadable(path, "safetensors", error) from error
+
+    def require(self, expected: Mapping[str, tuple[int, ...]]) -> None:
+        """The checkpoint must hold these tensors, with these shapes, and no others."""
+        faults = []
+        if missing := [name for name in expected if name not in self.shapes]:
+            faults.append(f"it lacks {_some(missing)}")
+        if extra := [name for name in self.shapes if name not in expected]:
+            faults.append(f"it has the unexpected {_some(extra)}")
+        shapes = self.shapes
+        if wrong := [name for name in expected if shapes.get(name, expected[name]) != expected[name]]:
+            faults.append(_some([f"{name} has shape {shapes[name]} instead of {expected[name]}" for name in wrong]))
+        if faults:
+            raise ModelError(
+                f"{self.path} does not match its config: {'; '.join(faults)}. "
+                "Check that the weights and the config belong together."
+            )
+
+    def slabs(self, name: str, first: int = 0, last: int | None = None) -> Iterator[NDArray[np.float32]]:
+        """A tensor's values as float32, in runs of its first dimension."""
+        shape, path = self.shapes[name], self._homes[name]
+        last = shape[0] if last is None else last
+        step = max(1, _SLAB_VALUES // max(1, math.prod(shape[1:])))
+        for start in range(first, last, step):
+            # Opened anew for each slab, so that the pages of the last one leave memory.
+            part = self._open(path).get_slice(name)
+            if part.get_dtype() not in ("F64", "F32", "F16", "BF16"):
+                raise ModelError(f"In {path}, {name} is {part.get_dtype()}. Convert a checkpoint of floats instead.")
+            yield np.asarray(part[start : min(last, start + step)]).astype(np.float32)
+
+    def floats(self, name: str) -> NDArray[np.float32]:
+        return np.concatenate(list(self.slabs(name)))

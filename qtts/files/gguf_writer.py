@@ -1,0 +1,80 @@
+"""Writing GGUF a slab of rows at a time, so that converting needs little memory."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+from qtts.errors import ModelError
+from qtts.files.gguf_file import FORMAT_KEY, FORMAT_VERSION, TensorInfo, TensorType
+
+QUANTS = {
+    "f32": TensorType.F32,
+    "f16": TensorType.F16,
+    "bf16": TensorType.BF16,
+    "q8_0": TensorType.Q8_0,
+    "q5_0": TensorType.Q5_0,
+    "q4_0": TensorType.Q4_0,
+}
+_ALIGNMENT = 32
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A tensor to write. `slabs` yields its float32 values in order, in whole rows."""
+
+    info: TensorInfo
+    slabs: Callable[[], Iterable[NDArray[np.float32]]]
+
+
+def matrix_type(quant: str, columns: int, *, table: bool = False) -> TensorType:
+    """Rows that do not divide into blocks stay float. Tables are looked up, not streamed, so they keep 8 bits."""
+    kind = QUANTS[quant]
+    block = gguf.GGML_QUANT_SIZES[kind][0]
+    if columns % block:
+        return TensorType.F32
+    return TensorType.Q8_0 if table and block > 1 else kind
+
+
+def _write_header(path: Path, architecture: str, keys: Mapping[str, Any], tensors: Sequence[Pending]) -> None:
+    writer = gguf.GGUFWriter(path, architecture)
+    try:
+        adders: dict[type, Any] = {bool: writer.add_bool, int: writer.add_uint32, float: writer.add_float32}
+        adders |= {str: writer.add_string, list: writer.add_array, bytes: writer.add_array}
+        for key, value in {**keys, FORMAT_KEY: FORMAT_VERSION}.items():
+            adders[type(value)](key, value)
+        for tensor in tensors:
+            info = tensor.info
+            writer.add_tensor_info(info.name, info.shape, np.dtype(np.float32), info.nbytes, info.type)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+    finally:
+        writer.close()
+
+
+def write_gguf(
+    path: Path,
+    architecture: str,
+    keys: Mapping[str, Any],
+    tensors: Sequence[Pending],
+    advance: Callable[[int], object] = lambda values: None,
+) -> None:
+    _write_header(path, architecture, keys, tensors)
+    with path.open("ab") as file:
+        for tensor in tensors:
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            for slab in tensor.slabs():
+                largest = float(np.finfo(np.float16).max) if tensor.info.type == TensorType.F16 else np.inf
+                if not np.abs(slab).max() < largest:
+                    raise ModelError(
+                        f"The tensor {tensor.info.name} holds NaN, or values too large for {tensor.info.type.name}. "
+                        "Check the checkpoint, or choose another --quant."
+                    )
+                file.write(np.ascontiguousarray(gguf.quantize(slab, tensor.info.type)).data)
+                advance(slab.size)
+        file.write(bytes(-file.tell() % _ALIGNMENT))

@@ -1,0 +1,1 @@
+"""Building streaming ONNX graphs over GGUF tensors, and running them."""

@@ -1,0 +1,182 @@
+"""Causal layers for any codec.
+
+Convolutions take [1, channels, 1, time]: as 2-D they get ONNX Runtime's blocked kernels, which are a fifth faster
+than its 1-D ones. Everything else takes [time, channels].
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto
+
+from qtts.graphs.builder import END, Graph
+
+
+def to_channels(g: Graph, x: str) -> str:
+    return g.op("Unsqueeze", g.op("Transpose", x), [0, 2])
+
+
+def to_steps(g: Graph, x: str) -> str:
+    return g.op("Transpose", g.op("Squeeze", x, [0, 2]))
+
+
+def _bias(g: Graph, name: str, size: int, wanted: bool) -> list[str]:
+    return [g.weight(f"{name}.bias", size)] if wanted else []
+
+
+def linear(g: Graph, x: str, name: str, inputs: int, outputs: int, *, bias: bool = False) -> str:
+    return g.op("Gemm", x, g.weight(f"{name}.weight", outputs, inputs), *_bias(g, name, outputs, bias), transB=1)
+
+
+def plain_conv(
+    g: Graph,
+    x: str,
+    name: str,
+    inputs: int,
+    outputs: int,
+    kernel: int,
+    *,
+    dilation: int = 1,
+    stride: int = 1,
+    groups: int = 1,
+    bias: bool = True,
+) -> str:
+    """A convolution with no padding."""
+    weights = g.weight(f"{name}.weight", outputs, inputs // groups, 1, kernel), *_bias(g, name, outputs, bias)
+    return g.op("Conv", x, *weights, dilations=[1, dilation], strides=[1, stride], group=groups)
+
+
+def conv(
+    g: Graph, x: str, name: str, inputs: int, outputs: int, kernel: int, dilation: int = 1, groups: int = 1
+) -> str:
+    x = g.with_past(x, [1, inputs, 1, (kernel - 1) * dilation], axis=3)
+    return plain_conv(g, x, name, inputs, outputs, kernel, dilation=dilation, groups=groups)
+
+
+def transposed_conv(
+    g: Graph,
+    x: str,
+    name: str,
+    inputs: int,
+    outputs: int,
+    kernel: int,
+    stride: int,
+    *,
+    groups: int = 1,
+    bias: bool = True,
+) -> str:
+    """The state is the last input steps, run again, rather than a partial sum that would hold the bias."""
+    overlap = kernel - stride
+    past = -(-overlap // stride)
+    x = g.with_past(x, [1, inputs, 1, past], axis=3)
+    weights = g.weight(f"{name}.weight", inputs, outputs // groups, 1, kernel), *_bias(g, name, outputs, bias)
+    return g.op("ConvTranspose", x, *weights, strides=[1, stride], pads=[0, past * stride, 0, overlap], group=groups)
+
+
+def snake(g: Graph, x: str, name: str, channels: int) -> str:
+    alpha, beta = (g.op("Exp", g.weight(f"{name}.{part}", channels, 1, 1)) for part in ("alpha", "beta"))
+    wave = g.op("Sin", g.op("Mul", x, alpha))
+    return g.op("Add", x, g.op("Mul", g.op("Mul", wave, wave), g.op("Reciprocal", g.op("Add", beta, 1e-9))))
+
+
+def layer_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
+    return g.op(
+        "LayerNormalization", x, g.weight(f"{name}.weight", width), g.weight(f"{name}.bias", width), epsilon=eps
+    )
+
+
+def rms_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
+    root = g.op("Sqrt", g.op("Add", g.op("ReduceMean", g.op("Mul", x, x), [-1]), eps))
+    return g.op("Mul", g.op("Div", x, root), g.weight(f"{name}.weight", width))
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A causal transformer with rotary positions and layer scales."""
+
+    layers: int
+    width: int
+    feed_forward: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    rope_base: float
+    eps: float
+    window: int | None  # steps that one sees, itself included; None for all, which cannot stream
+    activation: str  # "swiglu", with RMSNorm; or a GELU, "erf" or "tanh", with LayerNorm
+    rope_adjacent: bool = False
+
+
+def _position_tables(g: Graph, x: str, stack: Stack) -> tuple[str, str, str]:
+    """Cosines and signed sines [time, head], and the mask [time, past + time]."""
+    count = g.op("Squeeze", g.op("Shape", x, start=0, end=1))
+    positions = g.positions(count)
+    column = g.op("Unsqueeze", positions, [1])
+    exponents = np.arange(0, stack.head_dim, 2, dtype=np.float32) / np.float32(stack.head_dim)
+    rates = 1 / np.float64(stack.rope_base) ** exponents
+    signed = np.stack([-rates, rates], axis=int(stack.rope_adjacent)).ravel()
+    angles = g.op("Mul", g.op("Cast", column, to=TensorProto.FLOAT), signed)
+    first = g.op("Gather", positions, 0)
+    seen = g.op("Range", g.op("Sub", first, (stack.window or 1) - 1), g.op("Add", first, count), 1)
+    oldest = g.op("Max", g.op("Sub", column, (stack.window or END) - 1), 0)
+    visible = g.op("And", g.op("LessOrEqual", seen, column), g.op("GreaterOrEqual", seen, oldest))
+    return g.op("Cos", angles), g.op("Sin", angles), g.op("Where", visible, 0.0, -1e30)
+
+
+def _attention(g: Graph, x: str, name: str, stack: Stack, tables: tuple[str, str, str]) -> str:
+    cosines, sines, mask = tables
+    size, order = stack.head_dim, np.arange(stack.head_dim, dtype=np.int64)
+    partners = order ^ 1 if stack.rope_adjacent else np.roll(order, size // 2)
+
+    def heads(part: str, count: int) -> str:
+        """[KV head, member of its group, time, head]"""
+        flat = linear(g, x, f"{name}.attn_{part}", stack.width, count * size)
+        split = g.op("Transpose", g.op("Reshape", flat, [0, stack.kv_heads, -1, size]), perm=[1, 2, 0, 3])
+        if part == "v":
+            return split
+        return g.op("Add", g.op("Mul", split, cosines), g.op("Mul", g.op("Gather", split, partners, axis=3), sines))
+
+    past = [stack.kv_heads, 1, (stack.window or 1) - 1, size]
+    keys, values = (g.with_past(heads(part, stack.kv_heads), past, axis=2) for part in "kv")
+    scores = g.op(
+        "MatMul", g.op("Mul", heads("q", stack.heads), size**-0.5), g.op("Transpose", keys, perm=[0, 1, 3, 2])
+    )
+    mixed = g.op("MatMul", g.op("Softmax", g.op("Add", scores, mask)), values)
+    joined = g.op("Reshape", g.op("Transpose", mixed, perm=[2, 0, 1, 3]), [0, -1])
+    return linear(g, joined, f"{name}.attn_output", stack.heads * size, stack.width)
+
+
+def _feed_forward(g: Graph, x: str, name: str, stack: Stack) -> str:
+    raised = linear(g, x, f"{name}.ffn_up", stack.width, stack.feed_forward)
+    if stack.activation == "swiglu":
+        gate = linear(g, x, f"{name}.ffn_gate", stack.width, stack.feed_forward)
+        raised = g.op("Mul", g.op("Mul", gate, g.op("Sigmoid", gate)), raised)
+    else:
+        raised = g.op("Gelu", raised, approximate="tanh" if stack.activation == "tanh" else "none")
+    return linear(g, raised, f"{name}.ffn_down", stack.feed_forward, stack.width)
+
+
+def transformer(g: Graph, x: str, prefix: str, stack: Stack) -> str:
+    norm = rms_norm if stack.activation == "swiglu" else layer_norm
+    tables = _position_tables(g, x, stack)
+    for index in range(stack.layers):
+        name = f"{prefix}.blk.{index}"
+        mixed = _attention(g, norm(g, x, f"{name}.attn_norm", stack.width, stack.eps), name, stack, tables)
+        x = g.op("Add", x, g.op("Mul", mixed, g.weight(f"{name}.attn_scale", stack.width)))
+        fed = _feed_forward(g, norm(g, x, f"{name}.ffn_norm", stack.width, stack.eps), name, stack)
+        x = g.op("Add", x, g.op("Mul", fed, g.weight(f"{name}.ffn_scale", stack.width)))
+    return x
+
+
+def look_up_codes(g: Graph, codes: str, prefix: str, books: int, size: int, width: int, outputs: int) -> str:
+    """A split residual quantiser's vectors for codes [time, books]: the first book has a projection of its own."""
+    sides = []
+    for side, members in (("first", range(1)), ("rest", range(1, books))):
+        tables = [g.weight(f"{prefix}.vq_{side}.{index}.codebook", size, width) for index in range(len(members))]
+        rows = [
+            g.op("Gather", table, g.op("Gather", codes, book, axis=1))
+            for table, book in zip(tables, members, strict=True)
+        ]
+        if rows:
+            sides.append(linear(g, g.op("Sum", *rows), f"{prefix}.vq_{side}.output_proj", width, outputs))
+    return g.op("Sum", *sides)

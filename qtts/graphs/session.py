@@ -1,0 +1,75 @@
+"""Running ONNX graphs, and carrying their state from one chunk to the next."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from qtts.errors import ModelError, OptionError, one_line
+
+STATE, NEXT = "state_", "next_"  # the output `next_7` is the following call's input `state_7`
+KEY = "qtts.key"
+State = Mapping[str, NDArray[Any]]
+
+
+class Session:
+    """A graph, loaded. It may read weights from the folder of `origin`, and nowhere else."""
+
+    def __init__(self, graph: bytes, origin: Path, threads: int, providers: Sequence[Any] | None = None) -> None:
+        self.origin = origin
+        available = onnxruntime.get_available_providers()
+        for provider in providers or ():
+            if (provider if isinstance(provider, str) else provider[0]) not in available:
+                raise OptionError(f"This ONNX Runtime has no provider {provider!r}. Use: {', '.join(available)}.")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.log_severity_level = 4
+        options.enable_mem_pattern = False  # it plans a buffer for each chunk length that it sees
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        folder = str(origin.resolve().parent)
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        try:
+            self.runtime = onnxruntime.InferenceSession(
+                graph, options, providers=list(providers or ["CPUExecutionProvider"]), enable_fallback=False
+            )
+        except Exception as error:  # its errors share no base class
+            raise ModelError(
+                f"ONNX Runtime cannot load {origin}: {one_line(error)}. Convert or pull it again."
+            ) from error
+        self.provider = str(self.runtime.get_providers()[0])
+        self.initial_state: State = {
+            port.name: np.zeros(port.shape, np.int64 if "int64" in port.type else np.float32)
+            for port in self.runtime.get_inputs()
+            if port.name.startswith(STATE)
+        }
+        self._outputs = [port.name for port in self.runtime.get_outputs()]
+
+    def run(self, inputs: State, options: onnxruntime.RunOptions | None = None) -> dict[str, NDArray[Any]]:
+        try:
+            return dict(zip(self._outputs, self.runtime.run(self._outputs, dict(inputs), options), strict=True))
+        except Exception as error:
+            raise ModelError(
+                f"The graph of {self.origin} failed: {one_line(error)}. Convert or pull it again."
+            ) from error
+
+
+class Run:
+    """One stream's way through a graph. States are never changed in place, so streams can share a starting one."""
+
+    def __init__(self, session: Session, state: State | None = None) -> None:
+        self._session = session
+        self.state = session.initial_state if state is None else state
+        self._options = onnxruntime.RunOptions()
+
+    def __call__(self, **inputs: NDArray[Any]) -> NDArray[Any]:
+        """The graph's first output that is not state."""
+        outputs = self._session.run({**self.state, **inputs}, self._options)
+        self.state = {name: outputs.pop(NEXT + name.removeprefix(STATE)) for name in self.state}
+        return next(iter(outputs.values()))
+
+    def abort(self) -> None:
+        """Make a call on another thread fail at its next node."""
+        self._options.terminate = True

@@ -1,0 +1,87 @@
+"""Graphs on disk. One is used only if it was built by this code for this very weights file."""
+
+import importlib
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from qtts.errors import ModelError
+from qtts.files import atomic, cache
+from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
+from qtts.files.gguf_writer import Pending, write_gguf
+from qtts.graphs.session import Session
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to build a graph. It names its function, so that `onnx` is imported only when one has to be built."""
+
+    module: str
+    function: str  # takes a Graph and `arguments`
+    streaming: bool
+    prefix: str  # of the tensors that it uses
+    arguments: tuple[Any, ...] = ()
+
+    def key(self, file: GGUFFile) -> str:
+        spec = importlib.util.find_spec(self.module)
+        sources = [*sorted(map(str, Path(__file__).parent.glob("*.py"))), str(spec and spec.origin)]
+        return cache.digest(self, file.path.resolve().name, file.header_digest(), cache.code_digest(*sources))
+
+    def build(self, file: GGUFFile) -> bytes:
+        from qtts.graphs.builder import Graph
+
+        graph = Graph(file, streaming=self.streaming)
+        getattr(importlib.import_module(self.module), self.function)(graph, *self.arguments)
+        return graph.serialise(self.key(file))
+
+    def path_beside(self, file: GGUFFile) -> Path:
+        return file.path.with_name(f"{self.function}.onnx")
+
+    def save_beside(self, file: GGUFFile) -> None:
+        atomic.write_bytes(self.path_beside(file), self.build(file))
+
+
+def _as_float32(file: GGUFFile, recipe: Recipe) -> GGUFFile:
+    """Graphs compute in float32, so a file that stores less gets a widened copy in the cache."""
+    used = [tensor for name, tensor in file.tensors.items() if name.startswith(recipe.prefix)]
+    if all(tensor.type == TensorType.F32 for tensor in used):
+        return file
+
+    def widened(tensor: TensorInfo) -> Pending:
+        return Pending(TensorInfo(tensor.name, tensor.shape, TensorType.F32), lambda: [file.floats(tensor.name)])
+
+    def write(path: Path) -> None:
+        write_gguf(path, file.architecture, {}, [widened(tensor) for tensor in used])
+
+    size = 4 * sum(tensor.size for tensor in used)
+    path = cache.derived(file.path, f"f32-{recipe.function}", (), write, lambda path: path.stat().st_size > size)
+    if path is None:
+        raise ModelError(f"{file.path} must be unpacked into the cache. Set QTTS_HOME to a writable folder with room.")
+    return GGUFFile(path)
+
+
+def _read_if_current(path: Path, key: str) -> bytes | None:
+    try:
+        with path.open("rb") as file:
+            graph = file.read(1 << 28)
+    except OSError:
+        return None
+    return graph if graph.endswith(key.encode()) else None  # the key is the last thing that is serialised
+
+
+def open_graph(file: GGUFFile, recipe: Recipe, threads: int, providers: Sequence[Any] | None = None) -> Session:
+    weights = _as_float32(file, recipe)
+    key = recipe.key(weights)
+    graph = _read_if_current(recipe.path_beside(file), key)
+    if graph is None:
+        path = cache.derived(
+            file.path,
+            f"graph-{recipe.function}",
+            key,
+            lambda path: path.write_bytes(recipe.build(weights)),
+            lambda path: _read_if_current(path, key) is not None,
+        )
+        graph = path and _read_if_current(path, key)
+    return Session(graph or recipe.build(weights), weights.path, threads, providers)
