@@ -1,17 +1,50 @@
 """Where a checkpoint's files come from: a folder, or a hub repository whose files are fetched as they are asked for."""
 
+import contextlib
+import errno
 import hashlib
 import logging
+import os
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from qtts.errors import DownloadError, Error, ModelError, OutputError, one_line
 from qtts.files import atomic
+from qtts.files.places import cache_folder
 
 log = logging.getLogger("qtts")
 REPOSITORY = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*))?")
+_DISK_FAULTS = (errno.EACCES, errno.ENOSPC, errno.EROFS, errno.EDQUOT)
+
+
+class HubRefusal(DownloadError):
+    """The hub answered, and will not give this model. Trying again would not help."""
+
+
+@contextlib.contextmanager
+def exclusively(folder: Path, what: str) -> Iterator[None]:
+    """Keep other processes that ask the same away from a folder. A killed process lets go."""
+    from filelock import FileLock, Timeout
+
+    atomic.make_folder(folder.parent)
+    lock = FileLock(folder.with_name(f".{folder.name}.lock"))
+    try:
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            log.warning("Waiting for another process that is working on %s.", what)
+            lock.acquire()
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write in {folder.parent}: {one_line(error)}. Check its permissions, or set QTTS_HOME."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class Source:
@@ -52,14 +85,27 @@ def _status(error: BaseException) -> int | None:
 
 
 class HubSource(Source):
-    """A repository on the hub. Files land under `downloads`, and a broken download resumes."""
+    """A repository on the hub. Files land in the cache, and a broken download resumes."""
 
-    def __init__(self, repository: str, revision: str | None, downloads: Path) -> None:
+    def __init__(self, repository: str, revision: str | None) -> None:
         self.repository, self.revision = repository, revision or "main"
-        super().__init__(downloads / repository.replace("/", "--") / self.revision)
+        super().__init__(cache_folder() / "downloads" / f"{repository.replace('/', '--')}@{self.revision}")
 
     def __str__(self) -> str:
         return self.repository
+
+    @contextlib.contextmanager
+    def in_use(self, *, keep: bool) -> Iterator[None]:
+        """Fetch files inside this block. They are dropped if it ends well, and otherwise stay for the next attempt."""
+        with exclusively(self.folder, f"the download of {self}"):
+            yield
+            if keep:
+                log.info("The download is kept in %s.", self.folder)
+            else:
+                shutil.rmtree(self.folder, ignore_errors=True)
+
+    def bytes_held(self) -> int:
+        return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
 
     def find(self, name: str) -> Path | None:
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
@@ -69,8 +115,9 @@ class HubSource(Source):
         pinned = re.fullmatch(r"[0-9a-f]{40}", self.revision)
         if pinned and path.is_file():
             return path
+        endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None  # the client reads it only on import
         try:
-            url = hf_hub_url(self.repository, name, revision=self.revision)
+            url = hf_hub_url(self.repository, name, revision=self.revision, endpoint=endpoint)
             remote = get_hf_file_metadata(url)
             if not (path.is_file() and self._matches(path, remote, unknown=False)):
                 self._download(url, remote, path)
@@ -94,36 +141,34 @@ class HubSource(Source):
 
     def _download(self, url: str, remote: Any, path: Path) -> None:
         # `hf_hub_download` throws a partial file away when its process ends, so use the layer below it.
-        from filelock import FileLock
         from huggingface_hub.file_download import http_get
         from huggingface_hub.utils import build_hf_headers
 
         atomic.make_folder(path.parent)
         tag = hashlib.sha256(str(remote.etag).encode()).hexdigest()[:12]
         partial = path.with_name(f".{path.name}.{tag}.incomplete")
-        with FileLock(path.with_name(f".{path.name}.lock")):
-            have = partial.stat().st_size if partial.exists() else 0
-            atomic.require_room(path.parent, (remote.size or 0) - have, f"Downloading {path.name}")
-            with partial.open("ab") as file:
-                if remote.size is None or have < remote.size:
-                    options = {"expected_size": remote.size, "displayed_filename": path.name}
-                    http_get(url, file, resume_size=have, headers=build_hf_headers(), **options)
-            if not self._matches(partial, remote, unknown=True):
-                partial.unlink()
-                raise DownloadError(f"{path.name} of {self} arrived damaged. Run the command again.")
-            partial.replace(path)
+        have = partial.stat().st_size if partial.exists() and remote.size is not None else 0
+        atomic.require_room(path.parent, (remote.size or 0) - have, f"Downloading {path.name}")
+        with partial.open("ab" if have else "wb") as file:
+            if remote.size is None or have < remote.size:
+                options = {"expected_size": remote.size, "displayed_filename": path.name}
+                http_get(url, file, resume_size=have, headers=build_hf_headers(), **options)
+        if not self._matches(partial, remote, unknown=True):
+            partial.unlink()
+            raise DownloadError(f"{path.name} of {self} arrived damaged. Run the command again.")
+        partial.replace(path)
 
     def _explain(self, name: str, error: Exception) -> Error:
         status = _status(error)
-        if status is None and isinstance(error, OSError) and error.errno in (13, 28, 30, 122):
+        if status is None and isinstance(error, OSError) and error.errno in _DISK_FAULTS:
             return OutputError(f"Cannot save {name} in {self.folder}: {one_line(error)}. Make room, then run it again.")
         if status in (401, 403):
-            return DownloadError(
+            return HubRefusal(
                 f"The hub refused {self} (HTTP {status}). Check the name; if the model is gated, accept its terms at "
                 f"https://huggingface.co/{self} and run `hf auth login`."
             )
         if status == 404:
-            return DownloadError(f"The hub has no {self} at revision {self.revision}. Check the name.")
+            return HubRefusal(f"The hub has no {self} at revision {self.revision}. Check the name.")
         return DownloadError(
             f"Cannot download {name} of {self}: {one_line(error)}. Check the connection and run it again; it resumes."
         )

@@ -1,0 +1,211 @@
+"""The models of models.toml: what there is, what is installed, and installing it."""
+
+import contextlib
+import difflib
+import functools
+import json
+import logging
+import os
+import shutil
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from qtts.errors import ModelError, OutputError, import_extra, one_line
+from qtts.files import atomic, cache
+from qtts.files.hub import HubSource, exclusively
+from qtts.files.places import data_folder
+
+log = logging.getLogger("qtts")
+_RECORD, _FORMAT_VERSION = "installed.json", 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    """models.toml explains the fields."""
+
+    name: str
+    family: str
+    summary: str
+    repository: str
+    revision: str
+    licence: str
+    quant: str
+    download_bytes: int
+    parameters: int
+    fixed_bytes: int
+    entry: str | None = None
+    extra: str | None = None
+
+    @property
+    def folder(self) -> Path:
+        return data_folder() / "models" / self.name
+
+    def source(self) -> HubSource:
+        return HubSource(self.repository, self.revision)
+
+
+@dataclass(frozen=True)
+class Installed:
+    folder: Path
+    quant: str
+    revision: str
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.folder.iterdir())
+
+
+@functools.cache
+def entries() -> dict[str, Entry]:
+    """By name, in order of preference."""
+    package = Path(__file__).parent
+    path = package / "_data" / "models.toml"
+    if not path.exists():  # an editable install
+        path = package.parent / "models.toml"
+    return {name: Entry(name, **fields) for name, fields in tomllib.loads(path.read_text("utf-8")).items()}
+
+
+def default_name() -> str:
+    return next(iter(entries()))
+
+
+def _suggestion(name: str) -> str:
+    close = difflib.get_close_matches(name.lower(), entries(), n=1, cutoff=0.7)
+    return (f"Did you mean {close[0]}? " if close else "") + f"The catalogue has: {', '.join(entries())}."
+
+
+def find_entry(name: str) -> Entry:
+    if name not in entries():
+        raise ModelError(f"There is no model named {name!r}. {_suggestion(name)}")
+    return entries()[name]
+
+
+def _installation(entry: Entry) -> Installed | None:
+    """None unless the record is there and so is each file that it lists, at its full size."""
+    try:
+        record = json.loads((entry.folder / _RECORD).read_bytes())
+        if record["format_version"] > _FORMAT_VERSION:
+            raise ModelError(f"A newer qtts installed {entry.name}. Upgrade qtts, or run: qtts remove {entry.name}")
+        if all((entry.folder / name).stat().st_size == size for name, size in record["files"].items()):
+            return Installed(entry.folder, record["quant"], record["revision"])
+    except PermissionError as error:
+        raise ModelError(f"Cannot read {entry.folder}: {one_line(error)}. Check its permissions.") from error
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        pass
+    return None
+
+
+def installed() -> dict[str, Installed]:
+    """By name, in the catalogue's order."""
+    return {name: found for name, entry in entries().items() if (found := _installation(entry))}
+
+
+def locate(model: str | os.PathLike[str]) -> Path:
+    """The folder of a catalogue model, which is fetched if it is missing, or else a path that exists."""
+    if not isinstance(model, str | os.PathLike) or model == "":
+        raise ModelError(f"A model is a name or a path, not {model!r:.60}. {_suggestion('')}")
+    if isinstance(model, str) and model in entries():
+        entry = entries()[model]
+        if Path(model).exists() and Path(model).resolve() != entry.folder.resolve():
+            log.warning("%s means the catalogue's model. For the one in this folder, write ./%s", model, model)
+        if _installation(entry) is None:
+            _install(entry, None, keep=False)
+        return entry.folder
+    path = Path(os.path.expanduser(model))  # noqa: PTH111  (Path's raises for an unknown user)
+    if os.path.exists(path):  # noqa: PTH110  (Path's raises for a name that is too long)
+        return path
+    if isinstance(model, str) and model.count("/") == 1 and not os.path.exists(path.parent):  # noqa: PTH110
+        raise ModelError(f"There is no file or folder {model}. If it is a hub id, run: qtts convert {model} OUT")
+    raise ModelError(f"There is no model, file or folder named {str(model)!r}. {_suggestion(str(model))}")
+
+
+def pull(name: str, quant: str | None = None, keep: bool = False) -> Path:
+    """Install a model, or change its weight type, and fill the caches so that its first sentence is quick."""
+    import qtts
+
+    entry = find_entry(name)
+    _install(entry, quant, keep=keep)
+    with qtts.load(entry.folder) as model:
+        model.warm_up()
+    return entry.folder
+
+
+def _beside(entry: Entry, purpose: str) -> Path:
+    return entry.folder.with_name(f".{entry.name}.{purpose}")
+
+
+def _install(entry: Entry, quant: str | None, *, keep: bool) -> None:
+    """The folder is filled under another name and renamed, so a kill at any point leaves no half of a model."""
+    from qtts.tools.convert import check_quant, convert_source
+
+    quant = None if quant is None else check_quant(quant)
+    if entry.extra:
+        import_extra(entry.extra, entry.extra, entry.name)
+    new, old, source = _beside(entry, "new"), _beside(entry, "old"), entry.source()
+    with exclusively(entry.folder, entry.name):
+        present = _installation(entry)
+        if present and quant in (None, present.quant) and present.revision == entry.revision:
+            return
+        quant = quant or (present.quant if present else entry.quant)
+        if entry.folder.exists() and not present:
+            log.warning("The files of %s are incomplete, so it is installed again.", entry.name)
+        for leftover in (new, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+        with source.in_use(keep=keep):
+            _require_room(entry, source, quant)
+            size = entry.download_bytes / 1e9
+            log.info("Getting %s from %s (%.2f GB; licence: %s).", entry.name, source, size, entry.licence)
+            convert_source(source, entry.entry, new, quant)
+            files = {path.name: path.stat().st_size for path in new.iterdir()}
+            record = {"format_version": _FORMAT_VERSION, "quant": quant, "revision": entry.revision, "files": files}
+            atomic.write_bytes(new / _RECORD, json.dumps(record, indent=2).encode())
+            _swap(entry, new)
+
+
+def _swap(entry: Entry, new: Path | None) -> None:
+    """Put `new`, or nothing, in the place of the model's folder."""
+    old = _beside(entry, "old")
+    shutil.rmtree(old, ignore_errors=True)
+    try:
+        if entry.folder.exists():
+            entry.folder.rename(old)
+        if new:
+            new.rename(entry.folder)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            old.rename(entry.folder)
+        raise OutputError(
+            f"Cannot change {entry.folder}: {one_line(error)}. Close any program that uses the model, then try again."
+        ) from error
+    if old.is_symlink():  # the user moved the model elsewhere; those files are theirs
+        old.unlink()
+    shutil.rmtree(old, ignore_errors=True)
+    cache.prune()
+
+
+def _require_room(entry: Entry, source: HubSource, quant: str) -> None:
+    from gguf import GGML_QUANT_SIZES
+
+    from qtts.files.gguf_writer import QUANTS
+
+    values, size = GGML_QUANT_SIZES[QUANTS[quant]]
+    converted = entry.fixed_bytes + entry.parameters * size // values
+    download = max(0, entry.download_bytes - source.bytes_held())
+    models, downloads, purpose = entry.folder.parent, source.folder.parent, f"Installing {entry.name}"
+    if models.stat().st_dev == downloads.stat().st_dev:
+        atomic.require_room(models, converted + download, purpose)
+    else:
+        atomic.require_room(models, converted, purpose)
+        atomic.require_room(downloads, download, purpose)
+
+
+def remove(name: str) -> None:
+    """Delete a model, what was derived from it, and any download of it."""
+    entry = find_entry(name)
+    source, new = entry.source(), _beside(entry, "new")
+    if not any(path.exists() for path in (entry.folder, new, _beside(entry, "old"), source.folder)):
+        raise ModelError(f"{name} is not installed. See `qtts models` for what is.")
+    with exclusively(entry.folder, name), source.in_use(keep=False):
+        shutil.rmtree(new, ignore_errors=True)
+        _swap(entry, None)
