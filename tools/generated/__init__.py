@@ -1,0 +1,63 @@
+"""Models with seeded random weights, for tests and benchmarks. They do a real model's work, and make only noise.
+
+Each family has a module here with `NAMES`, the catalogue names that it can stand in for, and
+`write_stand_in(name, folder)`, which writes a full-size checkpoint that never stops talking.
+"""
+
+import importlib
+import logging
+import shutil
+from pathlib import Path
+
+from qtts.errors import ModelError, OptionError
+from qtts.families import families
+from qtts.files import atomic, cache
+from qtts.files.hub import Source
+from qtts.files.places import cache_folder
+
+log = logging.getLogger("qtts")
+_FAMILIES = ("qwen3",)
+
+
+def _family_of(name: str) -> str:
+    known = {each: family for family in _FAMILIES for each in importlib.import_module(f"{__name__}.{family}").NAMES}
+    if name not in known:
+        raise OptionError(f"There are no generated weights for {name!r}. Use one of: {', '.join(known)}.")
+    return known[name]
+
+
+def convert_checkpoint(family: str, checkpoint: Path, folder: Path, quant: str) -> None:
+    conversion = families()[family].plan_conversion(Source(checkpoint), quant, None)
+    if conversion is None:
+        raise ModelError(f"{checkpoint} is not a {family} checkpoint. Delete it, so that it is generated again.")
+    atomic.require_room(folder, conversion.size, "Converting")
+    atomic.make_folder(folder)
+    conversion.write(folder, lambda values: None)
+
+
+def generated_model(name: str, quant: str) -> Path:
+    """The folder of a converted full-size model shaped like this one of the catalogue, made on first use."""
+    from filelock import FileLock
+
+    from qtts.files.gguf_writer import QUANTS
+
+    family = _family_of(name)
+    if quant not in QUANTS:
+        raise OptionError(f"There is no quant {quant!r}. Use one of: {', '.join(QUANTS)}.")
+    home = cache_folder() / "generated" / f"{name}-{quant}"
+    folder = home / cache.code_digest(*sorted(map(str, Path(__file__).parent.glob(f"{family}*.py"))))
+    atomic.make_folder(home)
+    with FileLock(home / "lock"):
+        if not folder.is_dir():
+            log.warning("Generating random weights shaped like %s in %s. This happens once.", name, home)
+            for outdated in filter(Path.is_dir, home.iterdir()):
+                shutil.rmtree(outdated)
+            checkpoint, converted = home / "checkpoint", home / "converted"
+            try:
+                importlib.import_module(f"{__name__}.{family}").write_stand_in(name, checkpoint)
+                convert_checkpoint(family, checkpoint, converted, quant)
+                converted.rename(folder)
+            finally:
+                shutil.rmtree(checkpoint, ignore_errors=True)
+                shutil.rmtree(converted, ignore_errors=True)
+    return folder

@@ -1,0 +1,64 @@
+"""A home of the run's own, and the models that tests share."""
+
+from pathlib import Path
+
+import pytest
+
+from qtts.tools.generated import convert_checkpoint
+from qtts.tools.generated.qwen3 import write_checkpoint
+
+LASTING = Path(__file__).parents[1] / ".pytest_cache" / "qtts"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def qtts_home(tmp_path_factory):
+    """Empty at the start of each run, but for the compiled kernels."""
+    home, kernels = tmp_path_factory.mktemp("home"), LASTING / "kernels"
+    kernels.mkdir(parents=True, exist_ok=True)
+    (home / "cache").mkdir()
+    (home / "cache" / "kernels").symlink_to(kernels, target_is_directory=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("QTTS_HOME", str(home))
+        yield home
+
+
+@pytest.fixture(scope="session")
+def qwen_checkpoint(tmp_path_factory):
+    """Makes tiny checkpoints that never stop talking; keywords go to `write_checkpoint`. Copy one to change it."""
+    made = {}
+
+    def checkpoint(variant="0.6B-CustomVoice", **options):
+        key = variant, repr(sorted(options.items()))
+        if key not in made:
+            folder = tmp_path_factory.mktemp("checkpoint")
+            write_checkpoint(folder, variant, **options)
+            made[key] = folder
+        return made[key]
+
+    return checkpoint
+
+
+@pytest.fixture(scope="session")
+def qwen_model(tmp_path_factory, qwen_checkpoint):
+    """Makes the folders of those checkpoints, converted."""
+    made = {}
+
+    def model(variant="0.6B-CustomVoice", quant="f32", **options):
+        key = qwen_checkpoint(variant, **options), quant
+        if key not in made:
+            folder = tmp_path_factory.mktemp("model")
+            convert_checkpoint("qwen3", key[0], folder, quant)
+            made[key] = folder
+        return made[key]
+
+    return model
+
+
+@pytest.fixture(scope="session")
+def piper_model():
+    """The folder of a real voice, downloaded once and kept between runs. For slow tests."""
+    from qtts.catalogue import pull
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("QTTS_HOME", str(LASTING / "home"))
+        return Path(pull("piper-ljspeech"))
