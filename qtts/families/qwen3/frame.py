@@ -43,7 +43,8 @@ class Predictor:
         self.hidden = inputs[::2]
         projected = allocate((2 * streams, model.width)) if weights.projection else inputs
         buffers = Buffers(model, 2 * streams)
-        caches = [KVCache(model.attention, groups) for _ in range(streams)]
+        # The program knows these by address only.
+        self._caches = [KVCache(model.attention, groups) for _ in range(streams)]
 
         def embed(group: int, target: Floats) -> None:
             gather(program, target, self.codes[:, group : group + 1], weights.tables[group])
@@ -53,7 +54,7 @@ class Predictor:
             places = (0, 1) if group == 1 else (group,)
             rows, newest = len(places) * streams, slice(len(places) - 1, None, len(places))
             positions = Positions(model.attention, rows)
-            positions.place([(cache, place) for cache in caches for place in places])
+            positions.place([(cache, place) for cache in self._caches for place in places])
             embed(group - 1, inputs[:rows][newest])
             if weights.projection:
                 product(program, projected[:rows], inputs[:rows], *weights.projection)
