@@ -1,0 +1,23 @@
+"""The `qtts` command. Each module here adds its subcommands, and imports what is heavy only when one runs."""
+
+import argparse
+from collections.abc import Sequence
+
+from qtts.cli.running import Parser, run
+
+
+def _parser() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
+    from qtts.cli import bench, models, speak
+
+    parser = Parser(prog="qtts", description="Offline neural text-to-speech for CPUs.")
+    parser.add_argument("--version", action="version", version=f"qtts {version('qtts')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for group in (speak, models, bench):
+        group.add_commands(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run(_parser, arguments)

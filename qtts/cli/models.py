@@ -1,0 +1,106 @@
+"""`qtts pull`, `models`, `remove`, `convert` and `inspect`."""
+
+import argparse
+import collections
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qtts.cli import flags
+from qtts.cli.tables import print_table, size_text
+from qtts.errors import ModelError
+
+
+def add_commands(commands: flags.Commands) -> None:
+    def add(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(run=run)
+        return parser
+
+    add("models", _models, "list the catalogue and what is installed")
+
+    pull = add("pull", _pull, "download, convert and install a model of the catalogue")
+    pull.add_argument("name", metavar="NAME", help="a name from `qtts models`")
+    pull.add_argument("--quant", help=f"{flags.QUANT_HELP} (default: as installed, or the catalogue's)")
+
+    remove = add("remove", _remove, "delete an installed model, with its caches and download")
+    remove.add_argument("name", metavar="NAME", help="a name from `qtts models`")
+
+    convert = add("convert", _convert, "turn a checkpoint into a model folder")
+    convert.add_argument("source", metavar="SRC", help="a checkpoint folder, or a hub id as OWNER/NAME[@REVISION]")
+    convert.add_argument("out", metavar="OUT", type=Path, help="the folder to write to")
+    convert.add_argument("--quant", default="q8_0", help=f"{flags.QUANT_HELP} (default: q8_0; f32 is lossless)")
+    for parser in (pull, convert):
+        parser.add_argument("--keep", action="store_true", help="keep the download, to convert it again later")
+
+    inspect = add("inspect", _inspect, "say what a model holds, without loading it")
+    inspect.add_argument("path", metavar="PATH", help="a model's folder or name, or any .gguf file")
+    inspect.add_argument("--tensors", action="store_true", help="list each tensor of a .gguf file too")
+
+
+def _models(arguments: argparse.Namespace) -> None:
+    from qtts import catalogue
+    from qtts.files.places import data_folder
+
+    installed = catalogue.installed()
+    rows = [("NAME", "INSTALLED", "DOWNLOAD", "ABOUT", "LICENCE")]
+    for name, entry in catalogue.entries().items():
+        state = f"{installed[name].quant}, {size_text(installed[name].size)}" if name in installed else "no"
+        rows.append((name, state, size_text(entry.download_bytes), entry.summary, entry.licence))
+    print_table(rows)
+    default = next(iter(installed), catalogue.default_name())
+    print(f"\nWithout -m, qtts speak uses {default}. Models are kept in {data_folder() / 'models'}")
+
+
+def _pull(arguments: argparse.Namespace) -> None:
+    from qtts import catalogue
+
+    folder = catalogue.pull(arguments.name, arguments.quant, arguments.keep)
+    print(f"{arguments.name} is ready in {folder}")
+
+
+def _remove(arguments: argparse.Namespace) -> None:
+    from qtts import catalogue
+
+    catalogue.remove(arguments.name)
+    print(f"Removed {arguments.name}.")
+
+
+def _convert(arguments: argparse.Namespace) -> None:
+    from qtts.tools.convert import convert
+
+    print(f"Wrote {convert(arguments.source, arguments.out, arguments.quant, keep=arguments.keep)}")
+
+
+def _inspect(arguments: argparse.Namespace) -> None:
+    from qtts import catalogue
+    from qtts.families import families, find_model
+    from qtts.files.gguf_file import GGUFFile
+
+    if arguments.path in catalogue.entries() and arguments.path not in catalogue.installed():
+        raise ModelError(f"{arguments.path} is not installed. Run: qtts pull {arguments.path}")
+    path = catalogue.locate(arguments.path)
+    facts: dict[str, Any] = {}
+    is_gguf = path.is_file() and path.suffix.lower() == ".gguf"
+    if not is_gguf or any(family.recognises(path) for family in families().values()):  # a codec has no family
+        family, path = find_model(path)
+        facts = {"family": family.name, **family.describe(path)}
+    facts = {"file": path, "file size": size_text(path.stat().st_size), **facts}
+    tensors = []
+    if path.suffix.lower() == ".gguf":
+        file = GGUFFile(path)
+        tensors = list(file.tensors.values())
+        kinds = collections.Counter(tensor.type.name for tensor in tensors)
+        facts["architecture"] = file.architecture
+        facts["tensors"] = [f"{len(tensors)} in all", *(f"{count} {kind}" for kind, count in kinds.most_common())]
+        facts["parameters"] = f"{sum(tensor.size for tensor in tensors):,}"
+    elif arguments.tensors:
+        raise ModelError(f"{path} is not a .gguf file, so its tensors cannot be listed. Leave out --tensors.")
+    print_table([(name, _fact_text(value)) for name, value in facts.items()])
+    if arguments.tensors:
+        print()
+        print_table([(each.name, each.type.name, " x ".join(map(str, each.shape))) for each in tensors])
+
+
+def _fact_text(value: Any) -> str:
+    return (", ".join(map(str, value)) or "none") if isinstance(value, list) else str(value)

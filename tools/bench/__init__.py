@@ -1,0 +1,1 @@
+"""Benchmarks: `qtts bench`, and the comparison with another engine."""

@@ -1,0 +1,54 @@
+"""The benchmarks' figures as tables."""
+
+from typing import Any
+
+from qtts.cli.tables import print_table
+
+_ROWS = {
+    "rtf": ("RTF (under 1 is real time)", ".3f"),
+    "first_audio_ms": ("First audio, warm (ms)", ".0f"),
+    "start_to_first_audio_s": ("New process to first audio (s)", ".2f"),
+    "peak_memory_gb": ("Peak memory (GB)", ".2f"),
+    "prefill_ms": ("Prefill (ms)", ".0f"),
+    "talker_ms_per_frame": ("Talker (ms/frame)", ".1f"),
+    "code_predictor_ms_per_frame": ("Code predictor (ms/frame)", ".1f"),
+    "vocoder_ms_per_frame": ("Vocoder (ms/frame)", ".1f"),
+    "post_processing_ms_per_frame": ("Post-processing (ms/frame)", ".1f"),
+    "overlapped_ms_per_frame": ("Overlapped (ms/frame)", ".1f"),
+    "gb_per_s": ("Weights read (GB/s)", ".1f"),
+    "frames": ("Frames", ".0f"),
+    "audio_s": ("Audio (s)", ".2f"),
+}
+
+
+def _print_heading(result: dict[str, Any], facts: dict[str, Any]) -> None:
+    weights = "generated weights of the same shapes" if result["generated_weights"] else "its own weights"
+    print(f"{result['model']} at {facts['weight_type']}, with {weights}")
+    settings = {name: facts[name] for name in ("threads", "kernel_path", "kv_cache", "onnx_provider")}
+    print(", ".join(f"{name.replace('_', ' ')} {value}" for name, value in settings.items() if value))
+
+
+def _cells(summary: dict[str, Any], name: str) -> list[str]:
+    return [format(summary[kind][name], _ROWS[name][1]) for kind in ("best", "median")]
+
+
+def print_bench(result: dict[str, Any]) -> None:
+    _print_heading(result, result)
+    for scenario, summary in result["scenarios"].items():
+        rows = [[label, *_cells(summary, name)] for name, (label, _) in _ROWS.items() if name in summary["best"]]
+        print()
+        print_table([[scenario.capitalize(), f"best of {len(summary['runs'])}", "median"], *rows])
+
+
+def print_comparison(result: dict[str, Any]) -> None:
+    _print_heading(result, result["qtts"])
+    print(f"Peer: qwentts.cpp from realtimetts-qwen-native-cpu {result['peer']['version']}. {result['note']}")
+    for scenario, ratios in result["ratios"].items():
+        ours, peer = (result[engine]["scenarios"][scenario] for engine in ("qtts", "peer"))
+        rows = [[scenario.capitalize(), "qtts best", "median", "peer best", "median", "peer/qtts best", "median"]]
+        for name, (label, _) in _ROWS.items():
+            if name in ratios["best"]:
+                times = [f"{ratios[kind][name]:.2f}x" for kind in ("best", "median")]
+                rows.append([label, *_cells(ours, name), *_cells(peer, name), *times])
+        print()
+        print_table(rows)

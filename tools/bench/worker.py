@@ -1,0 +1,105 @@
+"""One engine in a process of its own. Takes a job as JSON on stdin, and answers as JSON on stdout.
+
+It also runs under the peer's Python, so at the top it imports the standard library only.
+"""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+_SEED = 1
+
+
+class Ours:
+    def __init__(self, job: dict[str, Any]) -> None:
+        import qtts
+
+        logging.basicConfig(format="qtts: %(message)s")
+        logging.getLogger("qtts").setLevel(logging.INFO)
+        self._model = qtts.load(Path(job["model"]), **job["options"])
+        self._synthesizer = self._model._synthesizer
+        self.facts = {**dataclasses.asdict(self._model.info), "bytes_per_frame": self._synthesizer.bytes_per_frame}
+
+    def speak(self, scenario: dict[str, Any], notes: dict[str, Any]) -> Iterator[tuple[float, bool]]:
+        """Yields each chunk's seconds, and whether it is speech and not a pause."""
+        takes_limit = any(option.name == "max_frames" for option in self._synthesizer.options)
+        limit = {"max_frames": scenario["frames"]} if takes_limit else {}
+        stream = self._model.stream(scenario["text"], live=scenario["live"], seed=_SEED, **limit)
+        samples = 0
+        for chunk in stream:
+            is_speech = chunk.segment_index is not None
+            samples += len(chunk.samples) * is_speech
+            yield len(chunk.samples) / chunk.sample_rate, is_speech
+        notes["timings"] = dataclasses.asdict(stream.timings)
+        if self._synthesizer.frame_samples:
+            notes["frames"] = round(samples / self._synthesizer.frame_samples)
+
+    def close(self) -> None:
+        self._model.close()
+
+
+class Peer:
+    def __init__(self, job: dict[str, Any]) -> None:
+        from importlib.metadata import version
+
+        from qwentts_cpp_cpu import QwenTTS
+
+        self._engine, self._speaker = QwenTTS(job["talker"], job["codec"], cpu_threads=job["threads"]), job["speaker"]
+        self.facts = {"version": version("realtimetts-qwen-native-cpu"), "threads": job["threads"]}
+
+    def speak(self, scenario: dict[str, Any], notes: dict[str, Any]) -> Iterator[tuple[float, bool]]:
+        options = {"lang": "english", "speaker": self._speaker, "seed": _SEED, "max_new_tokens": scenario["frames"]}
+        for samples, rate in self._engine.stream(text=scenario["peer_text"], **options):
+            yield len(samples) / rate, True
+
+    def close(self) -> None:
+        self._engine.close()
+
+
+def peak_memory() -> int | None:
+    """Peak RSS in bytes, mapped pages included."""
+    with contextlib.suppress(OSError):  # on Linux, `ru_maxrss` starts from the peak of the parent process
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(found[1]) * 1024
+    if sys.platform == "win32":
+        with contextlib.suppress(ImportError):
+            import psutil
+
+            return psutil.Process().memory_info().peak_wset
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _run(engine: Ours | Peer, scenario: dict[str, Any]) -> dict[str, Any]:
+    notes: dict[str, Any] = {"started_at": time.time()}
+    start = time.perf_counter()
+    chunks = [(time.perf_counter() - start, *chunk) for chunk in engine.speak(scenario, notes)]
+    return {**notes, "chunks": chunks, "seconds": time.perf_counter() - start, "peak_memory": peak_memory()}
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    with os.fdopen(os.dup(1), "w") as answers:
+        os.dup2(2, 1)  # whatever an engine prints must not get into the answer
+        try:
+            with contextlib.closing((Peer if job["engine"] == "peer" else Ours)(job)) as engine:
+                answer = {"facts": engine.facts, "runs": [_run(engine, scenario) for scenario in job["scenarios"]]}
+        except Exception as error:  # the parent reports it
+            is_ours = type(error).__module__.startswith("qtts.")
+            answer = {"error": str(error) if is_ours else f"The engine {job['engine']} failed: {error!r}"}
+        json.dump(answer, answers)
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt):
+        main()
