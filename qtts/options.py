@@ -56,6 +56,8 @@ COMMON_OPTIONS = _by_name(
     Option("voice", object, "a preset, a stored name, a voice file or a recording"),
     Option("language", str, "a name or ISO code (default: auto)"),
     Option("seed", int, "makes the result repeatable", 0, 2**64 - 1),
+    Option("speed", float, "0.25 to 4; the pitch stays", 0.25, 4),
+    Option("retries", int, "how often to redo a segment that does not end (default: 2, or 0 when live)", 0, 100),
     Option("raw", bool, "give the text to the model as it is, in one piece, with no guards"),
 )
 

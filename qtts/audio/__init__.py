@@ -1,0 +1,1 @@
+"""Reading, changing, writing and playing audio."""

@@ -1,0 +1,1 @@
+"""From segments of text to ordered audio, for any family."""

@@ -26,6 +26,10 @@ class StageClock:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
 
+    def add(self, other: "StageClock") -> None:
+        for stage, seconds in other.seconds.items():
+            self.seconds[stage] += seconds
+
     @contextlib.contextmanager
     def __call__(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
@@ -63,7 +67,7 @@ class Synthesizer(ABC):
     info: ModelInfo
     sample_rate: int
     frame_samples: int | None = 1920  # None if frames vary in length
-    has_codes = False
+    codebooks = 0  # codes in a frame; 0 if frames are not codes
     voices: list[str]  # presets
     languages: list[str]
     options: list[Option]  # beyond the common ones

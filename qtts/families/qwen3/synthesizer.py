@@ -37,7 +37,6 @@ class Settings:
 
 
 class Qwen3(CompiledSynthesizer):
-    has_codes = True
     chunk_frames = 8
 
     def __init__(self, path: Path, options: LoadOptions) -> None:
@@ -57,7 +56,7 @@ class Qwen3(CompiledSynthesizer):
         self.sample_rate, self.frame_samples = self.vocoder.sample_rate, self.vocoder.frame_samples
         self.voices, self.languages = sorted(config.speakers), config.selectable_languages
         self.options = [*MODEL_OPTIONS.values(), *OPTIONS]
-        self.bytes_per_frame = self.talker.bytes_per_frame
+        self.codebooks, self.bytes_per_frame = config.groups, self.talker.bytes_per_frame
 
     def prepare(self, options: Mapping[str, Any]) -> Settings:
         config, speaker = self.config, self._preset(options.get("voice"))

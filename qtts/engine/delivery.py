@@ -1,0 +1,122 @@
+"""Handing a request's audio to its caller: in order, at the right speed, with times. Runs on the caller's thread."""
+
+import time
+
+import numpy as np
+
+from qtts.audio.tempo import Tempo
+from qtts.engine.request import Request, Take
+from qtts.engine.scheduler import Scheduler
+from qtts.engine.words import WordEstimator
+from qtts.speech import Chunk, Finish, Samples, Segment, Timings
+from qtts.text.plan import Pause
+
+_NOTHING = np.zeros(0, np.float32)
+
+
+class _OpenSegment:
+    def __init__(self, take: Take, start: float) -> None:
+        rules = take.request.rules
+        self.take, self.start, self.samples_in = take, start, 0
+        self.words = WordEstimator(take.text, start, rules.speed)
+        self.tempo = Tempo(rules.speed, take.request.sample_rate) if rules.speed != 1 else None
+
+
+class Delivery:
+    def __init__(self, scheduler: Scheduler, request: Request) -> None:
+        self._scheduler, self._request = scheduler, request
+        self._position = 0  # samples handed over
+        self._pause_left = 0
+        self._open: _OpenSegment | None = None
+        self.timings: Timings | None = None  # set at the end
+
+    def poll(self) -> Chunk | None:
+        """The next chunk, if one is ready. After the last, `timings` is set."""
+        while self.timings is None:
+            chunk = self._next()
+            if chunk is None or len(chunk.samples) or chunk.segment or chunk.words:
+                return chunk
+        return None
+
+    def finish(self) -> None:
+        """Stop the work, and let go of whatever was not handed over."""
+        request = self._request
+        self._scheduler.stop(request)
+        with self._scheduler.changed:
+            self.timings = self.timings or request.timings()
+            request.queue.clear()
+        self._open = None
+
+    def _next(self) -> Chunk | None:
+        request = self._request
+        with self._scheduler.changed:
+            head = request.queue[0] if request.queue else None
+            if request.stopped or (head is None and request.text_ended):
+                return self._end()
+            if isinstance(head, Pause):
+                return self._pause(head)
+            if head is None or not head.deliverable or not (head.audio or head.done):
+                return None
+            self._open = current = self._open or _OpenSegment(head, self._now())
+            samples = head.audio.popleft() if head.audio else _NOTHING
+            head.waiting_samples -= len(samples)
+            current.samples_in += len(samples)
+            length, finish = self._length(current), head.finish if head.done and not head.audio else None
+            if finish:
+                request.queue.popleft()
+            self._note_handed_over(len(samples) / request.rules.speed)
+        if current.tempo:
+            with request.clock("post_processing"):
+                samples = current.tempo.stretch(samples, last=finish is not None)
+        return self._speech(current, samples, length, finish)
+
+    def _now(self) -> float:
+        return self._position / self._request.sample_rate
+
+    def _note_handed_over(self, samples: float) -> None:
+        request = self._request
+        request.play_until = max(request.play_until, time.perf_counter()) + samples / request.sample_rate
+        self._scheduler.changed.notify_all()
+
+    def _length(self, current: _OpenSegment) -> float | None:
+        """The segment's seconds, once they are known."""
+        take, size = current.take, self._scheduler.synthesizer.frame_samples
+        if take.finish is None or not (size or take.done):
+            return None
+        samples = len(take.frames) * size if size else current.samples_in + take.waiting_samples
+        return round(samples / self._request.rules.speed) / self._request.sample_rate
+
+    def _pause(self, pause: Pause) -> Chunk:
+        """A second at a time, so that a long pause needs no memory and can be cancelled."""
+        rate, start = self._request.sample_rate, self._now()
+        self._pause_left = self._pause_left or round(pause.seconds * rate)
+        count = min(self._pause_left, rate)
+        self._pause_left -= count
+        if not self._pause_left:
+            self._request.queue.popleft()
+        self._position += count
+        self._note_handed_over(count)
+        return Chunk(np.zeros(count, np.float32), rate, start, None, [], None)
+
+    def _speech(self, current: _OpenSegment, samples: Samples, length: float | None, finish: Finish | None) -> Chunk:
+        take, start, segment = current.take, self._now(), None
+        self._position += len(samples)
+        end = None if length is None else current.start + length
+        if finish and finish != "silence":
+            end = self._now()
+        words = current.words.until(self._now(), end, last=finish is not None) if finish != "cancelled" else []
+        if finish and end is not None:
+            codes, synthesizer = None, self._scheduler.synthesizer
+            if synthesizer.codebooks and synthesizer.frame_samples:
+                frames = take.frames[: current.samples_in // synthesizer.frame_samples]
+                codes = np.array(frames, np.int32).reshape(-1, synthesizer.codebooks)
+            segment = Segment(take.text, current.start, end, current.words.within(end), finish, codes)
+            self._open = None
+        return Chunk(samples, self._request.sample_rate, start, take.index, words, segment)
+
+    def _end(self) -> Chunk | None:
+        error, current = self._request.error, self._open
+        self.finish()
+        if error:
+            raise error
+        return current and self._speech(current, _NOTHING, None, "cancelled")

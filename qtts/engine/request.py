@@ -1,0 +1,116 @@
+"""The state of one call, which its caller and the scheduler's threads share under the scheduler's lock."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qtts.engine.silence import SilenceGuard
+from qtts.families.base import Decoder, Generation, StageClock
+from qtts.speech import Finish, Samples, Timings
+from qtts.text.plan import Pause
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How to run a call. `settings` are the family's."""
+
+    settings: Any
+    seed: int
+    live: bool  # somebody is listening, so the next sound matters more than the total time
+    guarded: bool
+    retries: int
+    max_frames: int | None
+    speed: float
+
+
+class Take:
+    """One attempt at one segment."""
+
+    def __init__(self, request: "Request", text: str, index: int, attempt: int = 0) -> None:
+        self.request, self.text, self.index, self.attempt = request, text, index, attempt
+        self.generation: Generation | None = None  # dropped, with its KV cache, once it has finished
+        self.frames: list[NDArray[Any]] = []
+        self.finish: Finish | None = None
+        self.decoder: Decoder | None = None
+        self.guard: SilenceGuard | None = None
+        self.decoding = False
+        self.decoded = 0  # frames
+        self.least_chunk = 1  # grows while short chunks come too late to be worth their cost
+        self.audio: deque[Samples] = deque()
+        self.waiting_samples = 0  # in `audio`
+        self.done = False
+
+    @property
+    def pending(self) -> int:
+        return len(self.frames) - self.decoded
+
+    @property
+    def deliverable(self) -> bool:
+        """Audio is held while the take may yet be redone."""
+        rules = self.request.rules
+        return self.done or (rules.live and self.attempt == rules.retries)
+
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(
+            np.random.SeedSequence(self.request.rules.seed, spawn_key=(self.index, self.attempt))
+        )
+
+
+class Request:
+    def __init__(self, rules: Rules, sample_rate: int, clock: StageClock, started: float) -> None:
+        self.rules, self.sample_rate, self.clock, self.started = rules, sample_rate, clock, started
+        self.queue: deque[Take | Pause] = deque()  # in order, until handed over
+        self.text_ended = False
+        self.cancelled = False
+        self.error: BaseException | None = None
+        self.wake: Callable[[], object] = lambda: None  # tells the caller that there may be news
+        self.play_until = 0.0  # when a listener at real time runs out of what was handed over
+        self.decoded_samples = 0
+        self._firsts: dict[str, float] = {}
+        self._working: Counter[str] = Counter()
+        self._busy, self._since = sum(clock.seconds.values()), started
+
+    @property
+    def stopped(self) -> bool:
+        return self.cancelled or self.error is not None
+
+    def takes(self) -> Iterator[Take]:
+        return (item for item in self.queue if isinstance(item, Take))
+
+    def waiting_seconds(self) -> float:
+        """Audio that the caller could have now, but has not asked for."""
+        seconds = 0.0
+        for item in self.queue:
+            if isinstance(item, Pause):
+                seconds += item.seconds
+                continue
+            if item.deliverable:
+                seconds += item.waiting_samples / self.sample_rate / self.rules.speed
+            if not item.done:
+                break
+        return seconds
+
+    def lead_seconds(self) -> float:
+        """How long a listener can go on if nothing more is decoded."""
+        return max(0.0, self.play_until - time.perf_counter()) + self.waiting_seconds()
+
+    def note_first(self, event: str) -> None:
+        self._firsts.setdefault(event, time.perf_counter() - self.started)
+
+    def note_work(self, stage: str, change: int) -> None:
+        """A thread starts (1) or stops (-1) working on this call."""
+        now, stages = time.perf_counter(), len(+self._working)
+        self._busy += (now - self._since) * (stages > 0)
+        self.clock.seconds["overlapped"] += (now - self._since) * (stages > 1)
+        self._working[stage] += change
+        self._since = now
+
+    def timings(self) -> Timings:
+        seconds = self.decoded_samples / self.sample_rate / self.rules.speed
+        busy = self._busy + self.clock.seconds["post_processing"]
+        return Timings(**self.clock.seconds, **self._firsts, rtf=busy / seconds if seconds else 0.0)

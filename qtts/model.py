@@ -1,0 +1,155 @@
+"""A loaded model: the public face of every family."""
+
+import os
+import secrets
+import time
+import weakref
+from collections import deque
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from qtts import catalogue
+from qtts.audio.tempo import require_tempo
+from qtts.engine.request import Request, Rules
+from qtts.engine.scheduler import Scheduler
+from qtts.engine.stream import AsyncStream, Stream
+from qtts.errors import Error, OptionError, TextError
+from qtts.families import find_model
+from qtts.families.base import StageClock, Synthesizer
+from qtts.options import COMMON_OPTIONS, LoadOptions, check_options
+from qtts.speech import ModelInfo, Speech, Timings
+from qtts.text.pieces import Piece, from_async, plan_text
+from qtts.text.plan import Item
+
+_RETRIES = 2
+_Call = tuple[Request, Iterator[Item]]
+
+
+def load(model: str | os.PathLike[str], **options: Any) -> "Model":
+    """Load a catalogue name (pulled if it is missing), a model folder or a model file."""
+    parsed = LoadOptions.parse(options)
+    family, path = find_model(catalogue.locate(model))
+    return Model(family.load(path, parsed), parsed)
+
+
+class Model:
+    """Made by `qtts.load`. Safe to call from several threads, whose work is then batched."""
+
+    def __init__(self, synthesizer: Synthesizer, options: LoadOptions) -> None:
+        self._synthesizer = synthesizer
+        self._scheduler = Scheduler(synthesizer, options)
+        weakref.finalize(self, self._scheduler.close, wait=False)
+
+    @property
+    def sample_rate(self) -> int:
+        return self._synthesizer.sample_rate
+
+    @property
+    def voices(self) -> list[str]:
+        """The presets."""
+        return list(self._synthesizer.voices)
+
+    @property
+    def languages(self) -> list[str]:
+        return list(self._synthesizer.languages)
+
+    @property
+    def info(self) -> ModelInfo:
+        return self._synthesizer.info
+
+    def speak(self, text: str | Iterable[Piece], **options: Any) -> Speech:
+        return self._join(Stream(self, self._scheduler, *self._call(text, options, live=False)))
+
+    def stream(self, text: str | Iterable[Piece], *, live: bool = True, **options: Any) -> Stream:
+        """Speech as it is made. With `live=False` the total time counts instead of the next sound, as for a file.
+
+        An iterable of text is read on another thread.
+        """
+        return Stream(self, self._scheduler, *self._call(text, options, live=live))
+
+    def astream(
+        self, text: str | Iterable[Piece] | AsyncIterable[Piece], *, live: bool = True, **options: Any
+    ) -> AsyncStream:
+        """`stream` for asyncio. The text may be an asynchronous iterable."""
+        pieces = from_async(text) if isinstance(text, AsyncIterable) else text
+        return AsyncStream(self, self._scheduler, *self._call(pieces, options, live=live))
+
+    def speak_batch(
+        self, items: Iterable[str | Mapping[str, Any]], *, return_errors: bool = False, **options: Any
+    ) -> list[Any]:
+        """A `Speech` for each item: a text, or a mapping of `text` and options that override the shared ones."""
+        if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
+            raise TextError("speak_batch takes a list of texts, or of mappings with a text. For one text use speak.")
+
+        def start(item: Any) -> Stream:
+            own = {**options, **item} if isinstance(item, Mapping) else {**options, "text": item}
+            return Stream(self, self._scheduler, *self._call(own.pop("text", None), own, live=False))
+
+        def attempt(step: Any, argument: Any) -> Any:
+            try:
+                return argument if isinstance(argument, Error) else step(argument)
+            except Error as error:
+                if not return_errors:
+                    raise
+                return error
+
+        results = []
+        under_way: deque[Any] = deque()
+        try:
+            for item in items:
+                under_way.append(attempt(start, item))
+                if len(under_way) >= self._scheduler.policy.window:
+                    results.append(attempt(self._join, under_way.popleft()))
+            while under_way:
+                results.append(attempt(self._join, under_way.popleft()))
+        finally:
+            for stream in under_way:
+                if isinstance(stream, Stream):
+                    stream.cancel()
+        return results
+
+    def warm_up(self) -> None:
+        """Read the weights in and run each stage once, so that the first real sentence is quick."""
+        limited = any(option.name == "max_frames" for option in self._synthesizer.options)
+        self.speak("Hello.", seed=0, raw=True, max_frames=2 if limited else None)
+
+    def close(self) -> None:
+        """Stop the model's threads. Streams that are still open fail."""
+        self._scheduler.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _call(self, text: Any, given: Mapping[str, Any], *, live: bool) -> _Call:
+        self._scheduler.require_open()
+        started, clock, synthesizer = time.perf_counter(), StageClock(), self._synthesizer
+        options = check_options(
+            given, [*COMMON_OPTIONS.values(), *synthesizer.options], f"This {self.info.family} model"
+        )
+        raw, speed = options.get("raw", False), options.get("speed", 1.0)
+        if raw and options.get("retries"):
+            raise OptionError("raw turns off the guards that retries depend on. Leave one of the two out.")
+        if speed != 1:
+            require_tempo()
+        items = plan_text(text, options)
+        rules = Rules(
+            settings=synthesizer.prepare(options),
+            seed=options.get("seed", secrets.randbits(32)),
+            live=live,
+            guarded=not raw,
+            retries=options.get("retries", 0 if live or raw else _RETRIES),
+            max_frames=options.get("max_frames"),
+            speed=speed,
+        )
+        return Request(rules, self.sample_rate, clock, started), items
+
+    def _join(self, stream: Stream) -> Speech:
+        chunks = list(stream)
+        samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in chunks)])
+        segments = [chunk.segment for chunk in chunks if chunk.segment]
+        return Speech(samples, self.sample_rate, segments, stream.seed, stream.timings or Timings())

@@ -1,0 +1,85 @@
+"""Text as callers give it: whole, or in pieces that may end anywhere."""
+
+import enum
+import itertools
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from typing import Any
+
+from qtts.errors import TextError
+from qtts.text.plan import Item, Spoken
+
+
+class _Signal(enum.Enum):
+    FLUSH = "qtts.FLUSH"
+
+    def __repr__(self) -> str:
+        return self.value
+
+
+FLUSH = _Signal.FLUSH
+Piece = str | _Signal
+
+
+def from_async(pieces: AsyncIterable[Piece]) -> Iterator[Piece]:
+    """The pieces of an asynchronous source on the running loop, for another thread to read."""
+    import asyncio
+
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        raise TextError("Asynchronous text needs a running event loop. Call astream inside a coroutine.") from None
+    source = aiter(pieces)
+
+    async def following() -> list[Piece]:
+        try:
+            return [await anext(source)]
+        except StopAsyncIteration:
+            return []
+
+    def read() -> Iterator[Piece]:
+        while found := asyncio.run_coroutine_threadsafe(following(), loop).result():
+            yield found[0]
+
+    return read()
+
+
+def _checked(pieces: Iterable[Any]) -> Iterator[Piece]:
+    for piece in pieces:
+        if not isinstance(piece, str | _Signal):
+            raise TextError(
+                f"A piece of text must be a str or qtts.FLUSH, not {type(piece).__name__}. Decode it first."
+            )
+        if isinstance(piece, str) and not piece.isascii():
+            try:
+                piece.encode()
+            except UnicodeEncodeError:
+                raise TextError("The text holds half of a surrogate pair. Check how it was decoded.") from None
+        yield piece
+
+
+def _unsplit(pieces: Iterable[Piece]) -> Iterator[Item]:
+    waiting = []
+    for piece in pieces:
+        if isinstance(piece, str):
+            waiting.append(piece)
+        elif (text := "".join(waiting)).strip():
+            yield Spoken(text)
+            waiting = []
+    if (text := "".join(waiting)).strip():
+        yield Spoken(text)
+
+
+def _not_empty(items: Iterator[Item]) -> Iterator[Item]:
+    first = next(items, None)
+    if first is None:
+        raise TextError("There is nothing to speak: the text is empty or has no words. Give some text.")
+    yield first
+    yield from items
+
+
+def plan_text(text: Any, options: Mapping[str, Any]) -> Iterator[Item]:
+    """Segments and pauses, as the text arrives. A whole text is checked at once."""
+    if isinstance(text, bytes | bytearray) or not isinstance(text, Iterable):
+        raise TextError(f"The text must be a str or an iterable of str, not {type(text).__name__}.")
+    items = _not_empty(_unsplit(_checked([text] if isinstance(text, str) else text)))
+    return itertools.chain([next(items)], items) if isinstance(text, str) else items

@@ -1,0 +1,16 @@
+"""What text becomes before a model sees it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Spoken:
+    text: str
+
+
+@dataclass(frozen=True)
+class Pause:
+    seconds: float
+
+
+Item = Spoken | Pause
