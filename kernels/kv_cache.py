@@ -7,7 +7,7 @@ import numpy as np
 
 from qtts.kernels.memory import allocate
 from qtts.kernels.program import require
-from qtts.kernels.tables import row_bytes
+from qtts.kernels.tables import ROW_FORMATS, row_bytes
 from qtts.kernels.tiles import Format
 
 KV_FORMATS = {"f16": Format.F16, "f32": Format.F32, "q8": Format.Q8}
@@ -32,6 +32,8 @@ class Attention:
         require(min(self.layers, self.heads, self.kv_heads, self.head_dim) > 0, "attention sizes must be positive")
         require(self.heads % self.kv_heads == 0, f"{self.heads} heads cannot share {self.kv_heads} KV heads")
         require(self.rope_base is None or self.head_dim % 2 == 0, "rotary positions need an even head size")
+        require(self.kv_format in ROW_FORMATS, f"a KV cache cannot be {self.kv_format.name}")
+        require(self.window >= 0, "a window cannot be negative")
 
 
 class KVCache:
@@ -81,6 +83,8 @@ class Positions:
         for cache, position in rows:
             require(cache.shape == self.shape and position >= 0, "this cache does not fit the pass")
             cache.reserve(position + 1)
+        if self.shape.window:
+            self._require_windows_fit(rows)
         self.clear()
         self._caches = [cache.data for cache, _ in rows]
         self.slots[: len(rows)] = [(cache.data.ctypes.data, cache.capacity, position) for cache, position in rows]
@@ -88,6 +92,15 @@ class Positions:
             # The angle is rounded to float32 first, as it was in training.
             angles = (self.slots["position"][: len(rows), None].astype(np.float32) * self._frequencies).astype(float)
             self.rotation[: len(rows)] = np.concatenate([np.cos(angles), np.sin(angles)], axis=1)
+
+    def _require_windows_fit(self, rows: Sequence[tuple[KVCache, int]]) -> None:
+        """All rows are written before any attends, so none may wrap onto what another still reads."""
+        spans: dict[KVCache, list[int]] = {}
+        for cache, position in rows:
+            spans.setdefault(cache, []).append(position)
+        for cache, positions in spans.items():
+            oldest = max(0, min(positions) + 1 - self.shape.window)
+            require(max(positions) - oldest < cache.capacity, "a pass this long would overwrite its own window")
 
     def extend(self, caches: Sequence[KVCache]) -> None:
         """Give each row the next position of its cache. A cache may have several rows."""

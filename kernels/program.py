@@ -92,6 +92,7 @@ class Program:
     ) -> None:
         rows_per_stream, spare = divmod(len(target), self.streams)
         require(rows_per_stream > 0 and not spare, f"{len(target)} rows do not divide among {self.streams} streams")
+        require(target.flags.writeable or operation == Operation.PACK, "the target is read-only")
         if grain is None:
             grain = _VALUES_WORTH_SHARING // target.shape[1]
         record = self.address(np.array([arguments], layout))

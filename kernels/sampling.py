@@ -116,12 +116,13 @@ def _draw(logits: Floats, marks: NDArray[Any], rules: Floats, draw: float, scrat
         spare -= scores[start]
         mass -= scores[start]
         start += 1
-    remaining = draw * mass
-    for index in range(count - 1, start, -1):
-        remaining -= scores[index]
-        if remaining < 0:
-            return int(tokens[index])
-    return int(tokens[start])
+    remaining, chosen = draw * mass, start
+    for index in range(count - 1, start - 1, -1):
+        if scores[index] > 0:  # rounding may leave some of the draw over, which must not go to an impossible token
+            remaining, chosen = remaining - scores[index], index
+            if remaining < 0:
+                break
+    return int(tokens[chosen])
 
 
 @kernel

@@ -1,0 +1,135 @@
+import contextlib
+import threading
+
+import numpy as np
+import pytest
+
+from qtts.families.compiled import start_team
+from qtts.kernels.kv_cache import KV_FORMATS, Attention
+from qtts.kernels.rowwise import Activation, Norm
+from qtts.kernels.tiles import Format
+from qtts.kernels.transformer import Layer, Runner, Transformer
+from support import twins
+from support.twins import awkward, noise
+
+WIDTH, INNER = 203, 333  # odd, and large enough for products to be shared among threads
+
+
+def build(kind, kv, activation=Activation.SWIGLU):
+    """A model, and the values of each layer's matrices."""
+    shape, seeds = Attention(2, 6, 2, 24, kv, 1e4), iter(range(100))
+    raised = INNER * (2 if activation == Activation.SWIGLU else 1)
+
+    def norm(width):
+        return Norm(1 + noise(next(seeds), width) / 8, 1e-6, centred=activation == Activation.GELU)
+
+    layers, values = [], []
+    for _ in range(shape.layers):
+        sizes = (240, WIDTH), (WIDTH, 144), (raised, WIDTH), (WIDTH, INNER)
+        pairs = [twins.matrix(kind, noise(next(seeds), *size) / size[1] ** 0.5) for size in sizes]
+        (qkv, output, up, down), exact = zip(*pairs, strict=True)
+        layers.append(Layer(norm(WIDTH), qkv, output, norm(WIDTH), up, down, (norm(24), norm(24))))
+        values.append(exact)
+    return Transformer(shape, activation, layers, norm(WIDTH)), values
+
+
+def twin(model, values, x, kind):
+    for layer, (qkv, output, up, down) in zip(model.layers, values, strict=True):
+        heads = twins.product(twins.normalise(x, layer.attention_norm), qkv, kind)
+        x = x + twins.product(twins.attention(heads, model.attention, layer.head_norms), output, kind)
+        raised = twins.product(twins.normalise(x, layer.feed_forward_norm), up, kind)
+        x = x + twins.product(twins.activate(raised, model.activation), down, kind)
+    return twins.normalise(x, model.final_norm)
+
+
+def prefill(model, team, inputs):
+    runner = Runner(model, team)
+    return runner.run(inputs, [runner.new_cache()] * len(inputs))
+
+
+@pytest.mark.parametrize("kind", [Format.F32, Format.F16, Format.BF16])
+@pytest.mark.parametrize("activation", Activation)
+def test_a_float_model_matches_its_twin(team, kind, activation):
+    (model, values), inputs = build(kind, Format.F32, activation), awkward(1, 70, WIDTH)
+    np.testing.assert_allclose(prefill(model, team, inputs), twin(model, values, inputs, kind), atol=5e-5)
+
+
+@pytest.mark.parametrize("kind", [Format.Q8, Format.Q5, Format.Q4, Format.Q4_OFFSET])
+@pytest.mark.parametrize("kv", KV_FORMATS.values(), ids=KV_FORMATS)
+def test_a_quantised_model_stays_close_to_float_arithmetic(team, kind, kv):
+    """Rounding to int8 costs about 0.5% each time, and a layer rounds four to six times."""
+    (model, values), inputs = build(kind, kv), awkward(1, 70, WIDTH)
+    expected = twin(build(kind, Format.F32)[0], values, inputs, Format.F32)
+    errors = np.linalg.norm(prefill(model, team, inputs) - expected, axis=1) / np.linalg.norm(expected, axis=1)
+    assert errors.max() < 0.03
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(Format.F32, Format.F32), (Format.Q8, Format.Q8), (Format.Q4_OFFSET, Format.F16)],
+    ids=lambda kinds: "-".join(kind.name for kind in kinds),
+)
+def case(request):
+    """A model, its inputs, and their outputs from one thread."""
+    model, inputs = build(*request.param)[0], awkward(1, 70, WIDTH)
+    with contextlib.closing(start_team(1)) as alone:
+        outputs = prefill(model, alone, inputs)
+    assert np.isfinite(outputs).all()
+    return model, inputs, outputs
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+def test_threads_do_not_change_a_bit(case, threads):
+    model, inputs, outputs = case
+    with contextlib.closing(start_team(threads)) as team:
+        np.testing.assert_array_equal(prefill(model, team, inputs), outputs)
+
+
+@pytest.mark.parametrize("size", [1, 3, 33])
+def test_decoding_equals_prefill(team, case, size):
+    model, inputs, outputs = case
+    runner = Runner(model, team)
+    cache = runner.new_cache()
+    parts = [runner.run(part, [cache] * len(part)) for part in np.split(inputs, range(size, len(inputs), size))]
+    np.testing.assert_array_equal(np.concatenate(parts), outputs)
+
+
+def test_other_streams_in_the_batch_do_not_change_a_bit(team, case):
+    model, inputs, outputs = case
+    runner = Runner(model, team)
+    caches = [runner.new_cache() for _ in range(4)]
+    owners = np.random.default_rng(0).permutation(np.repeat(range(4), len(inputs)))
+    mixed = noise(2, len(owners), WIDTH)
+    mixed[owners == 0], mixed[owners == 1] = inputs, np.nan
+    np.testing.assert_array_equal(runner.run(mixed, [caches[owner] for owner in owners])[owners == 0], outputs)
+
+
+def test_lending_cores_in_the_middle_of_a_program_does_not_change_a_bit(case):
+    model, inputs, outputs = case
+    stop, loans = threading.Event(), []
+
+    def toggle():
+        while not stop.wait(1e-4):
+            with team.lend(1 + len(loans) % 4):
+                loans.append(stop.wait(1e-4))
+
+    with contextlib.closing(start_team(3)) as team:
+        lender = threading.Thread(target=toggle)
+        lender.start()
+        try:
+            while len(loans) < 200 and lender.is_alive():
+                np.testing.assert_array_equal(prefill(model, team, inputs), outputs)
+        finally:
+            stop.set()
+            lender.join()
+    assert len(loans) >= 200
+
+
+def test_closing_ends_the_threads_and_the_team_still_works_alone(case):
+    model, inputs, outputs = case
+    before, team = set(threading.enumerate()), start_team(3)
+    prefill(model, team, inputs)
+    assert len(set(threading.enumerate()) - before) == 2
+    team.close()
+    np.testing.assert_array_equal(prefill(model, team, inputs), outputs)
+    assert set(threading.enumerate()) <= before
