@@ -9,6 +9,7 @@ from qtts.errors import import_extra
 from qtts.speech import Samples
 
 _FLUSH_SECONDS = 0.5
+_BLOCK = 512  # the filter gives nothing back until it has filled a frame as long as the one that it was given
 
 
 def require_tempo() -> ModuleType:
@@ -36,9 +37,10 @@ class Tempo:
         self._taken += len(samples)
         if last:  # silence pushes the end of the speech out of the filter
             samples = np.pad(samples, (0, int(_FLUSH_SECONDS * self._rate * max(1, self._speed))))
-        if len(samples):
-            frame = self._av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], format="flt", layout="mono")
-            frame.sample_rate, frame.pts, frame.time_base = self._rate, position, Fraction(1, self._rate)
+        for start in range(0, len(samples), _BLOCK):
+            block = np.ascontiguousarray(samples[None, start : start + _BLOCK])
+            frame = self._av.AudioFrame.from_ndarray(block, format="flt", layout="mono")
+            frame.sample_rate, frame.pts, frame.time_base = self._rate, position + start, Fraction(1, self._rate)
             self._graph.push(frame)
         while True:
             try:

@@ -119,4 +119,4 @@ class Delivery:
         self.finish()
         if error:
             raise error
-        return current and self._speech(current, _NOTHING, None, "cancelled")
+        return self._speech(current, _NOTHING, None, "cancelled") if current else None

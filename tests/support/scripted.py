@@ -1,0 +1,100 @@
+"""A family that does as its text says, for testing the engine without a model.
+
+A text is words such as `say12` (12 frames of tone), `hush50`, `forever`, `fail`, `crash` and `garble`.
+`flaky` runs away on some seeds.
+"""
+
+import itertools
+import re
+import threading
+import time
+
+import numpy as np
+
+import qtts
+from qtts.families.base import Decoder, Generation, Synthesizer
+from qtts.options import MODEL_OPTIONS, LoadOptions
+
+FRAME, RATE, BUDGET = 80, 1000, 300
+QUIET, GARBLED = 0, 999
+
+
+def script(text, random):
+    for word, count in re.findall(r"([a-z]+)(\d*)", text.lower()):
+        if word == "forever" or (word == "flaky" and random.random() < 0.6):
+            yield from (int(random.integers(1, 900)) for _ in itertools.count())
+        elif word in ("fail", "crash"):
+            yield word
+        else:
+            for _ in range(int(count or 1)):
+                yield {"hush": QUIET, "garble": GARBLED}.get(word, int(random.integers(1, 900)))
+
+
+class ScriptedDecoder(Decoder):
+    def __init__(self, owner):
+        self.owner = owner
+
+    def decode(self, frames):
+        self.owner.may_decode.wait()
+        self.owner.chunks.append(len(frames))
+        self.owner.decoding_threads.add(threading.current_thread())
+        if GARBLED in frames:
+            raise qtts.ModelError("garbled")
+        return np.repeat(np.where(frames[:, 0] > 0, 0.1 + frames[:, 0] / 1000, 0), FRAME).astype(np.float32)
+
+    def abort(self):
+        self.owner.aborts += 1
+
+
+class Scripted(Synthesizer):
+    sample_rate, frame_samples, codebooks, max_batch = RATE, FRAME, 1, 4
+    info = qtts.ModelInfo("scripted", "test", "f32", None, "none", None, 2)
+
+    def __init__(self):
+        self.voices, self.languages, self.options = [], [], [MODEL_OPTIONS["max_frames"]]
+        self.widths, self.chunks, self.begun, self.aborts, self.decoding_threads = [], [], [], 0, set()
+        self.may_step, self.may_decode = threading.Event(), threading.Event()
+        self.may_step.set(), self.may_decode.set()
+
+    def prepare(self, options, clock=None):
+        return None
+
+    def begin(self, text, settings, random, clock):
+        self.begun.append(text)
+        generation = Generation(BUDGET, 100_000)
+        generation.script = script(text, random)
+        return generation
+
+    def step(self, generations, clock):
+        self.may_step.wait()
+        self.widths.append(len(generations))
+        for generation in generations:
+            code = next(generation.script, None)
+            if code == "crash":
+                raise RuntimeError("crashed")
+            if code == "fail":
+                generation.error = qtts.ModelError("failed")
+            elif code is None:
+                generation.ended = True
+            else:
+                generation.frames.append(np.array([code], np.int32))
+
+    def decoder(self, settings):
+        return ScriptedDecoder(self)
+
+    def settled(self):
+        """The frames stepped so far, once the engine has stopped stepping."""
+        before = None
+        while before != (before := (len(self.widths), len(self.chunks))):
+            time.sleep(0.05)
+        return sum(self.widths)
+
+
+def scripted_model(**options):
+    family = Scripted()
+    return qtts.Model(family, LoadOptions.parse({"threads": 2, **options})), family
+
+
+def segments(*texts):
+    """Pieces that make one segment of each text."""
+    return [piece for text in texts for piece in (text, qtts.FLUSH)]
