@@ -1,0 +1,61 @@
+"""What only a real process shows."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from support.whisper import transcribe, word_error_rate
+
+QTTS = [sys.executable, "-m", "qtts"]
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["speak", "--help"], ["--version"], ["models"]])
+def test_light_commands_load_no_engine(arguments):
+    command = [sys.executable, "-X", "importtime", *QTTS[1:], *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "qtts" in done.stdout and "qtts.cli" in imported
+    assert not imported & {"numba", "onnxruntime"}
+
+
+@pytest.fixture
+def speaking(qwen_model):
+    """A process that is well into a long stream."""
+    command = [*QTTS, "speak", "Hello.", "-m", qwen_model(), "-o", "-", "--raw", "--max-frames", "2000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.read(4) == b"RIFF"
+        yield process
+        process.kill()
+
+
+def complaints(stderr):
+    return [line for line in stderr.decode().splitlines() if "compil" not in line.lower()]
+
+
+def test_a_closed_pipe_is_quiet(speaking):
+    speaking.stdout.close()
+    assert (speaking.wait(60), complaints(speaking.stderr.read())) == (141, [])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_is_quiet(speaking):
+    speaking.send_signal(signal.SIGINT)
+    _, stderr = speaking.communicate(timeout=60)
+    assert (speaking.returncode, complaints(stderr)) == (130, [])
+
+
+def test_word_error_rate_counts_each_kind_of_error():
+    assert word_error_rate("It's one, two.", "its One two") == 0
+    assert word_error_rate("a b c d e f", "x a b y d e") == 3 / 6
+
+
+@pytest.mark.slow
+def test_real_speech_is_understood(piper_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("QTTS_HOME", str(piper_model.parents[1]))
+    text, files = "The morning train was late, so we walked along the river.", [tmp_path / "a.wav", tmp_path / "a.mp3"]
+    for file in files:
+        subprocess.run([*QTTS, "speak", text, "-m", "piper-ljspeech", "--seed", "1", "-o", file], check=True)
+    heard = transcribe(files)
+    assert [word_error_rate(text, each) for each in heard] == [0, 0], heard

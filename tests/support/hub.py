@@ -1,0 +1,85 @@
+"""A model hub on loopback that can refuse, cut off or damage what it serves."""
+
+import contextlib
+import hashlib
+import http.server
+import re
+import threading
+import urllib.parse
+
+
+class Hub:
+    def __init__(self):
+        self.repositories = {}  # (id, revision) -> {name: bytes}; any other is refused
+        self.refusal = 403
+        self.cut = {}  # name -> offset past which no byte is sent
+        self.damaged = set()
+        self.downloads = []  # (name, first byte)
+        self.requests = 0
+
+    def publish(self, repository, revision, folder):
+        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+        self.repositories[repository, revision] = files
+
+    def starts_of(self, name):
+        return [start for each, start in self.downloads if each == name]
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def _answer(self, status, headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": 0, **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def do_GET(self):
+        hub = self.server.hub
+        hub.requests += 1
+        asked = re.fullmatch(r"/(.+?)/resolve/([^/]+)/(.+)", urllib.parse.unquote(self.path))
+        files = hub.repositories.get(asked.group(1, 2)) if asked else None
+        if files is None:
+            return self._answer(hub.refusal, {})
+        name = asked[3]
+        if name not in files:
+            return self._answer(404, {"X-Error-Code": "EntryNotFound"})
+        data = files[name]
+        start = int(re.search(r"\d+", self.headers.get("Range", "0"))[0])
+        headers = {"ETag": f'"{hashlib.sha256(data).hexdigest()}"', "X-Repo-Commit": asked[2]}
+        if start:
+            headers["Content-Range"] = f"bytes {start}-{len(data) - 1}/{len(data)}"
+        self._answer(206 if start else 200, {**headers, "Content-Length": len(data) - start})
+        if self.command == "GET":
+            hub.downloads.append((name, start))
+            if name in hub.damaged:
+                data = data[:-1] + bytes([data[-1] ^ 1])
+            self.wfile.write(data[start : hub.cut.get(name)])
+
+    do_HEAD = do_GET
+
+
+@contextlib.contextmanager
+def serving(monkeypatch):
+    """Points this process and its children at an empty hub."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.hub = Hub()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+        monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+        try:
+            yield server.hub
+        finally:
+            server.shutdown()
+
+
+def empty_home(monkeypatch, folder, shared_home):
+    """A QTTS_HOME with nothing installed, which shares the compiled kernels."""
+    (folder / "cache").mkdir(parents=True)
+    (folder / "cache" / "kernels").symlink_to(shared_home / "cache" / "kernels", target_is_directory=True)
+    monkeypatch.setenv("QTTS_HOME", str(folder))
+    return folder

@@ -1,0 +1,65 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import qtts
+from qtts.cli import main
+from qtts.tools.bench import measure
+from qtts.tools.bench.report import print_bench
+from support.hub import serving
+from support.outside import peer_python
+
+
+def test_figures_follow_from_what_a_process_reports():
+    timings = dict.fromkeys(("tokenizing", "post_processing", "overlapped"), 0)
+    timings |= {"prefill": 0.1, "talker": 0.2, "code_predictor": 0.3, "vocoder": 0.4}
+    chunks = [(0.1, 5.0, False), (0.25, 0.5, True), (0.9, 1.5, True)]
+    run = {"chunks": chunks, "seconds": 1.0, "peak_memory": 1.5e9, "frames": 25, "timings": timings}
+    start_up = {"started_at": 102.0, "chunks": [(0.5, 0.08, True)]}
+    answer = {"spawned_at": 100.0, "runs": [start_up, run], "facts": {"bytes_per_frame": 2e8}}
+    expected = {"rtf": 0.5, "first_audio_ms": 250, "start_to_first_audio_s": 2.5, "peak_memory_gb": 1.5}
+    expected |= {"audio_s": 2, "frames": 25, "prefill_ms": 100, "gb_per_s": 10, "talker_ms_per_frame": 8}
+    expected |= {"code_predictor_ms_per_frame": 12, "vocoder_ms_per_frame": 16}
+    assert measure.figures(answer) == pytest.approx(expected)
+
+
+def test_the_best_is_the_least_time_and_the_most_bandwidth():
+    summary = measure.summarise([{"rtf": value, "gb_per_s": value} for value in (2, 9, 1)])
+    assert (summary["best"], summary["median"]) == ({"rtf": 1, "gb_per_s": 9}, {"rtf": 2, "gb_per_s": 2})
+
+
+def test_a_missing_model_is_timed_on_generated_weights(qwen_model, monkeypatch, capsys):
+    folder = qwen_model(quant="q8_0")
+    monkeypatch.setattr("qtts.tools.generated.generated_model", lambda *key: {("qwen3-0.6b", "q8_0"): folder}[key])
+    with serving(monkeypatch) as hub:
+        assert main(["bench", "--json", "--frames", "3", "--runs", "1", "--kv-cache", "turbo", "--threads", "1"]) == 0
+    printed = capsys.readouterr()
+    result = json.loads(printed.out)
+    assert hub.requests == 0 and result["generated_weights"] and "generated weights" in printed.err
+    assert (result["kv_cache"], result["threads"]) == ("q8", 1)
+    assert result["scenarios"]["one sentence"]["best"]["frames"] == 3
+    print_bench(result)
+    table = capsys.readouterr().out
+    assert all(word in table for word in ("generated weights", "RTF", "First audio", "Talker", "GB/s", "Peak memory"))
+
+
+def test_an_error_in_the_timed_process_reaches_the_caller(tmp_path):
+    with pytest.raises(qtts.ModelError, match="holds no model"):
+        measure.Engine.ours(measure.choose_subject(str(tmp_path), None), {}).ask([])
+
+
+def test_quant_is_refused_for_a_path(tmp_path):
+    with pytest.raises(qtts.OptionError, match="timed as it is"):
+        measure.choose_subject(str(tmp_path), "q4_0")
+
+
+@pytest.mark.slow
+def test_both_engines_speak_as_many_frames_from_the_same_files():
+    peer_python()
+    command = [sys.executable, "-m", "qtts.tools.bench.peers", "--json", "--frames", "2", "--runs", "1"]
+    result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    ours, peer = (result[engine]["scenarios"]["one sentence"]["best"] for engine in ("qtts", "peer"))
+    assert ours["audio_s"] == pytest.approx(0.16) == peer["audio_s"]
+    assert result["ratios"]["one sentence"]["best"]["rtf"] == peer["rtf"] / ours["rtf"]

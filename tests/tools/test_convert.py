@@ -1,0 +1,75 @@
+import shutil
+import types
+
+import pytest
+
+import qtts
+from qtts.files.places import cache_folder
+from qtts.tools.convert import convert
+from support.hub import serving
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_hub_id_gives_the_same_files_as_its_folder(qwen_checkpoint, tmp_path, monkeypatch):
+    convert(str(qwen_checkpoint()), tmp_path / "local")
+    with serving(monkeypatch) as hub:
+        hub.publish("someone/tuned", "v2", qwen_checkpoint())
+        convert("someone/tuned@v2", tmp_path / "remote")
+    assert contents(tmp_path / "remote") == contents(tmp_path / "local")
+    assert not list(cache_folder().glob("downloads/someone*"))
+
+
+def test_an_entry_file_is_a_source(tmp_path):
+    (tmp_path / "voice.onnx").write_bytes(b"graph")
+    (tmp_path / "voice.onnx.json").write_bytes(b"{}")
+    convert(str(tmp_path / "voice.onnx"), tmp_path / "out", "f32")
+    assert contents(tmp_path / "out") == {"voice.onnx": b"graph", "voice.onnx.json": b"{}"}
+
+
+def test_a_second_model_in_the_folder_is_announced(qwen_checkpoint, tmp_path, caplog):
+    first = convert(qwen_checkpoint(), tmp_path, "q8_0")
+    assert not caplog.text
+    convert(qwen_checkpoint(), tmp_path, "q8_0")
+    assert "Replacing" in caplog.text
+    second = convert(qwen_checkpoint(), tmp_path, "f32")
+    assert f"also holds {first.name}" in caplog.text and first.exists() and second.exists()
+
+
+def test_the_codec_of_another_model_is_not_replaced(qwen_checkpoint, tmp_path):
+    convert(qwen_checkpoint(), tmp_path, "q8_0")
+    before = contents(tmp_path)
+    with pytest.raises(qtts.OutputError, match="new folder"):
+        convert(qwen_checkpoint(seed=77), tmp_path, "f32")
+    assert contents(tmp_path) == before
+
+
+def test_an_interrupted_run_leaves_nothing(qwen_checkpoint, tmp_path, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("qtts.graphs.stored.Recipe.save_beside", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        convert(qwen_checkpoint(), tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_is_found_before_writing(qwen_checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=100))
+    with pytest.raises(qtts.OutputError, match="is free"):
+        convert(qwen_checkpoint(), tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_bad_arguments_are_named(qwen_checkpoint, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(qtts.OptionError, match="q8_0"):
+        convert(qwen_checkpoint(), tmp_path / "out", "q3")
+    with pytest.raises(qtts.ModelError, match="no checkpoint at"):
+        convert(str(tmp_path / "missing"), tmp_path / "out")
+    with pytest.raises(qtts.ModelError, match="not a checkpoint"):
+        convert(tmp_path, tmp_path / "out")
+    with pytest.raises(qtts.OutputError, match="Give a folder"):
+        convert(qwen_checkpoint(), tmp_path / "file")
