@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 
 
-def _read(path: Path) -> list[str]:
+def _read(path: Path, separator: str | None = None) -> list[str]:
     try:
-        return path.read_text().split()
+        return os.fsdecode(path.read_bytes()).split(separator)
     except OSError:
         return []
 
@@ -20,7 +20,7 @@ def cgroup_folders(root: Path = Path("/")) -> list[Path]:
     """This process's cgroup and those above it, any of which may set a limit."""
     top = root / "sys/fs/cgroup"
     folders = [top]
-    for line in _read(root / "proc/self/cgroup"):
+    for line in _read(root / "proc/self/cgroup", "\n"):
         controllers, _, group = line.partition(":")[2].partition(":")
         own = Path(group.lstrip("/"))
         folders += [top / controllers / part for part in (own, *own.parents)]
@@ -40,7 +40,7 @@ def _linux_cores(allowed: set[int], root: Path) -> int:
     """Physical performance cores: a sibling thread or a slow core would hold each step back."""
     cpus = {cpu: root / f"sys/devices/system/cpu/cpu{cpu}" for cpu in allowed}
     capacity = {cpu: int((_read(folder / "cpu_capacity") or ["1"])[0]) for cpu, folder in cpus.items()}
-    fast = {cpu for cpu in allowed if capacity[cpu] > 0.6 * max(capacity.values())}
+    fast = {cpu for cpu in allowed if capacity[cpu] >= 0.6 * max(capacity.values())}
     for listed in _read(root / "sys/devices/cpu_core/cpus"):  # Intel's hybrid chips
         spans = [[int(end) for end in span.split("-")] for span in listed.split(",")]
         fast = {cpu for cpu in fast if any(span[0] <= cpu <= span[-1] for span in spans)} or fast

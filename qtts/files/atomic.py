@@ -14,10 +14,15 @@ from qtts.errors import Error, OutputError, one_line
 _SUFFIX = ".partial"
 
 
+def _prefix(target: Path) -> str:
+    """Shortened, so that a target with the longest possible name can have a temporary file too."""
+    return f".{target.name[:50]}."
+
+
 def _remove_abandoned(target: Path) -> None:
     """Delete what killed processes left of earlier attempts at this file."""
     for sibling in target.parent.iterdir():
-        if sibling.name.startswith(f".{target.name}.") and sibling.suffix == _SUFFIX:
+        if sibling.name.startswith(_prefix(target)) and sibling.suffix == _SUFFIX:
             owner = sibling.name.split(".")[-2].partition("-")[0]
             if owner.isdecimal() and not psutil.pid_exists(int(owner)):
                 sibling.unlink(missing_ok=True)
@@ -26,12 +31,12 @@ def _remove_abandoned(target: Path) -> None:
 @contextlib.contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A temporary path to write to. It becomes `target` if the block ends well, and is removed otherwise."""
-    if target.is_dir():
+    if os.path.isdir(target):  # noqa: PTH112  (Path's tests raise on a name that is too long or out of reach)
         raise OutputError(f"Cannot write {target}: it is a folder. Give a file name.")
-    if target.exists() and not target.is_file():
+    if os.path.exists(target) and not os.path.isfile(target):  # noqa: PTH110, PTH113
         raise OutputError(f"Cannot write {target}: it is not a regular file. Give a file name.")
     real = Path(os.path.realpath(target))
-    partial = real.with_name(f".{real.name}.{os.getpid()}-{secrets.token_hex(3)}{_SUFFIX}")
+    partial = real.with_name(f"{_prefix(real)}{os.getpid()}-{secrets.token_hex(3)}{_SUFFIX}")
     try:
         with contextlib.suppress(OSError):
             _remove_abandoned(real)

@@ -165,13 +165,16 @@ class GGUFFile:
         if shape is None:
             return tensor
         if [size for size in tensor.shape if size != 1] != [size for size in shape if size != 1]:
-            raise ModelError(
-                f"In {self.path}, the tensor {name} has shape {tensor.shape}, but the file's settings call for "
-                f"{shape}. Convert or download the model again."
-            )
+            raise self.misshapen(tensor, shape)
         if gguf.GGML_QUANT_SIZES[tensor.type][0] > 1 and shape[-1] != tensor.shape[-1]:
             return tensor
         return TensorInfo(name, shape, tensor.type, tensor.offset)
+
+    def misshapen(self, tensor: TensorInfo, shape: tuple[int, ...]) -> ModelError:
+        return ModelError(
+            f"In {self.path}, the tensor {tensor.name} has shape {tensor.shape}, but the file's settings call for "
+            f"{shape}. Convert or download the model again."
+        )
 
     def mapped(self, tensor: TensorInfo) -> NDArray[np.uint8]:
         """The stored bytes, a row of the first dimension at a time, without reading them."""

@@ -21,6 +21,9 @@ QUANTS = {
     "q4_0": TensorType.Q4_0,
 }
 _ALIGNMENT = 32
+_LARGEST_HALF = float(np.finfo(np.float16).max)
+# The largest multiple of a float16, be it the value itself or a block's scale, that a type can hold.
+_REACH = {TensorType.F16: 1, TensorType.Q8_0: 127, TensorType.Q5_0: 16, TensorType.Q4_0: 8}
 
 
 @dataclass(frozen=True)
@@ -68,13 +71,19 @@ def write_gguf(
     with path.open("ab") as file:
         for tensor in tensors:
             file.write(bytes(-file.tell() % _ALIGNMENT))
+            largest, written = _LARGEST_HALF * _REACH.get(tensor.info.type, np.inf), 0
             for slab in tensor.slabs():
-                largest = float(np.finfo(np.float16).max) if tensor.info.type == TensorType.F16 else np.inf
                 if not np.abs(slab).max() < largest:
                     raise ModelError(
                         f"The tensor {tensor.info.name} holds NaN, or values too large for {tensor.info.type.name}. "
                         "Check the checkpoint, or choose another --quant."
                     )
                 file.write(np.ascontiguousarray(gguf.quantize(slab, tensor.info.type)).data)
+                written += slab.size
                 advance(slab.size)
+            if written != tensor.info.size:
+                raise ModelError(
+                    f"The tensor {tensor.info.name} has {written} values instead of {tensor.info.size}. "
+                    "Check that the weights and the config belong together."
+                )
         file.write(bytes(-file.tell() % _ALIGNMENT))

@@ -80,7 +80,7 @@ class Weights:
 
     def stacked(self, rows: dict[str, int], columns: int) -> Matrix:
         """Several matrices as one, so that one product serves them all."""
-        tensors = tuple(self.file.info(name, (count, columns)) for name, count in rows.items())
+        tensors = tuple(self._rows_of(name, count, columns) for name, count in rows.items())
         kinds = {_FORMATS.get(tensor.type) for tensor in tensors}
         kind = kinds.pop() if len(kinds) == 1 else None
         if kind is None:  # a mixture, or a type with no kernel of its own
@@ -89,12 +89,18 @@ class Weights:
         return Matrix(kind, height, columns, self._place(tensors, kind, True, tiled_bytes(kind, height, columns)))
 
     def table(self, name: str, rows: int, width: int) -> Table:
-        tensor = self.file.info(name, (rows, width))
+        tensor = self._rows_of(name, rows, width)
         kind = _FORMATS.get(tensor.type)
         if kind is not None and kind in ROW_FORMATS and width % BLOCK == 0:
             return Table(kind, width, self.file.mapped(tensor))
         kind = Format.F16 if _is_quantised(tensor) else Format.F32
         return Table(kind, width, self._place((tensor,), kind, False, rows * row_bytes(kind, width)).reshape(rows, -1))
+
+    def _rows_of(self, name: str, rows: int, columns: int) -> TensorInfo:
+        tensor = self.file.info(name, (rows, columns))
+        if tensor.shape != (rows, columns):  # its blocks run across what should be rows
+            raise self.file.misshapen(tensor, (rows, columns))
+        return tensor
 
     def _place(self, tensors: tuple[TensorInfo, ...], kind: Format, tiled: bool, size: int) -> Bytes:
         piece = _Piece(tensors, kind, tiled, self.size, size)

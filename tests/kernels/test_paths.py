@@ -7,7 +7,7 @@ import sys
 import pytest
 from llvmlite import binding
 
-from qtts.kernels.cpu import IS_ARM, available_paths
+from qtts.kernels.cpu import IS_ARM, PATH, available_paths
 from support.outside import ROOT
 
 # Without these, the compiler would be free to use this CPU's wider instructions on a narrower path.
@@ -30,8 +30,8 @@ def rerun(**variables):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", available_paths())
-def test_every_path_passes(path):
+@pytest.mark.parametrize("path", [path for path in available_paths() if path != PATH.name])
+def test_every_other_path_passes(path):
     target = {} if IS_ARM else X86_TARGETS.get(path, {})
     if path == "avx512":
         features = binding.get_host_cpu_features().flatten().replace("+avx512vnni", "-avx512vnni")
