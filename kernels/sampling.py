@@ -119,7 +119,7 @@ def _draw(logits: Floats, marks: NDArray[Any], rules: Floats, draw: float, scrat
     remaining, chosen = draw * mass, start
     for index in range(count - 1, start - 1, -1):
         if scores[index] > 0:  # rounding may leave some of the draw over, which must not go to an impossible token
-            remaining, chosen = remaining - scores[index], index
+            remaining, chosen = remaining - scores[index], np.int64(index)
             if remaining < 0:
                 break
     return int(tokens[chosen])

@@ -44,7 +44,7 @@ def _linux_cores(allowed: set[int], root: Path) -> int:
     for listed in _read(root / "sys/devices/cpu_core/cpus"):  # Intel's hybrid chips
         spans = [[int(end) for end in span.split("-")] for span in listed.split(",")]
         fast = {cpu for cpu in fast if any(span[0] <= cpu <= span[-1] for span in spans)} or fast
-    return len({(_read(cpus[cpu] / "topology/thread_siblings_list") or [cpu])[0] for cpu in fast})
+    return len({(_read(cpus[cpu] / "topology/thread_siblings_list") or [str(cpu)])[0] for cpu in fast})
 
 
 def _apple_performance_cores() -> int:

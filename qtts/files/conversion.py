@@ -47,7 +47,8 @@ class Entry:
             if self.usage is None:
                 yield from checkpoint.slabs(self.source)
             else:
-                yield checkpoint.floats(self.source) / np.maximum(checkpoint.floats(self.usage), 1e-5)[:, None]
+                counts = np.maximum(checkpoint.floats(self.usage), 1e-5)[:, None]
+                yield (checkpoint.floats(self.source) / counts).astype(np.float32)
 
         return Pending(TensorInfo(str(self.target), self.shape, kind), slabs)
 

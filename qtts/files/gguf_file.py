@@ -140,8 +140,8 @@ class GGUFFile:
         listed = []
         for _ in range(tensor_count):
             name = cursor.string()
-            shape = [cursor.scalar("Q") for _ in range(cursor.count("I", 4, "dimensions"))]
-            listed.append((name, tuple(reversed(shape)), TensorType(cursor.scalar("I")), cursor.scalar("Q")))
+            sizes = [cursor.scalar("Q") for _ in range(cursor.count("I", 4, "dimensions"))]
+            listed.append((name, tuple(reversed(sizes)), TensorType(cursor.scalar("I")), cursor.scalar("Q")))
         alignment = self.fields.integer("general.alignment", 32, least=8)
         self._header_size = -(-cursor.at // alignment) * alignment
         for name, shape, kind, offset in listed:
