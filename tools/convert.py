@@ -31,7 +31,7 @@ def check_quant(quant: str) -> str:
 
 def convert(source: str | os.PathLike[str], out: Path, quant: str = "q8_0", *, keep: bool = False) -> Path:
     """Convert a folder, an entry file or a hub id (with @revision if wanted). Returns the model's main file."""
-    quant, out, path = check_quant(quant), Path(out).expanduser(), Path(source).expanduser()
+    quant, out, path = check_quant(quant), Path(out), Path(source)
     if path.is_dir():
         return convert_source(Source(path), None, out, quant)
     if path.exists():

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import soundfile
 
 from support.whisper import transcribe, word_error_rate
 
@@ -51,11 +52,23 @@ def test_word_error_rate_counts_each_kind_of_error():
     assert word_error_rate("a b c d e f", "x a b y d e") == 3 / 6
 
 
+SENTENCE = "Yesterday the train was late, so we walked along the river."
+OVER_THIRTY_SECONDS = (
+    "My brother keeps a small garden behind his house. In the spring he plants beans and potatoes. "
+    "Every evening he carries water from the kitchen. Last summer a storm broke the fence, and the sheep came in. "
+    "They ate almost everything before anyone noticed. He was angry for a week, but then he began to laugh about it. "
+    "Now there is a stone wall with a heavy wooden gate. The children like to sit on it after school. "
+    "When the weather turns cold, we all meet there to make a fire. Nobody wants to go home until the stars come out."
+)
+
+
 @pytest.mark.slow
 def test_real_speech_is_understood(piper_model, tmp_path, monkeypatch):
     monkeypatch.setenv("QTTS_HOME", str(piper_model.parents[1]))
-    text, files = "The morning train was late, so we walked along the river.", [tmp_path / "a.wav", tmp_path / "a.mp3"]
-    for file in files:
+    files = {tmp_path / "short.wav": SENTENCE, tmp_path / "long.mp3": OVER_THIRTY_SECONDS}
+    for file, text in files.items():
         subprocess.run([*QTTS, "speak", text, "-m", "piper-ljspeech", "--seed", "1", "-o", file], check=True)
-    heard = transcribe(files)
-    assert [word_error_rate(text, each) for each in heard] == [0, 0], heard
+    short, long = transcribe(files)
+    assert word_error_rate(SENTENCE, short) == 0, short
+    assert word_error_rate(OVER_THIRTY_SECONDS, long) < 0.05, long
+    assert soundfile.info(tmp_path / "long.mp3").duration > 30

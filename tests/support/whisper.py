@@ -9,7 +9,10 @@ from support.outside import oracle_python
 
 
 def transcribe(paths):
-    """What is said in each English file, of any length. Give all the files at once: each call loads the model."""
+    """What is said in each English file, of any length. Give all the files at once: each call loads the model.
+
+    Whisper skips sentences that are nearly alike, so use a varied text.
+    """
     command = [oracle_python(), "-P", Path(__file__).with_name("whisper_oracle.py"), *paths]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:

@@ -38,7 +38,7 @@ class Ours:
             is_speech = chunk.segment_index is not None
             samples += len(chunk.samples) * is_speech
             yield len(chunk.samples) / chunk.sample_rate, is_speech
-        notes["timings"] = dataclasses.asdict(stream.timings)
+        notes["timings"] = vars(stream.timings)
         if self._synthesizer.frame_samples:
             notes["frames"] = round(samples / self._synthesizer.frame_samples)
 
