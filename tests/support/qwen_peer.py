@@ -1,4 +1,4 @@
-"""Speaks greedily with qwentts.cpp: `python qwen_peer.py MODEL_FOLDER REQUEST_JSON RESULT.npz`."""
+"""Speaks greedily with qwentts.cpp: `python qwen_peer.py TALKER CODEC REQUEST_JSON RESULT.npz`."""
 
 import json
 import sys
@@ -9,9 +9,8 @@ import numpy as np
 from qwentts_cpp_cpu import QwenTTS
 
 
-def main(folder, request, result):
-    talker, codec = (next(Path(folder).glob(f"qwen-{part}-*.gguf")) for part in ("talker", "tokenizer"))
-    engine = QwenTTS(talker, codec, use_fa=False, cpu_threads=2)
+def main(talker, codec, request, result):
+    engine = QwenTTS(talker, codec, use_fa=False, cpu_threads=1)
     with tempfile.TemporaryDirectory() as dump:
         samples, _ = engine.synthesize(**json.loads(request), do_sample=False, subtalker_do_sample=False, dump_dir=dump)
 

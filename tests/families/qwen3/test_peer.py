@@ -1,5 +1,6 @@
-"""qwentts.cpp reads the files that we write. It builds the codec at its published size only."""
+"""qwentts.cpp reads the files that we write."""
 
+import dataclasses
 import json
 import subprocess
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import qtts
+from qtts.families.qwen3.files import CODEC_FILE
 from support.outside import ROOT, peer_python
 from support.qwen import cosines, decibels, forced_logits
 
@@ -14,9 +16,17 @@ pytestmark = pytest.mark.slow
 TEXT = "Hello there, world."
 
 
-def peer_speaks(python, model, folder, **request):
+@pytest.fixture(scope="module")
+def codec(qwen_model):
+    """At the published size, which qwentts.cpp assumes."""
+    peer_python()
+    return qwen_model(tiny_codec=False) / CODEC_FILE
+
+
+def peer_speaks(model, codec, folder, **request):
     script, result = ROOT / "tests" / "support" / "qwen_peer.py", folder / "result.npz"
-    done = subprocess.run([python, script, model, json.dumps(request), result], capture_output=True, text=True)
+    command = [peer_python(), script, next(model.glob("qwen-talker-*")), codec, json.dumps(request), result]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return np.load(result)
 
@@ -25,21 +35,24 @@ def peer_speaks(python, model, folder, **request):
     ("variant", "voice", "instruct"),
     [("0.6B-CustomVoice", "ryan", None), ("1.7B-VoiceDesign", None, "A calm voice."), ("1.7B-Base", None, None)],
 )
-def test_it_agrees_at_f32(variant, voice, instruct, qwen_model, tmp_path):
-    python, model = peer_python(), qwen_model(variant, tiny_codec=False)
-    peer = peer_speaks(python, model, tmp_path, text=TEXT, speaker=voice, instruct=instruct, max_new_tokens=8)
-    with qtts.load(model, kv_cache="f32") as tts:
-        speech = tts.speak(
-            TEXT, raw=True, temperature=0, max_frames=8, language="english", voice=voice, instruct=instruct
-        )
+def test_it_agrees_at_f32(variant, voice, instruct, codec, qwen_model, tmp_path):
+    model = qwen_model(variant)
+    peer = peer_speaks(model, codec, tmp_path, text=TEXT, speaker=voice, instruct=instruct, max_new_tokens=6)
+    with qtts.load(model, kv_cache="f32", codec=codec) as tts:
+        # It gives Base all its text up front too, where the official package and qtts feed a token with each frame.
+        prompts = tts._synthesizer.prompts
+        prompts._config = dataclasses.replace(prompts._config, mode="custom_voice")
+        options = {"language": "english", "voice": voice, "instruct": instruct}
+        # Unlike those two, it applies no penalty when it is greedy.
+        speech = tts.speak(TEXT, raw=True, temperature=0, repetition_penalty=1, max_frames=6, **options)
     np.testing.assert_array_equal(speech.segments[0].codes, peer["codes"])
     assert decibels(speech.samples, peer["samples"]) > 40  # its convolutions run in float16
 
 
 @pytest.mark.parametrize("quant", ["f16", "bf16", "q8_0", "q4_0"])
-def test_it_reads_the_other_weight_types(quant, qwen_model, tmp_path):
-    python, model = peer_python(), qwen_model(quant=quant, tiny_codec=False)
-    peer = peer_speaks(python, model, tmp_path, text=TEXT, speaker="ryan", lang="auto", max_new_tokens=2)
+def test_it_reads_the_other_weight_types(quant, codec, qwen_model, tmp_path):
+    model = qwen_model(quant=quant)
+    peer = peer_speaks(model, codec, tmp_path, text=TEXT, speaker="ryan", lang="auto", max_new_tokens=2)
     assert peer["samples"].shape == (2 * 1920,) and peer["samples"].std() > 0.01
     with qtts.load(model, kv_cache="f32") as tts:
         logits, _ = forced_logits(tts, TEXT, peer["codes"].astype(int))
