@@ -83,5 +83,5 @@ def open_graph(file: GGUFFile, recipe: Recipe, threads: int, providers: Sequence
             lambda path: path.write_bytes(recipe.build(weights)),
             lambda path: _read_if_current(path, key) is not None,
         )
-        graph = path and _read_if_current(path, key)
+        graph = _read_if_current(path, key) if path else None
     return Session(graph or recipe.build(weights), weights.path, threads, providers)
