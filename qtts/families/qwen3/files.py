@@ -1,12 +1,15 @@
 """Finding the files of a model, and saying what they hold."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qtts.errors import ModelError
+from qtts.errors import ModelError, OptionError
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE, Config, VocoderConfig
 from qtts.files.gguf_file import GGUFFile, architecture_of
 from qtts.graphs.stored import Recipe
+from qtts.options import LoadOptions
 
 CODEC_FILE = "qwen-tokenizer-12hz-F32.gguf"
 
@@ -44,6 +47,26 @@ def require_matching_codec(config: Config, vocoder: VocoderConfig, path: Path) -
 
 def vocoder_recipe(codec: GGUFFile) -> Recipe:
     return Recipe("qtts.families.qwen3.vocoder_graph", "vocoder", True, "tok_dec.", (VocoderConfig.read(codec.fields),))
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    talker: GGUFFile  # with our tensor names and keys, whatever the dialect
+    config: Config
+    codec: GGUFFile | None  # the qts engine's folders have none
+    open_vocoder: Callable[[], Any]
+
+
+def open_model(path: Path, options: LoadOptions) -> ModelFiles:
+    from qtts.families.qwen3.vocoder import Vocoder
+
+    talker = GGUFFile(path)
+    config = Config.read(talker.fields)
+    if "vocoder_context" in options.given:
+        raise OptionError("vocoder_context does not apply: this model's vocoder keeps its whole state. Leave it out.")
+    codec = open_codec(path, options.codec)
+    require_matching_codec(config, VocoderConfig.read(codec.fields), codec.path)
+    return ModelFiles(talker, config, codec, lambda: Vocoder(codec, options))
 
 
 def describe(path: Path) -> dict[str, Any]:
