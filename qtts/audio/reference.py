@@ -1,0 +1,99 @@
+"""Shaping a recording into what a model should hear of it."""
+
+import logging
+
+import numpy as np
+
+from qtts.audio.reading import Recording
+from qtts.errors import VoiceError
+
+log = logging.getLogger("qtts")
+Span = tuple[int, int]  # in steps
+_STEPS = 100  # a second
+_RATE = 8_000  # every encoding keeps this band, so they all measure alike
+_MARGIN, _PAUSE, _FADE, _PAD = 15, 25, 2, 30  # steps
+_CLICK = 5  # steps; a sound this brief does not set the level
+_CLIPPED = 0.98
+_CLIPPING_COST = 10  # steps of speech that one clipped step cancels
+_GOOD_ENOUGH = 0.8  # of the best span's score. The first such span wins, so that a near tie does not decide
+
+
+def prepare_reference(recording: Recording, *, has_transcript: bool, longest: float) -> Recording:
+    """Trimmed, with at most `longest` seconds from its first sound to its last, then faded and padded."""
+    levels = _levels(recording)
+    sounding = levels > _threshold(levels)
+    phrases = _phrases(sounding)
+    if not phrases or phrases[-1][1] - phrases[0][0] + 2 * _MARGIN < _STEPS:
+        raise _too_little(recording)
+    start, end, room = phrases[0][0], phrases[-1][1], int(longest * _STEPS)
+    if end - start > room + 2 * _MARGIN:  # with the margins, so that a prepared reference always passes again
+        if has_transcript:
+            raise VoiceError(
+                f"Cannot use {recording.name} with a transcript: its speech lasts {(end - start) / _STEPS:.1f} s, and "
+                f"the limit is {longest:g} s. Shorten both to the same few sentences, or leave the transcript out."
+            )
+        start, end = _best_span(
+            phrases, sounding * 1.0 - _CLIPPING_COST * _clipped(recording, len(levels)), levels, room
+        )
+        log.info(
+            "Using %.1f s to %.1f s of %s, which lasts %.1f s.",
+            *(start / _STEPS, end / _STEPS, recording.name, recording.seconds),
+        )
+    return _cut(recording, start - _MARGIN, end + _MARGIN)
+
+
+def _too_little(recording: Recording) -> VoiceError:
+    return VoiceError(f"Cannot use {recording.name}: it has under a second of sound. Record 5 to 20 s of speech.")
+
+
+def _levels(recording: Recording) -> np.ndarray:
+    """Decibels at each step, without any constant offset."""
+    samples, size = recording.at(_RATE), _RATE // _STEPS
+    return 10 * np.log10(samples[: len(samples) // size * size].reshape(-1, size).var(axis=1) + 1e-12)
+
+
+def _threshold(levels: np.ndarray) -> float:
+    """Above the room's noise, and well below the speech."""
+    sustained = np.lib.stride_tricks.sliding_window_view(levels, _CLICK).min(axis=1).max()
+    loud = np.percentile(levels[levels > sustained - 30], 90)
+    return float(np.clip(np.percentile(levels, 5) + 10, loud - 40, loud - 20))
+
+
+def _phrases(sounding: np.ndarray) -> list[Span]:
+    """The stretches of sound between pauses."""
+    steps = np.flatnonzero(sounding)
+    runs = np.split(steps, np.flatnonzero(np.diff(steps) > _PAUSE) + 1)
+    return [(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
+
+
+def _clipped(recording: Recording, steps: int) -> np.ndarray:
+    starts = np.arange(steps) * recording.sample_rate // _STEPS
+    return np.logical_or.reduceat(np.abs(recording.samples) >= _CLIPPED, starts)
+
+
+def _best_span(phrases: list[Span], worth: np.ndarray, levels: np.ndarray, room: int) -> Span:
+    """Whole phrases with much speech and little clipping. Speech with no pause ends at its quietest moment."""
+    ends = np.array([end for _, end in phrases])
+    spans = []
+    for start, _ in phrases:
+        fitting = ends[(ends > start) & (ends <= start + room)]
+        end = int(fitting[-1]) if len(fitting) else start
+        if end - start < room // 3 and start + room < ends[-1]:
+            around = np.convolve(levels[start + room // 2 : start + room], np.ones(_CLICK), "valid")
+            end = start + room // 2 + int(around.argmin()) + _CLICK // 2 - _MARGIN
+        spans.append((start, end))
+    spans = [(start, end) for start, end in spans if end - start >= _STEPS] or spans
+    scores = np.array([worth[start:end].sum() for start, end in spans])
+    return spans[int(np.argmax(scores >= scores.max() - (1 - _GOOD_ENOUGH) * abs(scores.max())))]
+
+
+def _cut(recording: Recording, start: int, end: int) -> Recording:
+    """A reference that stops in mid-sound leaks into the first word, so it fades into silence."""
+    rate = recording.sample_rate
+    samples = recording.samples[max(0, start) * rate // _STEPS : end * rate // _STEPS]
+    audible = np.flatnonzero(np.abs(samples) > 2.0**-24)
+    if not len(audible) or audible[-1] + _PAD * rate // _STEPS < rate:
+        raise _too_little(recording)
+    samples, fade = samples[: audible[-1] + 1].copy(), _FADE * rate // _STEPS  # without an earlier padding
+    samples[-fade:] *= np.cos(np.linspace(0, np.pi / 2, fade, endpoint=False, dtype=np.float32))
+    return Recording(np.pad(samples, (0, _PAD * rate // _STEPS)), rate, recording.name)
