@@ -14,6 +14,7 @@ from qtts.errors import (
 from qtts.model import Model, load
 from qtts.speech import Chunk, ModelInfo, Segment, Speech, Timings, Word
 from qtts.text.pieces import FLUSH
+from qtts.voices.voice import Voice
 
 __all__ = [
     "FLUSH",
@@ -32,6 +33,7 @@ __all__ = [
     "Stream",
     "TextError",
     "Timings",
+    "Voice",
     "VoiceError",
     "Word",
     "load",

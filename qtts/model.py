@@ -22,6 +22,8 @@ from qtts.options import COMMON_OPTIONS, LoadOptions, check_options
 from qtts.speech import ModelInfo, Speech, Timings
 from qtts.text.pieces import Piece, from_async, plan_text
 from qtts.text.plan import Item
+from qtts.voices.library import VoiceLibrary
+from qtts.voices.voice import Voice
 
 _RETRIES = 2
 _Call = tuple[Request, Iterator[Item]]
@@ -40,6 +42,7 @@ class Model:
     def __init__(self, synthesizer: Synthesizer, options: LoadOptions) -> None:
         self._synthesizer = synthesizer
         self._scheduler = Scheduler(synthesizer, options)
+        self._voices = VoiceLibrary(synthesizer, options.voice_cache)
         weakref.finalize(self, self._scheduler.close, wait=False)
 
     @property
@@ -110,10 +113,25 @@ class Model:
                     stream.cancel()
         return results
 
+    def clone(
+        self,
+        recording: Any,
+        transcript: str | None = None,
+        *,
+        sample_rate: int | None = None,
+        raw: bool = False,
+        keep_recording: bool = False,
+    ) -> Voice:
+        """A voice from a recording: a path, the bytes of a file, or an array with its `sample_rate`.
+
+        One that keeps its recording works with other models too, which encode it again.
+        """
+        self._scheduler.require_open()
+        return self._voices.clone(recording, transcript, sample_rate, raw=raw, keep=keep_recording)
+
     def warm_up(self) -> None:
         """Read the weights in and run each stage once, so that the first real sentence is quick."""
-        limited = any(option.name == "max_frames" for option in self._synthesizer.options)
-        self.speak("Hello.", seed=0, raw=True, max_frames=2 if limited else None)
+        self.speak("Hello.", seed=0, raw=True, max_frames=2 if self._synthesizer.takes("max_frames") else None)
 
     def close(self) -> None:
         """Stop the model's threads. Streams that are still open fail."""
@@ -137,6 +155,7 @@ class Model:
         if speed != 1:
             require_tempo()
         items = plan_text(text, options)
+        options["voice"] = self._voices.prepare(options.get("voice"), options.get("transcript"), clock, raw=raw)
         rules = Rules(
             settings=synthesizer.prepare(options),
             seed=options.get("seed", secrets.randbits(32)),

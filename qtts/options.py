@@ -47,6 +47,8 @@ LOAD_OPTIONS = _by_name(
     Option("vocoder_threads", int, "how many of them one vocoder call takes (default: half)", 1, 256),
     Option("kv_cache", str, "f16 (default), f32, or q8, also called turboquant"),
     Option("chunk_frames", int, "most frames decoded at a time; 0 decodes after generation", 0, 256),
+    Option("voice_cache", int, "prepared voices to keep (default: 4)", 0, 4096),
+    Option("vocoder_context", int, "frames of left context for a vocoder that has no state", 1, 600),
     Option("providers", object, "an ONNX Runtime provider for the vocoder; may be repeated"),
     Option("codec", object, "the codec file, when it does not lie beside the model"),
 )
@@ -63,6 +65,7 @@ COMMON_OPTIONS = _by_name(
 
 # A model takes those of these that it lists, and its family's own.
 MODEL_OPTIONS = _by_name(
+    Option("transcript", str, "the words of the recording that is given as the voice"),
     Option("instruct", str, "how to speak, or for VoiceDesign who speaks"),
     Option("temperature", float, "0 is greedy", 0, 100),
     Option("top_k", int, "sample from this many tokens; 0 for all", 0, 1 << 20),
@@ -90,6 +93,8 @@ class LoadOptions:
     given: frozenset[str]
     kv_cache: str = "f16"
     chunk_frames: int | None = None
+    voice_cache: int = 4
+    vocoder_context: int | None = None
     providers: Sequence[Any] | None = None
     codec: Path | None = None
 

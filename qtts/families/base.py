@@ -1,6 +1,7 @@
 """All that the rest of qtts knows about a model family."""
 
 import contextlib
+import hashlib
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -12,12 +13,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qtts.errors import VoiceError
 from qtts.options import LoadOptions, Option
 from qtts.speech import ModelInfo, Samples
 
 if TYPE_CHECKING:
+    from qtts.audio.reading import Recording
     from qtts.files.conversion import Conversion
     from qtts.files.hub import Source
+    from qtts.voices.container import Contents
+    from qtts.voices.voice import Voice
+
+LONGEST_REFERENCE = 30.0  # seconds
 
 
 class StageClock:
@@ -61,6 +68,20 @@ class Decoder(ABC):
         """Ask a `decode` on another thread to give up."""
 
 
+@dataclass(frozen=True)
+class VoiceModel:
+    """Which weights a voice belongs to. The key is stored in voices, so the way that it is made must never change."""
+
+    key: str
+    name: str
+
+    @classmethod
+    def of(cls, label: str, telltale: NDArray[np.float32]) -> "VoiceModel":
+        """`telltale` is a tensor that training changes and quantising does not."""
+        key = hashlib.sha256(telltale.astype("<f4").tobytes()).hexdigest()[:16]
+        return cls(key, f"{label} (weights {key[:6]})")
+
+
 class Synthesizer(ABC):
     """A loaded model. `begin` and `step` are called on one thread; the rest on any."""
 
@@ -74,10 +95,42 @@ class Synthesizer(ABC):
     chunk_frames = 4
     max_batch = 16
     bytes_per_frame = 0  # weights that one frame reads
+    voice_model: VoiceModel  # if it takes voices
+    longest_reference = LONGEST_REFERENCE
+
+    def takes(self, option: str) -> bool:
+        return any(each.name == option for each in self.options)
+
+    @property
+    def default_voice(self) -> str | None:
+        return next(iter(self.voices), None)
+
+    def prepare_preset(self, name: str) -> Any:
+        """Like `prepare_voice`, for one of `voices`."""
+        return name
+
+    def require_voices(self) -> None:
+        """Fail unless the model can speak in a voice that is not a preset."""
+        raise VoiceError(
+            "This model cannot take a cloned voice. Use one that clones, such as qwen3-0.6b-base"
+            + (f", or a preset: {', '.join(self.voices)}." if self.voices else ".")
+        )
+
+    def require_cloning(self) -> None:
+        """Fail unless it can also make such a voice from a recording."""
+        self.require_voices()
+
+    def encode_voice(self, recording: "Recording", transcript: str | None) -> dict[str, NDArray[Any]]:
+        """A voice's tensors. Called only if `require_cloning` passes."""
+        raise NotImplementedError
+
+    def prepare_voice(self, voice: "Contents") -> Any:
+        """Check a voice's tensors, and do once what all its segments need. Called only if `require_voices` passes."""
+        raise NotImplementedError
 
     @abstractmethod
     def prepare(self, options: Mapping[str, Any]) -> Any:
-        """Whatever `begin` and `decoder` need to know of one call's checked options."""
+        """Whatever `begin` and `decoder` need to know of one call's checked options. Its voice is a prepared one."""
 
     @abstractmethod
     def begin(self, text: str, settings: Any, random: np.random.Generator, clock: StageClock) -> Generation: ...
@@ -95,6 +148,16 @@ class Synthesizer(ABC):
 
     def close(self) -> None:  # noqa: B027  (most have nothing to stop)
         """Stop any threads."""
+
+
+@dataclass(frozen=True)
+class VoiceFormat:
+    """Another engine's voice file. A family lists these as `FORMATS` in its module `voice_formats`."""
+
+    suffix: str
+    read: Callable[[bytes, Path | None], "Voice"]
+    write: Callable[["Voice", Path], None] | None
+    sniff: Callable[[bytes], bool] | None = None  # for bytes that have no name
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,11 @@ Convolutions take [1, channels, 1, time]: as 2-D they get ONNX Runtime's blocked
 than its 1-D ones. Everything else takes [time, channels].
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from onnx import TensorProto
 
 from qtts.graphs.builder import END, Graph
+from qtts.graphs.shapes import Stack
 
 
 def to_channels(g: Graph, x: str) -> str:
@@ -88,23 +87,6 @@ def layer_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
 def rms_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
     root = g.op("Sqrt", g.op("Add", g.op("ReduceMean", g.op("Mul", x, x), [-1]), eps))
     return g.op("Mul", g.op("Div", x, root), g.weight(f"{name}.weight", width))
-
-
-@dataclass(frozen=True)
-class Stack:
-    """A causal transformer with rotary positions and layer scales."""
-
-    layers: int
-    width: int
-    feed_forward: int
-    heads: int
-    kv_heads: int
-    head_dim: int
-    rope_base: float
-    eps: float
-    window: int | None  # steps that one sees, itself included; None for all, which cannot stream
-    activation: str  # "swiglu", with RMSNorm; or a GELU, "erf" or "tanh", with LayerNorm
-    rope_adjacent: bool = False
 
 
 def _position_tables(g: Graph, x: str, stack: Stack) -> tuple[str, str, str]:

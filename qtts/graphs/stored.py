@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from qtts.errors import ModelError
 from qtts.files import atomic, cache
 from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, write_gguf
-from qtts.graphs.session import Session
+from qtts.graphs.session import Run, Session
 
 
 @dataclass(frozen=True)
@@ -85,3 +88,11 @@ def open_graph(file: GGUFFile, recipe: Recipe, threads: int, providers: Sequence
         )
         graph = _read_if_current(path, key) if path else None
     return Session(graph or recipe.build(weights), weights.path, threads, providers)
+
+
+def run_once(file: GGUFFile, recipe: Recipe, **inputs: NDArray[Any]) -> NDArray[Any]:
+    """An encoder's output. It runs on one thread, because more would change the order of its sums."""
+    output = Run(open_graph(file, recipe, threads=1))(**inputs)
+    if not np.isfinite(output).all():
+        raise ModelError(f"The encoder in {file.path} gave NaN or infinite values. Convert or download it again.")
+    return output

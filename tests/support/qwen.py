@@ -34,7 +34,8 @@ def decibels(samples, reference):
 
 def begin(tts, text, seed=0, **options):
     synthesizer = tts._synthesizer
-    return synthesizer.begin(text, synthesizer.prepare(options), np.random.default_rng(seed), StageClock())
+    settings = tts._call(text, options, live=False)[0].rules.settings
+    return synthesizer.begin(text, settings, np.random.default_rng(seed), StageClock())
 
 
 def finish(tts, generations, frames):

@@ -13,6 +13,7 @@ import numpy as np
 
 from qtts.tools.generated.qwen3 import write_checkpoint
 from support.outside import oracle_python, real_configs
+from support.recordings import hum
 
 RECORDED = Path(__file__).parents[1] / "families" / "qwen3" / "official.npz"
 SAMPLE_STEP = 61  # the recording keeps every 61st sample, which visits every phase of every upsampling stage
@@ -29,9 +30,17 @@ class Case:
     text: str = TEXT
     checkpoint: dict = field(default_factory=dict)  # options of `write_checkpoint`
     sampled: bool = False
+    recording: tuple[float, int] | None = None  # the seconds and rate of one to clone
+    transcript: str | None = None
 
     def for_oracle(self, make_checkpoint):
         case = {"kind": "speak", "text": self.text, "options": self.options, "frames": self.frames}
+        if self.recording:
+            case |= {
+                "recording": hum(*self.recording).tolist(),
+                "rate": self.recording[1],
+                "transcript": self.transcript,
+            }
         if self.sampled:
             case["draws"] = np.random.default_rng(DRAW_SEED).random(16 * (self.frames + 1), np.float32).tolist()
         return case | {"checkpoint": str(make_checkpoint(self.variant, **self.checkpoint))}
@@ -71,6 +80,17 @@ SAMPLED = {
         sampled=True,
     ),
 }
+CLONED = {
+    f"{size}-{name}": Case(
+        f"{size}-Base", {"language": "english"}, 20, text, recording=recording, transcript=transcript
+    )
+    for size in ("0.6B", "1.7B")
+    for name, (text, recording, transcript) in {
+        "embedding": ("Hello there.", (1.3, 24000), None),
+        "text-shorter": ("Hi.", (11.03, 24000), "What I said."),  # past the windows of the vocoder and the encoder
+        "text-longer": (TEXT, (1.21, 16000), "Ah."),
+    }.items()
+}
 TEXTS = [
     "Hello, world! It's 3:45pm; we'll've paid $1,234.50 by 2031-07-04.",
     "# Title\n\n## C# and #tags ###\r\n\tindented  twice   \n",
@@ -92,7 +112,7 @@ def run_oracle(cases, folder):
 
 def official_results(make_checkpoint, folder, vocabulary=None):
     """Arrays by `case/name`. `vocabulary` adds the token ids that this one gives."""
-    cases = {name: case.for_oracle(make_checkpoint) for name, case in (GREEDY | SAMPLED).items()}
+    cases = {name: case.for_oracle(make_checkpoint) for name, case in (GREEDY | SAMPLED | CLONED).items()}
     cases["generated-ids"] = {"kind": "tokenize", "texts": TEXTS, "checkpoint": str(make_checkpoint(SMALL))}
     if vocabulary:
         cases["real-ids"] = cases["generated-ids"] | {"checkpoint": str(make_checkpoint(SMALL, vocabulary=vocabulary))}

@@ -57,6 +57,12 @@ def generate(official, case):
         official.generate_custom_voice(text, options["voice"], language, options.get("instruct"), **arguments)
     elif mode == "voice_design":
         official.generate_voice_design(text, options["instruct"], language, **arguments)
+    elif "recording" in case:
+        recording, transcript = (np.array(case["recording"], np.float32), case["rate"]), case["transcript"]
+        (prompt,) = official.create_voice_clone_prompt(recording, transcript, x_vector_only_mode=not transcript)
+        (samples,), _ = official.generate_voice_clone(text, language, voice_clone_prompt=[prompt], **arguments)
+        reference = {"reference": prompt.ref_code.numpy().astype(np.int16)} if transcript else {}
+        return {"embedding": prompt.ref_spk_embedding.numpy(), "samples": samples, **reference}
     else:  # the wrapper insists on a reference, and the model under it does not
         ids = official._tokenize_texts([official._build_assistant_text(text)])
         codes, _ = official.model.generate(ids, languages=[language], **official._merge_generate_kwargs(**arguments))
@@ -74,7 +80,7 @@ def speak(case):
         return waves, rate
 
     with mock.patch.object(official.model.speech_tokenizer, "decode", watched), drawing_from(case.get("draws", ())):
-        generate(official, case)
+        result.update(generate(official, case) or {})
     return result
 
 

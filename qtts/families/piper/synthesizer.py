@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.errors import Error, ModelError, VoiceError, import_extra, one_line
+from qtts.errors import Error, ModelError, import_extra, one_line
 from qtts.families.base import Decoder, Generation, StageClock, Synthesizer
 from qtts.families.piper.config import VoiceConfig
 from qtts.families.piper.noise import NOISE, NOISE_VALUES, graph_with_noise_input
@@ -50,7 +50,7 @@ class Piper(Synthesizer):
     frame_samples = None
 
     def __init__(self, path: Path, options: LoadOptions) -> None:
-        options.refuse("a Piper voice", "kv_cache", "chunk_frames", "codec")
+        options.refuse("a Piper voice", "kv_cache", "chunk_frames", "codec", "voice_cache", "vocoder_context")
         piper = import_extra("piper", "piper", "A Piper voice")
         self._config = config = VoiceConfig.read(path)
         try:
@@ -65,12 +65,9 @@ class Piper(Synthesizer):
 
     def prepare(self, options: Mapping[str, Any]) -> Settings:
         choose_language(options.get("language"), self.languages)
-        voice, config = options.get("voice", self.voices[0]), self._piper_config
-        if not isinstance(voice, str) or voice.lower() not in self._config.speakers:
-            raise VoiceError(f"There is no voice {voice!r}. Use one of: {', '.join(self.voices)}.")
-        warmth = options.get("temperature", 1.0)
+        config, warmth = self._piper_config, options.get("temperature", 1.0)
         scales = config.noise_scale * warmth, config.length_scale, config.noise_w_scale * warmth
-        return Settings(self._config.speakers[voice.lower()], scales)
+        return Settings(self._config.speakers[options["voice"]], scales)
 
     def begin(self, text: str, settings: Settings, random: np.random.Generator, clock: StageClock) -> Generation:
         try:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qtts.families.qwen3.config import Config
 from qtts.families.qwen3.weights import QwenWeights
@@ -17,12 +18,21 @@ from qtts.text.tokenizer import JsonTokenizer
 
 
 @dataclass(frozen=True)
+class Reference:
+    """An example of the speaker, for cloning in context."""
+
+    text_ids: list[int]
+    rows: Floats  # the summed embeddings of each frame's codes
+
+
+@dataclass(frozen=True)
 class Conditioning:
     """Who speaks, and how."""
 
     language: int | None
     instruction: tuple[int, ...] = ()
     speaker: Floats | None = None
+    reference: Reference | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,12 @@ class PromptBuilder:
     def codec_rows(self, *tokens: int) -> Floats:
         return self._file.rows(self._codec_table, list(tokens))
 
+    def reference(self, transcript: str, codes: NDArray[np.int32]) -> Reference:
+        rows, shape = self.codec_rows(*codes[:, 0]), (self._config.predictor.vocabulary, self._config.talker.width)
+        for group, column in enumerate(codes.T[1:]):
+            rows += self._file.rows(self._file.info(f"code_pred.codec_embd.{group}.weight", shape), list(column))
+        return Reference(self._tokenizer.encode(transcript), rows)
+
     def _text_rows(self, ids: list[int]) -> Floats:
         parts = []
         for start in range(0, len(ids), MOST_ROWS):
@@ -63,6 +79,8 @@ class PromptBuilder:
 
     def build(self, text_ids: list[int], conditioning: Conditioning) -> Prompt:
         special, codec = self._config.text_ids, self._config.codec_ids
+        reference = conditioning.reference
+        text_ids = reference.text_ids + text_ids if reference else text_ids
         lead_ids = [*conditioning.instruction, special["im_start"], *self._tokenizer.encode("assistant\n")]
         rows = self._text_rows([special["tts_pad"], special["tts_bos"], *lead_ids, *text_ids, special["tts_eos"]])
         pad, bos, lead, text = np.split(rows, [1, 2, 2 + len(lead_ids)])
@@ -78,5 +96,7 @@ class PromptBuilder:
 
         if self._config.mode != "base":
             return Prompt(np.concatenate([*prefix, text + codec_pad, pad + codec_bos]), pad)
-        # Base takes its text a token with each frame.
-        return Prompt(np.concatenate([*prefix, text[:1] + codec_bos]), np.concatenate([text[1:], pad]))
+        # Base takes its text a token with each frame, and a reference's frames count.
+        heard = np.concatenate([codec_bos[None], reference.rows]) if reference else codec_bos[None]
+        text = np.concatenate([text, pad.repeat(max(1, len(heard) + 1 - len(text)), axis=0)])
+        return Prompt(np.concatenate([*prefix, text[: len(heard)] + heard]), text[len(heard) :])

@@ -10,7 +10,7 @@ from qtts.families.base import Decoder
 from qtts.families.qwen3.config import VocoderConfig
 from qtts.families.qwen3.files import vocoder_recipe
 from qtts.files.gguf_file import GGUFFile
-from qtts.graphs.session import Run
+from qtts.graphs.session import Run, State
 from qtts.graphs.stored import open_graph
 from qtts.options import LoadOptions
 from qtts.speech import Samples
@@ -27,11 +27,33 @@ class _StatefulDecoder(Decoder):
         self._run.abort()
 
 
+def _tail_reach(config: VocoderConfig) -> int:
+    """Frames that the layers after the transformer look back over: 10 in the published codec."""
+    frames, steps = 0.0, 1  # steps in a frame, at each stage
+    for ratio in config.ratios:
+        steps *= ratio
+        frames += 6 / steps
+    frames += 6 / steps
+    for rate in config.rates:
+        frames += 1 / steps + 6 * (1 + 3 + 9) / (steps * rate)
+        steps *= rate
+    return math.ceil(frames + 6 / steps)
+
+
 class Vocoder:
+    chunk_frames = 8
+
     def __init__(self, codec: GGUFFile, options: LoadOptions) -> None:
         config = VocoderConfig.read(codec.fields)
         self.sample_rate, self.frame_samples = config.sample_rate, math.prod(config.ratios + config.rates)
+        self._tail_frames = _tail_reach(config)
         self.session = open_graph(codec, vocoder_recipe(codec), options.vocoder_threads, options.providers)
 
-    def decoder(self) -> Decoder:
-        return _StatefulDecoder(Run(self.session))
+    def prime(self, codes: NDArray[np.int32]) -> State:
+        """The state after these frames. The costly convolutions remember little, so they get only the last few."""
+        run = Run(self.session)
+        run(codes=codes, skip=np.array([max(0, len(codes) - self._tail_frames)], np.int64))
+        return run.state
+
+    def decoder(self, primed: State | None = None) -> Decoder:
+        return _StatefulDecoder(Run(self.session, primed))

@@ -2,15 +2,11 @@
 
 from onnx import TensorProto
 
-from qtts.families.qwen3.config import StackConfig, VocoderConfig
+from qtts.families.qwen3.config import VocoderConfig
+from qtts.families.qwen3.encoders import graph_stack
 from qtts.graphs import layers
 from qtts.graphs.builder import END, Graph
 from qtts.graphs.layers import conv, linear, snake, to_channels, to_steps, transposed_conv
-
-
-def graph_stack(stack: StackConfig, window: int | None, activation: str) -> layers.Stack:
-    sizes = stack.layers, stack.width, stack.feed_forward, stack.heads, stack.kv_heads, stack.head_dim
-    return layers.Stack(*sizes, stack.rope_base, stack.eps, window, activation)
 
 
 def _front(g: Graph, codes: str, config: VocoderConfig) -> str:

@@ -9,7 +9,8 @@ import qtts
 from qtts.tools.convert import convert
 from support.outside import real_configs
 from support.qwen import begin, decibels, edited, finish
-from support.qwen_cases import DRAW_SEED, GREEDY, RECORDED, SAMPLE_STEP, SAMPLED, SMALL, TEXTS, official_results
+from support.qwen_cases import CLONED, DRAW_SEED, GREEDY, RECORDED, SAMPLE_STEP, SAMPLED, SMALL, TEXTS, official_results
+from support.recordings import hum
 
 LEAST_DECIBELS = 70
 
@@ -41,6 +42,23 @@ def test_greedy_codes_and_samples_are_the_official_ones(name, official, qwen_mod
     case, (results, step) = GREEDY[name], official
     speech = speak(qwen_model(case.variant, **case.checkpoint), case)
     np.testing.assert_array_equal(speech.segments[0].codes, results[f"{name}/codes"])
+    assert decibels(speech.samples[::step], results[f"{name}/samples"]) > LEAST_DECIBELS
+
+
+@pytest.mark.parametrize("name", CLONED)
+def test_cloning_is_the_official_one(name, official, qwen_model):
+    case, (results, step) = CLONED[name], official
+    with qtts.load(qwen_model(case.variant), kv_cache="f32") as tts:
+        voice = tts.clone(hum(*case.recording), case.transcript, sample_rate=case.recording[1], raw=True)
+        speech = tts.speak(case.text, voice=voice, raw=True, temperature=0, max_frames=case.frames, **case.options)
+        tokens = len(tts._synthesizer.tokenizer.encode(case.text))
+    assert decibels(voice.embedding, results[f"{name}/embedding"]) > 80
+    codes = speech.segments[0].codes
+    if case.transcript:
+        np.testing.assert_array_equal(voice.codes, results[f"{name}/reference"])
+        assert len(np.unique(voice.codes[:, 0])) > 3 and (tokens > len(voice.codes)) == name.endswith("longer")
+        codes = np.concatenate([voice.codes, codes])
+    np.testing.assert_array_equal(codes, results[f"{name}/codes"])
     assert decibels(speech.samples[::step], results[f"{name}/samples"]) > LEAST_DECIBELS
 
 

@@ -1,0 +1,1 @@
+"""Voices: the class, its file, the store of named ones, and preparing them for a model."""

@@ -1,0 +1,191 @@
+"""A voice, as users hold it."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qtts.errors import VoiceError, one_line
+from qtts.families.base import LONGEST_REFERENCE
+from qtts.files import atomic
+from qtts.files.sniff import impostor
+from qtts.voices import container
+from qtts.voices.container import Contents
+from qtts.voices.formats import voice_formats
+
+_LARGEST_FILE = 256 << 20
+_LONGEST_TRANSCRIPT = 4000
+
+
+def _embedding(values: ArrayLike) -> NDArray[np.float32]:
+    try:
+        with np.errstate(over="ignore"):
+            vector = np.array(values, np.float32).squeeze()
+    except (TypeError, ValueError, OverflowError) as error:
+        raise VoiceError("A speaker embedding is a list of numbers. To open a file, use Voice.load.") from error
+    if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
+        raise VoiceError(f"A speaker embedding is one row of finite numbers. Check this one, of shape {vector.shape}.")
+    return vector
+
+
+def checked_transcript(transcript: object) -> str | None:
+    if transcript is None:
+        return None
+    if not isinstance(transcript, str) or not transcript.strip() or len(transcript) > _LONGEST_TRANSCRIPT:
+        raise VoiceError(
+            f"A transcript is the words of the recording, in 1 to {_LONGEST_TRANSCRIPT} characters. "
+            "Correct it, or leave it out."
+        )
+    if transcript.encode(errors="replace").decode() != transcript:
+        raise VoiceError("The transcript holds half of a surrogate pair. Check how it was decoded.")
+    return transcript.strip()
+
+
+def _read(path: Path, size: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(size)
+    except (OSError, ValueError) as error:
+        raise VoiceError(f"Cannot read the voice {path}: {one_line(error)}. Check the path.") from error
+
+
+def is_voice(source: Path | bytes) -> bool:
+    """Whether this is meant to be a voice file, and so not a recording."""
+    if isinstance(source, Path):
+        if source.suffix.lower() in {".voice", *(each.suffix for each in voice_formats())}:
+            return True
+        return container.is_ours(_read(source, 1 << 16))
+    return container.is_ours(source) or any(each.sniff and each.sniff(source) for each in voice_formats())
+
+
+class Voice:
+    """A speaker, for the `voice` option. It never changes.
+
+    `Model.clone` and `Voice.load` give one, and `Voice(embedding)` makes one from a bare speaker embedding.
+    """
+
+    def __init__(self, embedding: ArrayLike) -> None:
+        self._adopt(Contents({"embedding": _embedding(embedding)}))
+
+    def _adopt(self, contents: Contents) -> None:
+        for name, tensor in contents.tensors.items():
+            if tensor.dtype.kind not in "fiu" or not np.isfinite(tensor).all():
+                raise VoiceError(f"The voice's {name[:40]} holds values that are not finite numbers. Make it again.")
+            tensor.flags.writeable = False
+        self._contents = contents
+
+    @classmethod
+    def _from(cls, contents: Contents) -> Self:
+        voice = cls.__new__(cls)
+        voice._adopt(contents)
+        return voice
+
+    @classmethod
+    def _of(cls, *, tensors: Mapping[str, NDArray[Any]], **facts: Any) -> Self:
+        return cls._from(Contents({name: np.array(tensor) for name, tensor in tensors.items()}, **facts))
+
+    def _changed(self, **changes: Any) -> Self:
+        return self._from(dataclasses.replace(self._contents, **changes))
+
+    @classmethod
+    def from_recording(cls, recording: Any, transcript: str | None = None, sample_rate: int | None = None) -> Self:
+        """A voice that holds only its recording. Any model that can clone encodes it when it is first used."""
+        from qtts.audio.reading import read_recording
+        from qtts.audio.reference import prepare_reference
+
+        transcript, whole = checked_transcript(transcript), read_recording(recording, sample_rate)
+        reference = prepare_reference(whole, has_transcript=transcript is not None, longest=LONGEST_REFERENCE)
+        return cls._from(Contents(transcript=transcript, recording=reference.to_flac()))
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str] | bytes) -> "Voice":
+        """Open a voice file of ours or of another engine, from its path or its bytes."""
+        if isinstance(source, bytes | bytearray | memoryview):
+            path, data, name = None, bytes(source), "This data"
+        elif isinstance(source, str | os.PathLike):
+            path = Path(source).expanduser()
+            data, name = _read(path, _LARGEST_FILE + 1), str(path)
+        else:
+            raise VoiceError(f"A voice loads from a path or bytes, not {type(source).__name__}.")
+        if actual := impostor(data[:64]) or (len(data) > _LARGEST_FILE and "over 256 MB"):
+            raise VoiceError(f"{name} is {actual}, so it is no voice. Download or make it again.")
+        if container.is_ours(data):
+            contents = container.unpack(data, name)
+            try:
+                if not (contents.tensors or contents.recording):
+                    raise VoiceError("It holds no speaker. Make it again.")
+                checked_transcript(contents.transcript)
+                return cls._from(contents)
+            except VoiceError as error:
+                raise VoiceError(f"{name} is damaged. {error}") from error
+        named = [each for each in voice_formats() if path and each.suffix == path.suffix.lower()]
+        sniffed = [each for each in named or voice_formats() if each.sniff and each.sniff(data)]
+        for each in sniffed or named:
+            return each.read(data, path)
+        suffixes = ", ".join(dict.fromkeys([".voice", *(each.suffix for each in voice_formats())]))
+        raise VoiceError(f"{name} is not a voice file ({suffixes}), or it is cut off. For a recording, use clone.")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write our format, or another engine's if the suffix is that of one."""
+        target = Path(path).expanduser()
+        for each in voice_formats():
+            if each.write and each.suffix == target.suffix.lower():
+                return each.write(self, target)
+        return atomic.write_bytes(target, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        return container.pack(self._contents)
+
+    def with_embedding(self, embedding: ArrayLike) -> Self:
+        """A copy with another speaker embedding. It drops the recording, which no longer describes it."""
+        vector, old = _embedding(embedding), self.embedding
+        if old is None:
+            raise VoiceError("This voice has no speaker embedding to replace. Use Voice(embedding) for a new one.")
+        if vector.shape != old.shape:
+            raise VoiceError(f"This voice's embedding has {old.size} values, not {vector.size}. Use one of its model.")
+        return self._changed(tensors={**self._contents.tensors, "embedding": vector}, recording=None)
+
+    @property
+    def embedding(self) -> NDArray[np.float32] | None:
+        return self._contents.tensors.get("embedding")
+
+    @property
+    def codes(self) -> NDArray[np.int32] | None:
+        """The reference's codes, [frames, codebooks], for cloning in context."""
+        return self._contents.tensors.get("codes")
+
+    @property
+    def transcript(self) -> str | None:
+        return self._contents.transcript
+
+    @property
+    def recording(self) -> bytes | None:
+        """The bytes of an audio file, if the voice kept its recording."""
+        return self._contents.recording
+
+    @property
+    def model(self) -> str | None:
+        """The model that encoded it, in words, if that is known."""
+        return self._contents.model_name
+
+    @property
+    def description(self) -> str | None:
+        return self._contents.description
+
+    @property
+    def _notes(self) -> Mapping[str, str]:
+        return self._contents.notes
+
+    @functools.cached_property
+    def _digest(self) -> bytes:
+        return hashlib.sha256(self.to_bytes()).digest()
+
+    def __repr__(self) -> str:
+        held = [*self._contents.tensors, *(name for name in ("transcript", "recording") if getattr(self, name))]
+        return f"<Voice for {self.model or 'any model that takes it'}: {', '.join(held)}>"
