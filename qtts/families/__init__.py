@@ -17,20 +17,6 @@ def families() -> dict[str, Family]:
     return {family.name: family for family in found}
 
 
-def _explain_stranger(path: Path) -> ModelError:
-    if path.suffix.lower() != ".gguf":
-        return ModelError(f"{path} is not a model. Give a .gguf file, a Piper .onnx with its .onnx.json, or a folder.")
-    from qtts.files.gguf_file import architecture_of
-
-    architecture = architecture_of(path) or "unnamed"
-    if architecture.endswith("tokenizer"):
-        return ModelError(f"{path} is a codec, which cannot speak alone. Load the talker file that goes with it.")
-    return ModelError(
-        f"{path} is a GGUF of the architecture {architecture!r}, which qtts does not run. "
-        "See `qtts models`, or make a model from its original checkpoint with `qtts convert`."
-    )
-
-
 def find_model(path: Path) -> tuple[Family, Path]:
     """The family and main file of the one model in a folder, or of a file."""
     try:
@@ -47,5 +33,7 @@ def find_model(path: Path) -> tuple[Family, Path]:
     if any(path.glob("*.safetensors")) and not files:
         raise ModelError(f"{path} is a checkpoint, not a converted model. Run: qtts convert {path} OUT")
     if files:
-        raise _explain_stranger(files[0])
+        from qtts.families.strangers import explain
+
+        raise explain(files)
     raise ModelError(f"{path} holds no model. Make one with `qtts convert`, or see `qtts models`.")

@@ -154,6 +154,11 @@ class GGUFFile:
                 raise ValueError(f"it is cut off before the end of the tensor {name[:80]!r}")
             self.tensors[name] = tensor
 
+    def stamp(self) -> object:
+        """A cache key that changes when the file is replaced."""
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns, status.st_ino
+
     def header_digest(self) -> str:
         return hashlib.sha256(self._data[: self._header_size]).hexdigest()[:16]
 

@@ -154,7 +154,7 @@ def load_weights(file: GGUFFile, build: Callable[[Weights], Built]) -> Built:
             for part in _repacked(file, plan.pieces):
                 target.write(part.data)
 
-    key = plan.pieces, cache.code_digest(__file__, tiles.__file__)
+    key = plan.pieces, file.stamp(), cache.code_digest(__file__, tiles.__file__)
     path = cache.derived(file.path, f"tiles-{PATH.name}", key, write, lambda path: path.stat().st_size == plan.size)
     if path is not None:
         with path.open("rb") as source:

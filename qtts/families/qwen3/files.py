@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from qtts.errors import ModelError, OptionError
-from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE, Config, VocoderConfig
-from qtts.files.gguf_file import GGUFFile, architecture_of
+from qtts.families.qwen3 import qts_folder
+from qtts.families.qwen3.config import Config, VocoderConfig
+from qtts.families.qwen3.dialects import Dialect, dialect_of
+from qtts.files.gguf_file import GGUFFile
+from qtts.files.gguf_view import GGUFView
 from qtts.graphs.stored import Recipe
 from qtts.options import LoadOptions
 
@@ -15,24 +18,23 @@ CODEC_FILE = "qwen-tokenizer-12hz-F32.gguf"
 
 
 def is_talker(path: Path) -> bool:
-    return architecture_of(path) == ARCHITECTURE
+    return dialect_of(path) in (Dialect.TALKER, Dialect.QTS)
 
 
 def open_codec(talker: Path, given: Path | None) -> GGUFFile:
     """The codec that was named, or else the most exact one beside the talker."""
     if given is None or given.is_dir():
         folder = given or talker.parent
-        beside = [path for path in sorted(folder.glob("[!.]*.gguf")) if architecture_of(path) == CODEC_ARCHITECTURE]
+        beside = [path for path in sorted(folder.glob("[!.]*.gguf")) if dialect_of(path) is Dialect.CODEC]
         if not beside:
             raise ModelError(
                 f"There is no codec in {folder}. Put a qwen-tokenizer-12hz GGUF beside {talker.name}, "
                 "or name one with the codec option."
             )
         given = max(beside, key=lambda path: path.stat().st_size)
-    codec = GGUFFile(given)
-    if codec.architecture != CODEC_ARCHITECTURE:
-        raise ModelError(f"{given} is not a Qwen3-TTS codec. Give the qwen-tokenizer-12hz GGUF as the codec.")
-    return codec
+    if dialect_of(given) is not Dialect.CODEC:
+        raise ModelError(f"{given} is not a Qwen3-TTS codec that qtts reads. Give the qwen-tokenizer-12hz GGUF.")
+    return GGUFFile(given)
 
 
 def require_matching_codec(config: Config, vocoder: VocoderConfig, path: Path) -> None:
@@ -57,11 +59,30 @@ class ModelFiles:
     open_vocoder: Callable[[], Any]
 
 
+def _open_talker(path: Path) -> GGUFFile:
+    return qts_folder.open_talker(path) if dialect_of(path) is Dialect.QTS else GGUFFile(path)
+
+
+def _with_stateless_vocoder(talker: GGUFFile, config: Config, options: LoadOptions) -> ModelFiles:
+    from qtts.families.qwen3.stateless_vocoder import StatelessVocoder
+
+    path = options.codec or talker.path.with_name(qts_folder.VOCODER_FILE)
+    if not path.is_file():
+        raise ModelError(
+            f"The vocoder {path} is missing. Put it there, or name a qwen-tokenizer-12hz GGUF with the codec option."
+        )
+    if config.codec_ids["eos"] < config.predictor.vocabulary:
+        raise ModelError(f"In {talker.path}, the special ids overlap the codes. Download the model again.")
+    return ModelFiles(talker, config, None, lambda: StatelessVocoder(path, config.groups, options))
+
+
 def open_model(path: Path, options: LoadOptions) -> ModelFiles:
     from qtts.families.qwen3.vocoder import Vocoder
 
-    talker = GGUFFile(path)
+    talker = _open_talker(path)
     config = Config.read(talker.fields)
+    if isinstance(talker, GGUFView) and (options.codec is None or options.codec.suffix.lower() == ".onnx"):
+        return _with_stateless_vocoder(talker, config, options)
     if "vocoder_context" in options.given:
         raise OptionError("vocoder_context does not apply: this model's vocoder keeps its whole state. Leave it out.")
     codec = open_codec(path, options.codec)
@@ -70,7 +91,7 @@ def open_model(path: Path, options: LoadOptions) -> ModelFiles:
 
 
 def describe(path: Path) -> dict[str, Any]:
-    config = Config.read(GGUFFile(path).fields)
+    config = Config.read(_open_talker(path).fields)
     stacks = {"talker": config.talker, "predictor": config.predictor}
     return {
         "mode": config.mode,

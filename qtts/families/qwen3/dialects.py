@@ -1,0 +1,49 @@
+"""Telling apart the projects whose GGUF files all call themselves qwen3-tts."""
+
+import enum
+import re
+from pathlib import Path
+
+from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE
+from qtts.files.gguf_file import GGUFFile, architecture_of
+
+SPLIT_TALKER = re.compile(r"(?P<model>.+)-talker-(?P<quant>[^-]+)\.gguf")
+_SPLIT_PART = re.compile(r".+-(code-predictor-[^-]+|tokenizer)\.gguf")
+_OUR_KEY = f"{ARCHITECTURE}.talker.block_count"
+
+
+class Dialect(enum.Enum):
+    TALKER = enum.auto()  # qwentts.cpp's, which is ours too
+    CODEC = enum.auto()  # likewise
+    QTS = enum.auto()  # the qts engine's single file, or its split talker
+    QTS_PART = enum.auto()
+    PREDICT_WOO = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+def dialect_of(path: Path) -> Dialect | None:
+    """Whose Qwen3-TTS file this is, or None if it is something else."""
+    architecture = architecture_of(path)
+    if not re.match(r"qwen3[-_]?tts", architecture):
+        return None
+    if architecture == ARCHITECTURE:
+        with path.open("rb") as start:  # the key comes early, which saves parsing the vocabulary
+            if _OUR_KEY.encode() in start.read(4096):
+                return Dialect.TALKER
+    file = GGUFFile(path)
+    keys = file.fields.under(architecture)
+    if architecture == ARCHITECTURE and _OUR_KEY in file.fields:
+        return Dialect.TALKER
+    if architecture == CODEC_ARCHITECTURE and "num_codebooks" in keys:
+        return Dialect.PREDICT_WOO
+    if architecture == CODEC_ARCHITECTURE and any(name.startswith("tok_dec.") for name in file.tensors):
+        return Dialect.CODEC
+    if "talker.text_embd.weight" not in file.tensors:
+        return Dialect.QTS_PART if _SPLIT_PART.fullmatch(path.name) else Dialect.UNKNOWN
+    if SPLIT_TALKER.fullmatch(path.name) and architecture.startswith(ARCHITECTURE):
+        return Dialect.QTS
+    if architecture != ARCHITECTURE or "block_count" not in keys:
+        return Dialect.UNKNOWN
+    if "model_type" in keys or any(name.startswith("spk_enc.") for name in file.tensors):
+        return Dialect.PREDICT_WOO
+    return Dialect.QTS
