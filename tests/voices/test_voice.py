@@ -9,6 +9,9 @@ import soundfile
 
 import qtts
 from qtts.families.qwen3 import encoders
+from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
+from qtts.files.gguf_writer import Pending, write_gguf
+from support.qwen import decibels
 from support.recordings import hum
 
 BASE = "0.6B-Base"
@@ -135,3 +138,23 @@ def test_a_cut_off_voice_file_is_named(tts, voice, tmp_path):
         (tmp_path / "cut.voice").write_bytes(voice.to_bytes()[:size])
         with pytest.raises(qtts.VoiceError, match=r"cut\.voice"):
             codes(tts, tmp_path / "cut.voice")
+
+
+def test_cloning_from_files_whose_convolutions_are_float16(qwen_model, memo, voice, tmp_path):
+    """qwentts.cpp's quantised pairs are like this."""
+    for path in qwen_model(BASE).glob("*.gguf"):
+        file = GGUFFile(path)
+        tensors = [
+            Pending(
+                TensorInfo(name, info.shape, TensorType.F16 if len(info.shape) == 3 else TensorType.F32),
+                lambda name=name, file=file: [file.floats(name)],
+            )
+            for name, info in file.tensors.items()
+        ]
+        keys = {key: value for key, value in file.fields.values.items() if key != "general.architecture"}
+        write_gguf(tmp_path / path.name, file.architecture, keys, tensors)
+    with qtts.load(tmp_path) as tts:
+        rounded = tts.clone(memo, "What I said.")
+        assert len(codes(tts, voice)) == 4
+    assert decibels(rounded.embedding, voice.embedding) > 40
+    assert np.mean(rounded.codes[:, 0] == voice.codes[:, 0]) > 0.8

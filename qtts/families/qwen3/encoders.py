@@ -77,10 +77,11 @@ def speaker_embedding(talker: GGUFFile, samples: Samples) -> NDArray[np.float32]
 def reference_codes(codec: GGUFFile, samples: Samples, books: int) -> NDArray[np.int32]:
     keys = codec.fields.under(f"{CODEC_ARCHITECTURE}.encoder")
     stack = read_codec_stack(keys, "norm_eps")
-    sizes = (keys.integer(key) for key in ("num_filters", "kernel_size", "residual_kernel_size", "last_kernel_size"))
+    filters, compress = keys.integer("num_filters"), keys.integer("compress")
+    first, residual, last = (keys.integer(f"{kind}kernel_size") for kind in ("", "residual_", "last_"))
     ratios = tuple(keys.integers("upsampling_ratios", most=64))
     # The official package ignores the configured attention window on a CPU, so there is none here.
-    mimi = Mimi(ratios, *sizes, keys.integer("compress"), graph_stack(stack, None, "erf"), 2, stack.width)
+    mimi = Mimi(ratios, filters, first, residual, last, compress, graph_stack(stack, None, "erf"), 2, stack.width)
     codebooks = Codebooks(books, stack.vocabulary, keys.integer("codebook_dim"))
     return run_once(
         codec, Recipe("qtts.graphs.mimi", "code_encoder", False, "tok_enc.", (mimi, codebooks)), samples=samples
