@@ -19,14 +19,16 @@ _GOOD_ENOUGH = 0.8  # of the best span's score. The first such span wins, so tha
 
 
 def prepare_reference(recording: Recording, *, has_transcript: bool, longest: float) -> Recording:
-    """Trimmed, with at most `longest` seconds from its first sound to its last, then faded and padded."""
+    """Trimmed, cut to about `longest` seconds, then faded and padded."""
     levels = _levels(recording)
     sounding = levels > _threshold(levels)
     phrases = _phrases(sounding)
     if not phrases or phrases[-1][1] - phrases[0][0] + 2 * _MARGIN < _STEPS:
         raise _too_little(recording)
     start, end, room = phrases[0][0], phrases[-1][1], int(longest * _STEPS)
-    if end - start > room + 2 * _MARGIN:  # with the margins, so that a prepared reference always passes again
+    if start <= 2 * _MARGIN and len(levels) <= room + 4 * _MARGIN + _PAD and _is_padded(recording):
+        return recording
+    if end - start > room + 2 * _MARGIN:  # a little over is not worth a refusal
         if has_transcript:
             raise VoiceError(
                 f"Cannot use {recording.name} with a transcript: its speech lasts {(end - start) / _STEPS:.1f} s, and "
@@ -44,6 +46,12 @@ def prepare_reference(recording: Recording, *, has_transcript: bool, longest: fl
 
 def _too_little(recording: Recording) -> VoiceError:
     return VoiceError(f"Cannot use {recording.name}: it has under a second of sound. Record 5 to 20 s of speech.")
+
+
+def _is_padded(recording: Recording) -> bool:
+    """Whether it ends as `_cut` leaves it. A stored voice's recording comes here a second time."""
+    pad, fade = (steps * recording.sample_rate // _STEPS for steps in (_PAD, _FADE))
+    return not recording.samples[-pad:].any() and bool(recording.samples[-pad - fade : -pad].any())
 
 
 def _levels(recording: Recording) -> np.ndarray:

@@ -67,7 +67,8 @@ def _speak(arguments: argparse.Namespace) -> None:
     load_options, speech_options = flags.load_options(arguments), flags.speech_options(arguments)
     text = read_text(arguments.text, arguments.file)
     output = _choose_output(arguments.output)
-    with qtts.load(default_model() if arguments.model is None else arguments.model, **load_options) as model:
+    name = default_model(speech_options.get("voice")) if arguments.model is None else arguments.model
+    with qtts.load(name, **load_options) as model:
         stream = model.stream(text, live=arguments.output in (None, _STDOUT), **speech_options)
         with output(model.sample_rate) as write:
             for chunk in stream:

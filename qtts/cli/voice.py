@@ -1,0 +1,164 @@
+"""`qtts voice add`, `list`, `remove` and `export`."""
+
+import argparse
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import qtts
+from qtts.cli import flags
+from qtts.cli.running import UsageError
+from qtts.cli.tables import print_table
+from qtts.cli.voice_samples import SAMPLES
+from qtts.errors import OptionError, OutputError, VoiceError
+from qtts.languages import language_name
+from qtts.options import COMMON_OPTIONS
+
+if TYPE_CHECKING:
+    from qtts.voices.voice import Voice
+
+log = logging.getLogger("qtts")
+_DESIGN_MODEL = "qwen3-1.7b-design"
+_DESIGN_FLAGS = "design_model", "language", "seed"
+_ABOUT_WIDTH = 60
+
+
+def add_commands(commands: flags.Commands) -> None:
+    summary = "keep named voices"
+    group = commands.add_parser("voice", help=summary, description=summary)
+    actions = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def action(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
+        parser = actions.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(run=run)
+        if run is not _list:
+            parser.add_argument("name", metavar="NAME", help="the voice's name, in any case")
+        return parser
+
+    add = action("add", _add, "store a voice; clone a person only with their consent")
+    source = add.add_argument("source", metavar="[FILE]", help="a recording, or a .voice, .pb, .spk or .rvq file")
+    source.required = False  # before Python 3.13, nargs="?" loses a FILE that follows a flag
+    add.add_argument("--transcript", metavar="TEXT", help="exactly what the recording says")
+    add.add_argument("-m", "--model", help="encode it now for this model (default: each model does when it speaks)")
+    add.add_argument("--replace", action="store_true", help="replace a voice of that name")
+    add.add_argument("--no-keep-recording", action="store_true", help="with -m, keep only what that model needs")
+    design = add.add_argument_group("a voice from a description, in place of FILE")
+    design.add_argument("--describe", metavar="TEXT", help='who speaks, such as "a calm older man"')
+    design.add_argument("--design-model", metavar="MODEL", help=f"speaks the sample (default: {_DESIGN_MODEL})")
+    design.add_argument("--language", help="of the sample (default: english)")
+    design.add_argument("--seed", type=int, metavar="N", help="makes the voice repeatable")
+
+    action("list", _list, "list the stored voices")
+    action("remove", _remove, "delete a stored voice")
+
+    export = action("export", _export, "write a stored voice to a file")
+    export.add_argument("out", metavar="OUT", type=Path, help="a .voice, .pb, .spk or .rvq file")
+    export.add_argument("-m", "--model", help="encode its recording for this model first")
+
+
+def _add(arguments: argparse.Namespace) -> None:
+    from qtts.voices import store
+
+    if (arguments.source is None) == (arguments.describe is None):
+        raise UsageError("Give a recording or voice file, or --describe TEXT, and not both.")
+    if arguments.no_keep_recording and arguments.model is None:
+        raise UsageError("Until a model encodes it, the recording is all there is. Add -m MODEL, or keep it.")
+    store.place_for(arguments.name, arguments.replace)  # now, so that a slip does not cost a download
+    voice = _described(arguments) if arguments.source is None else _from_file(arguments)
+    if arguments.model is not None:
+        voice = _encoded(voice, arguments.model, keep_recording=not arguments.no_keep_recording)
+    store.add(arguments.name, voice, arguments.replace)
+    print(f'Stored {arguments.name}. Try: qtts speak "Hello." --voice "{arguments.name}"')
+
+
+def _from_file(arguments: argparse.Namespace) -> "Voice":
+    from qtts.voices.voice import is_voice
+
+    for flag in _DESIGN_FLAGS:
+        if getattr(arguments, flag) is not None:
+            raise UsageError(f"--{flag.replace('_', '-')} goes with --describe. Leave it out.")
+    if not is_voice(Path(os.path.expanduser(arguments.source))):  # noqa: PTH111  (Path's raises for an unknown user)
+        return qtts.Voice.from_recording(arguments.source, arguments.transcript)
+    if arguments.transcript is not None:
+        raise UsageError(f"--transcript goes with a recording, and {arguments.source} is a voice file. Leave it out.")
+    return qtts.Voice.load(arguments.source)
+
+
+def _described(arguments: argparse.Namespace) -> "Voice":
+    """A description gives another speaker each time, so one sample is spoken and kept as the recording."""
+    if arguments.transcript is not None:
+        raise UsageError("--describe speaks a sample of its own, so it takes no --transcript. Leave it out.")
+    if not arguments.describe.strip():
+        raise UsageError('The description is empty. Say who speaks, as in --describe "a calm older man".')
+    language = language_name(arguments.language or "english")
+    if language not in SAMPLES:
+        raise OptionError(f"There is no sample in {arguments.language!r}. Use one of: {', '.join(SAMPLES)}.")
+    seed = None if arguments.seed is None else COMMON_OPTIONS["seed"].check(arguments.seed)
+    with qtts.load(arguments.design_model or _DESIGN_MODEL) as model:
+        speech = model.speak(SAMPLES[language], instruct=arguments.describe, language=language, seed=seed)
+    if any(segment.finish != "end" for segment in speech.segments):
+        raise VoiceError("The sample did not come to a proper end, so it was not stored. Try another --seed.")
+    log.info("Spoke the sample with --seed %d.", speech.seed)
+    voice = qtts.Voice.from_recording(speech.samples, SAMPLES[language], sample_rate=speech.sample_rate)
+    return voice._changed(description=arguments.describe)
+
+
+def _encoded(voice: "Voice", model_name: str, *, keep_recording: bool) -> "Voice":
+    if voice.recording is None:
+        raise VoiceError("This voice kept no recording, so there is nothing to encode. Leave out -m.")
+    with qtts.load(model_name) as model:
+        encoded = model.clone(voice.recording, voice.transcript, keep_recording=keep_recording)
+    return encoded._changed(description=voice.description)
+
+
+def _row(name: str) -> tuple[str, ...]:
+    from qtts.voices import store
+
+    try:
+        voice = store.find(name)
+    except VoiceError as error:  # one damaged file must not hide the rest
+        log.warning("%s", error)
+        voice = None
+    if voice is None:
+        return name, "unreadable", "", ""
+    about = " ".join((voice.description or voice.transcript or "").split())
+    about = about if len(about) <= _ABOUT_WIDTH else about[: _ABOUT_WIDTH - 3] + "..."
+    encoded = "no" if voice.embedding is None else voice.model or "yes"
+    return name, encoded, "no" if voice.recording is None else "kept", "".join(filter(str.isprintable, about))
+
+
+def _list(arguments: argparse.Namespace) -> None:
+    from qtts.voices import store
+
+    if names := store.names():
+        print_table([("NAME", "ENCODED", "RECORDING", "ABOUT"), *map(_row, names)])
+        print(f"\nVoices are kept in {store.folder()}")
+    else:
+        print("No voice is stored. Add one with: qtts voice add NAME RECORDING")
+
+
+def _remove(arguments: argparse.Namespace) -> None:
+    from qtts.voices import store
+
+    store.remove(arguments.name)
+    print(f"Removed {arguments.name}.")
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from qtts.voices import store
+    from qtts.voices.formats import voice_formats
+
+    suffixes = [".voice", *(each.suffix for each in voice_formats() if each.write)]
+    if arguments.out.suffix.lower() not in suffixes:
+        raise OutputError(
+            f"Cannot tell the format of {arguments.out}. End its name with one of: {', '.join(suffixes)}."
+        )
+    voice = store.find(arguments.name)
+    if voice is None:
+        raise store.unknown(arguments.name)
+    if arguments.model is not None:
+        voice = _encoded(voice, arguments.model, keep_recording=True)
+    voice.save(arguments.out)
+    print(f"Wrote {arguments.out}")

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+import qtts
+from qtts.errors import VoiceError
+from qtts.voices import store
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("QTTS_HOME", str(tmp_path / "home"))
+
+
+def voice(value=1):
+    return qtts.Voice(np.full(8, value, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [
+        ("Me", "mE"),
+        ("Zoë 2", "ZOE\u0308 2"),
+        ("Straße", "STRASSE"),
+        ("祖母", "祖母"),
+        ("दादी", "दादी"),
+        ("𠀀" * 50,) * 2,
+    ],
+)
+def test_a_name_is_found_in_any_case_and_removed(name, spelling):
+    store.add(name, voice(3))
+    assert store.find(spelling).embedding[0] == 3 and len(store.names()) == 1
+    store.remove(spelling)
+    assert store.find(name) is None and store.names() == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["", ".", "..", "../x", "a/b", "a\\b", "/x", "c:x", "a.b", "a\0", "a\n", " a", "a ", "-a", "CON", "com¹", "a／b",
+     "a" * 51, "\udcff", None],
+)  # fmt: skip
+def test_what_cannot_be_a_name_touches_nothing(tmp_path, name):
+    assert store.find(name) is None
+    with pytest.raises(VoiceError, match="cannot name a voice"):
+        store.add(name, voice())
+    with pytest.raises(VoiceError, match="no stored voice"):
+        store.remove(name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_voice_outside_the_folder_is_out_of_reach():
+    store.add("me", voice())
+    voice().save(outside := store.folder().parent / "x.voice")
+    assert store.find("../x") is None
+    (store.folder() / "link.voice").symlink_to(outside)
+    store.add("link", voice(2), replace=True)
+    assert qtts.Voice.load(outside).embedding[0] == 1
+
+
+def test_replacing_must_be_asked_for():
+    store.add("me", voice(1))
+    with pytest.raises(VoiceError, match="already"):
+        store.add("ME", voice(2))
+    assert store.find("me").embedding[0] == 1
+    store.add("ME", voice(2), replace=True)
+    assert store.find("me").embedding[0] == 2
