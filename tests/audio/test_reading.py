@@ -7,7 +7,7 @@ import soundfile
 
 from qtts.audio.reading import read_recording
 from qtts.errors import MissingExtraError, VoiceError
-from support.recordings import ENCODINGS, RATE, talk, write_encoded
+from support.memos import ENCODINGS, RATE, talk, write_encoded
 
 SAMPLES = talk(0.3, 1.5, 0.3)
 

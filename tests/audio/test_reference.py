@@ -7,7 +7,7 @@ import pytest
 from qtts.audio.reading import read_recording
 from qtts.audio.reference import prepare_reference
 from qtts.errors import VoiceError
-from support.recordings import RATE, talk, write_encoded
+from support.memos import RATE, talk, write_encoded
 
 LONG = talk(1, 2, 0.5, 2, 0.5, 2, 0.5, 2, 1)
 MARGIN, PAD = 0.15, 0.3

@@ -7,7 +7,7 @@ import qtts
 from qtts import catalogue
 from qtts.cli.voice_samples import SAMPLES
 from qtts.voices import store
-from support.recordings import talk, write_encoded
+from support.memos import talk, write_encoded
 
 SPEAK = "speak", "Hi.", "-o", "-", "--max-frames", 2, "--seed", 1, "--chunk-frames", 0
 BASE, PRESETS = (catalogue.entries()[name] for name in ("qwen3-0.6b-base", "qwen3-0.6b"))

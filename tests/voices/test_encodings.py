@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qtts
-from support.recordings import talk, write_encoded
+from support.memos import talk, write_encoded
 
 RATE = 48_000  # as a phone records. Each file is made from this, so each is resampled down once
 PAUSES_AND_PHRASES = 0.5, 1.2, 0.4, 1.2, 0.5
