@@ -1,5 +1,6 @@
 """A loaded model: the public face of every family."""
 
+import logging
 import os
 import secrets
 import time
@@ -15,16 +16,17 @@ from qtts.audio.tempo import require_tempo
 from qtts.engine.request import Request, Rules
 from qtts.engine.scheduler import Scheduler
 from qtts.engine.stream import AsyncStream, Stream
-from qtts.errors import Error, OptionError, TextError
+from qtts.errors import Error, TextError
 from qtts.families import find_model
 from qtts.families.base import StageClock, Synthesizer
 from qtts.options import COMMON_OPTIONS, LoadOptions, check_options
 from qtts.speech import ModelInfo, Speech, Timings
 from qtts.text.pieces import Piece, from_async, plan_text
-from qtts.text.plan import Item
+from qtts.text.plan import Item, Spoken, TextRules
 from qtts.voices.library import VoiceLibrary
 from qtts.voices.voice import Voice
 
+log = logging.getLogger("qtts")
 _RETRIES = 2
 _Call = tuple[Request, Iterator[Item]]
 
@@ -33,14 +35,33 @@ def load(model: str | os.PathLike[str], **options: Any) -> "Model":
     """Load a catalogue name (pulled if it is missing), a model folder or a model file."""
     parsed = LoadOptions.parse(options)
     family, path = find_model(catalogue.locate(model))
-    return Model(family.load(path, parsed), parsed)
+    return Model(family.load(path, parsed), parsed, family.text)
+
+
+def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
+    spoken = 0
+    for item in items:
+        if isinstance(item, Spoken) and (spoken := spoken + 1) == 2:
+            log.warning(
+                "With no voice to copy, this model invents a new speaker for each segment. For one steady voice, "
+                'run `qtts voice add NAME --describe "..."`, then speak with qwen3-0.6b-base and that voice.'
+            )
+        yield item
+
+
+def _after(items: Iterator[Item], done: int) -> Iterator[Item]:
+    for item in items:
+        if done:
+            done -= isinstance(item, Spoken)
+        else:
+            yield item
 
 
 class Model:
     """Made by `qtts.load`. Safe to call from several threads, whose work is then batched."""
 
-    def __init__(self, synthesizer: Synthesizer, options: LoadOptions) -> None:
-        self._synthesizer = synthesizer
+    def __init__(self, synthesizer: Synthesizer, options: LoadOptions, text_rules: TextRules) -> None:
+        self._synthesizer, self._text_rules = synthesizer, text_rules
         self._scheduler = Scheduler(synthesizer, options)
         self._voices = VoiceLibrary(synthesizer, options.voice_cache)
         weakref.finalize(self, self._scheduler.close, wait=False)
@@ -143,6 +164,11 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _resume(self, text: str, done: int, **options: Any) -> Stream:
+        """What `stream(live=False)` gives after its first `done` segments. Times start from 0."""
+        request, items = self._call(text, options, live=False)
+        return Stream(self, self._scheduler, request, _after(items, done), done)
+
     def _call(self, text: Any, given: Mapping[str, Any], *, live: bool) -> _Call:
         self._scheduler.require_open()
         started, clock, synthesizer = time.perf_counter(), StageClock(), self._synthesizer
@@ -150,11 +176,10 @@ class Model:
             given, [*COMMON_OPTIONS.values(), *synthesizer.options], f"This {self.info.family} model"
         )
         raw, speed = options.get("raw", False), options.get("speed", 1.0)
-        if raw and options.get("retries"):
-            raise OptionError("raw turns off the guards that retries depend on. Leave one of the two out.")
         if speed != 1:
             require_tempo()
-        items = plan_text(text, options)
+        language = synthesizer.languages[0] if len(synthesizer.languages) == 1 else None
+        items = plan_text(text, options, self._text_rules, language)
         options["voice"] = self._voices.prepare(options.get("voice"), options.get("transcript"), clock, raw=raw)
         rules = Rules(
             settings=synthesizer.prepare(options),
@@ -165,6 +190,8 @@ class Model:
             max_frames=options.get("max_frames"),
             speed=speed,
         )
+        if synthesizer.invents_speaker(rules.settings):
+            items = _warning_at_second_segment(items)
         return Request(rules, self.sample_rate, clock, started), items
 
     def _join(self, stream: Stream) -> Speech:

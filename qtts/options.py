@@ -60,6 +60,9 @@ COMMON_OPTIONS = _by_name(
     Option("seed", int, "makes the result repeatable", 0, 2**64 - 1),
     Option("speed", float, "0.25 to 4; the pitch stays", 0.25, 4),
     Option("retries", int, "how often to redo a segment that does not end (default: 2, or 0 when live)", 0, 100),
+    Option("segment_chars", int, "the longest segment, in characters (default: the family's)", 20, 5000),
+    Option("spell_numbers", bool, "turn digits into words (default: for models that need it)"),
+    Option("replace", object, "words, and what to say for them"),
     Option("raw", bool, "give the text to the model as it is, in one piece, with no guards"),
 )
 

@@ -5,6 +5,7 @@ import json
 
 from qtts.cli import flags
 from qtts.cli.running import UsageError
+from qtts.tools.bench.scenarios import SCENARIOS, scenarios
 
 
 def add_commands(commands: flags.Commands) -> None:
@@ -17,7 +18,12 @@ def add_commands(commands: flags.Commands) -> None:
 def add_bench_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--model", help="a name or a path (default: the catalogue's first)")
     parser.add_argument("--quant", help=f"{flags.QUANT_HELP}; generated weights stand in if that is not installed")
-    parser.add_argument("--frames", type=int, metavar="N", help="frames in a segment (default: 100 for one sentence)")
+    parser.add_argument(
+        "--scenario", action="append", choices=SCENARIOS, help="may be repeated (default: sentence, text and listener)"
+    )
+    parser.add_argument(
+        "--frames", type=int, metavar="N", help="frames in a segment (default: 100 alone, 50 in a text)"
+    )
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="timed runs (default: 3)")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     flags.add_load_flags(parser)
@@ -32,12 +38,11 @@ def check_counts(arguments: argparse.Namespace) -> None:
 def _bench(arguments: argparse.Namespace) -> None:
     from qtts.tools.bench.measure import bench, choose_subject
     from qtts.tools.bench.report import print_bench
-    from qtts.tools.bench.scenarios import scenarios
 
     check_counts(arguments)
     options = flags.load_options(arguments)
     subject = choose_subject(arguments.model, arguments.quant)
-    result = bench(subject, options, scenarios(arguments.frames), arguments.runs)
+    result = bench(subject, options, scenarios(arguments.scenario, arguments.frames), arguments.runs)
     if arguments.json:
         print(json.dumps(result, indent=2))
     else:

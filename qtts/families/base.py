@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from qtts.errors import VoiceError
 from qtts.options import LoadOptions, Option
 from qtts.speech import ModelInfo, Samples
+from qtts.text.plan import TextRules
 
 if TYPE_CHECKING:
     from qtts.audio.reading import Recording
@@ -142,6 +143,10 @@ class Synthesizer(ABC):
     @abstractmethod
     def decoder(self, settings: Any) -> Decoder: ...
 
+    def invents_speaker(self, settings: Any) -> bool:
+        """Whether each segment gets a speaker of its own, because nothing in the settings fixes one."""
+        return False
+
     def lend(self, cores: int) -> contextlib.AbstractContextManager[None]:
         """Leave this many cores to a decoder for a while."""
         return contextlib.nullcontext()
@@ -171,3 +176,4 @@ class Family:
     describe: Callable[[Path], dict[str, Any]]
     # Plans the conversion of `entry` in a source, or returns None if that is not one of its checkpoints.
     plan_conversion: Callable[["Source", str, str | None], "Conversion | None"]
+    text: TextRules = TextRules()  # noqa: RUF009  (frozen)

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from typing import Any
 
-from qtts.errors import TextError
-from qtts.text.plan import Item, Spoken
+from qtts.errors import OptionError, TextError
+from qtts.text.plan import Item, Spoken, TextRules
 
 
 class _Signal(enum.Enum):
@@ -57,15 +57,15 @@ def _checked(pieces: Iterable[Any]) -> Iterator[Piece]:
         yield piece
 
 
-def _unsplit(pieces: Iterable[Piece]) -> Iterator[Item]:
-    waiting = []
-    for piece in pieces:
-        if isinstance(piece, str):
-            waiting.append(piece)
-        elif (text := "".join(waiting)).strip():
-            yield Spoken(text)
-            waiting = []
-    if (text := "".join(waiting)).strip():
+def _runs(pieces: Iterator[Piece]) -> Iterator[Iterator[str]]:
+    """The text between flushes. Each run must be read to its end before the next."""
+    for first in pieces:
+        following = itertools.chain([first], pieces)
+        yield map(str, itertools.takewhile(lambda piece: piece is not FLUSH, following))
+
+
+def _unsplit(pieces: Iterator[str]) -> Iterator[Item]:
+    if (text := "".join(pieces)).strip():
         yield Spoken(text)
 
 
@@ -77,9 +77,16 @@ def _not_empty(items: Iterator[Item]) -> Iterator[Item]:
     yield from items
 
 
-def plan_text(text: Any, options: Mapping[str, Any]) -> Iterator[Item]:
-    """Segments and pauses, as the text arrives. A whole text is checked at once."""
+def plan_text(text: Any, options: Mapping[str, Any], rules: TextRules, language: str | None) -> Iterator[Item]:
+    """Segments and pauses, as the text arrives. A whole text that is empty fails at once."""
+    from qtts.text.planner import Planner
+
     if isinstance(text, bytes | bytearray) or not isinstance(text, Iterable):
         raise TextError(f"The text must be a str or an iterable of str, not {type(text).__name__}.")
-    items = _not_empty(_unsplit(_checked([text] if isinstance(text, str) else text)))
+    for name in ("segment_chars", "spell_numbers", "replace", "retries"):
+        if options.get("raw") and options.get(name):
+            raise OptionError(f"raw turns off the clean-up, splitting and guards, {name} included. Leave one out.")
+    plan = _unsplit if options.get("raw") else Planner(options, rules, language).plan
+    runs = _runs(_checked([text] if isinstance(text, str) else text))
+    items = _not_empty(item for run in runs for item in plan(run))
     return itertools.chain([next(items)], items) if isinstance(text, str) else items

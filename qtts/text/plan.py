@@ -14,3 +14,11 @@ class Pause:
 
 
 Item = Spoken | Pause
+
+
+@dataclass(frozen=True)
+class TextRules:
+    """What a family reads well."""
+
+    segment_chars: int = 300
+    spell_numbers: bool = False

@@ -14,6 +14,7 @@ import numpy as np
 import qtts
 from qtts.families.base import Decoder, Generation, Synthesizer
 from qtts.options import MODEL_OPTIONS, LoadOptions
+from qtts.text.plan import TextRules
 
 FRAME, RATE, BUDGET = 80, 1000, 300
 QUIET, GARBLED = 0, 999
@@ -92,9 +93,9 @@ class Scripted(Synthesizer):
 
 def scripted_model(**options):
     family = Scripted()
-    return qtts.Model(family, LoadOptions.parse({"threads": 2, **options})), family
+    return qtts.Model(family, LoadOptions.parse({"threads": 2, **options}), TextRules()), family
 
 
 def segments(*texts):
-    """Pieces that make one segment of each text."""
-    return [piece for text in texts for piece in (text, qtts.FLUSH)]
+    """Pieces that make one segment of each text, with no pause between."""
+    return [f"{text} [pause:0]" for text in texts]

@@ -25,6 +25,11 @@ def test_figures_follow_from_what_a_process_reports():
     assert measure.figures(answer) == pytest.approx(expected)
 
 
+def test_a_gap_is_a_chunk_that_comes_after_the_one_before_has_played():
+    chunks = [(1.0, 0.5, True), (1.4, 0.2, False), (1.9, 1.0, True), (2.0, 0.1, True), (3.05, 0.1, True), (9, 0, True)]
+    assert measure._gaps({"chunks": chunks}) == pytest.approx([0.2, 0.05])
+
+
 def test_the_best_is_the_least_time_and_the_most_bandwidth():
     summary = measure.summarise([{"rtf": value, "gb_per_s": value} for value in (2, 9, 1)])
     assert (summary["best"], summary["median"]) == ({"rtf": 1, "gb_per_s": 9}, {"rtf": 2, "gb_per_s": 2})
@@ -33,8 +38,9 @@ def test_the_best_is_the_least_time_and_the_most_bandwidth():
 def test_a_missing_model_is_timed_on_generated_weights(qwen_model, monkeypatch, capsys):
     folder = qwen_model(quant="q8_0")
     monkeypatch.setattr("qtts.tools.generated.generated_model", lambda *key: {("qwen3-0.6b", "q8_0"): folder}[key])
+    options = "--scenario sentence --scenario listener --frames 3 --runs 1 --kv-cache turbo --threads 1"
     with serving(monkeypatch) as hub:
-        assert main(["bench", "--json", "--frames", "3", "--runs", "1", "--kv-cache", "turbo", "--threads", "1"]) == 0
+        assert main(["bench", "--json", *options.split()]) == 0
     printed = capsys.readouterr()
     result = json.loads(printed.out)
     assert hub.requests == 0 and result["generated_weights"] and "generated weights" in printed.err
@@ -42,7 +48,9 @@ def test_a_missing_model_is_timed_on_generated_weights(qwen_model, monkeypatch, 
     assert result["scenarios"]["one sentence"]["best"]["frames"] == 3
     print_bench(result)
     table = capsys.readouterr().out
-    assert all(word in table for word in ("generated weights", "RTF", "First audio", "Talker", "GB/s", "Peak memory"))
+    assert all(
+        word in table for word in ("generated weights", "RTF", "First audio", "Talker", "GB/s", "Gaps", "Peak memory")
+    )
 
 
 def test_an_error_in_the_timed_process_reaches_the_caller(tmp_path):
@@ -58,7 +66,15 @@ def test_quant_is_refused_for_a_path(tmp_path):
 @pytest.mark.slow
 def test_both_engines_speak_as_many_frames_from_the_same_files():
     peer_python()
-    command = [sys.executable, "-m", "qtts.tools.bench.peers", "--json", "--frames", "2", "--runs", "1"]
+    command = [
+        sys.executable,
+        "-m",
+        "qtts.tools.bench.peers",
+        "--json",
+        "--scenario=sentence",
+        "--frames=2",
+        "--runs=1",
+    ]
     result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     ours, peer = (result[engine]["scenarios"]["one sentence"]["best"] for engine in ("qtts", "peer"))
     assert ours["audio_s"] == pytest.approx(0.16) == peer["audio_s"]

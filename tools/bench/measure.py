@@ -86,6 +86,17 @@ def _first_audio(run: dict[str, Any]) -> float:
     raise ModelError("The model gave no audio, so there is nothing to time. Check it with `qtts speak`.")
 
 
+def _gaps(run: dict[str, Any]) -> list[float]:
+    """The silences that a listener hears who starts to play at the first chunk."""
+    gaps, heard_until = [], run["chunks"][0][0]
+    for arrival, seconds, _ in run["chunks"]:
+        if arrival > heard_until and seconds:
+            gaps.append(arrival - heard_until)
+            heard_until = arrival
+        heard_until += seconds
+    return gaps
+
+
 def figures(answer: dict[str, Any]) -> Figures:
     """Of a process that started up and then ran one scenario. What an engine cannot tell is left out."""
     start_up, run = answer["runs"]
@@ -96,13 +107,16 @@ def figures(answer: dict[str, Any]) -> Figures:
         "start_to_first_audio_s": start_up["started_at"] + _first_audio(start_up) - answer["spawned_at"],
         "audio_s": audio,
     }
+    if run.get("listener"):
+        del found["rtf"]  # the listener set the pace
+        found |= {"gaps": len(_gaps(run)), "gaps_ms": 1000 * sum(_gaps(run))}
     if run["peak_memory"]:
         found["peak_memory_gb"] = run["peak_memory"] / 1e9
     if frames := run.get("frames"):
         timings = run["timings"]
         found |= {"frames": frames, "prefill_ms": 1000 * (timings["tokenizing"] + timings["prefill"])}
         found |= {f"{stage}_ms_per_frame": 1000 * timings[stage] / frames for stage in _STAGES if timings[stage]}
-        if read := answer["facts"]["bytes_per_frame"] * frames:
+        if run.get("segments", 1) == 1 and (read := answer["facts"]["bytes_per_frame"] * frames):
             found["gb_per_s"] = read / (timings["talker"] + timings["code_predictor"]) / 1e9
     return found
 
@@ -118,7 +132,8 @@ def summarise(runs: Sequence[Figures]) -> dict[str, Any]:
 
 def measure(engines: dict[str, Engine], scenarios: Sequence[Scenario], runs: int) -> dict[str, dict[str, Any]]:
     """Each engine's facts and figures. They take turns, so that a machine's drift falls on all alike."""
-    start_up = dataclasses.replace(START_UP, frames=min(START_UP.frames, *(each.frames for each in scenarios)))
+    frames = min(START_UP.frames, *(each.frames for each in scenarios))
+    start_up = dataclasses.replace(START_UP, frames=frames, peer_frames=frames)
     log.info("Warming the caches.")
     results = {name: {**engine.ask([start_up])["facts"], "scenarios": {}} for name, engine in engines.items()}
     for scenario in scenarios:

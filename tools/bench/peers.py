@@ -66,7 +66,7 @@ def _peer(subject: Subject, options: LoadOptions) -> Engine:
 
 def _ratios(ours: dict[str, Any], peer: dict[str, Any]) -> dict[str, Any]:
     """Above 1, qtts is ahead."""
-    names = [name for name in peer["best"] if name in ours["best"] and name != "audio_s"]
+    names = [name for name in peer["best"] if name in ours["best"] and name not in ("audio_s", "gaps", "gaps_ms")]
     return {kind: {name: peer[kind][name] / ours[kind][name] for name in names} for kind in ("best", "median")}
 
 
@@ -82,7 +82,7 @@ def _compare(arguments: argparse.Namespace) -> None:
     check_counts(arguments)
     options = flags.load_options(arguments)
     subject = choose_subject(arguments.model, arguments.quant)
-    result = compare(subject, options, scenarios(arguments.frames), arguments.runs)
+    result = compare(subject, options, scenarios(arguments.scenario, arguments.frames), arguments.runs)
     if arguments.json:
         print(json.dumps(result, indent=2))
     else:

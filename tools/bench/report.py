@@ -7,6 +7,8 @@ from qtts.cli.tables import print_table
 _ROWS = {
     "rtf": ("RTF (under 1 is real time)", ".3f"),
     "first_audio_ms": ("First audio, warm (ms)", ".0f"),
+    "gaps": ("Gaps that a listener hears", ".0f"),
+    "gaps_ms": ("Their total length (ms)", ".0f"),
     "start_to_first_audio_s": ("New process to first audio (s)", ".2f"),
     "peak_memory_gb": ("Peak memory (GB)", ".2f"),
     "prefill_ms": ("Prefill (ms)", ".0f"),

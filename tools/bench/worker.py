@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 _SEED = 1
+_DEVICE_SECONDS = 0.1
 
 
 class Ours:
@@ -30,13 +31,13 @@ class Ours:
 
     def speak(self, scenario: dict[str, Any], notes: dict[str, Any]) -> Iterator[tuple[float, bool]]:
         """Yields each chunk's seconds, and whether it is speech and not a pause."""
-        takes_limit = any(option.name == "max_frames" for option in self._synthesizer.options)
-        limit = {"max_frames": scenario["frames"]} if takes_limit else {}
+        limit = {"max_frames": scenario["frames"]} if self._synthesizer.takes("max_frames") else {}
         stream = self._model.stream(scenario["text"], live=scenario["live"], seed=_SEED, **limit)
         samples = 0
         for chunk in stream:
             is_speech = chunk.segment_index is not None
             samples += len(chunk.samples) * is_speech
+            notes["segments"] = notes.get("segments", 0) + (chunk.segment is not None)
             yield len(chunk.samples) / chunk.sample_rate, is_speech
         notes["timings"] = vars(stream.timings)
         if self._synthesizer.frame_samples:
@@ -56,7 +57,8 @@ class Peer:
         self.facts = {"version": version("realtimetts-qwen-native-cpu"), "threads": job["threads"]}
 
     def speak(self, scenario: dict[str, Any], notes: dict[str, Any]) -> Iterator[tuple[float, bool]]:
-        options = {"lang": "english", "speaker": self._speaker, "seed": _SEED, "max_new_tokens": scenario["frames"]}
+        frames = scenario["peer_frames"]
+        options = {"lang": "english", "speaker": self._speaker, "seed": _SEED, "max_new_tokens": frames}
         for samples, rate in self._engine.stream(text=scenario["peer_text"], **options):
             yield len(samples) / rate, True
 
@@ -81,9 +83,15 @@ def peak_memory() -> int | None:
 
 
 def _run(engine: Ours | Peer, scenario: dict[str, Any]) -> dict[str, Any]:
-    notes: dict[str, Any] = {"started_at": time.time()}
+    notes: dict[str, Any] = {"started_at": time.time(), "listener": scenario["listener"]}
     start = time.perf_counter()
-    chunks = [(time.perf_counter() - start, *chunk) for chunk in engine.speak(scenario, notes)]
+    chunks, heard_until = [], 0.0
+    for seconds, is_speech in engine.speak(scenario, notes):
+        arrival = time.perf_counter() - start
+        chunks.append((arrival, seconds, is_speech))
+        if scenario["listener"]:  # like a sound device, it takes the next chunk while the last of this one plays
+            heard_until = max(heard_until, arrival) + seconds
+            time.sleep(max(0, heard_until - arrival - _DEVICE_SECONDS))
     return {**notes, "chunks": chunks, "seconds": time.perf_counter() - start, "peak_memory": peak_memory()}
 
 

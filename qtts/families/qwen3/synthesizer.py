@@ -165,5 +165,8 @@ class Qwen3(CompiledSynthesizer):
     def step(self, generations: Sequence[Any], clock: StageClock) -> None:
         self.talker.step(generations, clock)
 
+    def invents_speaker(self, settings: Settings) -> bool:
+        return settings.conditioning.speaker is None
+
     def decoder(self, settings: Settings) -> Decoder:
         return self.vocoder.decoder(settings.primed)
