@@ -20,7 +20,7 @@ _SPACED = r"[[\w\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
 
 class _Replacer:
     def __init__(self, replacements: Any) -> None:
-        pairs = list(replacements.items()) if isinstance(replacements, Mapping) else [(None, None)]
+        pairs: list[Any] = list(replacements.items()) if isinstance(replacements, Mapping) else [(None, None)]
         if not all(isinstance(old, str) and old.strip() and isinstance(new, str) for old, new in pairs):
             raise OptionError("replace must map words to what is said for them, such as {'nginx': 'engine x'}.")
         self._exact = {" ".join(old.split()): " ".join(new.split()) for old, new in pairs}

@@ -128,7 +128,7 @@ class _Splitter:
             yield Sentence(start, Ending.CUT)
 
     def _in_quotation(self) -> bool:
-        return any(self._text.count(left) > self._text.count(right) for left, right in _WIDE_PAIRS)
+        return any(self._text.count(pair[0]) > self._text.count(pair[1]) for pair in _WIDE_PAIRS)
 
     def _space(self, character: str) -> Iterator[Sentence]:
         text = self._text.rstrip()
