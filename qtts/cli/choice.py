@@ -23,10 +23,20 @@ def _needs_cloning(voice: str | None) -> bool:
     return False
 
 
+def _suitable(cloning: bool) -> dict[str, catalogue.Entry]:
+    return {name: entry for name, entry in catalogue.entries().items() if entry.clones or not cloning}
+
+
+def likely_model(voice: str | None = None) -> str:
+    """What `default_model` gives unless the hub refuses it. Nothing is fetched."""
+    suitable = _suitable(_needs_cloning(voice))
+    return next(name for name in [*catalogue.installed(), *suitable] if name in suitable)
+
+
 def default_model(voice: str | None = None) -> str:
     """Of those that suit the voice, the first installed, or else the first of the first family that the hub gives."""
     cloning = _needs_cloning(voice)
-    suitable = {name: entry for name, entry in catalogue.entries().items() if entry.clones or not cloning}
+    suitable = _suitable(cloning)
     for name in catalogue.installed():
         if name in suitable:
             return name

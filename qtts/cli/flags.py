@@ -4,12 +4,13 @@ import argparse
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from qtts.cli.text_input import read_replacements
 from qtts.families import families
 from qtts.options import COMMON_OPTIONS, LOAD_OPTIONS, MODEL_OPTIONS, LoadOptions, Option
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 QUANT_HELP = "the weight type: f32, f16, bf16, q8_0, q5_0 or q4_0"
-_REPEATABLE = {"providers"}
+_REPEATABLE = {"providers", "replace"}
 
 
 def _speech_table() -> list[Option]:
@@ -27,6 +28,8 @@ def _add(parser: argparse.ArgumentParser, title: str, options: Iterable[Option])
             settings |= {"type": option.kind, "metavar": "N" if option.kind is int else "X"}
         elif option.name in _REPEATABLE:
             settings["action"] = "append"
+        if option.name == "replace":
+            settings |= {"metavar": "WORD=SPOKEN", "help": "or a file of such lines; may be repeated"}
         group.add_argument("--" + option.name.replace("_", "-"), **settings)
 
 
@@ -51,4 +54,7 @@ def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return _given(arguments, _speech_table())
+    options = _given(arguments, _speech_table())
+    if "replace" in options:
+        options["replace"] = read_replacements(options["replace"])
+    return options

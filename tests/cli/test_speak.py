@@ -103,7 +103,7 @@ def test_a_failure_halfway_keeps_the_old_output(speak, tmp_path, monkeypatch, fa
     def fail(segment):
         raise failure
 
-    monkeypatch.setattr("qtts.cli.speak._warn_if_cut", fail)
+    monkeypatch.setattr("qtts.cli.speak.warn_if_cut", fail)
     (tmp_path / "a.wav").write_bytes(b"old")
     assert speak(TEXT, "-o", tmp_path / "a.wav").status == status
     assert [path.read_bytes() for path in tmp_path.glob("*a.wav*")] == [b"old"]

@@ -1,0 +1,1 @@
+"""Long texts: reading EPUB, resuming after a kill, and subtitles."""

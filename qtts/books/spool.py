@@ -1,0 +1,151 @@
+"""The resume file: a signature, then checksummed records that are only ever appended. See docs/books.md."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from qtts.audio.writing import to_int16
+from qtts.errors import OutputError, one_line
+from qtts.speech import Samples, Segment, Word
+
+log = logging.getLogger("qtts")
+_MAGIC, _FORMAT_VERSION = b"qtts resume\n", 1
+_SIGNATURE = _MAGIC + struct.pack("<I", _FORMAT_VERSION)
+_RECORD = struct.Struct("<cII")  # kind, length, CRC-32 of the kind and the payload
+_JOB, _AUDIO, _SEGMENT = b"J", b"A", b"S"
+_BLOCK, _LONGEST_RECORD = 1 << 18, 1 << 26  # samples; bytes
+RESTART = "add --restart to discard it and start again"
+
+
+def spool_path(output: Path) -> Path:
+    return output.with_name(output.name + ".resume")
+
+
+def _shifted(segment: Segment, seconds: float) -> Segment:
+    """Rounded, so that times do not depend on where a run began."""
+
+    def move(timed: Any) -> Any:
+        return dataclasses.replace(timed, start=round(timed.start + seconds, 7), end=round(timed.end + seconds, 7))
+
+    return dataclasses.replace(move(segment), words=[move(word) for word in segment.words], codes=None)
+
+
+class Spool:
+    """Audio counts as done once the record of the segment that ends it is there."""
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file, self.path = file, path
+        self.job: dict[str, Any] = {}
+        self.done = self.characters = self.samples = 0
+        self._kept = 0  # bytes, up to the last finished segment
+
+    def load(self) -> None:
+        """Find what is done, changing nothing."""
+        signature = self._file.read(len(_SIGNATURE))
+        if not _SIGNATURE.startswith(signature):
+            what = "comes from another version of qtts" if signature.startswith(_MAGIC) else "is not a resume file"
+            raise OutputError(f"{self.path} {what}. Move it away, or {RESTART}.")
+        samples = 0
+        for kind, payload in self._records():
+            if kind == _JOB:
+                self.job = json.loads(payload)
+            elif kind == _AUDIO:
+                samples += len(payload) // 2
+            else:
+                self.done, self.samples, self._kept = self.done + 1, samples, self._file.tell()
+                self.characters += len(json.loads(payload)["text"])
+        if self._file.read(1):
+            log.warning("%s is damaged after segment %d, so the rest is spoken again.", self.path, self.done)
+
+    def begin(self, job: dict[str, Any]) -> None:
+        """Drop whatever follows the last finished segment, and get ready to append."""
+        self._file.seek(self._kept)
+        self._file.truncate()
+        if not self.done:
+            self.job = job
+            self._file.write(_SIGNATURE)
+            self._append(_JOB, json.dumps(job).encode())
+
+    def add_audio(self, samples: Samples) -> None:
+        for start in range(0, len(samples), _BLOCK):
+            self._append(_AUDIO, to_int16(samples[start : start + _BLOCK]).tobytes())
+        self.samples += len(samples)
+
+    def add_segment(self, segment: Segment, offset: float) -> None:
+        self._append(_SEGMENT, json.dumps(dataclasses.asdict(_shifted(segment, offset))).encode())
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        self.done, self.characters = self.done + 1, self.characters + len(segment.text)
+
+    def contents(self) -> Iterator[Samples | Segment]:
+        samples = 0
+        for kind, payload in self._records():
+            if kind == _AUDIO:
+                samples += len(payload) // 2
+                yield np.frombuffer(payload, "<i2").astype(np.float32) / np.float32(32767)
+            elif kind == _SEGMENT:
+                fields = json.loads(payload)
+                yield Segment(**fields | {"words": [Word(**word) for word in fields["words"]]})
+        if samples != self.samples:
+            raise OutputError(f"{self.path} changed while it was in use. Run the same command again.")
+
+    def _append(self, kind: bytes, payload: bytes) -> None:
+        self._file.write(_RECORD.pack(kind, len(payload), zlib.crc32(kind + payload)) + payload)
+
+    def _records(self) -> Iterator[tuple[bytes, bytes]]:
+        """Up to the first that is cut short or damaged."""
+        self._file.seek(len(_SIGNATURE))
+        while len(header := self._file.read(_RECORD.size)) == _RECORD.size:
+            kind, length, checksum = _RECORD.unpack(header)
+            payload = self._file.read(min(length, _LONGEST_RECORD))
+            if len(payload) != length or zlib.crc32(kind + payload) != checksum:
+                return
+            yield kind, payload
+
+
+@contextlib.contextmanager
+def _locked(output: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    path = output.with_name(f".{output.name}.lock")
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise OutputError(f"Another qtts is writing {output}. Wait for it, or choose another name.") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            path.unlink()  # while it is held, so that it is never another's; on Windows the release does it
+        lock.release()
+
+
+@contextlib.contextmanager
+def open_spool(output: Path, *, restart: bool = False) -> Iterator[Spool]:
+    """The file goes when the block ends well, or when it has nothing worth keeping."""
+    path, spool = spool_path(output), None
+    with _locked(output):
+        try:
+            with path.open("w+b" if restart or not path.exists() else "r+b") as file:
+                opened = Spool(file, path)
+                opened.load()
+                spool = opened
+                yield spool
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            raise OutputError(
+                f"Cannot use {path}: {one_line(error)}. Check its permissions and the free space, then run this again."
+            ) from error
+        finally:
+            if spool and not spool.done:
+                path.unlink(missing_ok=True)

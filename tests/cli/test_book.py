@@ -1,0 +1,120 @@
+import contextlib
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from qtts.books.spool import Spool, open_spool
+from support.whisper import transcribe, word_error_rate
+
+MESSY = Path(__file__).with_name("messy.md")
+QTTS = [sys.executable, "-m", "qtts", "speak"]
+LINES = [f"This is line {number} of a rather dull book about nothing at all." for number in range(20)]
+
+
+@pytest.fixture
+def book(command, qwen_model, tmp_path, monkeypatch):
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    Path("book.txt").write_text("\n\n".join(LINES))
+    return lambda *more: command("speak", "-f", "book.txt", "-m", qwen_model(), "--max-frames", 2, "-o", "a.wav", *more)
+
+
+def files():
+    return sorted(path.name for path in Path().iterdir())
+
+
+def interrupt(book, monkeypatch):
+    add_segment = Spool.add_segment
+
+    def add_three(spool, *arguments):
+        if spool.done == 3:
+            raise KeyboardInterrupt
+        add_segment(spool, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Spool, "add_segment", add_three)
+        assert book().status == 130
+    assert files() == ["a.wav.resume", "book.txt"]
+
+
+def kill_midway(command, spool):
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while not spool.exists() or spool.read_bytes().count(b'"finish"') < 3:
+            assert process.poll() is None
+            time.sleep(0.005)
+        process.kill()
+
+
+def cue_text(path):
+    return " ".join(line for cue in path.read_text("utf-8").split("\n\n") for line in cue.split("\n")[2:])
+
+
+def test_a_killed_book_resumes_to_the_same_audio_and_subtitles(book, qwen_model):
+    Path("book.txt").write_text("\n\n".join(LINES * 2))
+    flags = "-f", "book.txt", "-m", qwen_model(), "--max-frames", "6"
+    kill_midway([*QTTS, *flags, "-o", "a.wav"], Path("a.wav.resume"))
+    assert not Path("a.wav").exists()
+    resumed = book(*flags, "--subtitles", "a.srt")
+    done, seed = re.search(r"after segment (\d+) of 40, with seed (\d+)", resumed.err).groups()
+    assert 2 <= int(done) < 40 and " left" in resumed.err
+    assert re.findall(r'was cut at .*"(.*)"', resumed.err) == LINES * 2
+    assert book(*flags, "--seed", seed, "-o", "b.wav", "--subtitles", "b.srt").status == 0
+    assert files() == ["a.srt", "a.wav", "b.srt", "b.wav", "book.txt"]
+    assert Path("a.srt").read_text() == Path("b.srt").read_text() and cue_text(Path("a.srt")) == " ".join(LINES * 2)
+    is_same = Path("a.wav").read_bytes() == Path("b.wav").read_bytes()
+    assert is_same
+
+
+def test_a_change_is_named_and_nothing_is_lost_until_restart(book, monkeypatch, qwen_model):
+    interrupt(book, monkeypatch)
+    kept = Path("a.wav.resume").read_bytes()
+    Path("short.txt").write_text("Hello.")
+    for flags, name in [
+        (["--max-frames", 3], "--max-frames (was 2)"),
+        (["--seed", 2**40], "--seed (was"),
+        (["-m", qwen_model(quant="q8_0")], "the model"),
+        (["-f", "short.txt"], "the text"),
+    ]:
+        done = book(*flags)
+        assert done.status == 1 and f"changed: {name}" in done.err and "--restart" in done.err
+        assert Path("a.wav.resume").read_bytes() == kept
+    assert book("-f", "short.txt", "--restart").status == 0
+    assert files() == ["a.wav", "book.txt", "short.txt"]
+
+
+def test_a_second_writer_is_refused(book):
+    with open_spool(Path("a.wav")):
+        assert "Another qtts" in book("--restart").err
+        assert Path("a.wav.resume").exists()
+
+
+def test_a_book_that_never_starts_leaves_nothing(book):
+    assert (book("--voice", "nobody").status, files()) == (1, ["book.txt"])
+
+
+def test_a_short_text_has_subtitles_but_no_bar_or_litter(book, command, qwen_model, monkeypatch):
+    Path("book.txt").write_text("Hello there.")
+    assert "%" not in book("--subtitles", "a.srt").err
+    monkeypatch.setattr("qtts.audio.playback.speaker", lambda rate: contextlib.nullcontext(len))
+    assert command("speak", "Hello there.", "-m", qwen_model(), "--max-frames", 2, "--subtitles", "b.srt").status == 0
+    assert files() == ["a.srt", "a.wav", "b.srt", "book.txt"]
+    assert (
+        Path("a.srt").read_text() == Path("b.srt").read_text() == "1\n00:00:00,000 --> 00:00:00,160\nHello there.\n\n"
+    )
+
+
+@pytest.mark.slow
+def test_a_messy_document_survives_a_kill_and_is_understood(piper_model, tmp_path):
+    output, subtitles = tmp_path / "a.mp3", tmp_path / "a.srt"
+    command = [*QTTS, "-f", MESSY, "-m", piper_model, "--seed", "1", "-o", output, "--subtitles", subtitles]
+    kill_midway(command, tmp_path / "a.mp3.resume")
+    assert b"Resuming" in subprocess.run(command, capture_output=True, check=True).stderr
+    expected = re.sub(r"\]\(.*?\)|\[pause.*?\]|<break.*?>", "", MESSY.read_text("utf-8"))
+    assert word_error_rate(expected, cue_text(subtitles)) == 0
+    (heard,) = transcribe([output])
+    print(f"word error rate: {word_error_rate(expected, heard):.3f}")
+    assert word_error_rate(expected, heard) < 0.05, heard
