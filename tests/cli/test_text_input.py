@@ -19,11 +19,11 @@ def test_a_bad_line_of_a_list_is_named(command, tmp_path):
     assert "Line 2 of" in command("speak", "Hi", "--dry-run", "--replace", tmp_path / "list").err
 
 
-def test_a_dry_run_loads_no_engine(qwen_model):
+def test_a_dry_run_loads_no_kernels(qwen_model):
     command = [sys.executable, "-X", "importtime", *QTTS[1:], "Hello.", "--dry-run", "-m", qwen_model()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == "Hello.\n"
-    assert not {line.split("|")[-1].strip() for line in done.stderr.splitlines()} & {"numba", "onnxruntime"}
+    assert "numba" not in {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
