@@ -41,12 +41,13 @@ _TAG = regex.compile(rf"(?i)</?(?:(?P<block>{_BLOCK_TAGS})|(?P<inline>{_INLINE_T
 _COMMENT = regex.compile(r"<!--(?:[^-]|-[^-]|--+[^->])*--+>")
 _SCHEME = regex.compile(r"<?https?://")
 _ENTITY = regex.compile(r"&(?:[A-Za-z]{2,8}|#\d{2,6}|#x[0-9A-Fa-f]{2,5});")
+_COLOUR = regex.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _ESCAPE = regex.compile(r"\\([\\`*_{}\[\]()#+.!<>|~$-])")
 _PICTURE = regex.compile(
     r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u2500-\u27bf\U000e0020-\U000e007f]"
 )
 _INVISIBLE = regex.compile(
-    r"[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u2060\ufeff\ufe0e\ufe0f\u20e3]"
+    r"[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u2060\ufeff\ufe0e\ufe0f\u20e3]"
 )
 _LINE_ENDS = regex.compile(r"\r\n?|[\x0b\x0c\x85\u2028]")
 _LONGEST_TARGET = 2000
@@ -87,7 +88,7 @@ class Cleaner:
 
     def _start_line(self, reader: Reader) -> str:
         self._last = " "
-        if reader.skip(_INDENT) or reader.skip(_QUOTE) or reader.skip(_TABLE_RULE):
+        if reader.skip(_INDENT) or reader.skip(_COLOUR) or reader.skip(_QUOTE) or reader.skip(_TABLE_RULE):
             return ""
         if reader.skip(_FENCE):
             self._in_fence = not self._in_fence
@@ -144,6 +145,10 @@ class Cleaner:
     def _construct(self, reader: Reader, before: str) -> str | None:
         """What stands for the piece of markup that starts here, if one does."""
         first = reader.peek()
+        if first == "\x1b":  # a terminal's colours
+            if not reader.skip(_COLOUR):
+                reader.take()
+            return ""
         if first not in "[<&\\h#":
             return None
         if found := reader.skip(_PAUSE) or reader.skip(_BREAK):

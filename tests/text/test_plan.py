@@ -109,6 +109,7 @@ def test_lines(newline):
         ("| Name | Age |\n|---|:-:|\n| Ivy | 3 |", ["Name, Age", "Ivy, 3"]),
         ('<p>A <a href="x">b</a> &amp; c<br>d<!-- no --></p>\\*e', ["A b & c d", "*e"]),
         ("Go to https://www.example.com/a?b=c, or <http://x.org/y>.", ["Go to example.com, or x.org."]),
+        ("\x1b[1;32m# Green\x1b[0m\x1b", ["Green"]),
         ("An [open bracket and a[0].", ["An open bracket and a 0."]),
         ("\ufeffSoft\xadly\x00 said\x01.", ["Softly said."]),
     ],
