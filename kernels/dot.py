@@ -26,9 +26,9 @@ SCALE_AT, CORRECTION_AT, MAGNITUDES_AT = 32, 36, 40
 QUANTISED_BYTES = 72 if PATH.adds_pairs else 40
 FLOAT_BYTES = 4 * BLOCK
 
-# Tiles read side by side. One core drew 11 GB/s from one run of memory and 14.6 GB/s from eight (Ice Lake).
-BAND = 8
-_AHEAD = 512  # bytes of software prefetch in each run
+# Tiles read side by side, and bytes of software prefetch in each. They change the speed, never a result. An Ice Lake
+# core draws a third more from eight runs of memory than from one; a Zen 5 core draws a fifth less.
+BAND, _AHEAD = (8, 512) if PATH.reads_many_runs else (1, 4096)
 _BYTES, _PAIRS = Vector(I8, REGISTER), Vector(I16, 2 * LANES)
 _WORDS, _FLOATS = Vector(I32, LANES), Vector(F32, LANES)
 

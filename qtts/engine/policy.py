@@ -11,12 +11,13 @@ _LIVE_SECONDS, _FILE_SECONDS = 12.0, 120.0  # of audio that the caller has not t
 _LIVE_FRAMES, _ALL_FRAMES = 64, 1024  # not yet decoded: of the playing segment, and of a whole call
 _SAFE_LEAD = 1.0  # seconds that a listener must have in hand before later segments get any time
 _LEAD_PER_ROW = 0.2
-_CHUNK_SHARE = 0.3  # of the lead: a chunk has to be generated and decoded before that runs out
+_CHUNK_SHARE = 0.5  # of the lead: a chunk has to be generated and decoded before that runs out
 
 
 @dataclass(frozen=True)
 class Policy:
     max_batch: int
+    first_chunk: int
     chunk_frames: int
     frame_seconds: float
     sequential: bool  # decode a segment only once it has been generated
@@ -86,10 +87,10 @@ class Policy:
         if self.sequential:
             return math.inf
         affordable = _CHUNK_SHARE * lead * take.request.rules.speed / self.frame_seconds
-        return int(min(self.chunk_frames, max(take.least_chunk, affordable)))
+        return int(min(self.chunk_frames, max(self.first_chunk << take.late, affordable)))
 
     def _most(self, take: Take) -> int:
         """A listener's first chunk stays short even if more frames are ready."""
         request = take.request
         first = request.rules.live and not self.sequential and not request.decoded_samples
-        return min(2, self.chunk_frames) if first else self.chunk_frames
+        return min(self.first_chunk, self.chunk_frames) if first else self.chunk_frames

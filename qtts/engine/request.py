@@ -40,7 +40,7 @@ class Take:
         self.guard: SilenceGuard | None = None
         self.decoding = False
         self.decoded = 0  # frames
-        self.least_chunk = 1  # grows while short chunks come too late to be worth their cost
+        self.late = 0  # chunks that a listener had to wait for: then short ones are not worth their cost
         self.audio: deque[Samples] = deque()
         self.waiting_samples = 0  # in `audio`
         self.done = False

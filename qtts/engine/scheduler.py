@@ -31,7 +31,8 @@ class Scheduler:
         self.synthesizer = synthesizer
         frame_seconds = (synthesizer.frame_samples or synthesizer.sample_rate) / synthesizer.sample_rate
         chunk_frames = options.chunk_frames or synthesizer.chunk_frames
-        self.policy = Policy(synthesizer.max_batch, chunk_frames, frame_seconds, options.chunk_frames == 0)
+        sizes = synthesizer.max_batch, synthesizer.first_chunk, chunk_frames
+        self.policy = Policy(*sizes, frame_seconds, options.chunk_frames == 0)
         self.changed = threading.Condition()  # guards every request, and everything below
         self._cores, self._vocoder_cores = options.threads, options.vocoder_threads
         self._takes_turns = self.policy.sequential or self._vocoder_cores == self._cores
@@ -207,7 +208,7 @@ class Scheduler:
     def _publish(self, take: Take, frames: int, samples: Samples) -> None:
         request, frame_samples = take.request, self.synthesizer.frame_samples
         if take.decoded and not request.lead_seconds():
-            take.least_chunk = min(2 * take.least_chunk, self.policy.chunk_frames)
+            take.late = min(take.late + 1, 8)
         take.decoded += frames
         take.done = take.finish is not None and not take.pending
         request.decoded_samples += len(samples)

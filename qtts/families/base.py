@@ -93,6 +93,7 @@ class Synthesizer(ABC):
     voices: list[str]  # presets
     languages: list[str]
     options: list[Option]  # beyond the common ones
+    first_chunk = 1  # the fewest frames that decode faster than they play
     chunk_frames = 4
     max_batch = 16
     bytes_per_frame = 0  # weights that one frame reads

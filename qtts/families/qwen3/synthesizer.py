@@ -52,6 +52,8 @@ class Settings:
 
 
 class Qwen3(CompiledSynthesizer):
+    first_chunk = 2
+
     def __init__(self, path: Path, options: LoadOptions) -> None:
         self._files = files = open_model(path, options)
         file, self.config = files.talker, files.config
