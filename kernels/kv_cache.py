@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qtts.kernels.memory import allocate
+from qtts.kernels.memory import Floats, allocate
 from qtts.kernels.program import require
-from qtts.kernels.tables import ROW_FORMATS, row_bytes
+from qtts.kernels.tables import ROW_FORMATS, encode_rows, row_bytes
 from qtts.kernels.tiles import Format
 
 KV_FORMATS = {"f16": Format.F16, "f32": Format.F32, "q8": Format.Q8}
@@ -58,6 +58,27 @@ class KVCache:
             old = self.data[:, :, :, : self.length]
             self._allocate(1 << (length - 1).bit_length())
             self.data[:, :, :, : self.length] = old
+
+    @classmethod
+    def of(cls, shape: Attention, values: Floats) -> "KVCache":
+        """A cache that holds these [layer, key or value, position, KV head, head], with the keys already rotated."""
+        length = values.shape[2] if values.ndim == 5 else 0
+        require(values.shape == (shape.layers, 2, length, shape.kv_heads, shape.head_dim), "these do not fit the cache")
+        cache = cls(shape, length)
+        cache.length = length
+        for layer, stored in zip(values, cache.data, strict=True):
+            stored[:, :, :length] = encode_rows(shape.kv_format, layer.transpose(2, 0, 1, 3))
+        return cache
+
+    def floats(self) -> Floats:
+        """What `of` takes, from a float32 cache that has not wrapped."""
+        require(self.shape.kv_format == Format.F32 and self.length <= self.capacity, "this cache cannot be read out")
+        return (
+            self.data[:, :, :, : self.length]
+            .view(np.float32)[..., : self.shape.head_dim]
+            .transpose(0, 2, 3, 1, 4)
+            .copy()
+        )
 
     def copy(self) -> "KVCache":
         twin = KVCache(self.shape, self.capacity)

@@ -24,6 +24,19 @@ def row_bytes(kind: Format, width: int) -> int:
     return padded(width) // BLOCK * BLOCK_BYTES[kind]
 
 
+def encode_rows(kind: Format, values: Floats) -> Bytes:
+    """The stored form of rows, which are the last dimension. Like the kernels, it saturates."""
+    rows = np.zeros((*values.shape[:-1], padded(values.shape[-1])), np.float32)
+    rows[..., : values.shape[-1]] = values
+    if kind != Format.Q8:
+        return (rows.clip(-65504, 65504).astype(np.float16) if kind == Format.F16 else rows).view(np.uint8)
+    blocks = rows.reshape(*rows.shape[:-1], -1, BLOCK)
+    scales = np.abs(blocks).max(axis=-1, keepdims=True) / 127
+    small = np.rint(blocks / np.maximum(scales, 1e-30)).astype(np.int8)
+    parts = scales.clip(max=65504).astype(np.float16).view(np.uint8), small.view(np.uint8)
+    return np.concatenate(parts, axis=-1).reshape(*rows.shape[:-1], -1)
+
+
 @dataclass(frozen=True)
 class Table:
     format: Format

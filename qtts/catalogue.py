@@ -36,6 +36,7 @@ class Entry:
     fixed_bytes: int
     entry: str | None = None
     extra: str | None = None
+    language: str | None = None
     clones: bool = False
 
     @property

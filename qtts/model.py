@@ -44,7 +44,8 @@ def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
         if isinstance(item, Spoken) and (spoken := spoken + 1) == 2:
             log.warning(
                 "With no voice to copy, this model invents a new speaker for each segment. For one steady voice, "
-                'run `qtts voice add NAME --describe "..."`, then speak with qwen3-0.6b-base and that voice.'
+                'run `qtts voice add NAME --describe "..."`, then use it with a model that clones, such as '
+                "qwen3-0.6b-base."
             )
         yield item
 
@@ -74,6 +75,11 @@ class Model:
     def voices(self) -> list[str]:
         """The presets."""
         return list(self._synthesizer.voices)
+
+    @property
+    def voice_licences(self) -> dict[str, str]:
+        """Of the presets that have a licence of their own."""
+        return dict(self._synthesizer.voice_licences)
 
     @property
     def languages(self) -> list[str]:

@@ -17,7 +17,7 @@ from qtts.families import families, find_model
 from qtts.files import atomic
 from qtts.files.conversion import Conversion
 from qtts.files.gguf_writer import QUANTS
-from qtts.files.hub import REPOSITORY, HubSource, Source
+from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, Source
 
 log = logging.getLogger("qtts")
 _STAGING = ".converting-"
@@ -30,18 +30,24 @@ def check_quant(quant: str) -> str:
 
 
 def convert(source: str | os.PathLike[str], out: Path, quant: str = "q8_0", *, keep: bool = False) -> Path:
-    """Convert a folder, an entry file or a hub id (with @revision if wanted). Returns the model's main file."""
-    quant, out, path = check_quant(quant), Path(out), Path(source)
+    """Convert a folder, an entry file, a hub id or an hf:// address. Returns the model's main file."""
+    quant, (found, entry) = check_quant(quant), _find(source)
+    with found.in_use(keep=keep):
+        return convert_source(found, entry, Path(out), quant)
+
+
+def _find(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
+    path = Path(source)
     if path.is_dir():
-        return convert_source(Source(path), None, out, quant)
+        return Source(path), None
     if path.exists():
-        return convert_source(Source(path.parent), path.name, out, quant)
-    named = REPOSITORY.fullmatch(source) if isinstance(source, str) else None
-    if named is None:
-        raise ModelError(f"There is no checkpoint at {source}. Give a folder, or a hub id such as OWNER/NAME.")
-    hub = HubSource(named["id"], named["revision"])
-    with hub.in_use(keep=keep):
-        return convert_source(hub, None, out, quant)
+        return Source(path.parent), path.name
+    named = REPOSITORY.fullmatch(source) or ADDRESS.fullmatch(source) if isinstance(source, str) else None
+    if not named or (path.suffix.lower() in (".yaml", ".yml") and "name" not in named.groupdict()):
+        raise ModelError(
+            f"There is no checkpoint at {source}. Give a folder, a config, or a hub id such as OWNER/NAME."
+        )
+    return HubSource(named["id"], named["revision"]), named.groupdict().get("name")
 
 
 def convert_source(source: Source, entry: str | None, out: Path, quant: str) -> Path:

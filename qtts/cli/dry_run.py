@@ -11,9 +11,10 @@ from qtts.text.plan import Spoken, TextRules
 
 
 def _rules(model: str) -> tuple[TextRules, str | None]:
-    """With the model's language, if it has only one and its files are here to say so."""
+    """With the model's language, if it has only one."""
     if model in catalogue.entries() and model not in catalogue.installed():
-        return families()[catalogue.entries()[model].family].text, None
+        entry = catalogue.entries()[model]
+        return families()[entry.family].text, entry.language
     family, file = find_model(catalogue.locate(model))
     languages = family.describe(file).get("languages", [])
     return family.text, languages[0] if len(languages) == 1 else None

@@ -27,7 +27,7 @@ def add_commands(commands: flags.Commands) -> None:
     remove.add_argument("name", metavar="NAME", help="a name from `qtts models`")
 
     convert = add("convert", _convert, "turn a checkpoint into a model folder")
-    convert.add_argument("source", metavar="SRC", help="a checkpoint folder, or a hub id as OWNER/NAME[@REVISION]")
+    convert.add_argument("source", metavar="SRC", help="a checkpoint folder, OWNER/NAME[@REVISION], or a Pocket YAML")
     convert.add_argument("out", metavar="OUT", type=Path, help="the folder to write to")
     convert.add_argument("--quant", default="q8_0", help=f"{flags.QUANT_HELP} (default: q8_0; f32 is lossless)")
     for parser in (pull, convert):
@@ -103,4 +103,7 @@ def _inspect(arguments: argparse.Namespace) -> None:
 
 
 def _fact_text(value: Any) -> str:
+    if isinstance(value, dict):  # names, grouped by what is said of them
+        groups = {said: [name for name in value if value[name] == said] for said in value.values()}
+        return "; ".join(f"{said}: {', '.join(names)}" for said, names in groups.items()) or "none"
     return (", ".join(map(str, value)) or "none") if isinstance(value, list) else str(value)

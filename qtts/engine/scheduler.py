@@ -150,9 +150,9 @@ class Scheduler:
         take.frames += generation.frames[len(take.frames) : limit]
         if take.frames:
             request.note_first("first_frame")
-        if generation.ended and len(generation.frames) <= limit:
+        if generation.ended and not generation.overran and len(generation.frames) <= limit:
             take.finish = "end"
-        elif len(take.frames) == limit:
+        elif generation.ended or len(take.frames) == limit:
             take.finish = "limit"
             if not rules.max_frames:
                 self._retry(take)

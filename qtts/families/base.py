@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from qtts.voices.voice import Voice
 
 LONGEST_REFERENCE = 30.0  # seconds
+NON_COMMERCIAL = "CC-BY-NC-4.0 (no commercial use)"
 
 
 class StageClock:
@@ -53,6 +54,7 @@ class Generation:
     def __init__(self, frame_budget: int, frame_limit: int) -> None:
         self.frames: list[NDArray[Any]] = []  # `Synthesizer.step` appends
         self.ended = False
+        self.overran = False  # it ended, but only because a part of it was cut
         self.error: Exception | None = None  # fails this segment's stream, and no other
         self.frame_budget = frame_budget  # more than this text can need
         self.frame_limit = frame_limit  # where the official package gives up
@@ -91,6 +93,7 @@ class Synthesizer(ABC):
     frame_samples: int | None = 1920  # None if frames vary in length
     codebooks = 0  # codes in a frame; 0 if frames are not codes
     voices: list[str]  # presets
+    voice_licences: Mapping[str, str] = {}  # of presets that do not share the model's
     languages: list[str]
     options: list[Option]  # beyond the common ones
     first_chunk = 1  # the fewest frames that decode faster than they play

@@ -1,23 +1,40 @@
 """Reading a safetensors checkpoint in slabs, without torch."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import ml_dtypes  # noqa: F401  (teaches numpy, and so safetensors, bfloat16)
+import ml_dtypes  # also teaches numpy, and so safetensors, bfloat16
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize, safe_open
 
 from qtts.errors import ModelError
 from qtts.files.sniff import unreadable
 
 _SLAB_VALUES = 1 << 20
+_TYPES: dict[str, Any] = {
+    "F64": "<f8",
+    "F32": "<f4",
+    "F16": "<f2",
+    "BF16": ml_dtypes.bfloat16,
+    "I64": "<i8",
+    "I32": "<i4",
+}
 
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def tensors_in(data: bytes) -> dict[str, NDArray[Any]]:
+    """All of a small safetensors file. Raises ValueError if it is not one."""
+    try:
+        views = deserialize(data)
+        return {name: np.frombuffer(view["data"], _TYPES[view["dtype"]]).reshape(view["shape"]) for name, view in views}
+    except (SafetensorError, KeyError) as error:
+        raise ValueError(str(error)) from error
 
 
 class Checkpoint:
@@ -26,13 +43,13 @@ class Checkpoint:
     def __init__(self, *paths: Path) -> None:
         self.path = paths[0]
         self.shapes: dict[str, tuple[int, ...]] = {}
-        self._homes: dict[str, Path] = {}
+        self._homes: dict[str, tuple[Path, str]] = {}
         for path in paths:
             file = self._open(path)
             for name in file.keys():  # noqa: SIM118  (not a dict)
                 if name in self.shapes:
                     raise ModelError(f"The tensor {name} is in two shards beside {path}. Download the model again.")
-                self.shapes[name], self._homes[name] = tuple(file.get_slice(name).get_shape()), path
+                self.shapes[name], self._homes[name] = tuple(file.get_slice(name).get_shape()), (path, name)
 
     @staticmethod
     def _open(path: Path) -> Any:
@@ -40,6 +57,19 @@ class Checkpoint:
             return safe_open(path, framework="numpy")
         except (SafetensorError, OSError) as error:
             raise unreadable(path, "safetensors", error) from error
+
+    def renamed(self, rename: Callable[[str], str | None]) -> Self:
+        """Go by other names from now on. A tensor whose new name is None is left out."""
+        names = {old: new for old in self.shapes if (new := rename(old))}
+        if len(set(names.values())) < len(names):
+            raise ModelError(f"{self.path} holds a tensor under two spellings. Download the model again.")
+        self.shapes = {new: self.shapes[old] for old, new in names.items()}
+        self._homes = {new: self._homes[old] for old, new in names.items()}
+        return self
+
+    def include(self, other: "Checkpoint") -> None:
+        self.shapes |= other.shapes
+        self._homes |= other._homes
 
     def require(self, expected: Mapping[str, tuple[int, ...]]) -> None:
         """The checkpoint must hold these tensors, with these shapes, and no others."""
@@ -59,12 +89,12 @@ class Checkpoint:
 
     def slabs(self, name: str, first: int = 0, last: int | None = None) -> Iterator[NDArray[np.float32]]:
         """A tensor's values as float32, in runs of its first dimension."""
-        shape, path = self.shapes[name], self._homes[name]
+        shape, (path, stored) = self.shapes[name], self._homes[name]
         last = shape[0] if last is None else last
         step = max(1, _SLAB_VALUES // max(1, math.prod(shape[1:])))
         for start in range(first, last, step):
             # Opened anew for each slab, so that the pages of the last one leave memory.
-            part = self._open(path).get_slice(name)
+            part = self._open(path).get_slice(stored)
             if part.get_dtype() not in ("F64", "F32", "F16", "BF16"):
                 raise ModelError(f"In {path}, {name} is {part.get_dtype()}. Convert a checkpoint of floats instead.")
             yield np.asarray(part[start : min(last, start + step)]).astype(np.float32)

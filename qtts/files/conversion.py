@@ -12,7 +12,7 @@ from qtts.files.checkpoint import Checkpoint
 from qtts.files.gguf_file import TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, matrix_type
 
-Role = Literal["float", "matrix", "table"]
+Role = Literal["float", "matrix", "table", "delicate"]  # the last two keep at least 8 bits
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,22 @@ class Entry:
     target: str | None = None  # None if it is not kept under a name of its own
     role: Role = "float"
     usage: str | None = None  # for a codebook stored as sums: the tensor of counts to divide by
+    rows: tuple[int, int] | None = None  # the part that is taken, if not all
 
     def pending(self, checkpoint: Checkpoint, quant: str) -> Pending:
         kind = (
-            TensorType.F32 if self.role == "float" else matrix_type(quant, self.shape[-1], table=self.role == "table")
+            TensorType.F32 if self.role == "float" else matrix_type(quant, self.shape[-1], table=self.role != "matrix")
         )
 
         def slabs() -> Iterator[NDArray[np.float32]]:
             if self.usage is None:
-                yield from checkpoint.slabs(self.source)
+                yield from checkpoint.slabs(self.source, *self.rows or ())
             else:
                 counts = np.maximum(checkpoint.floats(self.usage), 1e-5)[:, None]
                 yield (checkpoint.floats(self.source) / counts).astype(np.float32)
 
-        return Pending(TensorInfo(str(self.target), self.shape, kind), slabs)
+        shape = (self.rows[1] - self.rows[0], *self.shape[1:]) if self.rows else self.shape
+        return Pending(TensorInfo(str(self.target), shape, kind), slabs)
 
 
 def module(source: str, target: str | None, *shape: int, bias: int = 0, role: Role = "float") -> Iterator[Entry]:

@@ -1,5 +1,6 @@
 """Typed, bounded access to settings that come from a file: GGUF keys, JSON or YAML."""
 
+import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,13 @@ class Fields:
         """A nested mapping, as JSON nests them."""
         inner = self._get(key, _REQUIRED if defaults is None else {}, dict, "a mapping")
         return Fields({**(defaults or {}), **inner}, self.path, label=f"{self._label}{key}.")
+
+    def json(self, key: str) -> "Fields":
+        """A mapping that is stored as JSON text."""
+        try:
+            return Fields(dict(json.loads(self.text(key))), self.path)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise self.invalid(key, "a JSON object") from error
 
     def invalid(self, key: str, wanted: str) -> ModelError:
         found = self.values.get(self._prefix + key)

@@ -17,6 +17,7 @@ from qtts.files.places import cache_folder
 
 log = logging.getLogger("qtts")
 REPOSITORY = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*))?")
+ADDRESS = re.compile(r"hf://(?P<id>\w[\w.-]*/\w[\w.-]*)/(?P<name>[^@]+)(?:@(?P<revision>\w[\w.-]*))?")
 _DISK_FAULTS = (errno.EACCES, errno.ENOSPC, errno.EROFS, errno.EDQUOT)
 
 
@@ -52,6 +53,15 @@ class Source:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._others: dict[tuple[str, str | None], HubSource] = {}
+        self._holding, self._keep = contextlib.ExitStack(), True
+
+    @contextlib.contextmanager
+    def in_use(self, *, keep: bool) -> Iterator[None]:
+        """Fetch files inside this block. They are dropped if it ends well, and otherwise stay for the next attempt."""
+        self._keep, self._others = keep, {}
+        with self._holding:
+            yield
 
     def __str__(self) -> str:
         return str(self.folder)
@@ -71,6 +81,34 @@ class Source:
         if path is None:
             raise ModelError(f"{self} lacks the file {name}. Give a whole checkpoint, as it is on the hub.")
         return path
+
+    def _locate(self, reference: str) -> tuple["Source", str]:
+        if address := ADDRESS.fullmatch(reference):
+            return self._repository(address["id"], address["revision"]), address["name"]
+        if "://" in reference:
+            raise ModelError(f"A config in {self} names {reference[:200]}. Download that, and name it by its path.")
+        return self._local_reference(reference)
+
+    def _local_reference(self, reference: str) -> tuple["Source", str]:
+        """The user's own config may name any file: from its folder, or else from the working one."""
+        path = Path(reference).expanduser()
+        path = path if os.path.isfile(path) and not os.path.isfile(self.folder / path) else self.folder / path  # noqa: PTH113
+        return Source(path.parent), path.name
+
+    def _repository(self, repository: str, revision: str | None) -> "HubSource":
+        if (repository, revision) not in self._others:
+            other = self._others[repository, revision] = HubSource(repository, revision)
+            self._holding.enter_context(other.in_use(keep=self._keep))
+        return self._others[repository, revision]
+
+    def referenced(self, reference: str) -> Path:
+        """A file that a config names, by a path or as hf://OWNER/NAME/PATH[@REVISION]."""
+        source, name = self._locate(reference)
+        return source.file(name)
+
+    def find_referenced(self, reference: str) -> Path | None:
+        source, name = self._locate(reference)
+        return source.find(name)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -96,13 +134,20 @@ class HubSource(Source):
 
     @contextlib.contextmanager
     def in_use(self, *, keep: bool) -> Iterator[None]:
-        """Fetch files inside this block. They are dropped if it ends well, and otherwise stay for the next attempt."""
-        with exclusively(self.folder, f"the download of {self}"):
+        with exclusively(self.folder, f"the download of {self}"), super().in_use(keep=keep):
             yield
             if keep:
                 log.info("The download is kept in %s.", self.folder)
             else:
                 shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _local_reference(self, reference: str) -> tuple[Source, str]:
+        """A config from the hub may name no file of this machine."""
+        return self, reference
+
+    def _repository(self, repository: str, revision: str | None) -> "HubSource":
+        is_own = (repository, revision or "main") == (self.repository, self.revision)
+        return self if is_own else super()._repository(repository, revision)
 
     def bytes_held(self) -> int:
         return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())

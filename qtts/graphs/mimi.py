@@ -1,12 +1,12 @@
 """Mimi, the codec whose encoder Qwen3-TTS borrows and whose decoder Kyutai's models use.
 
-Tensors have the names that qwentts.cpp gives them, under `tok_enc.`.
+Tensors have the names that qwentts.cpp gives them, under `tok_enc.`, and their like under `tok_dec.`.
 """
 
 from onnx import TensorProto
 
-from qtts.graphs.builder import Graph
-from qtts.graphs.layers import linear, plain_conv, to_channels, to_steps, transformer
+from qtts.graphs.builder import END, Graph
+from qtts.graphs.layers import conv, linear, plain_conv, to_channels, to_steps, transformer, transposed_conv
 from qtts.graphs.shapes import Codebooks, Mimi
 
 
@@ -19,7 +19,7 @@ def _downsampling(
     return plain_conv(g, x, name, inputs, outputs, kernel, stride=stride, bias=mode == "constant")
 
 
-def _encode(g: Graph, mimi: Mimi) -> str:
+def encode(g: Graph, mimi: Mimi) -> str:
     """From the input `samples` to latents [frames, width]."""
     x, width = g.op("Reshape", g.input("samples", ["samples"]), [1, 1, 1, -1]), mimi.filters
     x = _downsampling(g, x, "tok_enc.conv.0", 1, width, mimi.kernel)
@@ -38,7 +38,7 @@ def _encode(g: Graph, mimi: Mimi) -> str:
 
 def code_encoder(g: Graph, mimi: Mimi, books: Codebooks) -> None:
     """Samples in, codes [frames, books] out. The first book and the rest each start from the latent itself."""
-    latents, codes = _encode(g, mimi), []
+    latents, codes = encode(g, mimi), []
     for side, count in (("semantic", 1), ("acoustic", books.count - 1)):
         residual = linear(g, latents, f"tok_enc.vq_{side}.input_proj", mimi.latent_width, books.width)
         for index in range(count):
@@ -51,3 +51,26 @@ def code_encoder(g: Graph, mimi: Mimi, books: Codebooks) -> None:
             codes.append(g.op("Unsqueeze", nearest, [1]))
     joined = g.op("Cast", g.op("Concat", *codes, axis=1), to=TensorProto.INT32)
     g.output("codes", joined, ["frames", books.count], TensorProto.INT32)
+
+
+def _upsample(g: Graph, x: str, width: int, steps: int) -> str:
+    """A depthwise transposed convolution, as arithmetic: ONNX Runtime's own takes a call for each channel."""
+    kernel = g.op("Transpose", g.weight("tok_dec.upsample.weight", width, 2 * steps))
+    column = g.op("Unsqueeze", g.with_past(x, [1, width], axis=0), [1])
+    now = g.op("Mul", g.slice(column, 1, END, axis=0), g.slice(kernel, 0, steps, axis=0))
+    before = g.op("Mul", g.slice(column, 0, -1, axis=0), g.slice(kernel, steps, END, axis=0))
+    return g.op("Reshape", g.op("Add", now, before), [-1, width])
+
+
+def decode(g: Graph, x: str, mimi: Mimi) -> None:
+    """From latents [frames, the transformer's width] to the output `samples`."""
+    inner, width = mimi.stack.width, mimi.filters << len(mimi.ratios)
+    x = transformer(g, _upsample(g, x, inner, mimi.resampling), "tok_dec", mimi.stack)
+    x = conv(g, to_channels(g, x), "tok_dec.conv.0", inner, width, mimi.kernel)
+    for stage, ratio in enumerate(mimi.ratios):
+        x = transposed_conv(g, g.op("Elu", x), f"tok_dec.conv.{3 * stage + 2}", width, width // 2, 2 * ratio, ratio)
+        name, width = f"tok_dec.res.{3 * stage + 3}.blk", width // 2
+        y = conv(g, g.op("Elu", x), f"{name}.1", width, width // mimi.compress, mimi.residual_kernel)
+        x = g.op("Add", x, conv(g, g.op("Elu", y), f"{name}.3", width // mimi.compress, width, 1))
+    x = conv(g, g.op("Elu", x), f"tok_dec.conv.{3 * len(mimi.ratios) + 2}", width, 1, mimi.last_kernel)
+    g.output("samples", g.op("Reshape", x, [-1]), ["samples"])

@@ -57,6 +57,10 @@ _VULGAR = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4"}
 _MOST_DIGITS = 15
 
 
+def has_number_words(language: str) -> bool:
+    return language in _LANGUAGES
+
+
 def require_number_words(language: str) -> None:
     if language not in _LANGUAGES:
         raise OptionError(f"spell_numbers knows {', '.join(_LANGUAGES)}, not {language}. Turn it off, or set language.")

@@ -8,7 +8,7 @@ import regex
 from qtts.errors import OptionError
 from qtts.languages import AUTO, language_name
 from qtts.text.markup import Cleaner
-from qtts.text.numbers import require_number_words, spell_numbers
+from qtts.text.numbers import has_number_words, require_number_words, spell_numbers
 from qtts.text.plan import Item, Pause, Spoken, TextRules
 from qtts.text.sentences import Ending, Sentence, cut_to, join, split_sentences, weight
 
@@ -40,8 +40,9 @@ class Planner:
         self._limit = options.get("segment_chars", rules.segment_chars)
         self._replace = _Replacer(options.get("replace", {}))
         self._spells = options.get("spell_numbers", rules.spell_numbers)
-        if self._spells:
+        if options.get("spell_numbers"):
             require_number_words(self._language)
+        self._spells &= has_number_words(self._language)
         self._cleaner = Cleaner()
         self._waiting = ""  # short sentences
         self._started = False

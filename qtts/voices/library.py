@@ -1,6 +1,7 @@
 """From whatever was given as `voice` to something that one model is ready to speak with."""
 
 import hashlib
+import logging
 import os
 import threading
 from collections import OrderedDict
@@ -9,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from qtts.errors import OptionError, VoiceError
-from qtts.families.base import StageClock, Synthesizer
+from qtts.families.base import NON_COMMERCIAL, StageClock, Synthesizer
 from qtts.voices import store
 from qtts.voices.container import Contents
 from qtts.voices.voice import Voice, checked_transcript, is_voice
 
+log = logging.getLogger("qtts")
 _LONGEST_RAW_SECONDS = 120  # the encoders' memory grows with the square of the length
 
 
@@ -54,7 +56,7 @@ class VoiceLibrary:
             if transcript is not None:
                 raise OptionError("transcript gives the words of a recording. Give the recording as voice too.")
             name = preset or synthesizer.default_voice
-            return name and self._cached(name, lambda: synthesizer.prepare_preset(name), clock)
+            return name and self._cached(name, lambda: self._preset(name), clock)
         source = self._find(given)
         if isinstance(source, Voice):
             key: Hashable = source._digest
@@ -74,6 +76,11 @@ class VoiceLibrary:
             return synthesizer.prepare_voice(voice._contents)
 
         return self._cached((key, transcript, raw), prepare, clock)
+
+    def _preset(self, name: str) -> Any:
+        if self._synthesizer.voice_licences.get(name) == NON_COMMERCIAL:
+            log.warning("The voice %s is under %s.", name, NON_COMMERCIAL)
+        return self._synthesizer.prepare_preset(name)
 
     def _find(self, given: Any) -> Voice | Path | bytes:
         if isinstance(given, Voice | bytes):

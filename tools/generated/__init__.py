@@ -1,7 +1,8 @@
 """Models with seeded random weights, for tests and benchmarks. They do a real model's work, and make only noise.
 
 Each family has a module here with `NAMES`, the catalogue names that it can stand in for, and
-`write_stand_in(name, folder)`, which writes a full-size checkpoint that never stops talking.
+`write_stand_in(name, folder)`, which writes a full-size checkpoint that never stops talking, and gives
+the name of its entry file if it has one.
 """
 
 import importlib
@@ -16,7 +17,7 @@ from qtts.files.hub import Source
 from qtts.files.places import cache_folder
 
 log = logging.getLogger("qtts")
-_FAMILIES = ("qwen3",)
+_FAMILIES = ("qwen3", "pocket")
 
 
 def _family_of(name: str) -> str:
@@ -26,8 +27,8 @@ def _family_of(name: str) -> str:
     return known[name]
 
 
-def convert_checkpoint(family: str, checkpoint: Path, folder: Path, quant: str) -> None:
-    conversion = families()[family].plan_conversion(Source(checkpoint), quant, None)
+def convert_checkpoint(family: str, checkpoint: Path, folder: Path, quant: str, entry: str | None = None) -> None:
+    conversion = families()[family].plan_conversion(Source(checkpoint), quant, entry)
     if conversion is None:
         raise ModelError(f"{checkpoint} is not a {family} checkpoint. Delete it, so that it is generated again.")
     atomic.require_room(folder, conversion.size, "Converting")
@@ -54,8 +55,8 @@ def generated_model(name: str, quant: str) -> Path:
                 shutil.rmtree(outdated)
             checkpoint, converted = home / "checkpoint", home / "converted"
             try:
-                importlib.import_module(f"{__name__}.{family}").write_stand_in(name, checkpoint)
-                convert_checkpoint(family, checkpoint, converted, quant)
+                entry = importlib.import_module(f"{__name__}.{family}").write_stand_in(name, checkpoint)
+                convert_checkpoint(family, checkpoint, converted, quant, entry)
                 converted.rename(folder)
             finally:
                 shutil.rmtree(checkpoint, ignore_errors=True)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from qtts.errors import ModelError
 from qtts.families.base import Generation, StageClock
+from qtts.families.compiled import Reading, not_finite, read_on
 from qtts.families.qwen3.config import Config, Sampling
 from qtts.families.qwen3.frame import FirstCode, Predictor
 from qtts.families.qwen3.prompt import Prompt
 from qtts.families.qwen3.weights import QwenWeights
-from qtts.kernels.kv_cache import MOST_ROWS, KVCache
+from qtts.kernels.kv_cache import KVCache
 from qtts.kernels.memory import Floats
 from qtts.kernels.sampling import BANNED, FRESH, NOT_FINITE, SEEN
 from qtts.kernels.team import Team
@@ -21,7 +21,7 @@ from qtts.kernels.transformer import Runner
 _LEAST_FRAMES = 2
 
 
-class QwenGeneration(Generation):
+class QwenGeneration(Generation, Reading):
     def __init__(
         self,
         config: Config,
@@ -54,10 +54,9 @@ class Talker:
                 self._finish_frames(opened)
         if reading := [each for each in generations if not each.error]:
             with clock("talker" if len(opened) == len(generations) else "prefill"):
-                self._read(reading)
-
-    def _broken(self) -> ModelError:
-        return ModelError(f"{self._path} gave NaN or infinite values. Its weights may be damaged: convert it again.")
+                ready, hidden = read_on(self.runner, reading)
+                if ready:
+                    self._open_frames(ready, hidden)
 
     def _finish_frames(self, generations: list[QwenGeneration]) -> None:
         predictor = self._predictor
@@ -69,28 +68,11 @@ class Talker:
         self._team.run(predictor.program, len(generations))
         for row, each in enumerate(generations):
             if predictor.codes[row].min() == NOT_FINITE:
-                each.error = self._broken()
+                each.error = not_finite(self._path)
                 continue
             text = each.trailing[min(len(each.frames), len(each.trailing) - 1)]
             each.unread, each.opening = (predictor.summed[row] + text)[None], None
             each.frames.append(predictor.codes[row].copy())
-
-    def _read(self, generations: list[QwenGeneration]) -> None:
-        """One pass of the talker: a row for each running stream, and as much of new prompts as fits beside them."""
-        spare = MOST_ROWS - len(generations)
-        parts, caches, done, last_rows = [], [], [], []
-        for each in generations:
-            count = min(len(each.unread), 1 + spare)
-            spare -= count - 1
-            parts.append(each.unread[:count])
-            caches += [each.cache] * count
-            each.unread = each.unread[count:]
-            if not len(each.unread):
-                done.append(each)
-                last_rows.append(len(caches) - 1)
-        hidden = self.runner.run(np.concatenate(parts), caches)
-        if done:
-            self._open_frames(done, hidden[last_rows])
 
     def _open_frames(self, generations: list[QwenGeneration], hidden: Floats) -> None:
         first = self._first
@@ -103,7 +85,7 @@ class Talker:
         for row, each in enumerate(generations):
             code = int(first.codes[row, 0])
             if code == NOT_FINITE:
-                each.error = self._broken()
+                each.error = not_finite(self._path)
             elif code == self._end:
                 each.ended = True
             else:
