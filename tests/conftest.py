@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from qtts.tools.generated import convert_checkpoint
+from qtts.tools.generated import convert_checkpoint, pocket
 from qtts.tools.generated.qwen3 import write_checkpoint
+from support.pocket import tiny_settings
 
 LASTING = Path(__file__).parents[1] / ".pytest_cache" / "qtts"
 
@@ -50,6 +51,37 @@ def qwen_model(tmp_path_factory, qwen_checkpoint):
             convert_checkpoint("qwen3", key[0], folder, quant)
             made[key] = folder
         return made[key]
+
+    return model
+
+
+@pytest.fixture(scope="session")
+def pocket_checkpoint(tmp_path_factory):
+    """Makes tiny checkpoints that never stop talking, and gives their YAML files. Keywords go to `tiny_settings`."""
+    made = {}
+
+    def checkpoint(variant="english", seed=0, **changes):
+        key = variant, seed, repr(sorted(changes.items()))
+        if key not in made:
+            folder = tmp_path_factory.mktemp("checkpoint")
+            made[key] = pocket.write_checkpoint(folder, tiny_settings(variant, **changes), seed)
+        return made[key]
+
+    return checkpoint
+
+
+@pytest.fixture(scope="session")
+def pocket_model(tmp_path_factory, pocket_checkpoint):
+    """Makes the folders of those checkpoints, converted."""
+    made = {}
+
+    def model(variant="english", quant="f32", **options):
+        config = pocket_checkpoint(variant, **options)
+        if (config, quant) not in made:
+            folder = tmp_path_factory.mktemp("model")
+            convert_checkpoint("pocket", config.parent, folder, quant, config.name)
+            made[config, quant] = folder
+        return made[config, quant]
 
     return model
 
