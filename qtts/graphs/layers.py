@@ -90,14 +90,13 @@ def rms_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
 
 
 def _position_tables(g: Graph, x: str, stack: Stack) -> tuple[str, str, str]:
-    """Cosines and signed sines [time, head], and the mask [time, past + time]."""
+    """Cosines and signed sines [time, 2, half a head], and the mask [time, past + time]."""
     count = g.op("Squeeze", g.op("Shape", x, start=0, end=1))
     positions = g.positions(count)
     column = g.op("Unsqueeze", positions, [1])
     exponents = np.arange(0, stack.head_dim, 2, dtype=np.float32) / np.float32(stack.head_dim)
     rates = 1 / np.float64(stack.rope_base) ** exponents
-    signed = np.stack([-rates, rates], axis=int(stack.rope_adjacent)).ravel()
-    angles = g.op("Mul", g.op("Cast", column, to=TensorProto.FLOAT), signed)
+    angles = g.op("Mul", g.op("Cast", g.op("Unsqueeze", column, [2]), to=TensorProto.FLOAT), np.stack([-rates, rates]))
     first = g.op("Gather", positions, 0)
     seen = g.op("Range", g.op("Sub", first, (stack.window or 1) - 1), g.op("Add", first, count), 1)
     oldest = g.op("Max", g.op("Sub", column, (stack.window or END) - 1), 0)
@@ -107,22 +106,24 @@ def _position_tables(g: Graph, x: str, stack: Stack) -> tuple[str, str, str]:
 
 def _attention(g: Graph, x: str, name: str, stack: Stack, tables: tuple[str, str, str]) -> str:
     cosines, sines, mask = tables
-    size, order = stack.head_dim, np.arange(stack.head_dim, dtype=np.int64)
-    partners = order ^ 1 if stack.rope_adjacent else np.roll(order, size // 2)
+    size = stack.head_dim
 
     def heads(part: str, count: int) -> str:
         """[KV head, member of its group, time, head]"""
-        flat = linear(g, x, f"{name}.attn_{part}", stack.width, count * size)
-        split = g.op("Transpose", g.op("Reshape", flat, [0, stack.kv_heads, -1, size]), perm=[1, 2, 0, 3])
+        weight, halves = g.weight(f"{name}.attn_{part}.weight", count * size, stack.width), [2, size // 2]
+        if part != "v" and stack.rope_adjacent:
+            # Scores do not depend on the order within a head, and halves are quicker to swap than neighbours.
+            weight = g.op("Gather", weight, np.arange(count * size).reshape(count, -1, 2).transpose(0, 2, 1).ravel())
+        flat = g.op("Gemm", x, weight, transB=1, alpha=size**-0.5 if part == "q" else 1.0)
         if part == "v":
-            return split
-        return g.op("Add", g.op("Mul", split, cosines), g.op("Mul", g.op("Gather", split, partners, axis=3), sines))
+            return g.op("Transpose", g.op("Reshape", flat, [0, stack.kv_heads, -1, size]), perm=[1, 2, 0, 3])
+        split = g.op("Transpose", g.op("Reshape", flat, [0, stack.kv_heads, -1, *halves]), perm=[1, 2, 0, 3, 4])
+        turned = g.op("Add", g.op("Mul", split, cosines), g.op("Mul", g.op("Gather", split, [1, 0], axis=3), sines))
+        return g.op("Reshape", turned, [0, 0, 0, size])
 
     past = [stack.kv_heads, 1, (stack.window or 1) - 1, size]
     keys, values = (g.with_past(heads(part, stack.kv_heads), past, axis=2) for part in "kv")
-    scores = g.op(
-        "MatMul", g.op("Mul", heads("q", stack.heads), size**-0.5), g.op("Transpose", keys, perm=[0, 1, 3, 2])
-    )
+    scores = g.op("MatMul", heads("q", stack.heads), g.op("Transpose", keys, perm=[0, 1, 3, 2]))
     mixed = g.op("MatMul", g.op("Softmax", g.op("Add", scores, mask)), values)
     joined = g.op("Reshape", g.op("Transpose", mixed, perm=[2, 0, 1, 3]), [0, -1])
     return linear(g, joined, f"{name}.attn_output", stack.heads * size, stack.width)

@@ -6,7 +6,7 @@ Tensors have the names that qwentts.cpp gives them, under `tok_enc.`, and their 
 from onnx import TensorProto
 
 from qtts.graphs.builder import END, Graph
-from qtts.graphs.layers import conv, linear, plain_conv, to_channels, to_steps, transformer, transposed_conv
+from qtts.graphs.layers import linear, plain_conv, to_channels, to_steps, transformer
 from qtts.graphs.shapes import Codebooks, Mimi
 
 
@@ -53,6 +53,11 @@ def code_encoder(g: Graph, mimi: Mimi, books: Codebooks) -> None:
     g.output("codes", joined, ["frames", books.count], TensorProto.INT32)
 
 
+def _elu(g: Graph, x: str) -> str:
+    """ONNX Runtime vectorises Exp for the CPU that it runs on, and not Elu."""
+    return g.op("Max", x, g.op("Sub", g.op("Exp", g.op("Clip", x, "", 0.0)), 1.0))
+
+
 def _upsample(g: Graph, x: str, width: int, steps: int) -> str:
     """A depthwise transposed convolution, as arithmetic: ONNX Runtime's own takes a call for each channel."""
     kernel = g.op("Transpose", g.weight("tok_dec.upsample.weight", width, 2 * steps))
@@ -62,15 +67,47 @@ def _upsample(g: Graph, x: str, width: int, steps: int) -> str:
     return g.op("Reshape", g.op("Add", now, before), [-1, width])
 
 
+def _taps(g: Graph, x: str, width: int, matrices: list[str], start: str) -> str:
+    """`start` plus each matrix times x [time, width] at its own delay, the longest first."""
+    past = len(matrices) - 1
+    x = g.with_past(x, [past, width], axis=0)
+    for tap, matrix in enumerate(matrices):
+        start = g.op("Gemm", g.slice(x, tap, tap - past or END, axis=0) if past else x, matrix, start)
+    return start
+
+
+def _conv(g: Graph, x: str, name: str, inputs: int, outputs: int, kernel: int) -> str:
+    weight = g.op("Transpose", g.weight(f"{name}.weight", outputs, inputs, kernel))
+    return _taps(
+        g, x, inputs, [g.op("Gather", weight, tap) for tap in range(kernel)], g.weight(f"{name}.bias", outputs)
+    )
+
+
+def _transposed_conv(g: Graph, x: str, name: str, inputs: int, outputs: int, stride: int) -> str:
+    """With time as the first dimension, the `stride` steps that an input gives are just a wider row."""
+    weight = g.op("Transpose", g.weight(f"{name}.weight", inputs, outputs, 2 * stride), perm=[0, 2, 1])
+    halves = [g.op("Gather", g.op("Reshape", weight, [inputs, 2, -1]), half, axis=1) for half in (1, 0)]
+    bias = g.op("Tile", g.weight(f"{name}.bias", outputs), [stride])
+    return g.op("Reshape", _taps(g, x, inputs, halves, bias), [-1, outputs])
+
+
 def decode(g: Graph, x: str, mimi: Mimi) -> None:
-    """From latents [frames, the transformer's width] to the output `samples`."""
+    """From latents [frames, the transformer's width] to the output `samples`.
+
+    Its convolutions are short and narrow, so they run faster as matrix products than in ONNX Runtime's blocked layout.
+    """
     inner, width = mimi.stack.width, mimi.filters << len(mimi.ratios)
     x = transformer(g, _upsample(g, x, inner, mimi.resampling), "tok_dec", mimi.stack)
-    x = conv(g, to_channels(g, x), "tok_dec.conv.0", inner, width, mimi.kernel)
+    x = _conv(g, x, "tok_dec.conv.0", inner, width, mimi.kernel)
     for stage, ratio in enumerate(mimi.ratios):
-        x = transposed_conv(g, g.op("Elu", x), f"tok_dec.conv.{3 * stage + 2}", width, width // 2, 2 * ratio, ratio)
+        x = _transposed_conv(g, _elu(g, x), f"tok_dec.conv.{3 * stage + 2}", width, width // 2, ratio)
         name, width = f"tok_dec.res.{3 * stage + 3}.blk", width // 2
-        y = conv(g, g.op("Elu", x), f"{name}.1", width, width // mimi.compress, mimi.residual_kernel)
-        x = g.op("Add", x, conv(g, g.op("Elu", y), f"{name}.3", width // mimi.compress, width, 1))
-    x = conv(g, g.op("Elu", x), f"tok_dec.conv.{3 * len(mimi.ratios) + 2}", width, 1, mimi.last_kernel)
-    g.output("samples", g.op("Reshape", x, [-1]), ["samples"])
+        y = _conv(g, _elu(g, x), f"{name}.1", width, width // mimi.compress, mimi.residual_kernel)
+        x = g.op("Add", x, _conv(g, _elu(g, y), f"{name}.3", width // mimi.compress, width, 1))
+    # One output channel: multiply first, so that the wide rows are read once and only narrow ones are shifted.
+    name, taps = f"tok_dec.conv.{3 * len(mimi.ratios) + 2}", mimi.last_kernel
+    products = g.op("Gemm", g.weight(f"{name}.weight", width, taps), _elu(g, x), transA=1, transB=1)
+    products, samples = g.with_past(products, [taps, taps - 1], axis=1), g.weight(f"{name}.bias", 1)
+    for tap in range(taps):
+        samples = g.op("Add", samples, g.slice(g.op("Gather", products, tap), tap, tap + 1 - taps or END, axis=0))
+    g.output("samples", samples, ["samples"])
