@@ -58,10 +58,11 @@ class Chunker:
         """The token count and the text of each piece, cut after every run of marks."""
         ids, decode = self._tokenizer.encode(text), self._tokenizer.decode
 
-        def is_decimal(at: int) -> bool:
-            before, after = decode(ids[max(0, at - 8) : at]), decode(ids[at : at + 8])
+        def is_decimal(before: str, after: str) -> bool:
             return before[-2:-1].isdigit() and before.endswith(".") and after[:1].isdigit()
 
         cuts = [at for at in range(1, len(ids)) if ids[at - 1] in marks and ids[at] not in marks]
-        cuts = [at for at in cuts if not (keep_decimals and is_decimal(at))]
+        if keep_decimals:
+            pieces = (decode(ids[start:stop]) for start, stop in itertools.pairwise([0, *cuts, len(ids)]))
+            cuts = [at for at, sides in zip(cuts, itertools.pairwise(pieces), strict=True) if not is_decimal(*sides)]
         return [(stop - start, decode(ids[start:stop])) for start, stop in itertools.pairwise([0, *cuts, len(ids)])]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from qtts.families.base import Decoder
 from qtts.families.pocket.files import ModelFile
+from qtts.families.pocket.recording import ending_in_a_pause, resampled
 from qtts.graphs.session import Run, Session
 from qtts.graphs.stored import Recipe, open_graph, run_once
 from qtts.options import LoadOptions
@@ -14,7 +15,6 @@ from qtts.speech import Samples
 
 _GRAPHS = "qtts.families.pocket.codec_graph"
 _FADE_IN_SECONDS = 0.005
-_BLOCK_SECONDS, _PAUSE_SECONDS, _QUIET = 0.02, 0.08, 10 ** (-35 / 20)
 
 
 def open_decoder(file: ModelFile, options: LoadOptions) -> Session:
@@ -43,16 +43,8 @@ class ChunkDecoder(Decoder):
         self._run.abort()
 
 
-def _ending_in_a_pause(samples: Samples, rate: int) -> Samples:
-    """The model carries on from the recording, so that must end as a sentence does."""
-    block = int(_BLOCK_SECONDS * rate)
-    levels = np.sqrt(np.square(samples[: len(samples) // block * block].reshape(-1, block)).mean(axis=1))
-    kept = samples[: (np.flatnonzero(levels > _QUIET * levels.max())[-1] + 1) * block].copy()
-    kept[-block:] *= np.linspace(1, 0, block, dtype=np.float32)
-    return np.pad(kept, (0, int(_PAUSE_SECONDS * rate)))
-
-
-def voice_prompt(file: ModelFile, samples: Samples) -> NDArray[np.float32]:
-    config, samples = file.config, _ending_in_a_pause(samples, file.config.sample_rate)
+def voice_prompt(file: ModelFile, samples: Samples, rate: int) -> NDArray[np.float32]:
+    config = file.config
+    samples = ending_in_a_pause(resampled(samples, rate, config.sample_rate), config.sample_rate)
     recipe = Recipe(_GRAPHS, "voice_encoder", False, "tok_enc.", (config.encoder, config.backbone.width))
     return run_once(file.gguf, recipe, samples=np.pad(samples, (0, -len(samples) % config.frame_samples)))

@@ -84,7 +84,7 @@ class Pocket(CompiledSynthesizer):
             raise VoiceError(f"These are Pocket TTS's open weights, which cannot clone. To clone, {HOW_TO_CLONE}.")
 
     def encode_voice(self, recording: "Recording", transcript: str | None) -> dict[str, NDArray[Any]]:
-        return {"state": self._state_after(voice_prompt(self._file, recording.at(self.sample_rate)))}
+        return {"state": self._state_after(voice_prompt(self._file, recording.samples, recording.sample_rate))}
 
     def _state_after(self, prompt: Floats) -> Floats:
         """In float32, whatever this model's KV type, so that a saved voice does not depend on it."""
@@ -158,6 +158,8 @@ class Pocket(CompiledSynthesizer):
     def begin(self, text: str, settings: Settings, random: np.random.Generator, clock: StageClock) -> Generation:
         with clock("tokenizing"):
             texts = self.chunker.chunks(text)
+        if not texts:
+            raise TextError("There is nothing to speak: this model drops every character of the text. Give some words.")
         with clock("prefill"):
             chunks = [self._chunk(ids, is_short, settings) for ids, is_short in texts]
             return PocketGeneration(chunks, settings, settings.voice or self.speaker.runner.new_cache(), random)
