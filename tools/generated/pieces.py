@@ -23,7 +23,7 @@ def _pieces(size: int) -> list[tuple[str, float]]:
 def sentencepiece_model(size: int) -> bytes:
     from sentencepiece import sentencepiece_model_pb2 as messages
 
-    model = messages.ModelProto()
+    model = messages.ModelProto()  # type: ignore[attr-defined]  # protobuf makes its classes on import
     model.normalizer_spec.name, model.normalizer_spec.remove_extra_whitespaces = "identity", False
     model.trainer_spec.byte_fallback = True
     kinds = dict.fromkeys(_CONTROLS, "CONTROL") | dict.fromkeys(_BYTES, "BYTE") | {"<unk>": "UNKNOWN"}
