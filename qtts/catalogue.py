@@ -10,11 +10,13 @@ import shutil
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from qtts.errors import ModelError, OutputError, import_extra, one_line
+from qtts.families import find_model
 from qtts.files import atomic, cache
-from qtts.files.hub import HubSource, exclusively
-from qtts.files.places import data_folder
+from qtts.files.hub import HubRefusal, HubSource, exclusively
+from qtts.files.places import cache_folder, data_folder
 
 log = logging.getLogger("qtts")
 _RECORD, _FORMAT_VERSION = "installed.json", 1
@@ -38,13 +40,16 @@ class Entry:
     extra: str | None = None
     language: str | None = None
     clones: bool = False
+    presets: str = ""
 
     @property
     def folder(self) -> Path:
         return data_folder() / "models" / self.name
 
     def source(self) -> HubSource:
-        return HubSource(self.repository, self.revision)
+        """Models that share a repository do not share a download, so that dropping one leaves the others'."""
+        own = cache_folder() / "downloads" / f"{self.name}@{self.revision[:12]}"
+        return HubSource(self.repository, self.revision, own if self.entry else None)
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Installed:
     folder: Path
     quant: str
     revision: str
+    clones: bool = False
 
     @property
     def size(self) -> int:
@@ -90,7 +96,7 @@ def _installation(entry: Entry) -> Installed | None:
         if record["format_version"] > _FORMAT_VERSION:
             raise ModelError(f"A newer qtts installed {entry.name}. Upgrade qtts, or run: qtts remove {entry.name}")
         if all((entry.folder / name).stat().st_size == size for name, size in record["files"].items()):
-            return Installed(entry.folder, record["quant"], record["revision"])
+            return Installed(entry.folder, record["quant"], record["revision"], record.get("clones", entry.clones))
     except PermissionError as error:
         raise ModelError(f"Cannot read {entry.folder}: {one_line(error)}. Check its permissions.") from error
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
@@ -122,8 +128,21 @@ def locate(model: str | os.PathLike[str]) -> Path:
     raise ModelError(f"There is no model, file or folder named {str(model)!r}. {_suggestion(str(model))}")
 
 
+def locate_installed(model: str) -> Path:
+    """Like `locate`, but fetches nothing."""
+    if model in entries() and model not in installed():
+        raise ModelError(f"{model} is not installed. Run: qtts pull {model}")
+    return locate(model)
+
+
+def describe(path: Path) -> dict[str, Any]:
+    """What the model in a folder or file holds, without loading it."""
+    family, file = find_model(path)
+    return family.describe(file)
+
+
 def pull(name: str, quant: str | None = None, keep: bool = False) -> Path:
-    """Install a model, or change its weight type, and fill the caches so that its first sentence is quick."""
+    """Install a model, change its weight type or get its gated weights, and fill the caches for a quick start."""
     import qtts
 
     entry = find_entry(name)
@@ -139,30 +158,45 @@ def _beside(entry: Entry, purpose: str) -> Path:
 
 def _install(entry: Entry, quant: str | None, *, keep: bool) -> None:
     """The folder is filled under another name and renamed, so a kill at any point leaves no half of a model."""
-    from qtts.tools.convert import check_quant, convert_source
+    from qtts.tools.convert import check_quant
 
     quant = None if quant is None else check_quant(quant)
     if entry.extra:
         import_extra(entry.extra, entry.extra, entry.name)
-    new, old, source = _beside(entry, "new"), _beside(entry, "old"), entry.source()
+    source = entry.source()
     with exclusively(entry.folder, entry.name):
         present = _installation(entry)
-        if present and quant in (None, present.quant) and present.revision == entry.revision:
+        is_current = present is not None and quant in (None, present.quant) and present.revision == entry.revision
+        if present and is_current and present.clones == entry.clones:
             return
-        quant = quant or (present.quant if present else entry.quant)
+        # Open weights neither replace gated ones nor are fetched a second time.
+        source.takes_lesser = not (present and (is_current or present.clones))
         if entry.folder.exists() and not present:
             log.warning("The files of %s are incomplete, so it is installed again.", entry.name)
-        for leftover in (new, old):
-            shutil.rmtree(leftover, ignore_errors=True)
-        with source.in_use(keep=keep):
-            _require_room(entry, source, quant)
-            size = entry.download_bytes / 1e9
-            log.info("Getting %s from %s (%.2f GB; licence: %s).", entry.name, source, size, entry.licence)
-            convert_source(source, entry.entry, new, quant)
-            files = {path.name: path.stat().st_size for path in new.iterdir()}
-            record = {"format_version": _FORMAT_VERSION, "quant": quant, "revision": entry.revision, "files": files}
-            atomic.write_bytes(new / _RECORD, json.dumps(record, indent=2).encode())
-            _swap(entry, new)
+        try:
+            _fetch(entry, source, quant or (present.quant if present else entry.quant), keep=keep)
+        except HubRefusal as error:
+            if not is_current:
+                raise
+            log.warning("%s still cannot clone. %s", entry.name, error)
+
+
+def _fetch(entry: Entry, source: HubSource, quant: str, *, keep: bool) -> None:
+    from qtts.tools.convert import convert_source
+
+    new = _beside(entry, "new")
+    for leftover in (new, _beside(entry, "old")):
+        shutil.rmtree(leftover, ignore_errors=True)
+    with source.in_use(keep=keep):
+        _require_room(entry, source, quant)
+        size = entry.download_bytes / 1e9
+        log.info("Getting %s from %s (%.2f GB; licence: %s).", entry.name, source, size, entry.licence)
+        convert_source(source, entry.entry, new, quant)
+        files = {path.name: path.stat().st_size for path in new.iterdir()}
+        record = {"format_version": _FORMAT_VERSION, "quant": quant, "revision": entry.revision, "files": files}
+        record["clones"] = entry.clones and describe(new).get("clones") != "no"
+        atomic.write_bytes(new / _RECORD, json.dumps(record, indent=2).encode())
+        _swap(entry, new)
 
 
 def _swap(entry: Entry, new: Path | None) -> None:

@@ -66,7 +66,7 @@ def _plan(source: Source, entry: str | None, quant: str) -> Conversion:
             return conversion
     raise ModelError(
         f"{f'{source}/{entry}' if entry else source} is not a checkpoint of a family that qtts knows "
-        f"({', '.join(families())}). Give the whole folder, as it is on the hub."
+        f"({', '.join(families())}). Give the whole folder, as it is on the hub, or Pocket TTS's YAML file."
     )
 
 

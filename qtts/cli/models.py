@@ -27,7 +27,9 @@ def add_commands(commands: flags.Commands) -> None:
     remove.add_argument("name", metavar="NAME", help="a name from `qtts models`")
 
     convert = add("convert", _convert, "turn a checkpoint into a model folder")
-    convert.add_argument("source", metavar="SRC", help="a checkpoint folder, OWNER/NAME[@REVISION], or a Pocket YAML")
+    convert.add_argument(
+        "source", metavar="SRC", help="a checkpoint folder, OWNER/NAME[@REVISION], or a Pocket TTS YAML (path or hf://)"
+    )
     convert.add_argument("out", metavar="OUT", type=Path, help="the folder to write to")
     convert.add_argument("--quant", default="q8_0", help=f"{flags.QUANT_HELP} (default: q8_0; f32 is lossless)")
     for parser in (pull, convert):
@@ -77,9 +79,7 @@ def _inspect(arguments: argparse.Namespace) -> None:
     from qtts.families import families, find_model
     from qtts.files.gguf_file import GGUFFile
 
-    if arguments.path in catalogue.entries() and arguments.path not in catalogue.installed():
-        raise ModelError(f"{arguments.path} is not installed. Run: qtts pull {arguments.path}")
-    path = catalogue.locate(arguments.path)
+    path = catalogue.locate_installed(arguments.path)
     facts: dict[str, Any] = {}
     is_gguf = path.is_file() and path.suffix.lower() == ".gguf"
     if not is_gguf or any(family.recognises(path) for family in families().values()):  # a codec has no family

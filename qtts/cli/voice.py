@@ -38,7 +38,9 @@ def add_commands(commands: flags.Commands) -> None:
         return parser
 
     add = action("add", _add, "store a voice; clone a person only with their consent")
-    source = add.add_argument("source", metavar="[FILE]", help="a recording, or a .voice, .pb, .spk or .rvq file")
+    source = add.add_argument(
+        "source", metavar="[FILE]", help="a recording, or a .voice, .safetensors, .pb, .spk or .rvq file"
+    )
     source.required = False  # before Python 3.13, nargs="?" loses a FILE that follows a flag
     add.add_argument("--transcript", metavar="TEXT", help="exactly what the recording says")
     add.add_argument("-m", "--model", help="encode it now for this model (default: each model does when it speaks)")
@@ -50,11 +52,12 @@ def add_commands(commands: flags.Commands) -> None:
     design.add_argument("--language", help="of the sample (default: english)")
     design.add_argument("--seed", type=int, metavar="N", help="makes the voice repeatable")
 
-    action("list", _list, "list the stored voices")
+    listing = action("list", _list, "list the stored voices")
+    listing.add_argument("-m", "--model", help="also list this model's presets, with their licences")
     action("remove", _remove, "delete a stored voice")
 
     export = action("export", _export, "write a stored voice to a file")
-    export.add_argument("out", metavar="OUT", type=Path, help="a .voice, .pb, .spk or .rvq file")
+    export.add_argument("out", metavar="OUT", type=Path, help="a .voice, .safetensors, .pb, .spk or .rvq file")
     export.add_argument("-m", "--model", help="encode its recording for this model first")
 
 
@@ -109,8 +112,12 @@ def _encoded(voice: "Voice", model_name: str, *, keep_recording: bool) -> "Voice
     if voice.recording is None:
         raise VoiceError("This voice kept no recording, so there is nothing to encode. Leave out -m.")
     with qtts.load(model_name) as model:
-        encoded = model.clone(voice.recording, voice.transcript, keep_recording=keep_recording)
-    return encoded._changed(description=voice.description)
+        # With the recording, the transcript is kept for the models that take one.
+        is_for_others = keep_recording and not model._synthesizer.takes("transcript")
+        encoded = model.clone(
+            voice.recording, None if is_for_others else voice.transcript, keep_recording=keep_recording
+        )
+    return encoded._changed(description=voice.description, transcript=voice.transcript)
 
 
 def _row(name: str) -> tuple[str, ...]:
@@ -129,9 +136,23 @@ def _row(name: str) -> tuple[str, ...]:
     return name, encoded, "no" if voice.recording is None else "kept", "".join(filter(str.isprintable, about))
 
 
+def _list_presets(model: str) -> None:
+    from qtts import catalogue
+
+    facts = catalogue.describe(catalogue.locate_installed(model))
+    licences = facts.get("voice licences", {})
+    if facts["voices"]:
+        print_table([("PRESET", "LICENCE"), *((name, licences.get(name, "the model's")) for name in facts["voices"])])
+    else:
+        print(f"{model} has no presets.")
+    print()
+
+
 def _list(arguments: argparse.Namespace) -> None:
     from qtts.voices import store
 
+    if arguments.model is not None:
+        _list_presets(arguments.model)
     if names := store.names():
         print_table([("NAME", "ENCODED", "RECORDING", "ABOUT"), *map(_row, names)])
         print(f"\nVoices are kept in {store.folder()}")

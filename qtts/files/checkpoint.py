@@ -44,6 +44,7 @@ class Checkpoint:
         self.path = paths[0]
         self.shapes: dict[str, tuple[int, ...]] = {}
         self._homes: dict[str, tuple[Path, str]] = {}
+        self._lengths: dict[tuple[Path, str], NDArray[np.float32]] = {}  # of the rows of weight-normalised tensors
         for path in paths:
             file = self._open(path)
             for name in file.keys():  # noqa: SIM118  (not a dict)
@@ -70,6 +71,18 @@ class Checkpoint:
     def include(self, other: "Checkpoint") -> None:
         self.shapes |= other.shapes
         self._homes |= other._homes
+        self._lengths |= other._lengths
+
+    def without_weight_norm(self) -> Self:
+        """Read each pair of `weight_v` (the rows' directions) and `weight_g` (their lengths) as one `weight`."""
+        pairs = [name[:-2] for name in self.shapes if name.endswith(".weight_v") and f"{name[:-1]}g" in self.shapes]
+        for name in pairs:
+            rows = self.shapes[f"{name}_v"][:1]
+            if not rows or not self.shapes[f"{name}_g"] or (math.prod(self.shapes[f"{name}_g"]),) != rows:
+                raise ModelError(f"In {self.path}, {name}_g does not fit {name}_v. Download the model again.")
+            self._lengths[self._homes[f"{name}_v"]] = self.floats(f"{name}_g").ravel()
+        names = {f"{name}_v": name for name in pairs} | {f"{name}_g": None for name in pairs}
+        return self.renamed(lambda name: names.get(name, name))
 
     def require(self, expected: Mapping[str, tuple[int, ...]]) -> None:
         """The checkpoint must hold these tensors, with these shapes, and no others."""
@@ -97,7 +110,12 @@ class Checkpoint:
             part = self._open(path).get_slice(stored)
             if part.get_dtype() not in ("F64", "F32", "F16", "BF16"):
                 raise ModelError(f"In {path}, {name} is {part.get_dtype()}. Convert a checkpoint of floats instead.")
-            yield np.asarray(part[start : min(last, start + step)]).astype(np.float32)
+            slab = np.asarray(part[start : min(last, start + step)]).astype(np.float32)
+            if (lengths := self._lengths.get((path, stored))) is not None:
+                rows = slab.reshape(len(slab), -1)
+                norms = np.maximum(np.linalg.norm(rows, axis=1), 1e-30)
+                slab = (rows * (lengths[start : start + len(rows)] / norms)[:, None]).reshape(slab.shape)
+            yield slab
 
     def floats(self, name: str) -> NDArray[np.float32]:
         return np.concatenate(list(self.slabs(name)))

@@ -48,18 +48,33 @@ def exclusively(folder: Path, what: str) -> Iterator[None]:
         lock.release()
 
 
+@contextlib.contextmanager
+def _downloading(folder: Path, what: str, *, keep: bool) -> Iterator[None]:
+    with exclusively(folder, f"the download of {what}"):
+        yield
+        if keep:
+            log.info("The download is kept in %s.", folder)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _tag(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
+
+
 class Source:
     """A checkpoint in a local folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._others: dict[tuple[str, str | None], HubSource] = {}
+        self.takes_lesser = True  # whether open weights may stand in for gated ones that are refused
+        self._downloads: Path | None = None
         self._holding, self._keep = contextlib.ExitStack(), True
 
     @contextlib.contextmanager
     def in_use(self, *, keep: bool) -> Iterator[None]:
         """Fetch files inside this block. They are dropped if it ends well, and otherwise stay for the next attempt."""
-        self._keep, self._others = keep, {}
+        self._keep, self._downloads = keep, None
         with self._holding:
             yield
 
@@ -74,7 +89,7 @@ class Source:
 
     def find(self, name: str) -> Path | None:
         path = self._local(name)
-        return path if path.is_file() else None
+        return path if os.path.isfile(path) else None  # noqa: PTH113  (Path's raises for a name that is too long)
 
     def file(self, name: str) -> Path:
         path = self.find(name)
@@ -91,20 +106,23 @@ class Source:
 
     def _local_reference(self, reference: str) -> tuple["Source", str]:
         """The user's own config may name any file: from its folder, or else from the working one."""
-        path = Path(reference).expanduser()
+        path = Path(os.path.expanduser(reference))  # noqa: PTH111  (Path's raises for an unknown user)
         path = path if os.path.isfile(path) and not os.path.isfile(self.folder / path) else self.folder / path  # noqa: PTH113
         return Source(path.parent), path.name
 
     def _repository(self, repository: str, revision: str | None) -> "HubSource":
-        if (repository, revision) not in self._others:
-            other = self._others[repository, revision] = HubSource(repository, revision)
-            self._holding.enter_context(other.in_use(keep=self._keep))
-        return self._others[repository, revision]
+        """All that one source fetches lies in one folder under one lock, so no two can wait for each other."""
+        if self._downloads is None:
+            folder = cache_folder() / "downloads" / f"config-{_tag(str(self.folder.resolve()))}"
+            self._holding.enter_context(_downloading(folder, str(self), keep=self._keep))
+            self._downloads = folder
+        return HubSource(repository, revision, self._downloads / f".{_tag(f'{repository}@{revision}')}")
 
     def referenced(self, reference: str) -> Path:
         """A file that a config names, by a path or as hf://OWNER/NAME/PATH[@REVISION]."""
-        source, name = self._locate(reference)
-        return source.file(name)
+        if (path := self.find_referenced(reference)) is None:
+            raise ModelError(f"A config in {self} names {reference[:300]}, which does not exist. Correct that path.")
+        return path
 
     def find_referenced(self, reference: str) -> Path | None:
         source, name = self._locate(reference)
@@ -125,21 +143,18 @@ def _status(error: BaseException) -> int | None:
 class HubSource(Source):
     """A repository on the hub. Files land in the cache, and a broken download resumes."""
 
-    def __init__(self, repository: str, revision: str | None) -> None:
+    def __init__(self, repository: str, revision: str | None, folder: Path | None = None) -> None:
         self.repository, self.revision = repository, revision or "main"
-        super().__init__(cache_folder() / "downloads" / f"{repository.replace('/', '--')}@{self.revision}")
+        super().__init__(folder or cache_folder() / "downloads" / f"{repository.replace('/', '--')}@{self.revision}")
+        self._downloads = self.folder
 
     def __str__(self) -> str:
         return self.repository
 
     @contextlib.contextmanager
     def in_use(self, *, keep: bool) -> Iterator[None]:
-        with exclusively(self.folder, f"the download of {self}"), super().in_use(keep=keep):
+        with _downloading(self.folder, str(self), keep=keep):
             yield
-            if keep:
-                log.info("The download is kept in %s.", self.folder)
-            else:
-                shutil.rmtree(self.folder, ignore_errors=True)
 
     def _local_reference(self, reference: str) -> tuple[Source, str]:
         """A config from the hub may name no file of this machine."""
@@ -190,8 +205,7 @@ class HubSource(Source):
         from huggingface_hub.utils import build_hf_headers
 
         atomic.make_folder(path.parent)
-        tag = hashlib.sha256(str(remote.etag).encode()).hexdigest()[:12]
-        partial = path.with_name(f".{path.name}.{tag}.incomplete")
+        partial = path.with_name(f".{path.name}.{_tag(str(remote.etag))}.incomplete")
         have = partial.stat().st_size if partial.exists() and remote.size is not None else 0
         atomic.require_room(path.parent, (remote.size or 0) - have, f"Downloading {path.name}")
         with partial.open("ab" if have else "wb") as file:

@@ -15,9 +15,8 @@ def loaded(hub, qwen_model, monkeypatch):
     names, load = [], qtts.load
     hub.repositories[PIPER.repository, PIPER.revision] = {PIPER.entry: b"graph", f"{PIPER.entry}.json": b"{}"}
 
-    def noting(name):
-        catalogue.locate(name)
-        names.append(name)
+    def noting(place):
+        names.append(catalogue.locate(place).name)
         return load(qwen_model())
 
     monkeypatch.setattr(qtts, "load", noting)
@@ -38,7 +37,7 @@ def test_a_refused_default_gives_way_to_the_next_family(command, loaded):
     done = command(*SPEAK)
     assert (done.status, loaded) == (0, [PIPER.name])
     assert f"The hub refused {DEFAULT.repository}" in done.err and "Using piper-ljspeech instead" in done.err
-    assert "1.7b" not in done.err
+    assert "1.7b" not in done.err and "open weights" not in done.err and done.err.count("Cannot get pocket") == 1
 
 
 def test_a_named_model_is_never_replaced(command, loaded):

@@ -1,8 +1,9 @@
 """From a YAML config, and the files that it names, to one GGUF."""
 
+import json
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from qtts.families.pocket.config import Config
 from qtts.families.pocket.files import PRESET, model_keys
 from qtts.families.pocket.layout import entries
 from qtts.families.pocket.presets import DEFAULTS, HOW_TO_CLONE, LICENCES
-from qtts.families.pocket.variants import OPEN, PRESET_REVISION, variant_config
+from qtts.families.pocket.variants import GATED, OPEN, PRESET_REVISION, variant_config
 from qtts.families.pocket.voice_formats import state_tensors
 from qtts.files import atomic
 from qtts.files.checkpoint import Checkpoint
@@ -24,6 +25,7 @@ from qtts.files.gguf_file import TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.files.hub import HubRefusal, Source
 from qtts.files.sniff import read_small, unreadable
+from qtts.text.decoding import decode_text
 from qtts.text.tokenizer import count_tokens
 
 log = logging.getLogger("qtts")
@@ -33,34 +35,45 @@ _TRAINING_NAMES = {
     "condition_provider.conditioners.speaker_wavs.output_proj.weight": "speaker_proj_weight",
     "fuser.padding_value": "bos_before_voice",
 }
+_TRAINING_ONLY = re.compile(r"quantizer\.(vq\.|logvar_)|_codebook|wavlm_")
+_OFFICIAL = re.compile(rf"hf://(?:{GATED}|{OPEN})/(?P<folder>languages/[^/]+)/model\.safetensors(@\w+)?")
+_OPEN_WEIGHTS = "weights_path_without_voice_cloning"
+_SETTINGS = {
+    *("flow_lm", "mimi", "weights_path", _OPEN_WEIGHTS, "default_temperature", "default_eos_threshold"),
+    *("model_recommended_frames_after_eos", "replace_characters", "remove_semicolons", "capitalize_first_letter"),
+    *("pad_with_spaces_for_short_inputs", "append_terminal_punctuation"),
+}
 
 
-def _read_yaml(path: Path) -> Fields:
+def read_yaml(path: Path) -> Fields:
     import yaml
 
     try:
-        text = read_small(path, "YAML")
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) and text.count(b"*") > 20:
+        text = decode_text(read_small(path, "YAML"), str(path))
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) and text.count("*") > 20:
             raise ValueError("it has over 20 aliases")  # each can multiply its size
         values = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        json.dumps(values, default=str)  # it is stored as JSON
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         raise unreadable(path, "YAML", error) from error
     if not isinstance(values, dict):
         raise unreadable(path, "as a Pocket TTS config", "it must hold a mapping")
+    if "flow_lm" in values and (unknown := [str(key)[:60] for key in values if key not in _SETTINGS]):
+        log.warning("Ignoring settings in %s that qtts does not know: %s.", path, ", ".join(unknown[:10]))
     return Fields(values, path)
 
 
-def _bundle(source: Source, fields: Fields) -> tuple[Path, bool]:
-    """The weights, and whether they are the ones that can clone."""
+def _bundle(source: Source, fields: Fields) -> str:
+    """The reference of the weights that can be had: the gated ones, or else the open ones."""
+    reference = fields.text("weights_path")
+    if _OPEN_WEIGHTS not in fields:
+        return reference
     try:
-        return source.referenced(fields.text("weights_path")), True
-    except ModelError as error:
-        is_absent = isinstance(error, HubRefusal) or not fields.text("weights_path", "").startswith("hf://")
-        if "weights_path_without_voice_cloning" not in fields or not is_absent:
+        return reference if source.find_referenced(reference) or not source.takes_lesser else fields.text(_OPEN_WEIGHTS)
+    except HubRefusal:  # not a lost connection: that download should resume
+        if not source.takes_lesser:
             raise
-        path = source.referenced(fields.text("weights_path_without_voice_cloning"))
-        log.warning("Taking the open weights, which have the presets but cannot clone. To clone, %s.", HOW_TO_CLONE)
-        return path, False
+        return fields.text(_OPEN_WEIGHTS)
 
 
 def _backbone_name(name: str) -> str | None:
@@ -69,29 +82,45 @@ def _backbone_name(name: str) -> str | None:
     return "flow_lm." + _TRAINING_NAMES.get(name, name).replace("in_proj_weight", "in_proj.weight")
 
 
-def _checkpoint(source: Source, fields: Fields) -> tuple[Checkpoint, bool]:
-    """A config may name one file, or one for the backbone and one for Mimi."""
-    backbone, mimi = (fields.section(part).text("weights_path", None) for part in ("flow_lm", "mimi"))
-    if backbone and mimi and "weights_path" not in fields:
-        checkpoint, clones = Checkpoint(source.referenced(backbone)).renamed(_backbone_name), True
+def _mimi_name(name: str) -> str | None:
+    """Training wraps each convolution once more."""
+    if _TRAINING_ONLY.search(name):
+        return None
+    name = re.sub(r"\.(conv|convtr)\.\1\.", r".\1.", name.removeprefix("model."))
+    return "mimi." + name.replace("in_proj_weight", "in_proj.weight")
+
+
+def _mimi(path: Path) -> Checkpoint:
+    checkpoint = Checkpoint(path)
+    if any(name.startswith("mimi.") for name in checkpoint.shapes):
+        return checkpoint.renamed(lambda name: name if name.startswith("mimi.") else None)
+    return checkpoint.without_weight_norm().renamed(_mimi_name)
+
+
+def _checkpoint(source: Source, fields: Fields) -> tuple[Checkpoint, str]:
+    """With the reference of its backbone. A config may name one file, or one for the backbone and one for Mimi."""
+    reference, mimi = (fields.section(part).text("weights_path", None) for part in ("flow_lm", "mimi"))
+    if reference and "weights_path" not in fields:
+        mimi = fields.section("mimi").text("weights_path")
+        checkpoint = Checkpoint(source.referenced(reference)).renamed(_backbone_name)
     else:
-        path, clones = _bundle(source, fields)
-        checkpoint = Checkpoint(path).renamed(lambda name: None if mimi and name.startswith("mimi.") else name)
+        reference = _bundle(source, fields)
+        checkpoint = Checkpoint(source.referenced(reference))
+        checkpoint.renamed(lambda name: None if mimi and name.startswith("mimi.") else name)
     if mimi:
-        checkpoint.include(
-            Checkpoint(source.referenced(mimi)).renamed(lambda name: name if name.startswith("mimi.") else None)
-        )
-    return checkpoint, clones
+        checkpoint.include(_mimi(source.referenced(mimi)))
+    return checkpoint, reference
 
 
-def _preset_files(source: Source, fields: Fields, weights: Path) -> Iterator[Path]:
-    free = fields.text("weights_path_without_voice_cloning", "")
-    if official := re.fullmatch(rf"(hf://{OPEN}/languages/[^/]+)/model\.safetensors(@\w+)?", free):
-        for name in LICENCES:
-            if path := source.find_referenced(f"{official[1]}/embeddings/{name}.safetensors@{PRESET_REVISION}"):
-                yield path
-    else:
-        yield from sorted(weights.with_name("embeddings").glob("*.safetensors"))
+def _preset_files(source: Source, reference: str, weights: Path) -> list[Path]:
+    """A preset fits only the weights that made it, so the official ones go with official weights alone."""
+    if not (official := _OFFICIAL.fullmatch(reference)):
+        return sorted(weights.with_name("embeddings").glob("[!.]*.safetensors"))
+    address = f"hf://{OPEN}/{official['folder']}/embeddings/{{}}.safetensors@{PRESET_REVISION}"
+    found = {name: source.find_referenced(address.format(name)) for name in LICENCES}
+    if missing := [name for name, path in found.items() if path is None]:
+        log.warning("The hub lacks these presets for this model, so they are left out: %s.", ", ".join(missing))
+    return [path for path in found.values() if path]
 
 
 def _preset(path: Path, config: Config, quant: str) -> Pending | None:
@@ -112,7 +141,7 @@ def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
         name = entry.removeprefix(VARIANT)
         fields = Fields(variant_config(name), Path(name))
     elif entry and entry.lower().endswith((".yaml", ".yml")):
-        name, fields = Path(entry).stem, _read_yaml(source.file(entry))
+        name, fields = Path(entry).stem, read_yaml(source.file(entry))
     else:
         return None
     config = Config.read(fields)
@@ -120,17 +149,20 @@ def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
     tokenizer = read_small(tokenizer_path, "a tokenizer")
     if (size := count_tokens(tokenizer, tokenizer_path)) != config.tokens:
         raise ModelError(f"{tokenizer_path} has {size} tokens, but {fields.path} says {config.tokens}. Use its own.")
-    checkpoint, clones = _checkpoint(source, fields)
+    checkpoint, reference = _checkpoint(source, fields)
     tensors = plan_tensors(checkpoint, list(entries(config)), quant)
     # The open weights have an encoder of zeros, which would give every recording the same voice.
-    clones = clones and bool(checkpoint.floats("mimi.encoder.model.0.conv.weight").any())
+    is_open = reference.startswith(f"hf://{OPEN}/") or reference != fields.text("weights_path", reference)
+    clones = not is_open and bool(checkpoint.floats("mimi.encoder.model.0.conv.weight").any())
     tensors = [each for each in tensors if clones or not each.info.name.startswith("tok_enc.")]
-    tensors += filter(None, (_preset(path, config, quant) for path in _preset_files(source, fields, checkpoint.path)))
-    words = re.split(r"[\W_]+", f"{name} {fields.text('weights_path', '')}".lower())
+    presets = (_preset(path, config, quant) for path in _preset_files(source, reference, checkpoint.path))
+    tensors += {each.info.name: each for each in presets if each}.values()
+    if not clones:
+        log.warning("These are the open weights, which speak but cannot clone. To clone, %s.", HOW_TO_CLONE)
+    # A folder on this machine may be called anything, so only the names of the config and of a repository count.
+    words = re.split(r"[\W_]+", f"{name} {reference if reference.startswith('hf://') else ''}".lower())
     language = next((word for word in words if word in DEFAULTS), None)
-    keys = model_keys(
-        name, {key: value for key, value in fields.values.items() if isinstance(key, str)}, tokenizer, language, clones
-    )
+    keys = model_keys(name, fields.values, tokenizer, language, clones)
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:
         with atomic.replacing(folder / f"pocket-tts-{name}-{quant.upper()}.gguf") as path:

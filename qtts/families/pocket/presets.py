@@ -4,8 +4,8 @@ from qtts.families.base import NON_COMMERCIAL
 from qtts.families.pocket.variants import GATED
 
 HOW_TO_CLONE = (
-    f"accept the terms at https://huggingface.co/{GATED}, run `hf auth login`, then `qtts remove` and `qtts pull` "
-    "the model, or convert it again"
+    f"accept the terms at https://huggingface.co/{GATED}, run `hf auth login` or set HF_TOKEN, then `qtts pull` "
+    "the model again (or convert its config again)"
 )
 _BY_LICENCE = {
     "CC-BY-4.0": "alba anna azelma charles eponine eve fantine george jane mary michael paul vera",
