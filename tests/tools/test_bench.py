@@ -8,8 +8,9 @@ import qtts
 from qtts.cli import main
 from qtts.tools.bench import measure
 from qtts.tools.bench.report import print_bench
+from qtts.tools.bench.scenarios import scenarios
 from support.hub import serving
-from support.outside import peer_python
+from support.outside import oracle_python, peer_python
 
 
 def test_figures_follow_from_what_a_process_reports():
@@ -63,18 +64,23 @@ def test_quant_is_refused_for_a_path(tmp_path):
         measure.choose_subject(str(tmp_path), "q4_0")
 
 
+def test_each_of_a_peers_figures_is_from_its_best_setting():
+    settings = [measure.summarise([figures]) for figures in ({"rtf": 1, "gaps": 4}, {"rtf": 2, "gaps": 3})]
+    assert measure.best_of(settings)["best"] == {"rtf": 1, "gaps": 3}
+
+
+def test_one_sentence_is_one_segment_whatever_the_family(pocket_model):
+    engine = measure.Engine.ours(measure.choose_subject(str(pocket_model()), None), {})
+    (run,) = engine.ask(scenarios(["sentence"], 2))["runs"]
+    assert (run["segments"], run["frames"]) == (1, 2)
+
+
 @pytest.mark.slow
-def test_both_engines_speak_as_many_frames_from_the_same_files():
-    peer_python()
-    command = [
-        sys.executable,
-        "-m",
-        "qtts.tools.bench.peers",
-        "--json",
-        "--scenario=sentence",
-        "--frames=2",
-        "--runs=1",
-    ]
+@pytest.mark.parametrize(("model", "python"), [("qwen3-0.6b", peer_python), ("pocket-2m", oracle_python)])
+def test_both_engines_speak_as_many_frames_from_the_same_weights(model, python):
+    python()
+    options = f"-m {model} --json --scenario=sentence --frames=2 --runs=1"
+    command = [sys.executable, "-m", "qtts.tools.bench.peers", *options.split()]
     result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     ours, peer = (result[engine]["scenarios"]["one sentence"]["best"] for engine in ("qtts", "peer"))
     assert ours["audio_s"] == pytest.approx(0.16) == peer["audio_s"]

@@ -121,6 +121,11 @@ def figures(answer: dict[str, Any]) -> Figures:
     return found
 
 
+def best_of(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Of one engine under several settings: each figure from the setting that suits it best."""
+    return {kind: summarise([each[kind] for each in summaries])["best"] for kind in ("best", "median")}
+
+
 def summarise(runs: Sequence[Figures]) -> dict[str, Any]:
     values = {name: [run[name] for run in runs if name in run] for name in runs[0]}
     return {

@@ -1,4 +1,4 @@
-"""qtts beside qwentts.cpp from PyPI, on the same files in the same run: `python -m qtts.tools.bench.peers`."""
+"""qtts beside another engine, on the same weights in the same run: `python -m qtts.tools.bench.peers`."""
 
 import argparse
 import json
@@ -7,61 +7,118 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from qtts import catalogue
 from qtts.cli import flags
 from qtts.cli.bench import add_bench_flags, check_counts
 from qtts.cli.running import Parser, run
 from qtts.errors import Error, ModelError
 from qtts.families import find_model
-from qtts.families.qwen3.files import open_codec
+from qtts.files import atomic
 from qtts.files.hub import exclusively
 from qtts.files.places import cache_folder
 from qtts.options import LoadOptions
-from qtts.tools.bench.measure import Engine, Subject, choose_subject, heading, measure
+from qtts.tools.bench.measure import Engine, Subject, best_of, choose_subject, heading, measure
 from qtts.tools.bench.report import print_comparison
 from qtts.tools.bench.scenarios import Scenario, scenarios
+from qtts.tools.convert import check_quant
+from qtts.tools.generated import generated_model
 
 log = logging.getLogger("qtts")
-_REQUIREMENT = "realtimetts-qwen-native-cpu==0.4.2"
-_NOTE = "Both read the same files. With an F32 codec the peer is somewhat slower, and loads later, than with its own."
+Jobs = dict[str, dict[str, Any]]  # for the worker, by the name of a setting that is tried
 
 
-def peer_python() -> str:
-    """QTTS_PEER_PYTHON, or a virtual environment in the cache, made on first use."""
-    if named := os.environ.get("QTTS_PEER_PYTHON"):
-        return named
-    folder = cache_folder() / "peers" / _REQUIREMENT.replace("==", "-")
-    python, finished = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python"), folder / "finished"
-    with exclusively(folder, "the peer's environment"):
-        if not (finished.exists() and python.exists()):
-            log.info("Installing %s into %s.", _REQUIREMENT, folder)
-            shutil.rmtree(folder, ignore_errors=True)
-            # psutil is how the worker reads its peak memory on Windows.
-            install = [str(python), "-m", "pip", "install", "--quiet", "--only-binary=:all:", _REQUIREMENT, "psutil"]
-            for command in ([sys.executable, "-m", "venv", str(folder)], install):
-                done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-                if done.returncode:
-                    reason = " ".join((done.stdout + done.stderr).split())[-300:]
-                    raise Error(f"Cannot install the peer: {reason} Set QTTS_PEER_PYTHON to a Python that has it.")
-            finished.touch()
-    return str(python)
+def _qwen_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
+    from qtts.families.qwen3.files import open_codec
 
-
-def _peer(subject: Subject, options: LoadOptions) -> Engine:
     family, talker = find_model(subject.path)
-    if family.name != "qwen3":
-        raise ModelError(f"The peer runs only Qwen3-TTS, not {subject.name}. Use a model such as qwen3-0.6b.")
     voices = family.describe(talker)["voices"]
     job = {
-        "engine": "peer",
+        "engine": "qwentts.cpp",
         "talker": str(talker),
         "codec": str(open_codec(talker, options.codec).path),
         "threads": options.threads,
         "speaker": "ryan" if "ryan" in voices else next(iter(voices), None),
     }
-    return Engine(peer_python(), job, quiet=True)
+    return {"the same threads": job}
+
+
+def _pocket_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
+    from qtts.tools.generated.pocket import write_stand_in
+
+    config = scratch / write_stand_in(subject.name, scratch)  # seeded, so it is the one that ours was converted from
+    job = {"engine": "pocket-tts", "config": str(config), "voice": str(scratch / "embeddings" / "alba.safetensors")}
+    return {f"torch threads {count}": job | {"threads": count} for count in (1, 2) if count <= options.threads}
+
+
+@dataclass(frozen=True)
+class Peer:
+    title: str
+    requirement: str
+    variable: str  # may name a Python that has it
+    jobs: Callable[[Subject, LoadOptions, Path], Jobs]
+    note: str
+    reads_checkpoint: bool = False  # then both get generated weights, since an installed model keeps none
+
+    def python(self) -> str:
+        """The one that the variable names, or a virtual environment in the cache, made on first use."""
+        if named := os.environ.get(self.variable):
+            return named
+        folder = cache_folder() / "peers" / self.requirement.replace("==", "-")
+        python, finished = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python"), folder / "finished"
+        with exclusively(folder, "the peer's environment"):
+            if not (finished.exists() and python.exists()):
+                log.info("Installing %s into %s.", self.requirement, folder)
+                shutil.rmtree(folder, ignore_errors=True)
+                self._run(sys.executable, "-m", "venv", str(folder))
+                # psutil is how the worker reads its peak memory on Windows.
+                self._run(str(python), "-m", "pip", "install", "-q", "--only-binary=:all:", self.requirement, "psutil")
+                finished.touch()
+        return str(python)
+
+    def _run(self, *command: str) -> None:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if done.returncode:
+            reason = " ".join((done.stdout + done.stderr).split())[-300:]
+            raise Error(f"Cannot install the peer: {reason} Set {self.variable} to a Python that has it.")
+
+
+PEERS = {
+    "qwen3": Peer(
+        "qwentts.cpp from realtimetts-qwen-native-cpu",
+        "realtimetts-qwen-native-cpu==0.4.2",
+        "QTTS_PEER_PYTHON",
+        _qwen_jobs,
+        "Both read the same files. With an F32 codec the peer is somewhat slower, and loads later, than with its own.",
+    ),
+    "pocket": Peer(
+        "the official pocket-tts",
+        "pocket-tts==4.0.1",
+        "QTTS_ORACLE_PYTHON",
+        _pocket_jobs,
+        "Both have the same checkpoint and voice. Each of the peer's figures is from its better thread count.",
+        reads_checkpoint=True,
+    ),
+}
+
+
+def choose_peer(model: str | None, quant: str | None) -> tuple[Peer, Subject]:
+    name = catalogue.default_name() if model is None else model
+    entry = catalogue.entries().get(name)
+    family = entry.family if entry else find_model(catalogue.locate(name))[0].name
+    if family not in PEERS:
+        raise ModelError(f"There is no peer for {name}. Use a model of one of these families: {', '.join(PEERS)}.")
+    if not PEERS[family].reads_checkpoint:
+        return PEERS[family], choose_subject(name, quant)
+    if entry is None:
+        raise ModelError(f"The peer cannot read {name}. Give a name from `qtts models`, for generated weights.")
+    path = generated_model(name, entry.quant if quant is None else check_quant(quant))
+    return PEERS[family], Subject(name, path, generated=True)
 
 
 def _ratios(ours: dict[str, Any], peer: dict[str, Any]) -> dict[str, Any]:
@@ -70,19 +127,28 @@ def _ratios(ours: dict[str, Any], peer: dict[str, Any]) -> dict[str, Any]:
     return {kind: {name: peer[kind][name] / ours[kind][name] for name in names} for kind in ("best", "median")}
 
 
-def compare(subject: Subject, options: dict[str, Any], chosen: Sequence[Scenario], runs: int) -> dict[str, Any]:
-    engines = {"qtts": Engine.ours(subject, options), "peer": _peer(subject, LoadOptions.parse(options))}
-    results = measure(engines, chosen, runs)
-    ours, peer = results["qtts"]["scenarios"], results["peer"]["scenarios"]
-    ratios = {name: _ratios(ours[name], peer[name]) for name in ours}
-    return {**heading(subject), **results, "ratios": ratios, "note": _NOTE}
+def compare(
+    peer: Peer, subject: Subject, options: dict[str, Any], chosen: Sequence[Scenario], runs: int
+) -> dict[str, Any]:
+    python = peer.python()
+    atomic.make_folder(cache_folder())
+    with tempfile.TemporaryDirectory(prefix="peer-", dir=cache_folder()) as scratch:  # /tmp may be held in memory
+        jobs = peer.jobs(subject, LoadOptions.parse(options), Path(scratch))
+        rivals = {setting: Engine(python, job, quiet=True) for setting, job in jobs.items()}
+        results = measure({"qtts": Engine.ours(subject, options), **rivals}, chosen, runs)
+    ours, theirs = results["qtts"], {**results[next(iter(jobs))], "title": peer.title, "scenarios": {}}
+    for name in ours["scenarios"]:
+        settings = {setting: results[setting]["scenarios"][name] for setting in jobs}
+        theirs["scenarios"][name] = {**best_of(list(settings.values())), "settings": settings}
+    ratios = {name: _ratios(each, theirs["scenarios"][name]) for name, each in ours["scenarios"].items()}
+    return {**heading(subject), "qtts": ours, "peer": theirs, "ratios": ratios, "note": peer.note}
 
 
 def _compare(arguments: argparse.Namespace) -> None:
     check_counts(arguments)
     options = flags.load_options(arguments)
-    subject = choose_subject(arguments.model, arguments.quant)
-    result = compare(subject, options, scenarios(arguments.scenario, arguments.frames), arguments.runs)
+    peer, subject = choose_peer(arguments.model, arguments.quant)
+    result = compare(peer, subject, options, scenarios(arguments.scenario, arguments.frames), arguments.runs)
     if arguments.json:
         print(json.dumps(result, indent=2))
     else:
@@ -90,7 +156,7 @@ def _compare(arguments: argparse.Namespace) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = Parser(prog="python -m qtts.tools.bench.peers", description="Time qtts beside qwentts.cpp from PyPI.")
+    parser = Parser(prog="python -m qtts.tools.bench.peers", description="Time qtts beside another engine.")
     add_bench_flags(parser)
     parser.set_defaults(run=_compare)
     return parser

@@ -44,7 +44,7 @@ def print_bench(result: dict[str, Any]) -> None:
 
 def print_comparison(result: dict[str, Any]) -> None:
     _print_heading(result, result["qtts"])
-    print(f"Peer: qwentts.cpp from realtimetts-qwen-native-cpu {result['peer']['version']}. {result['note']}")
+    print(f"Peer: {result['peer']['title']} {result['peer']['version']}. {result['note']}")
     for scenario, ratios in result["ratios"].items():
         ours, peer = (result[engine]["scenarios"][scenario] for engine in ("qtts", "peer"))
         rows = [[scenario.capitalize(), "qtts best", "median", "peer best", "median", "peer/qtts best", "median"]]
@@ -54,3 +54,6 @@ def print_comparison(result: dict[str, Any]) -> None:
                 rows.append([label, *_cells(ours, name), *_cells(peer, name), *times])
         print()
         print_table(rows)
+        if len(peer["settings"]) > 1 and "rtf" in peer["best"]:
+            tried = (f"{each['best']['rtf']:.3f} with {setting}" for setting, each in peer["settings"].items())
+            print(f"The peer's best RTF: {', '.join(tried)}.")

@@ -29,14 +29,15 @@ class Scenario:
     frames: int  # where each segment is cut; generated weights never end by themselves
     live: bool = True  # False is how a file is written
     listener: bool = False  # takes audio no faster than it would play
+    whole: bool = False  # one segment, even where that takes raw text
     peer_text: str = _SENTENCE  # the peer has no batches, so it is compared per second of audio
     peer_frames: int = 100
 
 
 # Run once in each new process: its first chunk ends the start-up time, and it warms the engine.
-START_UP = Scenario("start-up", _SENTENCE, 8, peer_frames=8)
+START_UP = Scenario("start-up", _SENTENCE, 8, whole=True, peer_frames=8)
 SCENARIOS = {
-    "sentence": Scenario("one sentence", _SENTENCE, 100),
+    "sentence": Scenario("one sentence", _SENTENCE, 100, whole=True),
     "text": Scenario("17 sentences", _STORY, 50, live=False),
     "listener": Scenario("a listener, 6 sentences", _STORY[: _STORY.index("For a long")], 50, listener=True),
     "stream": Scenario("17 sentences, streamed", _STORY, 50),

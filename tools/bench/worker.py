@@ -10,6 +10,7 @@ import logging
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,17 +23,23 @@ _DEVICE_SECONDS = 0.1
 class Ours:
     def __init__(self, job: dict[str, Any]) -> None:
         import qtts
+        from qtts.text.pieces import plan_text
+        from qtts.text.plan import Spoken
 
         logging.basicConfig(format="qtts: %(message)s")
         logging.getLogger("qtts").setLevel(logging.INFO)
         self._model = qtts.load(Path(job["model"]), **job["options"])
         self._synthesizer = self._model._synthesizer
         self.facts = {**dataclasses.asdict(self._model.info), "bytes_per_frame": self._synthesizer.bytes_per_frame}
+        whole = (each["text"] for each in job["scenarios"] if each["whole"])
+        plans = {text: plan_text(text, {}, self._model._text_rules, None) for text in whole}
+        self._raw = {text for text, plan in plans.items() if sum(isinstance(item, Spoken) for item in plan) > 1}
 
     def speak(self, scenario: dict[str, Any], notes: dict[str, Any]) -> Iterator[tuple[float, bool]]:
         """Yields each chunk's seconds, and whether it is speech and not a pause."""
         limit = {"max_frames": scenario["frames"]} if self._synthesizer.takes("max_frames") else {}
-        stream = self._model.stream(scenario["text"], live=scenario["live"], seed=_SEED, **limit)
+        raw = scenario["text"] in self._raw
+        stream = self._model.stream(scenario["text"], live=scenario["live"], seed=_SEED, raw=raw, **limit)
         samples = 0
         for chunk in stream:
             is_speech = chunk.segment_index is not None
@@ -47,7 +54,7 @@ class Ours:
         self._model.close()
 
 
-class Peer:
+class QwenCpp:
     def __init__(self, job: dict[str, Any]) -> None:
         from importlib.metadata import version
 
@@ -66,6 +73,39 @@ class Peer:
         self._engine.close()
 
 
+class OfficialPocket:
+    def __init__(self, job: dict[str, Any]) -> None:
+        from importlib.metadata import version
+        from importlib.util import find_spec
+
+        import torch
+        from pocket_tts import TTSModel
+
+        torch.set_num_threads(job["threads"])  # importing the package sets 1; its decoder has a thread besides
+        torch.manual_seed(_SEED)
+        self._model = TTSModel.load_model(config=job["config"], quantize=True)
+        self._voice = self._model.get_state_for_audio_prompt(Path(job["voice"]))
+        backend = "torchao" if find_spec("torchao") else "torch.ao"
+        self.facts = {"version": f"{version('pocket-tts')} (torch {torch.__version__}, int8 by {backend})"}
+
+    def speak(self, scenario: dict[str, Any], notes: dict[str, Any]) -> Iterator[tuple[float, bool]]:
+        model, frames = self._model, scenario["peer_frames"]
+        model._estimate_max_gen_len = lambda tokens: frames  # it has no option for this
+        left = round(frames * model.sample_rate / model.config.mimi.frame_rate)
+        for samples in model.generate_audio_stream(self._voice, scenario["peer_text"]):
+            yield len(samples) / model.sample_rate, True
+            if (left := left - len(samples)) <= 0:  # like qtts, it does not go on to another chunk of the text
+                return
+
+    def close(self) -> None:
+        for thread in threading.enumerate():  # torch aborts the process if one of them is running at exit
+            if thread is not threading.current_thread():
+                thread.join(timeout=1)
+
+
+_ENGINES: dict[str, Any] = {"qtts": Ours, "qwentts.cpp": QwenCpp, "pocket-tts": OfficialPocket}
+
+
 def peak_memory() -> int | None:
     """Peak RSS in bytes, mapped pages included."""
     with contextlib.suppress(OSError):  # on Linux, `ru_maxrss` starts from the peak of the parent process
@@ -82,7 +122,7 @@ def peak_memory() -> int | None:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _run(engine: Ours | Peer, scenario: dict[str, Any]) -> dict[str, Any]:
+def _run(engine: Any, scenario: dict[str, Any]) -> dict[str, Any]:
     notes: dict[str, Any] = {"started_at": time.time(), "listener": scenario["listener"]}
     start = time.perf_counter()
     chunks, heard_until = [], 0.0
@@ -100,7 +140,7 @@ def main() -> None:
     with os.fdopen(os.dup(1), "w") as answers:
         os.dup2(2, 1)  # whatever an engine prints must not get into the answer
         try:
-            with contextlib.closing((Peer if job["engine"] == "peer" else Ours)(job)) as engine:
+            with contextlib.closing(_ENGINES[job["engine"]](job)) as engine:
                 answer = {"facts": engine.facts, "runs": [_run(engine, scenario) for scenario in job["scenarios"]]}
         except Exception as error:  # the parent reports it
             is_ours = type(error).__module__.startswith("qtts.")
