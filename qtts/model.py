@@ -19,6 +19,7 @@ from qtts.engine.stream import AsyncStream, Stream
 from qtts.errors import Error, TextError
 from qtts.families import find_model
 from qtts.families.base import StageClock, Synthesizer
+from qtts.memory import release_freed
 from qtts.options import COMMON_OPTIONS, LoadOptions, check_options
 from qtts.speech import ModelInfo, Speech, Timings
 from qtts.text.pieces import Piece, from_async, plan_text
@@ -35,7 +36,9 @@ def load(model: str | os.PathLike[str], **options: Any) -> "Model":
     """Load a catalogue name (pulled if it is missing), a model folder or a model file."""
     parsed = LoadOptions.parse(options)
     family, path = find_model(catalogue.locate(model))
-    return Model(family.load(path, parsed), parsed, family.text)
+    synthesizer = family.load(path, parsed)
+    release_freed()
+    return Model(synthesizer, parsed, family.text)
 
 
 def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:

@@ -1,12 +1,16 @@
 import json
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
 import qtts
 from qtts.cli import main
 from qtts.tools.bench import measure
+from qtts.tools.bench.chart import chart
+from qtts.tools.bench.limits import stage_rows
+from qtts.tools.bench.projection import Cost, Machine, print_projection
 from qtts.tools.bench.report import print_bench
 from qtts.tools.bench.scenarios import scenarios
 from support.hub import serving
@@ -31,6 +35,30 @@ def test_a_gap_is_a_chunk_that_comes_after_the_one_before_has_played():
     assert measure._gaps({"chunks": chunks}) == pytest.approx([0.2, 0.05])
 
 
+def test_a_projection_is_the_slower_stage_or_on_one_core_their_sum(capsys):
+    cost = Cost(weights=0.85e9 * 32 / 34, vocoder_macs=0.55e9)
+    assert Machine(4, 25, 5).rtf(cost, "q8_0") == pytest.approx(0.1 / 0.08)
+    assert Machine(1, 25, 5).rtf(cost, "q8_0") == pytest.approx(0.24 / 0.08)
+    print_projection("Here", Machine(2, 20, 100).table())
+    verdicts = {line.split()[0]: line.split(maxsplit=4)[4] for line in capsys.readouterr().out.splitlines()}
+    assert (verdicts["pocket"], verdicts["qwen3-0.6b"], verdicts["qwen3-1.7b"]) == ("yes", "with --quant q5_0", "no")
+
+
+def test_the_chart_has_a_bar_for_each_engine():
+    def engine(rtf):
+        return {"weight_type": "q8_0", "title": "<peer>", "scenarios": {"one": {"best": {"rtf": rtf}}}}
+
+    result = {"model": "m", "qtts": engine(1), "peer": engine(4), "ratios": {"one": {"best": {"rtf": 4}}}}
+    _, ours, theirs = ElementTree.fromstring(chart([result])).findall("{*}rect")
+    assert 4 * int(ours.get("width")) == int(theirs.get("width"))
+
+
+def test_each_stage_is_timed_beside_its_limit(qwen_model):
+    with qtts.load(qwen_model(quant="q8_0")) as model:
+        _, *rows = stage_rows(model, rounds=1)
+    assert [row[0].split()[0] for row in rows] == ["Talker", "More", "Vocoder"]
+
+
 def test_the_best_is_the_least_time_and_the_most_bandwidth():
     summary = measure.summarise([{"rtf": value, "gb_per_s": value} for value in (2, 9, 1)])
     assert (summary["best"], summary["median"]) == ({"rtf": 1, "gb_per_s": 9}, {"rtf": 2, "gb_per_s": 2})
@@ -50,7 +78,8 @@ def test_a_missing_model_is_timed_on_generated_weights(qwen_model, monkeypatch, 
     print_bench(result)
     table = capsys.readouterr().out
     assert all(
-        word in table for word in ("generated weights", "RTF", "First audio", "Talker", "GB/s", "Gaps", "Peak memory")
+        word in table
+        for word in ("generated weights", "RTF", "First audio", "Talker", "GB/s", "Gaps", "Real time?", "Peak memory")
     )
 
 

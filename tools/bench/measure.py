@@ -158,4 +158,8 @@ def heading(subject: Subject) -> dict[str, Any]:
 
 
 def bench(subject: Subject, options: dict[str, Any], scenarios: Sequence[Scenario], runs: int) -> dict[str, Any]:
-    return heading(subject) | measure({"qtts": Engine.ours(subject, options)}, scenarios, runs)["qtts"]
+    from qtts.tools.bench.limits import probe_machine
+
+    result = heading(subject) | measure({"qtts": Engine.ours(subject, options)}, scenarios, runs)["qtts"]
+    machine = probe_machine(result["threads"])
+    return result | {"probe": dataclasses.asdict(machine), "projected_rtf": machine.table()}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from qtts.cli.tables import print_table
+from qtts.tools.bench.projection import print_projection
 
 _ROWS = {
     "rtf": ("RTF (under 1 is real time)", ".3f"),
@@ -40,6 +41,9 @@ def print_bench(result: dict[str, Any]) -> None:
         rows = [[label, *_cells(summary, name)] for name, (label, _) in _ROWS.items() if name in summary["best"]]
         print()
         print_table([[scenario.capitalize(), f"best of {len(summary['runs'])}", "median"], *rows])
+    probe = result["probe"]
+    print(f"\nFrom probes of {probe['gb_per_s']:.0f} GB/s, and {probe['gmac_per_s']:.0f} G MAC/s on one core:")
+    print_projection("This machine", result["projected_rtf"])
 
 
 def print_comparison(result: dict[str, Any]) -> None:
