@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import platform
 import sys
 from dataclasses import dataclass
 
@@ -12,7 +11,8 @@ from numba.core import config
 from qtts.errors import OptionError
 
 LANES = {"avx512vnni": 16, "avx512": 16, "avxvnni": 8, "avx2": 8, "neon-sdot": 4, "neon": 4, "portable": 4}
-IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+# Of the process, not the machine: Windows on Arm also runs an x86 Python.
+IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
 
 
 @dataclass(frozen=True)

@@ -32,9 +32,6 @@ BAND, _AHEAD = (8, 512) if PATH.reads_many_runs else (1, 4096)
 _BYTES, _PAIRS = Vector(I8, REGISTER), Vector(I16, 2 * LANES)
 _WORDS, _FLOATS = Vector(I32, LANES), Vector(F32, LANES)
 
-if PATH.name == "neon-sdot":
-    binding.initialize_native_asmparser()
-
 
 def _each_byte(value: int) -> Value:
     return llvm.filled(I8, REGISTER, value)
@@ -73,24 +70,27 @@ def _dot_pairs(b: Builder, sums: Value, weights: list[Value], x: Value, kind: Fo
     return sums
 
 
+def _neon_groups(b: Builder, x: Value) -> list[Value]:
+    """Every `_group`, from two loads."""
+    halves = [llvm.read(b, x, offset, _WORDS) for offset in (0, REGISTER)]
+    return [b.bitcast(llvm.pick(b, half, [lane] * LANES), _BYTES) for half in halves for lane in range(LANES)]
+
+
 def _dot_sdot(b: Builder, sums: Value, weights: list[Value], x: Value, kind: Format) -> Value:
-    # Assembly, because LLVM refuses the intrinsic unless it detected dotprod itself.
-    signature = ir.FunctionType(_WORDS, [_WORDS, _BYTES, _BYTES])
-    halves = [llvm.read(b, x, offset, _BYTES) for offset in (0, 16)]
-    for index, weight in enumerate(weights):
-        text = f".arch_extension dotprod\nsdot $0.4s, $2.16b, $3.4b[{index % 4}]"
-        sums = b.asm(signature, text, "=w,0,w,w", [sums, weight, halves[index // 4]], side_effect=False)
+    for weight, group in zip(weights, _neon_groups(b, x), strict=True):
+        sums = llvm.call(b, "llvm.aarch64.neon.sdot.v4i32.v16i8", _WORDS, sums, weight, group)
     return sums
 
 
 def _dot_neon(b: Builder, sums: Value, weights: list[Value], x: Value, kind: Format) -> Value:
-    halves = []
+    run = 2 if kind == Format.Q8 else GROUPS  # products whose sum is sure to fit in 16 bits
+    groups, halves = _neon_groups(b, x), []
     for lanes in (range(8), range(8, 16)):
         half = _WORDS(None)
-        for first in range(0, GROUPS, 2):  # two products fit in 16 bits
+        for first in range(0, GROUPS, run):
             pairs = _PAIRS(None)
-            for index in (first, first + 1):
-                operands = llvm.pick(b, weights[index], lanes), llvm.pick(b, _group(b, x, 4 * index), lanes)
+            for index in range(first, first + run):
+                operands = llvm.pick(b, weights[index], lanes), llvm.pick(b, groups[index], lanes)
                 pairs = b.add(pairs, llvm.call(b, "llvm.aarch64.neon.smull.v8i16", _PAIRS, *operands))
             half = b.add(half, llvm.call(b, "llvm.aarch64.neon.saddlp.v4i32.v8i16", _WORDS, pairs))
         halves.append(half)
@@ -126,10 +126,10 @@ def _unpack(b: Builder, kind: Format, block: Value, start: int) -> list[Value]:
     nibbles = [register(index) for index in range(4)]
     groups = [b.and_(both, _each_byte(15)) for both in nibbles] + [b.lshr(both, _each_byte(4)) for both in nibbles]
     if kind == Format.Q5:
-        fifth = register(4)
+        fifth = b.bitcast(register(4), _WORDS)  # x86 shifts bytes only with a register of constants for each distance
         for index in range(GROUPS):
-            moved = b.shl(fifth, _each_byte(4 - index)) if index < 4 else b.lshr(fifth, _each_byte(index - 4))
-            groups[index] = b.or_(groups[index], b.and_(moved, _each_byte(16)))
+            moved = (b.shl if index < 4 else b.lshr)(fifth, llvm.filled(I32, LANES, abs(4 - index)))
+            groups[index] = b.or_(groups[index], b.and_(b.bitcast(moved, _BYTES), _each_byte(16)))
     return groups
 
 
@@ -192,6 +192,18 @@ def _band(
             add_block(b, kind, block, x, b.add(results, b.mul(b.mul(tile.index, rows), I64(REGISTER))), rows)
 
 
+def define_band(module: ir.Module, kind: Format) -> ir.Function:
+    """`add_band` for one format, as a function of its own."""
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64] * 6), module.get_unique_name(kind.name))
+    function.linkage = "internal"
+    if PATH.name == "neon-sdot":  # LLVM may not have detected it. llvmlite's own `add` takes no such attribute.
+        set.add(function.attributes, '"target-features"="+neon,+dotprod"')
+    b = ir.IRBuilder(function.append_basic_block())
+    _band(b, kind, *function.args)
+    b.ret_void()
+    return function
+
+
 @intrinsic
 def add_band(
     typing: Any, kind: Any, band: Any, tiles: Any, blocks: Any, activations: Any, results: Any, rows: Any
@@ -201,6 +213,6 @@ def add_band(
     def emit(context: Any, b: Builder, signature: Any, arguments: Any) -> None:
         for candidate in Format:
             with b.if_then(b.icmp_signed("==", arguments[0], I64(int(candidate)))):
-                _band(b, candidate, *arguments[1:])
+                b.call(define_band(b.module, candidate), arguments[1:])
 
     return types.none(*[types.int64] * 7), emit

@@ -1,6 +1,7 @@
 """Views of raw memory, for kernels, and the checked way in which arrays become addresses."""
 
 import mmap
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from qtts.kernels.llvm import I8, I64, Builder, Value
 BLOCK = 32  # values that share one scale
 SCRATCH_VALUES = 1 << 18  # float32 values that each thread may use within a task
 ROWS = np.dtype([("address", "i8"), ("stride", "i8"), ("width", "i8")])
+_PRIVATE = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY  # Windows would charge for a copy twice
 
 Floats = NDArray[np.float32]
 Record = Any  # one item of a structured dtype, as a kernel sees it
@@ -29,7 +31,7 @@ def padded(count: int, multiple: int = BLOCK) -> int:
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Aligned zeros that take memory only once written, and give it back to the OS when dropped."""
     count = int(np.prod(shape))
-    pages = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), access=mmap.ACCESS_COPY)
+    pages = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), access=_PRIVATE)
     return np.frombuffer(pages, dtype, count).reshape(shape)
 
 
