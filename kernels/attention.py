@@ -5,6 +5,7 @@ import numpy as np
 from qtts.kernels.jit import inlined, kernel
 from qtts.kernels.kv_cache import SLOT, Positions
 from qtts.kernels.memory import (
+    BLOCK,
     ROWS,
     SCRATCH_VALUES,
     Floats,
@@ -12,7 +13,6 @@ from qtts.kernels.memory import (
     address_of,
     copy,
     padded,
-    prefetch,
     record_reader,
     row,
     stage,
@@ -20,8 +20,9 @@ from qtts.kernels.memory import (
 )
 from qtts.kernels.program import Operation, Program, require
 from qtts.kernels.rowwise import NORM, Norm, apply_norm, norm_operand
-from qtts.kernels.tables import read_row, row_bytes, write_row
-from qtts.kernels.vectors import LANES, exp, load, multiply_add, splat, store, total
+from qtts.kernels.spans import mix_values, score_keys
+from qtts.kernels.tables import row_bytes, write_row
+from qtts.kernels.vectors import LANES, exp, load, splat, store, total
 
 _CACHE = np.dtype(
     [(name, "i8") for name in ("slots", "layer", "group", "kv_heads", "head_dim", "width", "format", "row_bytes")]
@@ -157,8 +158,8 @@ def run_attend(arguments: int, task: int, scratch: int) -> None:
         return
     width, group, size, mask = cache.width, cache.group, cache.row_bytes, slot.capacity - 1
     keys, values = _keys_and_values(cache, slot, kv_head)
-    # Scratch holds one widened row, then for each head its query, mixed values, scores and running sums.
-    widened, state, stride = view(scratch, width, np.float32), scratch + 4 * width, 8 * (width + _SPAN)
+    # For each head, scratch holds its query, mixed values, scores and running sums.
+    state, stride = scratch, 8 * (width + _SPAN)
     mixed_at, scores_at, running_at = 4 * width, 8 * width, 8 * width + 4 * _SPAN
     first_head = 4 * cache.head_dim * kv_head * group
     scale = splat(1 / np.sqrt(cache.head_dim))
@@ -174,31 +175,26 @@ def run_attend(arguments: int, task: int, scratch: int) -> None:
     end = slot.position + 1
     for first in range(max(0, end - op.window) if op.window else 0, end, _SPAN):
         count = min(_SPAN, end - first)
-        for step in range(count):
-            place = ((first + step) & mask) * size
-            for line in range(0, size, 64):
-                prefetch(values + place + line)
-            read_row(cache.format, keys + place, scratch, width)
-            for member in range(group):
-                query, sums = view(state + member * stride, width, np.float32), splat(0)
-                for start in range(0, width, LANES):
-                    sums = multiply_add(load(query, start), load(widened, start), sums)
-                view(state + member * stride + scores_at, _SPAN, np.float32)[step] = total(sums)
-        for member in range(group):
-            at = state + member * stride
-            scores, running = view(at + scores_at, _SPAN, np.float32), view(at + running_at, 2, np.float32)
-            _fold_scores(scores, count, running, view(at + mixed_at, width, np.float32))
-        for step in range(count):
-            place = ((first + step) & mask) * size
-            if first + step + _SPAN < end:
-                for line in range(0, size, 64):
-                    prefetch(keys + place + _SPAN * size + line)
-            read_row(cache.format, values + place, scratch, width)
-            for member in range(group):
-                mixed = view(state + member * stride + mixed_at, width, np.float32)
-                weight = splat(view(state + member * stride + scores_at, _SPAN, np.float32)[step])
-                for start in range(0, width, LANES):
-                    store(mixed, start, multiply_add(weight, load(widened, start), load(mixed, start)))
+        place, blocks = (first & mask) * size, width // BLOCK
+        for member in range(0, group, 2):
+            at, heads = state + member * stride, min(2, group - member)
+            span = keys, first, count, mask, blocks, at, at + scores_at, stride, values + place
+            score_keys(cache.format, heads, span)
+            for own in range(at, at + heads * stride, stride):
+                scores, running = view(own + scores_at, _SPAN, np.float32), view(own + running_at, 2, np.float32)
+                _fold_scores(scores, count, running, view(own + mixed_at, width, np.float32))
+            span = (
+                values,
+                first,
+                count,
+                mask,
+                blocks,
+                at + mixed_at,
+                at + scores_at,
+                stride,
+                keys + place + _SPAN * size,
+            )
+            mix_values(cache.format, heads, span)
 
     for member in range(group):
         at = state + member * stride
