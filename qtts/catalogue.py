@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from qtts.errors import ModelError, OutputError, import_extra, one_line
-from qtts.families import find_model
+from qtts.families import families, find_model
 from qtts.files import atomic, cache
 from qtts.files.hub import HubRefusal, HubSource, exclusively
 from qtts.files.places import cache_folder, data_folder
@@ -58,6 +58,7 @@ class Installed:
     quant: str
     revision: str
     clones: bool = False
+    int8_snr: float | None = None  # what an int8 vocoder was asked to keep
 
     @property
     def size(self) -> int:
@@ -96,7 +97,8 @@ def _installation(entry: Entry) -> Installed | None:
         if record["format_version"] > _FORMAT_VERSION:
             raise ModelError(f"A newer qtts installed {entry.name}. Upgrade qtts, or run: qtts remove {entry.name}")
         if all((entry.folder / name).stat().st_size == size for name, size in record["files"].items()):
-            return Installed(entry.folder, record["quant"], record["revision"], record.get("clones", entry.clones))
+            clones = record.get("clones", entry.clones)
+            return Installed(entry.folder, record["quant"], record["revision"], clones, record.get("int8_snr"))
     except PermissionError as error:
         raise ModelError(f"Cannot read {entry.folder}: {one_line(error)}. Check its permissions.") from error
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
@@ -141,12 +143,18 @@ def describe(path: Path) -> dict[str, Any]:
     return family.describe(file)
 
 
-def pull(name: str, quant: str | None = None, keep: bool = False) -> Path:
+def pull(
+    name: str,
+    quant: str | None = None,
+    keep: bool = False,
+    vocoder: str | None = None,
+    vocoder_snr: float | None = None,
+) -> Path:
     """Install a model, change its weight type or get its gated weights, and fill the caches for a quick start."""
     import qtts
 
     entry = find_entry(name)
-    _install(entry, quant, keep=keep)
+    _install(entry, quant, vocoder, vocoder_snr, keep=keep)
     with qtts.load(entry.folder) as model:
         model.warm_up()
     return entry.folder
@@ -156,17 +164,25 @@ def _beside(entry: Entry, purpose: str) -> Path:
     return entry.folder.with_name(f".{entry.name}.{purpose}")
 
 
-def _install(entry: Entry, quant: str | None, *, keep: bool) -> None:
+def _install(
+    entry: Entry, quant: str | None, vocoder: str | None = None, vocoder_snr: float | None = None, *, keep: bool
+) -> None:
     """The folder is filled under another name and renamed, so a kill at any point leaves no half of a model."""
-    from qtts.tools.convert import check_quant
+    from qtts.tools.convert import check_family, check_quant, check_vocoder
 
     quant = None if quant is None else check_quant(quant)
+    int8_snr = check_vocoder(vocoder, vocoder_snr)
+    check_family(families()[entry.family], quant, int8_snr)
     if entry.extra:
         import_extra(entry.extra, entry.extra, entry.name)
     source = entry.source()
     with exclusively(entry.folder, entry.name):
         present = _installation(entry)
-        is_current = present is not None and quant in (None, present.quant) and present.revision == entry.revision
+        if present and vocoder is None:
+            int8_snr = present.int8_snr
+        is_current = present is not None and (
+            quant in (None, present.quant) and (present.revision, present.int8_snr) == (entry.revision, int8_snr)
+        )
         if present and is_current and present.clones == entry.clones:
             return
         # Open weights neither replace gated ones nor are fetched a second time.
@@ -174,14 +190,14 @@ def _install(entry: Entry, quant: str | None, *, keep: bool) -> None:
         if entry.folder.exists() and not present:
             log.warning("The files of %s are incomplete, so it is installed again.", entry.name)
         try:
-            _fetch(entry, source, quant or (present.quant if present else entry.quant), keep=keep)
+            _fetch(entry, source, quant or (present.quant if present else entry.quant), int8_snr, keep=keep)
         except HubRefusal as error:
             if not is_current:
                 raise
             log.warning("%s still cannot clone. %s", entry.name, error)
 
 
-def _fetch(entry: Entry, source: HubSource, quant: str, *, keep: bool) -> None:
+def _fetch(entry: Entry, source: HubSource, quant: str, int8_snr: float | None, *, keep: bool) -> None:
     from qtts.tools.convert import convert_source
 
     new = _beside(entry, "new")
@@ -191,9 +207,10 @@ def _fetch(entry: Entry, source: HubSource, quant: str, *, keep: bool) -> None:
         _require_room(entry, source, quant)
         size = entry.download_bytes / 1e9
         log.info("Getting %s from %s (%.2f GB; licence: %s).", entry.name, source, size, entry.licence)
-        convert_source(source, entry.entry, new, quant)
+        convert_source(source, entry.entry, new, quant, int8_snr)
         files = {path.name: path.stat().st_size for path in new.iterdir()}
         record = {"format_version": _FORMAT_VERSION, "quant": quant, "revision": entry.revision, "files": files}
+        record["int8_snr"] = int8_snr
         record["clones"] = entry.clones and describe(new).get("clones") != "no"
         atomic.write_bytes(new / _RECORD, json.dumps(record, indent=2).encode())
         _swap(entry, new)
@@ -225,7 +242,7 @@ def _require_room(entry: Entry, source: HubSource, quant: str) -> None:
 
     from qtts.files.gguf_writer import QUANTS
 
-    values, size = GGML_QUANT_SIZES[QUANTS[quant]]
+    values, size = GGML_QUANT_SIZES[QUANTS.get(quant, QUANTS["q8_0"])]  # mixed is a little smaller
     converted = entry.fixed_bytes + entry.parameters * size // values
     download = max(0, entry.download_bytes - source.bytes_held())
     models, downloads, purpose = entry.folder.parent, source.folder.parent, f"Installing {entry.name}"

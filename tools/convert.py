@@ -2,6 +2,7 @@
 
 import contextlib
 import filecmp
+import json
 import logging
 import os
 import secrets
@@ -14,29 +15,75 @@ from tqdm import tqdm
 
 from qtts.errors import ModelError, OptionError, OutputError, one_line
 from qtts.families import families, find_model
-from qtts.files import atomic
-from qtts.files.conversion import Conversion
-from qtts.files.gguf_writer import QUANTS
+from qtts.families.base import Family
+from qtts.files import atomic, cache
+from qtts.files.conversion import INT8_SUFFIX, MIXED, QUANT_NAMES, SOURCE_SUFFIX, Conversion
+from qtts.files.fields import Fields
 from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, Source
+from qtts.files.sniff import read_json
+from qtts.options import Option
 
 log = logging.getLogger("qtts")
 _STAGING = ".converting-"
+_RECORD_VERSION = 1
+DEFAULT_SNR = 30.0
+_SNR = Option("vocoder_snr", float, "decibels", 0, 120)
 
 
 def check_quant(quant: str) -> str:
-    if not isinstance(quant, str) or quant.lower() not in QUANTS:
-        raise OptionError(f"There is no weight type {quant!r}. Use one of: {', '.join(QUANTS)}.")
+    if not isinstance(quant, str) or quant.lower() not in QUANT_NAMES:
+        raise OptionError(f"There is no weight type {quant!r}. Use one of: {', '.join(QUANT_NAMES)}.")
     return quant.lower()
 
 
-def convert(source: str | os.PathLike[str], out: Path, quant: str = "q8_0", *, keep: bool = False) -> Path:
+def check_vocoder(vocoder: str | None, snr: float | None) -> float | None:
+    """The SNR that an int8 vocoder must keep, or None for a float one."""
+    if vocoder is not None and str(vocoder).lower() not in ("f32", "int8"):
+        raise OptionError(f"There is no vocoder type {vocoder!r}. Use f32 or int8.")
+    if str(vocoder).lower() == "int8":
+        return DEFAULT_SNR if snr is None else float(_SNR.check(snr))
+    if snr is not None:
+        raise OptionError("--vocoder-snr applies only to an int8 vocoder. Add --vocoder int8, or leave it out.")
+    return None
+
+
+def check_family(family: Family, quant: str | None, int8_snr: float | None) -> None:
+    if quant == MIXED and not family.has_predictor:
+        raise OptionError(
+            f"A {family.name} model has no code predictor, so it cannot be mixed. Choose another --quant."
+        )
+    if int8_snr is not None and family.part("calibration") is None:
+        raise OptionError(f"A {family.name} model has no int8 vocoder. Leave out --vocoder.")
+
+
+def convert(
+    source: str | os.PathLike[str],
+    out: Path,
+    quant: str = "q8_0",
+    *,
+    keep: bool = False,
+    vocoder: str | None = None,
+    vocoder_snr: float | None = None,
+) -> Path:
     """Convert a folder, an entry file, a hub id or an hf:// address. Returns the model's main file."""
-    quant, (found, entry) = check_quant(quant), _find(source)
+    quant, int8_snr, (found, entry) = check_quant(quant), check_vocoder(vocoder, vocoder_snr), find_source(source)
+    origin = str(source if isinstance(found, HubSource) else Path(source).resolve())
     with found.in_use(keep=keep):
-        return convert_source(found, entry, Path(out), quant)
+        return convert_source(found, entry, Path(out), quant, int8_snr, origin)
 
 
-def _find(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
+def recorded_source(main: Path) -> str | None:
+    """What `convert` was given, if it made this model."""
+    path = main.with_suffix(SOURCE_SUFFIX)
+    if not path.is_file():
+        return None
+    record = Fields(read_json(path), path)
+    if record.integer("format_version") > _RECORD_VERSION:
+        raise ModelError(f"{path} was written by a newer qtts. Upgrade qtts, or name the checkpoint with --source.")
+    return record.text("source")
+
+
+def find_source(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
     path = Path(source)
     if path.is_dir():
         return Source(path), None
@@ -50,20 +97,38 @@ def _find(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
     return HubSource(named["id"], named["revision"]), named.groupdict().get("name")
 
 
-def convert_source(source: Source, entry: str | None, out: Path, quant: str) -> Path:
+def convert_source(
+    source: Source, entry: str | None, out: Path, quant: str, int8_snr: float | None = None, origin: str | None = None
+) -> Path:
     with _staging(out) as staging:  # first, so that a bad folder fails before a download
-        conversion = _plan(source, entry, quant)
-        atomic.require_room(out, conversion.size, "The converted model")
-        bar = tqdm(desc="Converting", total=conversion.values, unit=" weights", unit_scale=True, disable=None)
-        with bar:
-            conversion.write(staging, bar.update)
+        family, conversion = plan(source, entry, quant)
+        check_family(family, quant, int8_snr)
+        # Calibrating loads the model, which repacks its weights.
+        atomic.require_room(out, conversion.size * (1 if int8_snr is None else 2), "The converted model")
+        write_with_progress(conversion, staging)
+        add_int8_vocoder(staging, int8_snr)
+        if origin and family.part("verification"):
+            record = json.dumps({"format_version": _RECORD_VERSION, "source": origin})
+            atomic.write_bytes(find_model(staging)[1].with_suffix(SOURCE_SUFFIX), record.encode())
         return _move_in(staging, out)
 
 
-def _plan(source: Source, entry: str | None, quant: str) -> Conversion:
+def write_with_progress(conversion: Conversion, folder: Path) -> None:
+    with tqdm(desc="Converting", total=conversion.values, unit=" weights", unit_scale=True, disable=None) as bar:
+        conversion.write(folder, bar.update)
+
+
+def add_int8_vocoder(folder: Path, int8_snr: float | None) -> None:
+    if int8_snr is not None:
+        family, main = find_model(folder)
+        if calibration := family.part("calibration"):
+            calibration.add_int8_vocoder(main, int8_snr)
+
+
+def plan(source: Source, entry: str | None, quant: str) -> tuple[Family, Conversion]:
     for family in families().values():
         if conversion := family.plan_conversion(source, quant, entry):
-            return conversion
+            return family, conversion
     raise ModelError(
         f"{f'{source}/{entry}' if entry else source} is not a checkpoint of a family that qtts knows "
         f"({', '.join(families())}). Give the whole folder, as it is on the hub, or Pocket TTS's YAML file."
@@ -88,6 +153,7 @@ def _staging(out: Path) -> Iterator[Path]:
         ) from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+        cache.prune()  # of what calibrating derived
         if not was_there:
             with contextlib.suppress(OSError):
                 out.rmdir()
@@ -105,7 +171,8 @@ def _move_in(staging: Path, out: Path) -> Path:
     main = find_model(staging)[1]
     parts = [path for path in staging.iterdir() if path != main]
     others = [path.name for path in sorted(out.glob("[!.]*")) if path.name != main.name and _is_model(path)]
-    shared = [path for path in parts if others and (out / path.name).exists()]
+    own = [main.with_suffix(suffix) for suffix in (SOURCE_SUFFIX, INT8_SUFFIX)]
+    shared = [path for path in parts if others and path not in own and (out / path.name).exists()]
     for path in shared:
         if not filecmp.cmp(path, out / path.name, shallow=False):
             raise OutputError(f"{out} holds {others[0]}, which uses another {path.name}. Convert into a new folder.")
@@ -113,6 +180,8 @@ def _move_in(staging: Path, out: Path) -> Path:
     if target.exists():
         log.warning("Replacing %s.", target)
         target.unlink()
+    for path in own:
+        (out / path.name).unlink(missing_ok=True)
     for path in (*parts, main):
         if path not in shared:
             path.replace(out / path.name)

@@ -9,7 +9,7 @@ from qtts.families import families
 from qtts.options import COMMON_OPTIONS, LOAD_OPTIONS, MODEL_OPTIONS, LoadOptions, Option
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
-QUANT_HELP = "the weight type: f32, f16, bf16, q8_0, q5_0 or q4_0"
+QUANT_HELP = "the weight type: f32, f16, bf16, q8_0, q5_0, q4_0, or mixed (Qwen3-TTS: a q8_0 talker, a q5_0 predictor)"
 _REPEATABLE = {"providers", "replace"}
 
 

@@ -34,6 +34,15 @@ def add_commands(commands: flags.Commands) -> None:
     convert.add_argument("--quant", default="q8_0", help=f"{flags.QUANT_HELP} (default: q8_0; f32 is lossless)")
     for parser in (pull, convert):
         parser.add_argument("--keep", action="store_true", help="keep the download, to convert it again later")
+        parser.add_argument(
+            "--vocoder", metavar="TYPE", help="f32, or for Qwen3-TTS int8: faster, lossy, and calibrated now"
+        )
+        parser.add_argument(
+            "--vocoder-snr",
+            type=float,
+            metavar="DB",
+            help="layers stay f32 if int8 would take the vocoder under this signal-to-noise ratio (default: 30)",
+        )
 
     inspect = add("inspect", _inspect, "say what a model holds, without loading it")
     inspect.add_argument("path", metavar="PATH", help="a model's folder or name, or any .gguf file")
@@ -57,7 +66,7 @@ def _models(arguments: argparse.Namespace) -> None:
 def _pull(arguments: argparse.Namespace) -> None:
     from qtts import catalogue
 
-    folder = catalogue.pull(arguments.name, arguments.quant, arguments.keep)
+    folder = catalogue.pull(arguments.name, arguments.quant, arguments.keep, arguments.vocoder, arguments.vocoder_snr)
     print(f"{arguments.name} is ready in {folder}")
 
 
@@ -71,7 +80,8 @@ def _remove(arguments: argparse.Namespace) -> None:
 def _convert(arguments: argparse.Namespace) -> None:
     from qtts.tools.convert import convert
 
-    print(f"Wrote {convert(arguments.source, arguments.out, arguments.quant, keep=arguments.keep)}")
+    options = {"keep": arguments.keep, "vocoder": arguments.vocoder, "vocoder_snr": arguments.vocoder_snr}
+    print(f"Wrote {convert(arguments.source, arguments.out, arguments.quant, **options)}")
 
 
 def _inspect(arguments: argparse.Namespace) -> None:

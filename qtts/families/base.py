@@ -2,12 +2,14 @@
 
 import contextlib
 import hashlib
+import importlib.util
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -181,3 +183,13 @@ class Family:
     # Plans the conversion of `entry` in a source, or returns None if that is not one of its checkpoints.
     plan_conversion: Callable[["Source", str, str | None], "Conversion | None"]
     text: TextRules = TextRules()  # noqa: RUF009  (frozen)
+    has_predictor: bool = False  # layers that each frame reads many times, which `--quant mixed` shrinks
+
+    def part(self, name: str) -> ModuleType | None:
+        """An optional module of the family's folder.
+
+        `calibration` has `add_int8_vocoder(main_file, least_snr)`. `verification` has `REFERENCE_QUANT`, a lossless
+        weight type, and `measure(main_file, reference_file)`, which gives the figures of `qtts verify`.
+        """
+        module = f"qtts.families.{self.name}.{name}"
+        return importlib.import_module(module) if importlib.util.find_spec(module) else None

@@ -10,9 +10,15 @@ from numpy.typing import NDArray
 
 from qtts.files.checkpoint import Checkpoint
 from qtts.files.gguf_file import TensorInfo, TensorType
-from qtts.files.gguf_writer import Pending, matrix_type
+from qtts.files.gguf_writer import QUANTS, Pending, matrix_type
 
-Role = Literal["float", "matrix", "table", "delicate"]  # the last two keep at least 8 bits
+# A "repeated" matrix is read many times in each frame. The last two keep at least 8 bits.
+Role = Literal["float", "matrix", "repeated", "table", "delicate"]
+MIXED = "mixed"  # Q5_0 for what is repeated, and Q8_0 for the rest
+EXACT = "exact"  # for verifying: BF16 where that loses nothing, and F32 elsewhere
+QUANT_NAMES = (*QUANTS, MIXED)
+# A model's optional files take its main file's name, with these suffixes.
+SOURCE_SUFFIX, INT8_SUFFIX = ".source", ".int8-vocoder"
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,17 @@ class Entry:
     usage: str | None = None  # for a codebook stored as sums: the tensor of counts to divide by
     rows: tuple[int, int] | None = None  # the part that is taken, if not all
 
-    def pending(self, checkpoint: Checkpoint, quant: str) -> Pending:
-        kind = (
-            TensorType.F32 if self.role == "float" else matrix_type(quant, self.shape[-1], table=self.role != "matrix")
-        )
+    def _type(self, checkpoint: Checkpoint, quant: str) -> TensorType:
+        if self.role == "float":
+            return TensorType.F32
+        if quant == MIXED:
+            quant = "q5_0" if self.role == "repeated" else "q8_0"
+        elif quant == EXACT:
+            low_bits = ((slab.view(np.uint32) & 0xFFFF).any() for slab in checkpoint.slabs(self.source))
+            quant = "f32" if any(low_bits) else "bf16"
+        return matrix_type(quant, self.shape[-1], table=self.role in ("table", "delicate"))
 
+    def pending(self, checkpoint: Checkpoint, quant: str) -> Pending:
         def slabs() -> Iterator[NDArray[np.float32]]:
             if self.usage is None:
                 yield from checkpoint.slabs(self.source, *self.rows or ())
@@ -52,7 +64,7 @@ class Entry:
                 yield (checkpoint.floats(self.source) / counts).astype(np.float32)
 
         shape = (self.rows[1] - self.rows[0], *self.shape[1:]) if self.rows else self.shape
-        return Pending(TensorInfo(str(self.target), shape, kind), slabs)
+        return Pending(TensorInfo(str(self.target), shape, self._type(checkpoint, quant)), slabs)
 
 
 def module(source: str, target: str | None, *shape: int, bias: int = 0, role: Role = "float") -> Iterator[Entry]:

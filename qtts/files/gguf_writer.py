@@ -28,7 +28,7 @@ _REACH = {TensorType.F16: 1, TensorType.Q8_0: 127, TensorType.Q5_0: 16, TensorTy
 
 @dataclass(frozen=True)
 class Pending:
-    """A tensor to write. `slabs` yields its float32 values in order, in whole rows."""
+    """A tensor to write. `slabs` yields its values (float32, or int8 for I8) in order, in whole rows."""
 
     info: TensorInfo
     slabs: Callable[[], Iterable[NDArray[np.float32]]]
@@ -72,13 +72,14 @@ def write_gguf(
         for tensor in tensors:
             file.write(bytes(-file.tell() % _ALIGNMENT))
             largest, written = _LARGEST_HALF * _REACH.get(tensor.info.type, np.inf), 0
+            is_whole = tensor.info.type == TensorType.I8
             for slab in tensor.slabs():
                 if not np.abs(slab).max() < largest:
                     raise ModelError(
                         f"The tensor {tensor.info.name} holds NaN, or values too large for {tensor.info.type.name}. "
                         "Check the checkpoint, or choose another --quant."
                     )
-                file.write(np.ascontiguousarray(gguf.quantize(slab, tensor.info.type)).data)
+                file.write(np.ascontiguousarray(slab if is_whole else gguf.quantize(slab, tensor.info.type)).data)
                 written += slab.size
                 advance(slab.size)
             if written != tensor.info.size:

@@ -39,18 +39,19 @@ class Graph:
         self._constants[name] = numpy_helper.from_array(array, name)
         return name
 
-    def weight(self, name: str, *shape: int) -> str:
-        """A tensor of the file. `shape` may add dimensions of 1."""
-        info = self.file.info(name, shape)
-        tensor = TensorProto(name=name, data_type=TensorProto.FLOAT, dims=shape, data_location=TensorProto.EXTERNAL)
+    def weight(self, name: str, *shape: int, file: GGUFFile | None = None, kind: int = TensorProto.FLOAT) -> str:
+        """A tensor of the graph's file, or of another in its folder. `shape` may add dimensions of 1."""
+        file, label = (file, f"other.{name}") if file else (self.file, name)
+        info = file.info(name, shape)
+        tensor = TensorProto(name=label, data_type=kind, dims=shape, data_location=TensorProto.EXTERNAL)
         for key, value in {
-            "location": self.file.path.resolve().name,
+            "location": file.path.resolve().name,
             "offset": info.offset,
             "length": info.nbytes,
         }.items():
             tensor.external_data.add(key=key, value=str(value))
-        self._constants[name] = tensor
-        return name
+        self._constants[label] = tensor
+        return label
 
     def input(self, name: str, shape: list[int | str], kind: int = TensorProto.FLOAT) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
@@ -88,8 +89,8 @@ class Graph:
 
     def serialise(self, key: str) -> bytes:
         graph = helper.make_graph(self._nodes, "qtts", self._inputs, self._outputs, list(self._constants.values()))
-        model = helper.make_model(
-            graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9, producer_name="qtts"
-        )
+        domains = sorted({node.domain for node in self._nodes})
+        opsets = [helper.make_opsetid(domain, 1 if domain else 20) for domain in domains]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=9, producer_name="qtts")
         helper.set_model_props(model, {KEY: key})
         return bytes(model.SerializeToString())

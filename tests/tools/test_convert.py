@@ -18,7 +18,10 @@ def test_a_hub_id_gives_the_same_files_as_its_folder(qwen_checkpoint, tmp_path, 
     with serving(monkeypatch) as hub:
         hub.publish("someone/tuned", "v2", qwen_checkpoint())
         convert("someone/tuned@v2", tmp_path / "remote")
-    assert contents(tmp_path / "remote") == contents(tmp_path / "local")
+    remote, local = contents(tmp_path / "remote"), contents(tmp_path / "local")
+    record = next(name for name in remote if name.endswith(".source"))
+    assert b"someone/tuned@v2" in remote.pop(record) and b"someone" not in local.pop(record)
+    assert remote == local
     assert not list(cache_folder().glob("downloads/someone*"))
 
 

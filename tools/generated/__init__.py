@@ -36,16 +36,16 @@ def convert_checkpoint(family: str, checkpoint: Path, folder: Path, quant: str, 
     conversion.write(folder, lambda values: None)
 
 
-def generated_model(name: str, quant: str) -> Path:
+def generated_model(name: str, quant: str, vocoder: str | None = None, vocoder_snr: float | None = None) -> Path:
     """The folder of a converted full-size model shaped like this one of the catalogue, made on first use."""
     from filelock import FileLock
 
-    from qtts.files.gguf_writer import QUANTS
+    from qtts.tools.convert import add_int8_vocoder, check_family, check_quant, check_vocoder
 
     family = _family_of(name)
-    if quant not in QUANTS:
-        raise OptionError(f"There is no quant {quant!r}. Use one of: {', '.join(QUANTS)}.")
-    home = cache_folder() / "generated" / f"{name}-{quant}"
+    quant, int8_snr = check_quant(quant), check_vocoder(vocoder, vocoder_snr)
+    check_family(families()[family], quant, int8_snr)
+    home = cache_folder() / "generated" / (f"{name}-{quant}" + ("" if int8_snr is None else f"-int8-{int8_snr:g}"))
     folder = home / cache.code_digest(*sorted(map(str, Path(__file__).parent.glob(f"{family}*.py"))))
     atomic.make_folder(home)
     with FileLock(home / "lock"):
@@ -57,8 +57,10 @@ def generated_model(name: str, quant: str) -> Path:
             try:
                 entry = importlib.import_module(f"{__name__}.{family}").write_stand_in(name, checkpoint)
                 convert_checkpoint(family, checkpoint, converted, quant, entry)
+                add_int8_vocoder(converted, int8_snr)
                 converted.rename(folder)
             finally:
                 shutil.rmtree(checkpoint, ignore_errors=True)
                 shutil.rmtree(converted, ignore_errors=True)
+                cache.prune()
     return folder

@@ -1,5 +1,6 @@
 """Qwen3-TTS 12Hz: a talker that picks each frame's first code, a predictor for the other 15, and a vocoder."""
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,10 @@ def _recognises(path: Path) -> bool:
 def _load(path: Path, options: LoadOptions) -> Synthesizer:
     from qtts.families.qwen3.synthesizer import Qwen3
 
-    return Qwen3(path, options)
+    model = Qwen3(path, options)
+    if getattr(model.vocoder, "is_int8", False):
+        model.info = dataclasses.replace(model.info, weight_type=f"{model.info.weight_type}, int8 vocoder")
+    return model
 
 
 def _describe(path: Path) -> dict[str, Any]:
@@ -41,4 +45,4 @@ def _plan_conversion(source: "Source", quant: str, entry: str | None) -> "Conver
     return None if entry else plan(source, quant)
 
 
-FAMILY = Family("qwen3", OPTIONS, _recognises, _load, _describe, _plan_conversion)
+FAMILY = Family("qwen3", OPTIONS, _recognises, _load, _describe, _plan_conversion, has_predictor=True)

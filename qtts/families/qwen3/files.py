@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qtts.errors import ModelError, OptionError
-from qtts.families.qwen3 import qts_folder
+from qtts.families.qwen3 import int8_file, qts_folder
 from qtts.families.qwen3.config import Config, VocoderConfig
 from qtts.families.qwen3.dialects import Dialect, dialect_of
 from qtts.files.gguf_file import GGUFFile
@@ -47,8 +47,12 @@ def require_matching_codec(config: Config, vocoder: VocoderConfig, path: Path) -
         raise ModelError(f"The talker's ids overlap the codes of {path}. Use the codec that came with the talker.")
 
 
-def vocoder_recipe(codec: GGUFFile) -> Recipe:
-    return Recipe("qtts.families.qwen3.vocoder_graph", "vocoder", True, "tok_dec.", (VocoderConfig.read(codec.fields),))
+def vocoder_recipe(codec: GGUFFile, int8: GGUFFile | None = None) -> Recipe:
+    module, config = "qtts.families.qwen3.vocoder_graph", VocoderConfig.read(codec.fields)
+    if int8 is None:
+        return Recipe(module, "vocoder", True, "tok_dec.", (config,))
+    arguments = config, int8.path.resolve(), int8.header_digest(), int8_file.takes_signed_weights()
+    return Recipe(module, "int8_vocoder", True, "tok_dec.", arguments)
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,8 @@ def open_model(path: Path, options: LoadOptions) -> ModelFiles:
         raise OptionError("vocoder_context does not apply: this model's vocoder keeps its whole state. Leave it out.")
     codec = open_codec(path, options.codec)
     require_matching_codec(config, VocoderConfig.read(codec.fields), codec.path)
-    return ModelFiles(talker, config, codec, lambda: Vocoder(codec, options))
+    int8 = int8_file.for_codec(path, codec)
+    return ModelFiles(talker, config, codec, lambda: Vocoder(codec, options, int8))
 
 
 def describe(path: Path) -> dict[str, Any]:
@@ -97,6 +102,7 @@ def describe(path: Path) -> dict[str, Any]:
         "mode": config.mode,
         "size": config.size,
         **{name: f"{stack.layers} layers of width {stack.width}" for name, stack in stacks.items()},
+        "vocoder": int8_file.summary(int8_file.beside(path)),
         "voices": sorted(config.speakers),
         "languages": config.selectable_languages,
     }

@@ -36,11 +36,11 @@ def _layer_scales(source: str, target: str, width: int) -> Iterator[Entry]:
     yield Entry(f"{source}.mlp_layer_scale.scale", (width,), f"{target}.ffn_scale")
 
 
-def _language_model(source: str, target: str, stack: StackConfig) -> Iterator[Entry]:
+def _language_model(source: str, target: str, stack: StackConfig, role: Role) -> Iterator[Entry]:
     for index in range(stack.layers):
         layer, block = f"{source}.layers.{index}", f"{target}.blk.{index}"
-        yield from _attention(layer, block, stack, "matrix")
-        yield from _gated(layer, block, stack, "matrix")
+        yield from _attention(layer, block, stack, role)
+        yield from _gated(layer, block, stack, role)
         for part in "qk":
             yield from module(f"{layer}.self_attn.{part}_norm", f"{block}.attn_{part}_norm", stack.head_dim)
     yield from module(f"{source}.norm", f"{target}.output_norm", stack.width)
@@ -82,10 +82,10 @@ def talker_entries(keys: Fields) -> Iterator[Entry]:
     yield from module(
         "talker.model.codec_embedding", "talker.codec_embd", config.talker.vocabulary, width, role="table"
     )
-    yield from _language_model("talker.model", "talker", config.talker)
+    yield from _language_model("talker.model", "talker", config.talker, "matrix")
     yield from module("talker.codec_head", "talker.codec_head", config.talker.vocabulary, width, role="matrix")
     source = "talker.code_predictor"
-    yield from _language_model(f"{source}.model", "code_pred", predictor)
+    yield from _language_model(f"{source}.model", "code_pred", predictor, "repeated")
     for group in range(config.groups - 1):
         names = f"{source}.model.codec_embedding.{group}", f"code_pred.codec_embd.{group}"
         yield from module(*names, predictor.vocabulary, width, role="table")

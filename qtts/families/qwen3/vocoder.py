@@ -43,11 +43,12 @@ def _tail_reach(config: VocoderConfig) -> int:
 class Vocoder:
     chunk_frames = 8
 
-    def __init__(self, codec: GGUFFile, options: LoadOptions) -> None:
+    def __init__(self, codec: GGUFFile, options: LoadOptions, int8: GGUFFile | None = None) -> None:
         config = VocoderConfig.read(codec.fields)
         self.sample_rate, self.frame_samples = config.sample_rate, math.prod(config.ratios + config.rates)
         self._tail_frames = _tail_reach(config)
-        self.session = open_graph(codec, vocoder_recipe(codec), options.vocoder_threads, options.providers)
+        self.is_int8 = int8 is not None
+        self.session = open_graph(codec, vocoder_recipe(codec, int8), options.vocoder_threads, options.providers)
 
     def prime(self, codes: NDArray[np.int32]) -> State:
         """The state after these frames. The costly convolutions remember little, so they get only the last few."""

@@ -49,7 +49,7 @@ def test_it_agrees_at_f32(variant, voice, instruct, codec, qwen_model, tmp_path)
     assert decibels(speech.samples, peer["samples"]) > 40  # its convolutions run in float16
 
 
-@pytest.mark.parametrize("quant", ["f16", "bf16", "q8_0", "q4_0"])
+@pytest.mark.parametrize("quant", ["f16", "bf16", "q8_0", "q5_0", "q4_0", "mixed"])
 def test_it_reads_the_other_weight_types(quant, codec, qwen_model, tmp_path):
     model = qwen_model(quant=quant)
     peer = peer_speaks(model, codec, tmp_path, text=TEXT, speaker="ryan", lang="auto", max_new_tokens=2)

@@ -1,0 +1,149 @@
+"""Choosing which of the vocoder's layers run in int8, and their scales, from speech that the model makes itself."""
+
+import functools
+import logging
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto
+
+from qtts.cores import usable_cores
+from qtts.families.measuring import begin, decibels, loaded, run_to
+from qtts.families.qwen3 import int8_file
+from qtts.families.qwen3.config import VocoderConfig
+from qtts.families.qwen3.files import open_codec
+from qtts.families.qwen3.vocoder_graph import vocoder
+from qtts.files import atomic
+from qtts.files.conversion import INT8_SUFFIX
+from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
+from qtts.files.gguf_writer import Pending, write_gguf
+from qtts.graphs import int8
+from qtts.graphs.builder import Graph
+from qtts.graphs.int8 import Dense
+from qtts.graphs.session import Run, Session
+
+log = logging.getLogger("qtts")
+Codes = NDArray[np.int32]
+Peaks = dict[Dense, NDArray[np.float32]]
+
+_FOR_SCALES = (
+    "Stop! Put that box down this instant, and step back!",
+    "She whispered that the shop on the square should shut at six.",
+    "今天的天气真好。我们一起去公园散步吧。",
+    "How many oranges are left in the large blue bowl?",
+)
+_FOR_NOISE = ("Just then a voice called out from the top of the stairs.", "Thanks, I would love another cup of tea.")
+_FRAMES, _RANKING_FRAMES, _CHUNK = 24, 4, 4
+_READING_COST = 4  # reading a weight takes about as long as this many products with it
+
+
+def _own_speech(talker: Path) -> list[Codes]:
+    with loaded(talker, "f16") as model:
+        voices = model.voices or [None]
+        return [
+            run_to(model, begin(model, text, voices[-index % len(voices)]), _FRAMES)
+            for index, text in enumerate(_FOR_SCALES + _FOR_NOISE)
+        ]
+
+
+def _chunks(session: Session, clips: Sequence[Codes], **inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
+    outputs = []
+    for codes in clips:
+        run = Run(session)
+        for start in range(0, len(codes), _CHUNK):
+            outputs.append(run(codes=codes[start : start + _CHUNK], skip=np.zeros(1, np.int64), **inputs))
+    return outputs
+
+
+def _peaks(codec: GGUFFile, clips: Sequence[Codes]) -> Peaks:
+    """The largest value in each input channel of each layer, in the graph's order."""
+    g, found = Graph(codec, streaming=True), {}
+
+    def watched(layer: Dense, x: str) -> str:
+        found[layer] = g.op("ReduceMax", g.op("Abs", x), [0], keepdims=0)
+        return layer.in_steps(g, x)
+
+    vocoder(g, VocoderConfig.read(codec.fields), watched, lambda: g.op("Concat", *found.values(), axis=0))
+    peaks = np.max(_chunks(Session(g.serialise(""), codec.path, usable_cores()), clips), axis=0)
+    return dict(zip(found, np.split(peaks, np.cumsum([layer.inputs for layer in found])[:-1]), strict=True))
+
+
+def _write(path: Path, codec: GGUFFile, peaks: Peaks, keys: dict[str, Any]) -> None:
+    parts = functools.lru_cache(1)(lambda layer: int8.quantise(layer, codec, peaks[layer]))
+
+    def pending(layer: Dense, part: str, kind: TensorType, *shape: int) -> Pending:
+        return Pending(TensorInfo(f"{layer.name}.{part}", shape, kind), lambda: [parts(layer)[part]])
+
+    tensors = []
+    for layer in peaks:
+        tensors += [
+            pending(layer, "weight", TensorType.I8, layer.taps * layer.inputs, layer.columns),
+            pending(layer, "weight_scale", TensorType.F32, layer.columns),
+            pending(layer, "input_scale", TensorType.F32, layer.inputs),
+        ]
+    with atomic.replacing(path) as partial:
+        own = {f"{int8_file.ARCHITECTURE}.{key}": value for key, value in keys.items()}
+        write_gguf(partial, int8_file.ARCHITECTURE, own, tensors)
+
+
+def _trial_session(codec: GGUFFile, stored: GGUFFile, layers: list[Dense]) -> Session:
+    """Computes each layer both ways, and goes on with the one that the input `in_int8` picks."""
+    g = Graph(codec, streaming=True)
+    switches = g.input("in_int8", [len(layers)], TensorProto.BOOL)
+
+    def either(layer: Dense, x: str) -> str:
+        rounded = int8.product(g, layer, x, stored, signed=int8_file.takes_signed_weights())
+        return g.op("Where", g.op("Gather", switches, layers.index(layer)), rounded, layer.in_steps(g, x))
+
+    vocoder(g, VocoderConfig.read(codec.fields), either)
+    return Session(g.serialise(""), codec.path, usable_cores())
+
+
+def _meter(session: Session, layers: list[Dense], clips: Sequence[Codes]) -> Callable[[Collection[Dense]], float]:
+    """Gives the SNR of these clips with some layers in int8."""
+
+    def samples(chosen: Collection[Dense]) -> NDArray[np.float32]:
+        return np.concatenate(_chunks(session, clips, in_int8=np.array([layer in chosen for layer in layers])))
+
+    exact = samples(())
+    return lambda chosen: decibels(samples(chosen), exact)
+
+
+def _choose(session: Session, layers: list[Dense], clips: Sequence[Codes], least: float) -> tuple[list[Dense], float]:
+    """Ranks layers by the noise that each adds for the work that it saves, and takes as many as keep the SNR."""
+    middle = max(0, (len(clips[0]) - _RANKING_FRAMES) // 2)
+    alone = _meter(session, layers, [clips[0][middle : middle + _RANKING_FRAMES]])
+    prices, steps = {}, 1  # steps in a frame
+    for layer in layers:
+        if (snr := alone([layer])) >= least:
+            prices[layer] = 10 ** (-snr / 10) / (layer.taps * layer.inputs * layer.columns * (steps + _READING_COST))
+        steps *= layer.stride or 1
+    ranked, whole = sorted(prices, key=prices.__getitem__), _meter(session, layers, clips)
+    enough, too_many, reached = 0, len(ranked) + 1, 0.0
+    while too_many - enough > 1:
+        count = (enough + too_many) // 2
+        if (snr := whole(ranked[:count])) >= least:
+            enough, reached = count, snr
+        else:
+            too_many = count
+    return ranked[:enough], reached
+
+
+def add_int8_vocoder(talker: Path, least_snr: float) -> None:
+    """For a model that is still being converted: until this returns, its file holds every layer."""
+    log.info("Calibrating the int8 vocoder.")
+    clips, codec, path = _own_speech(talker), open_codec(talker, None), talker.with_suffix(INT8_SUFFIX)
+    peaks = _peaks(codec, clips[: len(_FOR_SCALES)])
+    layers = list(peaks)
+    _write(path, codec, peaks, {})
+    chosen, snr = _choose(_trial_session(codec, GGUFFile(path), layers), layers, clips[len(_FOR_SCALES) :], least_snr)
+    path.unlink()
+    if not chosen:
+        log.warning("No layer keeps %g dB in int8, so the vocoder stays float32. Lower --vocoder-snr.", least_snr)
+        return
+    keys = {"codec": int8_file.codec_key(codec), "candidates": len(layers), "snr": snr, "least_snr": least_snr}
+    _write(path, codec, {layer: peaks[layer] for layer in layers if layer in chosen}, keys)
+    log.info("The vocoder is %s.", int8_file.summary(GGUFFile(path)))

@@ -1,0 +1,60 @@
+"""The int8 vocoder's file: a GGUF beside the talker, with the weights and scales of the layers that are int8."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+from qtts.errors import ModelError
+from qtts.files.conversion import INT8_SUFFIX
+from qtts.files.gguf_file import GGUFFile, TensorType
+from qtts.files.sniff import unreadable
+
+log = logging.getLogger("qtts")
+ARCHITECTURE = "qtts-int8-vocoder"
+
+
+def codec_key(codec: GGUFFile) -> str:
+    """It is stored, so the way that it is made must never change."""
+    return hashlib.sha256(codec.floats("tok_dec.dec.0.conv.bias").astype("<f4").tobytes()).hexdigest()[:16]
+
+
+def takes_signed_weights() -> bool:
+    from qtts.kernels.cpu import PATH
+
+    return "vnni" in PATH.name
+
+
+def beside(talker: Path) -> GGUFFile | None:
+    path = talker.with_suffix(INT8_SUFFIX)
+    if not path.exists():
+        return None
+    file = GGUFFile(path)
+    if file.architecture != ARCHITECTURE:
+        raise unreadable(path, "as an int8 vocoder", "it holds something else")
+    return file
+
+
+def for_codec(talker: Path, codec: GGUFFile) -> GGUFFile | None:
+    """The talker's int8 vocoder, if it has one that can run with this codec."""
+    file = beside(talker)
+    if file is None:
+        return None
+    # A graph reads its weights from one folder.
+    is_float = all(tensor.type == TensorType.F32 for tensor in codec.tensors.values())
+    if not is_float or file.path.resolve().parent != codec.path.resolve().parent:
+        log.warning("%s needs the F32 codec in its own folder, so the vocoder runs in float32.", file.path)
+        return None
+    if file.fields.text(f"{ARCHITECTURE}.codec") != codec_key(codec):
+        raise ModelError(f"{file.path} was calibrated for another codec. Delete it, or convert the model again.")
+    return file
+
+
+def summary(file: GGUFFile | None) -> str:
+    if file is None:
+        return "float32"
+    keys = file.fields.under(ARCHITECTURE)
+    count = sum(tensor.type == TensorType.I8 for tensor in file.tensors.values())
+    return (
+        f"int8 in {count} of {keys.integer('candidates')} layers, {keys.number('snr'):.1f} dB when calibrated "
+        f"(at least {keys.number('least_snr'):g} asked)"
+    )

@@ -1,0 +1,64 @@
+"""Measuring a converted model against its source weights."""
+
+import dataclasses
+import gc
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+from qtts import catalogue
+from qtts.errors import ModelError
+from qtts.families import find_model
+from qtts.files import atomic, cache
+from qtts.files.hub import HubSource, Source, exclusively
+from qtts.files.places import cache_folder
+from qtts.tools.convert import find_source, plan, recorded_source, write_with_progress
+
+log = logging.getLogger("qtts")
+_PURPOSE = "Verifying"
+
+
+def _source_of(path: Path, given: str | None, scratch: Path) -> tuple[Source, str | None]:
+    if given is not None:
+        return find_source(given)
+    for name, present in catalogue.installed().items():
+        if present.folder.resolve() == path.parent.resolve():
+            entry = dataclasses.replace(catalogue.entries()[name], revision=present.revision)
+            source = entry.source()
+            download = max(0, entry.download_bytes - source.bytes_held())
+            atomic.require_room(scratch, download + entry.fixed_bytes + 4 * entry.parameters, _PURPOSE)
+            return source, entry.entry
+    recorded = recorded_source(path)
+    if recorded is None:
+        raise ModelError(f"{path} has no record of its source. Name the checkpoint with --source.")
+    if Path(recorded).is_absolute() and not Path(recorded).exists():
+        raise ModelError(f"{path} was converted from {recorded}, which is gone. Name the checkpoint with --source.")
+    return find_source(recorded)
+
+
+def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict[str, Any]:
+    """The family's figures. The source is converted without loss into the cache, and deleted from it afterwards."""
+    family, path = find_model(catalogue.locate_installed(model))
+    result = {"model": str(path), "family": family.name}
+    verification = family.part("verification")
+    if verification is None:
+        return result | {"note": f"There is nothing to verify: a {family.name} model is used as it was published."}
+    scratch = cache_folder() / "verify"
+    found, entry = _source_of(path, source, scratch)
+    was_kept = isinstance(found, HubSource) and found.folder.exists()
+    with exclusively(scratch, "another verification"), found.in_use(keep=keep or was_kept):
+        shutil.rmtree(scratch, ignore_errors=True)
+        try:
+            source_family, conversion = plan(found, entry, verification.REFERENCE_QUANT)
+            if source_family is not family:
+                raise ModelError(f"{found} is not a {family.name} checkpoint. Name the right one with --source.")
+            atomic.require_room(scratch, 2 * conversion.size, _PURPOSE)  # its weights are repacked too
+            atomic.make_folder(scratch)
+            write_with_progress(conversion, scratch)
+            log.info("Measuring %s against %s.", path.name, found)
+            return result | {"source": str(found)} | verification.measure(path, find_model(scratch)[1])
+        finally:
+            gc.collect()  # Windows cannot delete a file that is still mapped
+            shutil.rmtree(scratch, ignore_errors=True)
+            cache.prune()
