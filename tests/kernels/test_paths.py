@@ -1,8 +1,10 @@
 """Things that are fixed when a process starts: the vector path, bounds checks and the compile cache."""
 
+import functools
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from llvmlite import binding
@@ -24,42 +26,58 @@ def python(*arguments, **variables):
     return subprocess.run(command, env=os.environ | variables, cwd=ROOT, capture_output=True, text=True, timeout=900)
 
 
-def rerun(**variables):
-    result = python("-m", "pytest", "-q", "-m", "not slow", "tests/kernels", "tests/files/test_weights.py", **variables)
+def rerun(*options, **variables):
+    files = [f"tests/kernels/test_{name}.py" for name in ("product", "rowwise", "attention", "sampling", "transformer")]
+    result = python("-m", "pytest", "-q", *options, *files, "tests/files/test_weights.py", **variables)
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("path", [path for path in available_paths() if path != PATH.name])
-def test_every_other_path_passes(path):
+def path_passes(path, home):
     target = {} if IS_ARM else X86_TARGETS.get(path, {})
     if path == "avx512":
         features = binding.get_host_cpu_features().flatten().replace("+avx512vnni", "-avx512vnni")
         target = {"NUMBA_CPU_NAME": "skylake-avx512", "NUMBA_CPU_FEATURES": features.replace("+avxvnni", "-avxvnni")}
     if target:
         assert python("-c", SHOW_PATH, QTTS_KERNELS="", **target).stdout.strip() == path
-    rerun(QTTS_KERNELS=path, **target)
+    rerun("--covering", QTTS_KERNELS=path, **target)
 
 
-@pytest.mark.slow
-def test_no_index_is_out_of_bounds():
+def no_index_is_out_of_bounds(home):
     rerun(NUMBA_BOUNDSCHECK="1")
 
 
-@pytest.mark.slow
-def test_only_a_real_compile_is_announced(tmp_path):
+def only_a_real_compile_is_announced(home):
     def announcements():
-        result = python("-c", START, QTTS_HOME=str(tmp_path))
+        result = python("-c", START, QTTS_HOME=str(home))
         assert result.returncode == 0, result.stderr
         return result.stderr.count("Compiling the kernels")
 
     assert announcements() == 1
-    (compiled,) = tmp_path.rglob("*.nbc")
+    (compiled,) = home.rglob("*.nbc")
     written = compiled.stat().st_mtime_ns
     assert announcements() == 0
     assert compiled.stat().st_mtime_ns == written
     compiled.write_bytes(b"damaged")
     assert [announcements(), announcements()] == [1, 0]
+
+
+CHECKS = {check.__name__: check for check in (only_a_real_compile_is_announced, no_index_is_out_of_bounds)}
+CHECKS |= {path: functools.partial(path_passes, path) for path in available_paths() if path != PATH.name}
+
+
+@pytest.fixture(scope="module")
+def under_way(request, tmp_path_factory):
+    """Each check spends its time compiling on one core, so those that were selected run two at a time."""
+    selected = [item.callspec.params["check"] for item in request.session.items if "under_way" in item.fixturenames]
+    pool = ThreadPoolExecutor(2)
+    yield {name: pool.submit(CHECKS[name], tmp_path_factory.mktemp("home")) for name in selected}
+    pool.shutdown(cancel_futures=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("check", CHECKS)
+def test_in_a_new_process(under_way, check):
+    under_way[check].result()
 
 
 def test_an_unknown_path_names_those_that_run():
