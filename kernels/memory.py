@@ -62,11 +62,6 @@ def record_reader(dtype: np.dtype[Any]) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
-    return types.none(types.int64), lambda context, b, _, at: llvm.prefetch(b, at[0], 0, locality=2)
-
-
-@intrinsic
 def copy(typing: Any, target: Any, source: Any, count: Any) -> Any:
     """Copy `count` float32 values between addresses, without the overlap checks of a slice assignment."""
 

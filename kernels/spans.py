@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic
 
 from qtts.kernels import llvm
@@ -136,7 +137,7 @@ def _for_every_case(loop: Callable[[_Span], None]) -> Any:
                     with b.if_then(b.and_(*chosen)):
                         loop(_Span(b, candidate, count, cgutils.unpack_tuple(b, given[2])))
 
-        return types.none(types.int64, types.int64, types.UniTuple(types.int64, 9)), emit
+        return types.none(types.int64, types.int64, UniTuple(types.int64, 9)), emit
 
     return run
 

@@ -1,5 +1,6 @@
 """A home of the run's own, and the models that tests share."""
 
+import contextlib
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,8 @@ def qtts_home(tmp_path_factory):
     home, kernels = tmp_path_factory.mktemp("home"), LASTING / "kernels"
     kernels.mkdir(parents=True, exist_ok=True)
     (home / "cache").mkdir()
-    (home / "cache" / "kernels").symlink_to(kernels, target_is_directory=True)
+    with contextlib.suppress(OSError):  # Windows may not allow it, and then they are compiled again
+        (home / "cache" / "kernels").symlink_to(kernels, target_is_directory=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("QTTS_HOME", str(home))
         yield home

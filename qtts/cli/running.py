@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import errno
 import io
 import logging
 import os
@@ -61,6 +62,11 @@ def _settle_stdout() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _is_closed_pipe(error: BaseException | None) -> bool:
+    on_windows = sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL
+    return isinstance(error, BrokenPipeError) or (on_windows and not getattr(error, "filename", None))
+
+
 def run(make_parser: Callable[[], argparse.ArgumentParser], arguments: Sequence[str] | None) -> int:
     """Parse, call the `run` that the parser sets, and give the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -73,7 +79,7 @@ def run(make_parser: Callable[[], argparse.ArgumentParser], arguments: Sequence[
     except KeyboardInterrupt:
         return _INTERRUPTED
     except (Error, OSError) as error:
-        if isinstance(error, BrokenPipeError) or isinstance(error.__cause__, BrokenPipeError):
+        if _is_closed_pipe(error) or _is_closed_pipe(error.__cause__):
             return _PIPE_CLOSED
         if isinstance(error, Error):
             _tell(f"error: {error}")

@@ -33,6 +33,8 @@ def prune() -> None:
     for note in (cache_folder() / "models").glob("*/source"):
         with contextlib.suppress(OSError, ValueError):
             if not Path(os.fsdecode(note.read_bytes())).exists():
+                for derived_file in set(note.parent.iterdir()) - {note}:  # on Windows one may still be mapped
+                    derived_file.unlink()
                 shutil.rmtree(note.parent)
 
 

@@ -17,7 +17,7 @@ from qtts import catalogue
 from qtts.cli import flags
 from qtts.cli.bench import add_bench_flags, check_counts
 from qtts.cli.running import Parser, run
-from qtts.errors import Error, ModelError
+from qtts.errors import Error, ModelError, OptionError
 from qtts.families import find_model
 from qtts.files import atomic
 from qtts.files.hub import exclusively
@@ -128,12 +128,12 @@ def _ratios(ours: dict[str, Any], peer: dict[str, Any]) -> dict[str, Any]:
 
 
 def compare(
-    peer: Peer, subject: Subject, options: dict[str, Any], chosen: Sequence[Scenario], runs: int
+    peer: Peer, subject: Subject, options: dict[str, Any], chosen: Sequence[Scenario], runs: int, theirs_reads: Subject
 ) -> dict[str, Any]:
     python = peer.python()
     atomic.make_folder(cache_folder())
     with tempfile.TemporaryDirectory(prefix="peer-", dir=cache_folder()) as scratch:  # /tmp may be held in memory
-        jobs = peer.jobs(subject, LoadOptions.parse(options), Path(scratch))
+        jobs = peer.jobs(theirs_reads, LoadOptions.parse(options), Path(scratch))
         rivals = {setting: Engine(python, job, quiet=True) for setting, job in jobs.items()}
         results = measure({"qtts": Engine.ours(subject, options), **rivals}, chosen, runs)
     ours, theirs = results["qtts"], {**results[next(iter(jobs))], "title": peer.title, "scenarios": {}}
@@ -148,7 +148,12 @@ def _compare(arguments: argparse.Namespace) -> None:
     check_counts(arguments)
     options = flags.load_options(arguments)
     peer, subject = choose_peer(arguments.model, arguments.quant)
-    result = compare(peer, subject, options, scenarios(arguments.scenario, arguments.frames), arguments.runs)
+    if arguments.peer_quant and peer.reads_checkpoint:
+        raise OptionError("This peer quantises a checkpoint in its own way. Leave out --peer-quant.")
+    theirs = choose_subject(subject.name, arguments.peer_quant) if arguments.peer_quant else subject
+    result = compare(peer, subject, options, scenarios(arguments.scenario, arguments.frames), arguments.runs, theirs)
+    if arguments.peer_quant:
+        result["note"] += f" Here, though, the peer reads {arguments.peer_quant}."
     if arguments.json:
         print(json.dumps(result, indent=2))
     else:
@@ -158,6 +163,7 @@ def _compare(arguments: argparse.Namespace) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = Parser(prog="python -m qtts.tools.bench.peers", description="Time qtts beside another engine.")
     add_bench_flags(parser)
+    parser.add_argument("--peer-quant", help="the weight type that qwentts.cpp reads (default: the same)")
     parser.set_defaults(run=_compare)
     return parser
 
