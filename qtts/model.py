@@ -16,7 +16,7 @@ from qtts.audio.tempo import require_tempo
 from qtts.engine.request import Request, Rules
 from qtts.engine.scheduler import Scheduler
 from qtts.engine.stream import AsyncStream, Stream
-from qtts.errors import Error, TextError
+from qtts.errors import Error, TextError, VoiceError
 from qtts.families import find_model
 from qtts.families.base import StageClock, Synthesizer
 from qtts.memory import release_freed
@@ -87,6 +87,26 @@ class Model:
     @property
     def languages(self) -> list[str]:
         return list(self._synthesizer.languages)
+
+    @property
+    def options(self) -> list[str]:
+        """The speech options that this model honours."""
+        return [
+            *COMMON_OPTIONS,
+            *(each.name for each in self._synthesizer.options if self._synthesizer.takes(each.name)),
+        ]
+
+    @property
+    def most_speakers(self) -> int:
+        return self._synthesizer.most_speakers
+
+    @property
+    def can_clone(self) -> bool:
+        try:
+            self._synthesizer.require_cloning()
+        except VoiceError:
+            return False
+        return True
 
     @property
     def info(self) -> ModelInfo:

@@ -40,6 +40,7 @@ class Chunk:
     segment_index: int | None  # None in a pause
     words: list[Word]  # those that start in this chunk
     segment: Segment | None  # on a segment's last chunk
+    text: str | None = None  # its segment's, as far as that is known
 
 
 @dataclass

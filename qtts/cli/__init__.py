@@ -9,12 +9,12 @@ from qtts.cli.running import Parser, run
 def _parser() -> argparse.ArgumentParser:
     from importlib.metadata import version
 
-    from qtts.cli import bench, models, speak, verify, voice
+    from qtts.cli import bench, models, serve, speak, verify, voice
 
     parser = Parser(prog="qtts", description="Offline neural text-to-speech for CPUs.")
     parser.add_argument("--version", action="version", version=f"qtts {version('qtts')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (speak, voice, models, verify, bench):
+    for group in (speak, voice, models, verify, serve, bench):
         group.add_commands(commands)
     return parser
 

@@ -112,7 +112,7 @@ class Delivery:
                 codes = np.array(frames, np.int32).reshape(-1, synthesizer.codebooks)
             segment = Segment(take.text, current.start, end, current.words.within(end), finish, codes)
             self._open = None
-        return Chunk(samples, self._request.sample_rate, start, take.index, words, segment)
+        return Chunk(samples, self._request.sample_rate, start, take.index, words, segment, take.text)
 
     def _end(self) -> Chunk | None:
         error, current = self._request.error, self._open

@@ -101,6 +101,7 @@ class Synthesizer(ABC):
     first_chunk = 1  # the fewest frames that decode faster than they play
     chunk_frames = 4
     max_batch = 16
+    most_speakers = 1
     bytes_per_frame = 0  # weights that one frame reads
     voice_model: VoiceModel  # if it takes voices
     longest_reference = LONGEST_REFERENCE

@@ -151,6 +151,10 @@ class Voice:
             raise VoiceError(f"This voice's embedding has {old.size} values, not {vector.size}. Use one of its model.")
         return self._changed(tensors={**self._contents.tensors, "embedding": vector}, recording=None)
 
+    def _without_transcript(self) -> Self:
+        tensors = {name: tensor for name, tensor in self._contents.tensors.items() if name != "codes"}
+        return self._changed(tensors=tensors, transcript=None)
+
     @property
     def embedding(self) -> NDArray[np.float32] | None:
         return self._contents.tensors.get("embedding")

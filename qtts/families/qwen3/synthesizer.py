@@ -75,6 +75,11 @@ class Qwen3(CompiledSynthesizer):
         size = re.sub(r"^(\d+)b(\d+)$", r"\1.\2b", config.size)
         self.voice_model = VoiceModel.of(f"Qwen3-TTS {size} {config.mode}", file.floats("talker.output_norm.weight"))
 
+    def takes(self, option: str) -> bool:
+        """It lists these two in any mode, so that their refusal can name the model that takes them."""
+        by_mode = {"instruct": self.config.takes_instructions, "transcript": self.config.mode == "base"}
+        return by_mode.get(option, super().takes(option))
+
     @property
     def default_voice(self) -> str | None:
         return "ryan" if "ryan" in self.config.speakers else next(iter(self.config.speakers), None)

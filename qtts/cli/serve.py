@@ -1,0 +1,87 @@
+"""`qtts serve`."""
+
+import argparse
+import functools
+import os
+from pathlib import Path
+
+import qtts
+from qtts.cli import flags
+from qtts.cli.running import UsageError
+from qtts.errors import import_extra
+from qtts.server.settings import Settings
+
+_NEEDED = ("starlette", "uvicorn", "websockets", "python_multipart", "msgpack", "wyoming", "prometheus_client", "av")
+_LIMITS = {
+    "max_text": "characters in one utterance",
+    "max_queue": "utterances under way",
+    "max_batch_items": "items in a batch",
+}
+
+
+def add_commands(commands: flags.Commands) -> None:
+    summary = "serve models to OpenAI, vLLM-Omni, moshi and Wyoming clients, and to a browser"
+    parser = commands.add_parser("serve", help=summary, description=summary)
+    add, many = parser.add_argument, functools.partial(parser.add_argument, action="append", default=[])
+    many("-m", "--model", metavar="[NAME=]MODEL", help="may be repeated; the first is the default")
+    add("--host", default=Settings.host, help="default: %(default)s")
+    add("--port", type=int, default=Settings.port, metavar="N", help="default: %(default)s; 0 takes a free one")
+    add("--wyoming-port", type=int, metavar="N", help="also serve Home Assistant, usually on 10200")
+    many("--api-key", metavar="KEY", help="require this key; may be repeated (default: QTTS_API_KEY)")
+    many("--allow-origin", metavar="ORIGIN", help="let pages from there, such as https://example.com, use the server")
+    add("--voice-dir", type=Path, metavar="FOLDER", help="recordings and voices that moshi clients may name")
+    add("--reference-dir", type=Path, metavar="FOLDER", help="let ref_audio name files in this folder")
+    many("--reference-host", metavar="HOST[:PORT]", help="let ref_audio name URLs on this host")
+    add("--request-logs", type=Path, metavar="FOLDER", help="write each utterance's text and tokens here")
+    for name, meaning in _LIMITS.items():
+        flag, default = "--" + name.replace("_", "-"), getattr(Settings, name)
+        add(flag, type=int, default=default, metavar="N", help=f"the most {meaning} (default: {default})")
+    flags.add_load_flags(parser)
+    parser.set_defaults(run=_serve)
+
+
+def _settings(arguments: argparse.Namespace) -> Settings:
+    keys = arguments.api_key or ([os.environ["QTTS_API_KEY"]] if "QTTS_API_KEY" in os.environ else [])
+    if not all(key.strip() for key in keys):
+        raise UsageError("An API key is empty. Give one, or leave out --api-key and QTTS_API_KEY.")
+    if not all(0 <= (port or 0) <= 65535 for port in (arguments.port, arguments.wyoming_port)):
+        raise UsageError("A port is a number from 0 to 65535.")
+    for name in _LIMITS:
+        if getattr(arguments, name) < 1:
+            raise UsageError(f"--{name.replace('_', '-')} must be 1 or more.")
+    for origin in arguments.allow_origin:
+        if origin != "*" and origin.rstrip("/").count("/") != 2:
+            raise UsageError(f"{origin} is not an origin. Write it as https://example.com, or * for all.")
+    for folder in (arguments.voice_dir, arguments.reference_dir):
+        if folder and not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder. Check the path.")
+    plain = ("host", "port", "wyoming_port", "voice_dir", "reference_dir", "request_logs", *_LIMITS)
+    return Settings(
+        api_keys=tuple(keys),
+        origins=tuple(origin.rstrip("/").lower() for origin in arguments.allow_origin),
+        reference_hosts=tuple(host.lower() for host in arguments.reference_host),
+        **{name: getattr(arguments, name) for name in plain},
+    )
+
+
+def _named(model: str) -> tuple[str, str]:
+    """Clients see a path's last part only."""
+    name, marked, rest = model.partition("=")
+    if marked and name and "/" not in name and not Path(model).exists():
+        return name, rest
+    path = Path(model).absolute()
+    return path.stem if path.is_file() else path.name, model
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    from qtts.cli.choice import default_model
+
+    settings, options = _settings(arguments), flags.load_options(arguments)
+    for module in _NEEDED:
+        import_extra(module, "server", "qtts serve")
+    from qtts.server.app import serve
+
+    named = [_named(model) for model in arguments.model or [default_model()]]
+    if len(dict(named)) < len(named):
+        raise UsageError("Two models have the same name. Name them, as in -m first=PATH -m second=PATH.")
+    serve({name: functools.partial(qtts.load, model, **options) for name, model in named}, settings)

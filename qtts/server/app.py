@@ -1,0 +1,129 @@
+"""The routes together, and running them."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import socket
+from collections.abc import Callable, Mapping
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+import qtts
+from qtts.errors import one_line
+from qtts.files import atomic
+from qtts.server import moshi, openai, page, text_socket, uploads, wyoming
+from qtts.server.guard import Guard, error_response, is_loopback
+from qtts.server.refusal import Refusal
+from qtts.server.service import DROPPED_HEADER, Service
+from qtts.server.settings import LARGEST_BODY, SHUTDOWN_SECONDS, Settings
+
+log = logging.getLogger("qtts")
+_PING_SECONDS, _PONG_SECONDS = 10, 30
+_SEND_BUFFER = 1 << 17  # megabytes of it would take minutes to drain, and a listener would pass for stalled
+
+
+async def _health(request: Request) -> Response:
+    return JSONResponse({"status": "ok"})
+
+
+async def _metrics(request: Request) -> Response:
+    return Response(request.app.state.service.metrics.page(), media_type="text/plain; version=0.0.4")
+
+
+async def _http_error(request: Request, error: Exception) -> Response:
+    status, detail = getattr(error, "status_code", 500), getattr(error, "detail", "")
+    request.app.state.service.metrics.refusals.labels(status).inc()
+    response = error_response(Refusal(f"{request.method} {request.scope['path'][:200]}: {detail}", status))
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response
+
+
+ROUTES = [Route("/health", _health), Route("/metrics", _metrics)]
+ROUTES += [route for module in (openai, uploads, text_socket, moshi, page) for route in module.ROUTES]
+
+
+def application(service: Service) -> ASGIApp:
+    exposed = [DROPPED_HEADER, "X-Word-Timestamps"]
+    layers = [
+        Middleware(CORSMiddleware, service.settings.origins, ["*"], ["*"], expose_headers=exposed),
+        Middleware(Guard, service),
+    ]
+    app = Starlette(routes=ROUTES, middleware=layers, exception_handlers={HTTPException: _http_error})
+    app.state.service = service
+    return app
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address[:2], family=family)
+    except (OSError, UnicodeError) as error:
+        raise qtts.OutputError(f"Cannot listen on {host}, port {port}: {one_line(error)}. Choose another.") from error
+    # Connections inherit these. asyncio leaves Nagle's delay on for a socket that it did not make.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
+    return listener
+
+
+def _address(scheme: str, listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _web_server(service: Service) -> uvicorn.Server:
+    config = uvicorn.Config(
+        application(service),
+        lifespan="off",
+        log_config=None,
+        log_level="critical",  # the guard reports failures; the rest is about answers that were cut on purpose
+        access_log=False,  # a query may hold a key
+        server_header=False,
+        ws_max_size=LARGEST_BODY,
+        ws_ping_interval=_PING_SECONDS,
+        ws_ping_timeout=_PONG_SECONDS,
+        ws_per_message_deflate=False,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+async def _run(
+    service: Service, web: uvicorn.Server, http: socket.socket, home_assistant: socket.socket | None
+) -> None:
+    async with wyoming.serving(service, home_assistant) if home_assistant else contextlib.nullcontext():
+        if home_assistant:
+            log.info("Wyoming is at %s", _address("tcp", home_assistant))
+        log.info("Serving %s at %s", ", ".join(service.models), _address("http", http))
+        await web.serve([http])
+
+
+def serve(loaders: Mapping[str, Callable[[], qtts.Model]], settings: Settings) -> None:
+    """Until a signal. The ports are taken first, so that a clash costs no loading; they answer once all is ready."""
+    if not is_loopback(settings.host) and not settings.api_keys:
+        log.warning("Anyone who can reach %s can use this server and its voices. Set --api-key.", settings.host)
+    if not is_loopback(settings.host) and settings.wyoming_port is not None:
+        log.warning("Wyoming has no keys: anyone who can reach its port can use it.")
+    if settings.request_logs:
+        atomic.make_folder(settings.request_logs)
+    with contextlib.ExitStack() as held:
+        http = held.enter_context(_bind(settings.host, settings.port))
+        port = settings.wyoming_port
+        home_assistant = None if port is None else held.enter_context(_bind(settings.host, port))
+        models = {name: held.enter_context(load()) for name, load in loaders.items()}
+        for model in models.values():
+            model.warm_up()
+        service = Service(models, settings)
+        web = _web_server(service)
+        # For a signal just before uvicorn starts, and for the one that it raises again once it has shut down.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            held.callback(signal.signal, number, signal.signal(number, web.handle_exit))
+        asyncio.run(_run(service, web, http, home_assistant))

@@ -1,0 +1,131 @@
+"""OpenAI's speech and model routes, and vLLM-Omni's batch."""
+
+import asyncio
+import base64
+import json
+import secrets
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+import qtts
+from qtts.audio.encoding import MEDIA_TYPES, Encoder
+from qtts.server.fields import audio_format, speech_order
+from qtts.server.message import Message
+from qtts.server.refusal import Refusal
+from qtts.server.responses import Body, SpeechResponse, encoded, whole_file
+from qtts.server.service import DROPPED_HEADER, Service, Utterance
+
+_LARGEST_HEADER = 4096
+_NOT_IN_BATCH = ("stream", "stream_format", "word_timestamps")
+
+
+def word_times(words: list[qtts.Word], start: float = 0) -> list[dict[str, Any]]:
+    return [
+        {"word": word.text, "start_ms": round(1000 * (word.start - start)), "end_ms": round(1000 * (word.end - start))}
+        for word in words
+    ]
+
+
+def _event(kind: str, **fields: Any) -> bytes:
+    return f"event: speech.audio.{kind}\ndata: {json.dumps({'type': f'speech.audio.{kind}', **fields})}\n\n".encode()
+
+
+async def _events(utterance: Utterance, audio: Body, kind: str) -> Body:
+    started = False
+    try:
+        async for data in audio:
+            started = True
+            yield _event("delta", audio=base64.b64encode(data).decode(), response_format=kind)
+    except qtts.Error as error:
+        if not started:
+            raise
+        yield _event("error", **Refusal.of(error).body(), partial_audio=True, action="discard")
+    else:
+        yield _event("done", usage=utterance.usage())
+
+
+async def _with_word_times(utterance: Utterance, kind: str, rate: int | None) -> Response:
+    data = await whole_file(utterance, kind, rate)
+    times = json.dumps(word_times([word for segment in utterance.segments for word in segment.words]))
+    if len(times) > _LARGEST_HEADER:
+        utterance.order.dropped.append("word_timestamps")
+    headers = {"X-Word-Timestamps": times} if len(times) <= _LARGEST_HEADER else {}
+    return Response(data, media_type=MEDIA_TYPES[kind], headers=headers | utterance.order.headers())
+
+
+async def _speech(request: Request) -> Response:
+    service: Service = request.app.state.service
+    service.require_room()
+    fields = Message.parse(await request.body())
+    text, (kind, rate) = fields.need("input", str), audio_format(fields)
+    framing = fields.choice("stream_format", ("audio", "sse"), "sse" if fields.get("stream", bool) else None)
+    order = await speech_order(service, "openai", fields)
+    if fields.get("word_timestamps", bool):
+        if framing:
+            raise Refusal(
+                "word_timestamps come in a header, so they cannot go with streaming.", param="word_timestamps"
+            )
+        return await _with_word_times(service.speak(order, text, live=False), kind, rate)
+    utterance, encoder = service.speak(order, text), Encoder(kind, order.model.sample_rate, rate)
+    if framing == "sse":
+        return SpeechResponse(
+            utterance, lambda: _events(utterance, encoded(utterance, encoder), kind), "text/event-stream"
+        )
+    return SpeechResponse(utterance, lambda: encoded(utterance, encoder), MEDIA_TYPES[kind])
+
+
+async def _batch(request: Request) -> Response:
+    service: Service = request.app.state.service
+    shared, most = Message.parse(await request.body()), service.settings.max_batch_items
+    items, dropped = shared.need("items", list), set[str]()
+    if not 1 <= len(items) <= most:
+        raise Refusal(f"items must hold 1 to {most} items, not {len(items)}.", param="items")
+    service.require_room(min(len(items), service.settings.max_queue))
+    turns = asyncio.Semaphore(service.settings.max_queue)
+
+    async def speak(item: Any) -> dict[str, Any]:
+        try:
+            fields = Message({**shared.values, **{k: v for k, v in Message(item).values.items() if v is not None}})
+            text, (kind, rate) = fields.need("input", str), audio_format(fields, "wav")
+            async with turns:
+                order = await speech_order(service, "batch", fields)
+                order.dropped += [name for name in _NOT_IN_BATCH if fields.values.get(name)]
+                utterance = service.speak(order, text, live=False)
+                data = base64.b64encode(await whole_file(utterance, kind, rate)).decode()
+        except (Refusal, qtts.Error) as error:
+            return {"status": "error", "error": Refusal.of(error).body()["error"]["message"]}
+        dropped.update(order.headers().values())
+        return {"status": "success", "audio_data": data, "media_type": MEDIA_TYPES[kind], "usage": utterance.usage()}
+
+    results = [{"index": index, **result} for index, result in enumerate(await asyncio.gather(*map(speak, items)))]
+    succeeded = sum(result["status"] == "success" for result in results)
+    counts = {"total": len(results), "succeeded": succeeded, "failed": len(results) - succeeded}
+    headers = {DROPPED_HEADER: ", ".join(sorted(dropped))} if dropped else None
+    return JSONResponse({"id": f"speech-batch-{secrets.token_hex(8)}", **counts, "results": results}, headers=headers)
+
+
+def _describe(name: str, model: qtts.Model) -> dict[str, Any]:
+    ours = {"voices": model.voices, "voice_licences": model.voice_licences, "languages": model.languages}
+    facts = {"sample_rate": model.sample_rate, "can_clone": model.can_clone, "options": model.options}
+    return {"id": name, "object": "model", "created": 0, "owned_by": "qtts", **ours, **facts}
+
+
+async def _models(request: Request) -> Response:
+    models = request.app.state.service.models
+    return JSONResponse({"object": "list", "data": [_describe(name, model) for name, model in models.items()]})
+
+
+async def _model(request: Request) -> Response:
+    order = request.app.state.service.order("openai", request.path_params["name"], None)
+    return JSONResponse(_describe(order.model_name, order.model))
+
+
+ROUTES = [
+    Route("/v1/audio/speech", _speech, methods=["POST"]),
+    Route("/v1/audio/speech/batch", _batch, methods=["POST"]),
+    Route("/v1/models", _models),
+    Route("/v1/models/{name}", _model),
+]

@@ -1,0 +1,181 @@
+"""What every protocol shares: choosing a model and a voice, and speaking within the server's limits."""
+
+import asyncio
+import logging
+import queue
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+from urllib.parse import quote
+
+import qtts
+from qtts.server.records import Metrics, write_request_log
+from qtts.server.refusal import Refusal
+from qtts.server.settings import Settings
+from qtts.text.pieces import Piece
+from qtts.voices import store
+
+log = logging.getLogger("qtts")
+DROPPED_HEADER = "X-Qtts-Dropped"
+
+
+@dataclass
+class Order:
+    """What to speak with. A protocol fills it in."""
+
+    protocol: str
+    model_name: str
+    model: qtts.Model
+    options: dict[str, Any] = field(default_factory=dict)  # a model that cannot honour one refuses the request
+    dropped: list[str] = field(default_factory=list)
+
+    def wish(self, sent_as: str, option: str, value: Any) -> None:
+        """An option that stock clients send unasked: a model that cannot honour it speaks without it."""
+        if value is not None and option in self.model.options:
+            self.options[option] = value
+        elif value is not None:
+            self.dropped.append(sent_as)
+
+    def choose_voice(self, name: str | None, stock: Mapping[str, Sequence[str]] | None = None) -> None:
+        """A preset or a stored voice, never a path. `stock` maps a client's own names to the presets nearest them."""
+        lower, presets = (name or "").lower(), self.model.voices
+        if lower in presets:
+            self.options["voice"] = lower
+        elif name and (stored := store.find(name)):
+            self.options["voice"] = stored
+        elif stock and lower in stock:
+            self.options["voice"] = next((preset for preset in stock[lower] if preset in presets), None)
+            self.dropped.append(f"voice={name}")
+        elif lower not in ("", "default"):
+            known = ", ".join(["default", *presets, *store.names()])
+            raise Refusal(f"There is no voice {str(name)[:200]!r}. Use one of: {known}.", param="voice")
+
+    def headers(self) -> dict[str, str]:
+        return {DROPPED_HEADER: quote(", ".join(self.dropped), safe=" ,=/+")} if self.dropped else {}
+
+
+class TextFeed:
+    """Text that a client is still sending. The event loop puts, and the model's own thread takes."""
+
+    def __init__(self, longest: int) -> None:
+        self._pieces: queue.SimpleQueue[Piece | None] = queue.SimpleQueue()
+        self._longest, self._flushed, self.text = longest, True, ""
+
+    def put(self, piece: Piece) -> None:
+        if isinstance(piece, str):
+            _require_length(len(self.text) + len(piece), self._longest)
+            self.text += piece
+        if piece and not (piece is qtts.FLUSH and self._flushed):  # so that the limit on text bounds the queue
+            self._pieces.put(piece)
+            self._flushed = piece is qtts.FLUSH
+
+    def end(self) -> None:
+        self._pieces.put(None)
+
+    def __iter__(self) -> Iterator[Piece]:
+        return iter(self._pieces.get, None)
+
+
+def _require_length(length: int, longest: int) -> None:
+    if length > longest:
+        raise Refusal(f"The text is over the limit of {longest} characters. Send it in parts.", param="input")
+
+
+class Utterance:
+    """One text being spoken. It holds a place in the queue from when it is made until its `async with` ends."""
+
+    def __init__(self, service: "Service", order: Order, text: str | TextFeed, live: bool) -> None:
+        self._service, self.order, self._text, self._live = service, order, text, live
+        self._stream: qtts.AsyncStream | None = None
+        self.segments: list[qtts.Segment] = []
+        self.seconds = 0.0
+
+    async def __aenter__(self) -> Self:
+        service, order = self._service, self.order
+        service.require_room()
+        service.busy += 1
+        if order.dropped:
+            log.warning("%s spoke without: %s", order.model_name, order.headers()[DROPPED_HEADER])
+        try:  # on a thread, because a voice may have to be encoded
+            self._stream = await asyncio.to_thread(order.model.astream, self._text, live=self._live, **order.options)
+        except BaseException as error:
+            self._leave(error)
+            raise
+        return self
+
+    async def __aiter__(self) -> AsyncIterator[qtts.Chunk]:
+        while self._stream and (chunk := await anext(self._stream, None)):
+            self.seconds += len(chunk.samples) / chunk.sample_rate
+            if chunk.segment:
+                self.segments.append(chunk.segment)
+            yield chunk
+            await asyncio.sleep(0)  # ready audio must not starve other requests
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._stream:
+            await self._stream.__aexit__()
+        self._leave(error)
+        folder, order = self._service.settings.request_logs, self.order
+        if folder and self._stream:
+            text = self._text if isinstance(self._text, str) else self._text.text
+            facts: dict[str, Any] = {
+                "protocol": order.protocol,
+                "model": order.model_name,
+                "text": text,
+                "dropped": order.dropped,
+            }
+            facts |= {"options": {**order.options, "seed": self._stream.seed}}
+            asyncio.get_running_loop().run_in_executor(None, write_request_log, folder, facts, self.segments)
+
+    def _leave(self, error: BaseException | None) -> None:
+        if isinstance(self._text, TextFeed):
+            self._text.end()
+        self._service.busy -= 1
+        outcome = "spoken" if error is None else "failed" if isinstance(error, qtts.Error | Refusal) else "abandoned"
+        timings = self._stream.timings if self._stream else None
+        self._service.metrics.count(self.order.protocol, self.order.model_name, outcome, self.seconds, timings)
+        for segment in self.segments:
+            if segment.finish != "end" and "max_frames" not in self.order.options:
+                log.warning("%s cut a segment that did not end (%s).", self.order.model_name, segment.finish)
+
+    def usage(self) -> dict[str, int]:
+        """For protocols that count tokens: words in, and frames of 80 ms out."""
+        words, frames = sum(len(segment.words) for segment in self.segments), round(self.seconds * 12.5)
+        return {"input_tokens": words, "output_tokens": frames, "total_tokens": words + frames}
+
+
+class Service:
+    """Used on the event loop only."""
+
+    def __init__(self, models: Mapping[str, qtts.Model], settings: Settings) -> None:
+        self.models, self.settings = models, settings
+        self.busy = 0
+        self.metrics = Metrics(lambda: self.busy)
+
+    def order(
+        self, protocol: str, name: str | None, voice: str | None, suits: Callable[[qtts.Model], bool] | None = None
+    ) -> Order:
+        """For the named model, or else the first that suits the request and has the voice."""
+        if name is None:
+            stored = bool(voice) and store.stored_name(str(voice)) in store.names()
+
+            def merit(model: qtts.Model) -> tuple[bool, bool, bool]:
+                return not suits or suits(model), (voice or "").lower() in model.voices, stored and model.can_clone
+
+            name = max(self.models, key=lambda each: merit(self.models[each]))
+        if name not in self.models:
+            message = f"There is no model {name[:200]!r} here. Use one of: {', '.join(self.models)}."
+            raise Refusal(message, 404, "model", "model_not_found")
+        return Order(protocol, name, self.models[name])
+
+    def require_room(self, count: int = 1) -> None:
+        if self.busy + count > self.settings.max_queue:
+            raise Refusal(f"The server is at its limit of {self.settings.max_queue} utterances. Try again soon.", 429)
+
+    def feed(self) -> TextFeed:
+        return TextFeed(self.settings.max_text)
+
+    def speak(self, order: Order, text: str | TextFeed, *, live: bool = True) -> Utterance:
+        """Use it as `async with service.speak(...) as utterance: async for chunk in utterance`."""
+        _require_length(len(text) if isinstance(text, str) else 0, self.settings.max_text)
+        return Utterance(self, order, text, live)

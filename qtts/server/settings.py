@@ -1,0 +1,28 @@
+"""What the operator chose, and the limits on what clients may ask."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+LARGEST_BODY = 16 << 20  # bytes, of a request or of one WebSocket message
+LARGEST_RECORDING = 10 << 20
+LONGEST_REFERENCE_SECONDS = 30
+LONGEST_INSTRUCTION = 500
+MOST_VOICES = 1000
+STALL_SECONDS = 60  # for a client that neither sends its request nor takes its answer
+SHUTDOWN_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str = "127.0.0.1"
+    port: int = 8080
+    wyoming_port: int | None = None
+    api_keys: tuple[str, ...] = ()
+    origins: tuple[str, ...] = ()
+    voice_dir: Path | None = None
+    reference_dir: Path | None = None  # where ref_audio may name a file
+    reference_hosts: tuple[str, ...] = ()  # from which ref_audio may be fetched
+    request_logs: Path | None = None
+    max_text: int = 20_000  # characters in one utterance
+    max_queue: int = 64  # utterances under way
+    max_batch_items: int = 32

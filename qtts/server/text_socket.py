@@ -1,0 +1,202 @@
+"""vLLM-Omni's WebSocket: text in as it is written, audio out a sentence at a time."""
+
+import asyncio
+import base64
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from starlette.routing import WebSocketRoute
+from starlette.websockets import WebSocket
+
+import qtts
+from qtts.audio.encoding import Encoder, encode_whole
+from qtts.server.fields import audio_format, speech_order
+from qtts.server.guard import race
+from qtts.server.message import Message
+from qtts.server.openai import word_times
+from qtts.server.refusal import Refusal
+from qtts.server.service import Order, Service, TextFeed
+from qtts.server.sockets import conversation, next_frame
+
+_CONFIG_SECONDS, _IDLE_SECONDS = 10, 30
+_MOST_WAITING = 16  # utterances that have been sent and not yet spoken
+_CLAUSE_ENDS = (", ", "; ", ": ", "，", "；")
+
+
+@dataclass(frozen=True)
+class _Config:
+    order: Order
+    kind: str
+    rate: int | None
+    streams: bool
+    granularity: str
+    word_times: bool
+
+    @classmethod
+    async def read(cls, service: Service, fields: Message) -> "_Config":
+        streams = fields.get("stream_audio", bool, False)
+        kind, rate = audio_format(fields, "pcm" if streams else "wav")
+        if streams and kind != "pcm":
+            raise Refusal("stream_audio sends bare samples. Set response_format to pcm.")
+        granularity = fields.choice("split_granularity", ("none", "sentence", "clause"), "none")
+        order = await speech_order(service, "websocket", fields)
+        return cls(order, kind, rate, streams, granularity, fields.get("word_timestamps", bool, False))
+
+
+class _Reply:
+    """One utterance's messages. With no splitting, all of it is one sentence."""
+
+    def __init__(self, socket: WebSocket, config: _Config, index: int) -> None:
+        self._socket, self._config, self._index = socket, config, index
+        self._source_rate, self.sentences = config.order.model.sample_rate, 0
+        self._held: list[qtts.Chunk] = []
+        self._encoder: Encoder | None = None  # while a sentence is open
+        self._bytes, self._start = 0, 0.0
+
+    async def _tell(self, kind: str, **fields: Any) -> None:
+        place = {"utterance_index": self._index, "sentence_index": self.sentences}
+        await self._socket.send_json({"type": f"audio.{kind}", **place, **fields})
+
+    async def _audio(self, data: bytes, words: list[qtts.Word]) -> None:
+        self._bytes += len(data)
+        if self._config.word_times and (data or words):
+            await self._tell(
+                "chunk", audio_b64=base64.b64encode(data).decode(), timestamps=word_times(words, self._start)
+            )
+        elif data:
+            await self._socket.send_bytes(data)
+
+    async def add(self, chunk: qtts.Chunk, text: str | None) -> None:
+        """A pause goes with the sentence that follows it. `text` is the sentence's, and None in a pause."""
+        config = self._config
+        self._held.append(chunk)
+        if self._encoder is None and text is not None:
+            self._encoder, self._bytes, self._start = (
+                Encoder("pcm", self._source_rate, config.rate),
+                0,
+                self._held[0].start,
+            )
+            dropped = {"dropped": config.order.dropped} if config.order.dropped else {}
+            await self._tell("start", sentence_text=text, format=config.kind, sample_rate=self._encoder.rate, **dropped)
+        while self._encoder and config.streams and self._held:
+            chunk = self._held.pop(0)
+            await self._audio(self._encoder.encode(chunk.samples), chunk.words)
+
+    async def end_sentence(self, *, failed: bool = False) -> None:
+        if self._encoder is None:
+            return
+        if self._config.streams:
+            await self._audio(self._encoder.finish(), [])
+        elif not failed:
+            samples, config = np.concatenate([chunk.samples for chunk in self._held]), self._config
+            data = await asyncio.to_thread(encode_whole, config.kind, samples, self._source_rate, config.rate)
+            await self._audio(data, [word for chunk in self._held for word in chunk.words])
+        await self._tell("done", total_bytes=self._bytes, error=failed)
+        self._encoder, self._held, self.sentences = None, [], self.sentences + 1
+
+
+class _Session:
+    def __init__(self, socket: WebSocket, config: _Config) -> None:
+        self._socket, self._config, self._service = socket, config, socket.app.state.service
+        self._feed: TextFeed | None = None  # of the utterance that is being sent
+        self._waiting: asyncio.Queue[tuple[_Config, TextFeed] | None] = asyncio.Queue()
+        self._unspoken, self._answered_at = 0, 0.0
+
+    async def listen(self) -> None:
+        while True:
+            try:
+                frame = await next_frame(self._socket, _IDLE_SECONDS)
+            except Refusal:
+                if self._unspoken > (self._feed is not None and self._config.granularity != "none"):
+                    continue  # it is waiting for us
+                if time.monotonic() < self._answered_at + _IDLE_SECONDS:
+                    continue  # it was, until a moment ago
+                raise
+            try:
+                await self._handle(Message.parse(frame))
+            except (Refusal, qtts.Error) as error:
+                await _tell_error(self._socket, error)
+
+    async def _handle(self, message: Message) -> None:
+        kind = message.choice("type", ("session.config", "input.text", "input.done", "session.close"), "")
+        if kind == "session.config":
+            if self._feed:
+                raise Refusal("session.config came in the middle of an utterance. Send input.done first.")
+            self._config = await _Config.read(self._service, message)
+        elif kind == "input.text":
+            self._add(message.need("text", str))
+        else:
+            if kind == "input.done" or self._feed:
+                self._finish()
+            if kind == "session.close":
+                self._waiting.put_nowait(None)
+
+    def _begin(self) -> TextFeed:
+        if self._feed is None:
+            if self._unspoken >= _MOST_WAITING:
+                raise Refusal(f"{_MOST_WAITING} utterances are waiting to be spoken. Wait for session.done.")
+            self._feed = self._service.feed()
+            if self._config.granularity != "none":
+                self._queue(self._feed)
+        return self._feed
+
+    def _queue(self, feed: TextFeed) -> None:
+        self._unspoken += 1
+        self._waiting.put_nowait((self._config, feed))
+
+    def _add(self, text: str) -> None:
+        feed = self._begin()
+        for piece in text if self._config.granularity == "clause" else [text]:
+            feed.put(piece)
+            if self._config.granularity == "clause" and feed.text.endswith(_CLAUSE_ENDS):
+                feed.put(qtts.FLUSH)
+
+    def _finish(self) -> None:
+        feed, self._feed = self._begin(), None
+        feed.end()
+        if self._config.granularity == "none":
+            self._queue(feed)
+
+    async def speak(self) -> None:
+        index = 0
+        while waiting := await self._waiting.get():
+            (config, feed), reply = waiting, _Reply(self._socket, waiting[0], index)
+            try:
+                await self._speak(config, feed, reply)
+            except (Refusal, qtts.Error) as error:
+                if feed.text.strip() or not isinstance(error, qtts.TextError):  # no text is just no sentences
+                    await _tell_error(self._socket, error)
+                await reply.end_sentence(failed=True)
+            await self._socket.send_json(
+                {"type": "session.done", "utterance_index": index, "total_sentences": reply.sentences}
+            )
+            self._unspoken, self._answered_at, index = self._unspoken - 1, time.monotonic(), index + 1
+
+    async def _speak(self, config: _Config, feed: TextFeed, reply: _Reply) -> None:
+        is_split = config.granularity != "none"
+        async with self._service.speak(config.order, feed, live=is_split or config.streams) as utterance:
+            async for chunk in utterance:
+                await reply.add(chunk, chunk.text if is_split else feed.text.strip())
+                if is_split and chunk.segment:
+                    await reply.end_sentence()
+        await reply.end_sentence()
+
+
+async def _tell_error(socket: WebSocket, error: Exception) -> None:
+    await socket.send_json({"type": "error", "message": Refusal.of(error).body()["error"]["message"]})
+
+
+async def _converse(socket: WebSocket) -> None:
+    async with conversation(socket):
+        try:
+            first = Message.parse(await next_frame(socket, _CONFIG_SECONDS))
+            first.choice("type", ("session.config",), "")
+            session = _Session(socket, await _Config.read(socket.app.state.service, first))
+            await race(session.listen(), session.speak())
+        except (Refusal, qtts.Error) as error:
+            await _tell_error(socket, error)
+
+
+ROUTES = [WebSocketRoute("/v1/audio/speech/stream", _converse)]

@@ -1,0 +1,176 @@
+"""Wyoming, the protocol of Home Assistant: events of JSON and bytes over plain TCP."""
+
+import asyncio
+import contextlib
+import importlib.metadata
+import socket
+from collections.abc import AsyncIterator
+
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.error import Error
+from wyoming.event import Event, async_write_event
+from wyoming.info import Attribution, Info, TtsProgram, TtsVoice
+from wyoming.ping import Pong
+from wyoming.tts import SynthesizeStopped
+
+import qtts
+from qtts.audio.writing import to_int16
+from qtts.languages import language_code, language_name
+from qtts.server.guard import race
+from qtts.server.message import Message
+from qtts.server.refusal import Refusal
+from qtts.server.service import Order, Service, TextFeed
+from qtts.server.settings import STALL_SECONDS
+from qtts.voices import store
+
+_LARGEST_EVENT = 1 << 20
+_CHUNK_SAMPLES, _MOST_WAITING = 1024, 16
+_Job = tuple[Message, TextFeed | None] | None  # a request and its streamed text; None after the last
+
+
+async def _read_event(reader: asyncio.StreamReader) -> tuple[str, Message] | None:
+    """None once the client has sent all. The library's own reader takes any length on trust."""
+    try:
+        line = await reader.readline()
+    except ValueError:
+        raise Refusal("An event's first line is too long. Send its data after it, with data_length.") from None
+    if not line:
+        return None
+    header = Message.parse(line)
+    sizes = [header.within(name, int, 0, _LARGEST_EVENT, 0) for name in ("data_length", "payload_length")]
+    data, _ = [await reader.readexactly(size) for size in sizes]
+    inline = Message(header.values.get("data") or {}).values
+    return header.need("type", str), Message({**inline, **(Message.parse(data).values if data else {})})
+
+
+def _info(service: Service) -> Info:
+    credit, speakers = Attribution("qtts", ""), dict[str, set[str]]()
+    for model in service.models.values():
+        for name in model.voices + store.names() * model.can_clone or ["default"]:
+            speakers.setdefault(name, set()).update(map(language_code, model.languages or ["english"]))
+    voices = [TtsVoice(name, credit, True, name, None, sorted(languages)) for name, languages in speakers.items()]
+    version = importlib.metadata.version("qtts")
+    program = TtsProgram(
+        "qtts", credit, True, ", ".join(service.models), version, voices, supports_synthesize_streaming=True
+    )
+    return Info(tts=[program])
+
+
+def _order(service: Service, data: Message) -> Order:
+    if data.get("text_format", str, "text") != "text":
+        raise Refusal("text_format must be text. It may hold pauses, as in <break time='1s'/>.")
+    voice = Message(data.values.get("voice") or {})
+    name, language = voice.get("speaker", str) or voice.get("name", str), voice.get("language", str)
+    speaks = (lambda model: language_name(language) in model.languages) if language else None
+    order = service.order("wyoming", None, name, speaks)
+    order.choose_voice(name)
+    order.options["language"] = language
+    return order
+
+
+class _Connection:
+    def __init__(self, service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._service, self._reader, self._writer = service, reader, writer
+        self._jobs: asyncio.Queue[_Job] = asyncio.Queue(_MOST_WAITING)
+        self._is_streaming = False  # between synthesize-start and synthesize-stop
+        self._feed: TextFeed | None = None  # of that stream, for as long as it takes text
+
+    async def _send(self, event: Event) -> None:
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                await async_write_event(event, self._writer)
+        except TimeoutError:
+            self._writer.transport.abort()  # closing would wait for it to read
+            raise
+
+    async def tell_error(self, error: Exception) -> None:
+        refusal = Refusal.of(error)
+        await self._send(Error(str(refusal.body()["error"]["message"]), str(refusal.status)).event())
+
+    async def listen(self) -> None:
+        while event := await self._next_event():
+            try:
+                await self._handle(*event)
+            except Refusal as error:
+                await self.tell_error(error)
+        if not self._is_streaming:
+            # It may only have closed its own half. If it has gone, the next write or two will tell.
+            await self._jobs.put(None)
+            await asyncio.Future()
+
+    async def _next_event(self) -> tuple[str, Message] | None:
+        try:  # only a text that is under way holds anything that others need
+            async with asyncio.timeout(STALL_SECONDS if self._is_streaming else None):
+                return await _read_event(self._reader)
+        except TimeoutError:
+            raise Refusal(f"No text arrived for {STALL_SECONDS} s. End it with synthesize-stop.", 408) from None
+
+    async def _handle(self, kind: str, data: Message) -> None:
+        if kind == "describe":
+            await self._send(_info(self._service).event())
+        elif kind == "ping":
+            await self._send(Pong(data.get("text", str)).event())
+        elif kind == "synthesize" and not self._is_streaming:  # within a stream it repeats the text, for old servers
+            await self._jobs.put((data, None))
+        elif kind == "synthesize-start":
+            self._end_text()
+            self._is_streaming, self._feed = True, self._service.feed()
+            await self._jobs.put((data, self._feed))
+        elif kind == "synthesize-chunk" and self._feed:
+            try:
+                self._feed.put(data.need("text", str))
+            except Refusal:
+                self._end_text()  # rather than speak on with a hole in it
+                raise
+        elif kind == "synthesize-stop":
+            self._is_streaming = False
+            self._end_text()
+
+    def _end_text(self) -> None:
+        if self._feed:
+            self._feed.end()
+        self._feed = None
+
+    async def _say(self, order: Order, text: str | TextFeed) -> None:
+        layout = order.model.sample_rate, 2, 1
+        async with self._service.speak(order, text) as utterance:
+            await self._send(AudioStart(*layout).event())
+            async for chunk in utterance:
+                for start in range(0, len(chunk.samples), _CHUNK_SAMPLES):
+                    samples = to_int16(chunk.samples[start : start + _CHUNK_SAMPLES])
+                    await self._send(AudioChunk(*layout, samples.tobytes()).event())
+
+    async def speak(self) -> None:
+        """A failure gets the closing events too, since a client may wait for nothing else."""
+        while job := await self._jobs.get():
+            data, feed = job
+            try:
+                await self._say(_order(self._service, data), feed or data.need("text", str))
+            except (Refusal, qtts.Error) as error:
+                # An assistant that had nothing to say is no failure.
+                if not feed or feed.text.strip() or not isinstance(error, qtts.TextError):
+                    await self.tell_error(error)
+            await self._send(AudioStop().event())
+            if feed:
+                await self._send(SynthesizeStopped().event())
+
+
+@contextlib.asynccontextmanager
+async def serving(service: Service, listener: socket.socket) -> AsyncIterator[None]:
+    closing = asyncio.Event()
+
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = _Connection(service, reader, writer)
+        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+            try:
+                await race(connection.listen(), connection.speak(), closing.wait())
+            except Refusal as error:  # it is not Wyoming, which also keeps a web page's request out
+                await connection.tell_error(error)
+
+    server = await asyncio.start_server(converse, sock=listener, limit=_LARGEST_EVENT)
+    try:
+        yield
+    finally:
+        server.close()
+        closing.set()
+        await asyncio.sleep(0.1)  # for the connections to close
