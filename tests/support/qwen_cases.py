@@ -19,7 +19,7 @@ RECORDED = Path(__file__).parents[1] / "families" / "qwen3" / "official.npz"
 SAMPLE_STEP = 61  # the recording keeps every 61st sample, which visits every phase of every upsampling stage
 DRAW_SEED = 5
 TEXT = "Room #4 isn't far: 你好, café!\nTurn left."
-LONG = 80  # frames: past the vocoder's window of 72, and the first doubling of the KV cache
+LONG = 80  # frames: past the vocoder's window of 72
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from qtts.families.qwen3.talker import QwenGeneration, Talker
 from qtts.families.qwen3.tokenizer import load_tokenizer
 from qtts.families.qwen3.weights import read_weights
 from qtts.files.weights import load_weights
-from qtts.kernels.kv_cache import KV_FORMATS
+from qtts.kernels.kv_cache import KV_FORMATS, KVCache
 from qtts.kernels.memory import Floats
 from qtts.languages import AUTO, choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 # Speech takes about 4 frames a token; 6 is known to cut slow speakers, and digits and CJK take more.
 _FRAMES_PER_TOKEN, _SPARE_FRAMES = 12, 75
+_USUAL_POSITIONS = 256  # room that is not used takes no memory, while doubling takes twice as much for a moment
 _MOST_REFERENCE_FRAMES = 1500
 
 
@@ -167,7 +168,14 @@ class Qwen3(CompiledSynthesizer):
         with clock("prefill"):
             prompt = self.prompts.build(ids, settings.conditioning)
         budget = _SPARE_FRAMES + _FRAMES_PER_TOKEN * len(ids)
-        return QwenGeneration(self.config, prompt, self.talker.runner.new_cache(), settings.sampling, random, budget)
+        return QwenGeneration(
+            self.config,
+            prompt,
+            KVCache(self.weights.talker.attention, _USUAL_POSITIONS),
+            settings.sampling,
+            random,
+            budget,
+        )
 
     def step(self, generations: Sequence[Any], clock: StageClock) -> None:
         self.talker.step(generations, clock)
