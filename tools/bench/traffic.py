@@ -1,0 +1,116 @@
+"""Requests of every protocol for a server on loopback. A client that `leaves` goes at its first audio."""
+
+import base64
+import contextlib
+import http.client
+import json
+import random
+import re
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+import msgpack
+import numpy as np
+from websockets.sync.client import ClientConnection, connect
+from wyoming.event import Event, read_event, write_event
+
+from qtts.audio.encoding import MEDIA_TYPES, encode_whole
+from qtts.errors import Error
+
+_HOST, _PATIENCE = "127.0.0.1", 600
+_FRAMES, _LONG_FRAMES = 4, 200
+_TEXT = "Hi."
+
+
+@contextlib.contextmanager
+def post(port: int, path: str, fields: dict[str, Any], status: int = 200) -> Iterator[http.client.HTTPResponse]:
+    with contextlib.closing(http.client.HTTPConnection(_HOST, port, _PATIENCE)) as connection:
+        connection.request("POST", path, json.dumps(fields), {"Content-Type": "application/json"})
+        with connection.getresponse() as response:
+            if response.status != status:
+                raise Error(f"{path} answered {response.status}: {response.read(300)!r}")
+            yield response
+
+
+def active_utterances(port: int) -> int:
+    with contextlib.closing(http.client.HTTPConnection(_HOST, port, _PATIENCE)) as connection:
+        connection.request("GET", "/metrics")
+        return int(re.findall(rb"\nqtts_utterances_active (\d+)", connection.getresponse().read())[0])
+
+
+def _websocket(port: int, path: str) -> ClientConnection:
+    return connect(f"ws://{_HOST}:{port}{path}", sock=socket.create_connection((_HOST, port)), max_queue=None)
+
+
+def _openai(port: int, frames: int, leaves: bool, choices: random.Random, **more: Any) -> bool:
+    fields = {"input": _TEXT, "max_new_tokens": frames, "response_format": choices.choice([*MEDIA_TYPES]), **more}
+    fields |= {"stream_format": choices.choice(["audio", "sse"]), "speed": choices.choice([1, 1, 1.5])}
+    with post(port, "/v1/audio/speech", fields) as response:
+        return bool(response.read(1 if leaves else None))
+
+
+def _cloning(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    noise = np.random.default_rng(choices.getrandbits(32)).uniform(-0.3, 0.3, 36000).astype(np.float32)
+    address = "data:audio/wav;base64," + base64.b64encode(encode_whole("wav", noise, 24000)).decode()
+    return _openai(port, frames, leaves, choices, ref_audio=address)
+
+
+def _refused(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    with post(port, "/v1/audio/speech", choices.choice([{"input": " "}, {"input": _TEXT, "voice": "?"}]), 400):
+        return True
+
+
+def _batch(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    fields = {"items": [{"input": _TEXT}, {"input": ""}, {"input": _TEXT}], "max_new_tokens": frames}
+    with post(port, "/v1/audio/speech/batch", fields) as response:
+        return bool(json.load(response)["succeeded"] == 2)
+
+
+def _text_socket(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    config = {"max_new_tokens": frames, "stream_audio": True, "split_granularity": choices.choice(["none", "clause"])}
+    with _websocket(port, "/v1/audio/speech/stream") as websocket:
+        for kind, fields in (("session.config", config), ("input.text", {"text": _TEXT}), ("session.close", {})):
+            websocket.send(json.dumps({"type": kind, **fields}))
+        audio = (frame for frame in websocket if isinstance(frame, bytes))
+        return any(audio if leaves else list(audio))
+
+
+def _moshi_socket(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    kind = choices.choice(["Pcm", "OggOpus"])
+    with _websocket(port, f"/api/tts_streaming?format={kind}MessagePack&max_seq_len={frames}") as websocket:
+        websocket.send(_TEXT)
+        websocket.send(b"\0")
+        words = (msgpack.unpackb(frame)["type"] == "Text" for frame in websocket)
+        return any(words if leaves else list(words))
+
+
+def _moshi_post(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    text = _TEXT if leaves else choices.choice([_TEXT, [_TEXT]])  # a list is answered whole
+    with post(port, "/api/tts", {"text": text, "max_seq_len": frames}) as response:
+        return bool(response.read(1 if leaves else None))
+
+
+def _wyoming(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    """It cannot limit the frames."""
+    with socket.create_connection((_HOST, port), _PATIENCE) as connection, connection.makefile("rwb") as file:
+        write_event(Event("synthesize", {"text": _TEXT}), file)  # type: ignore[arg-type]
+        heard = False
+        while (event := read_event(file)) and event.type != "audio-stop":  # type: ignore[arg-type]
+            if (heard := heard or event.type == "audio-chunk") and leaves:
+                break
+        return heard
+
+
+_LEAVING = (_openai, _openai, _cloning, _text_socket, _moshi_socket, _moshi_post, _wyoming)
+_STAYING = (*_LEAVING, _batch, _refused)
+
+
+def mixed_request(number: int, port: int, wyoming_port: int) -> str:
+    """Make the request of this number, and say what kind it was. One in four is left."""
+    choices, leaves = random.Random(number), number % 4 == 3
+    ask = choices.choice(_LEAVING if leaves else _STAYING)
+    kind = ask.__name__.replace("_", " ").strip()
+    if not ask(wyoming_port if ask is _wyoming else port, _LONG_FRAMES if leaves else _FRAMES, leaves, choices):
+        raise Error(f"Request {number} ({kind}) got no speech. Try it against `qtts serve`, and read the log.")
+    return "left early" if leaves else kind
