@@ -15,7 +15,7 @@ from support.moshi_client import EOS, FORMATS, decoded, say, text, unpacked
 from support.whisper import transcribe, words
 
 pytestmark = pytest.mark.slow
-SENTENCES = ["The kitchen light is on.", "Please close the door behind you."]
+SENTENCES = ["Good morning to everyone.", "Please close the door behind you."]
 TEXT = " ".join(SENTENCES)
 
 
