@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 import socket
@@ -121,6 +122,7 @@ def serve(loaders: Mapping[str, Callable[[], qtts.Model]], settings: Settings) -
         models = {name: held.enter_context(load()) for name, load in loaders.items()}
         for model in models.values():
             model.warm_up()
+        gc.freeze()  # so that later collections skip all that was loaded
         service = Service(models, settings)
         web = _web_server(service)
         # For a signal just before uvicorn starts, and for the one that it raises again once it has shut down.

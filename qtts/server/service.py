@@ -1,6 +1,7 @@
 """What every protocol shares: choosing a model and a voice, and speaking within the server's limits."""
 
 import asyncio
+import gc
 import logging
 import queue
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import qtts
+from qtts.memory import release_freed
 from qtts.server.records import Metrics, write_request_log
 from qtts.server.refusal import Refusal
 from qtts.server.settings import Settings
@@ -17,6 +19,7 @@ from qtts.voices import store
 
 log = logging.getLogger("qtts")
 DROPPED_HEADER = "X-Qtts-Dropped"
+_TIDY_SECONDS = 0.25  # after the last utterance
 
 
 @dataclass
@@ -131,6 +134,7 @@ class Utterance:
         if isinstance(self._text, TextFeed):
             self._text.end()
         self._service.busy -= 1
+        self._service.tidy_soon()
         outcome = "spoken" if error is None else "failed" if isinstance(error, qtts.Error | Refusal) else "abandoned"
         timings = self._stream.timings if self._stream else None
         self._service.metrics.count(self.order.protocol, self.order.model_name, outcome, self.seconds, timings)
@@ -151,6 +155,18 @@ class Service:
         self.models, self.settings = models, settings
         self.busy = 0
         self.metrics = Metrics(lambda: self.busy)
+        self._tidying: asyncio.TimerHandle | None = None
+
+    def tidy_soon(self) -> None:
+        if self._tidying:
+            self._tidying.cancel()
+        self._tidying = asyncio.get_running_loop().call_later(_TIDY_SECONDS, self._tidy)
+
+    def _tidy(self) -> None:
+        """Cycles hold on to FFmpeg's buffers, and the allocator to all that cloning once needed."""
+        if not self.busy:
+            gc.collect()
+            release_freed()
 
     def order(
         self, protocol: str, name: str | None, voice: str | None, suits: Callable[[qtts.Model], bool] | None = None
