@@ -1,5 +1,6 @@
 """Changing the speed of speech and keeping its pitch, with FFmpeg's atempo filter."""
 
+import contextlib
 from fractions import Fraction
 from types import ModuleType
 
@@ -24,6 +25,8 @@ class Tempo:
         self._taken = self._given = 0
         self._ready = np.zeros(0, np.float32)
         self._graph = graph = self._av.filter.Graph()
+        with contextlib.suppress(AttributeError):  # older versions of av have no such setting
+            graph.threads = 1
         source = graph.add_abuffer(
             format="flt", sample_rate=sample_rate, layout="mono", time_base=Fraction(1, sample_rate)
         )
