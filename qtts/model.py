@@ -22,9 +22,9 @@ from qtts.families.base import StageClock, Synthesizer
 from qtts.memory import release_freed
 from qtts.options import COMMON_OPTIONS, LoadOptions, check_options
 from qtts.speech import ModelInfo, Speech, Timings
-from qtts.text.pieces import Piece, from_async, plan_text
-from qtts.text.plan import Item, Spoken, TextRules
-from qtts.voices.library import VoiceLibrary
+from qtts.text.pieces import Piece, from_async, plan_as_it_arrives
+from qtts.text.plan import Item, More, Spoken, TextRules
+from qtts.voices.library import Reading, VoiceLibrary
 from qtts.voices.voice import Voice
 
 log = logging.getLogger("qtts")
@@ -55,10 +55,10 @@ def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
 
 def _after(items: Iterator[Item], done: int) -> Iterator[Item]:
     for item in items:
-        if done:
-            done -= isinstance(item, Spoken)
-        else:
+        if not done and not isinstance(item, More):
             yield item
+            yield from items
+        done -= isinstance(item, Spoken)
 
 
 class Model:
@@ -169,15 +169,18 @@ class Model:
         transcript: str | None = None,
         *,
         sample_rate: int | None = None,
+        start: float | None = None,
         raw: bool = False,
         keep_recording: bool = False,
     ) -> Voice:
         """A voice from a recording: a path, the bytes of a file, or an array with its `sample_rate`.
+        `start` skips that many seconds of it.
 
         One that keeps its recording works with other models too, which encode it again.
         """
         self._scheduler.require_open()
-        return self._voices.clone(recording, transcript, sample_rate, raw=raw, keep=keep_recording)
+        start = None if start is None else COMMON_OPTIONS["voice_start"].check(start)
+        return self._voices.clone(recording, Reading(transcript, start, raw), sample_rate, keep=keep_recording)
 
     def warm_up(self) -> None:
         """Read the weights in and run each stage once, so that the first real sentence is quick."""
@@ -208,13 +211,14 @@ class Model:
         if speed != 1:
             require_tempo()
         language = synthesizer.languages[0] if len(synthesizer.languages) == 1 else None
-        items = plan_text(text, options, self._text_rules, language)
-        options["voice"] = self._voices.prepare(options.get("voice"), options.get("transcript"), clock, raw=raw)
+        items = plan_as_it_arrives(text, options, self._text_rules, language)
+        reading = Reading(options.get("transcript"), options.get("voice_start"), raw)
+        options["voice"] = self._voices.prepare(options.get("voice"), reading, clock)
         rules = Rules(
             settings=synthesizer.prepare(options),
             seed=options.get("seed", secrets.randbits(32)),
             live=live,
-            guarded=not raw,
+            guarded=not (raw or synthesizer.always_ends),
             retries=options.get("retries", 0 if live or raw else _RETRIES),
             max_frames=options.get("max_frames"),
             speed=speed,

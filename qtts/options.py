@@ -55,7 +55,8 @@ LOAD_OPTIONS = _by_name(
 
 # Every model takes these.
 COMMON_OPTIONS = _by_name(
-    Option("voice", object, "a preset, a stored name, a voice file or a recording"),
+    Option("voice", object, "a preset, a stored name, a voice file or a recording; two for a dialogue"),
+    Option("voice_start", float, "seconds to skip of the recording that is given as the voice", 0, 86400),
     Option("language", str, "a name or ISO code (default: auto)"),
     Option("seed", int, "makes the result repeatable", 0, 2**64 - 1),
     Option("speed", float, "0.25 to 4; the pitch stays", 0.25, 4),

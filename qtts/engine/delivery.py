@@ -7,7 +7,7 @@ import numpy as np
 from qtts.audio.tempo import Tempo
 from qtts.engine.request import Request, Take
 from qtts.engine.scheduler import Scheduler
-from qtts.engine.words import WordEstimator
+from qtts.engine.words import ModelWords, WordEstimator
 from qtts.speech import Chunk, Finish, Samples, Segment, Timings
 from qtts.text.plan import Pause
 
@@ -15,10 +15,14 @@ _NOTHING = np.zeros(0, np.float32)
 
 
 class _OpenSegment:
-    def __init__(self, take: Take, start: float) -> None:
+    def __init__(self, take: Take, start: float, frame_seconds: float) -> None:
         rules = take.request.rules
         self.take, self.start, self.samples_in = take, start, 0
-        self.words = WordEstimator(take.text, start, rules.speed)
+        self.words = (
+            WordEstimator(take.text, start, rules.speed)
+            if take.words is None
+            else ModelWords(take.words, start, frame_seconds / rules.speed)
+        )
         self.tempo = Tempo(rules.speed, take.request.sample_rate) if rules.speed != 1 else None
 
 
@@ -57,7 +61,7 @@ class Delivery:
                 return self._pause(head)
             if head is None or not head.deliverable or not (head.audio or head.done):
                 return None
-            self._open = current = self._open or _OpenSegment(head, self._now())
+            self._open = current = self._open or _OpenSegment(head, self._now(), self._scheduler.policy.frame_seconds)
             samples = head.audio.popleft() if head.audio else _NOTHING
             head.waiting_samples -= len(samples)
             current.samples_in += len(samples)
@@ -109,7 +113,7 @@ class Delivery:
             codes, synthesizer = None, self._scheduler.synthesizer
             if synthesizer.codebooks and synthesizer.frame_samples:
                 frames = take.frames[: current.samples_in // synthesizer.frame_samples]
-                codes = np.array(frames, np.int32).reshape(-1, synthesizer.codebooks)
+                codes = np.array(frames, np.int32) if frames else np.zeros((0, synthesizer.codebooks), np.int32)
             segment = Segment(take.text, current.start, end, current.words.within(end), finish, codes)
             self._open = None
         return Chunk(samples, self._request.sample_rate, start, take.index, words, segment, take.text)

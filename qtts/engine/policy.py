@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qtts.engine.request import Request, Take
+from qtts.text.plan import Script
 
 # The bounds on look-ahead. Work starts below half of a bound; up to the whole, a take joins a step that runs anyway.
 _LIVE_SECONDS, _FILE_SECONDS = 12.0, 120.0  # of audio that the caller has not taken
 _LIVE_FRAMES, _ALL_FRAMES = 64, 1024  # not yet decoded: of the playing segment, and of a whole call
+_UNREAD_WORDS = 1000
 _SAFE_LEAD = 1.0  # seconds that a listener must have in hand before later segments get any time
 _LEAD_PER_ROW = 0.2
 _CHUNK_SHARE = 0.5  # of the lead: a chunk has to be generated and decoded before that runs out
@@ -28,6 +30,10 @@ class Policy:
         return 2 * self.max_batch
 
     def has_room(self, request: Request) -> bool:
+        """Whether to read more of a call's text."""
+        last = request.queue[-1] if request.queue else None
+        if isinstance(last, Take) and isinstance(last.source, Script) and not last.source.closed:
+            return last.finish is not None or len(last.source.events) - last.source.furthest < _UNREAD_WORDS
         return sum(1 for _ in request.takes()) < self.window and len(request.queue) < 4 * self.window
 
     def _unheard(self, request: Request) -> float:
@@ -52,7 +58,7 @@ class Policy:
                 fullness = max(unheard, backlog)
                 if live and rank == 0:
                     fullness = max(fullness, self._undecoded(take.pending, _LIVE_FRAMES))
-                if fullness < 1:
+                if fullness < 1 and not (take.generation and take.generation.starved):
                     candidates.append(((rank, not live, order), fullness, take))
         candidates.sort(key=lambda candidate: candidate[0])
         firsts = sum(rank == 0 for (rank, _, _), _, _ in candidates)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qtts.engine.silence import SilenceGuard
 from qtts.families.base import Decoder, Generation, StageClock
 from qtts.speech import Finish, Samples, Timings
-from qtts.text.plan import Pause
+from qtts.text.plan import Pause, Script
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,12 @@ class Rules:
 class Take:
     """One attempt at one segment."""
 
-    def __init__(self, request: "Request", text: str, index: int, attempt: int = 0) -> None:
-        self.request, self.text, self.index, self.attempt = request, text, index, attempt
+    def __init__(self, request: "Request", source: str | Script, index: int, attempt: int = 0) -> None:
+        self.request, self.source, self.index, self.attempt = request, source, index, attempt
         self.generation: Generation | None = None  # dropped, with its KV cache, once it has finished
         self.frames: list[NDArray[Any]] = []
+        self.lead_in: list[NDArray[Any]] = []
+        self.words: list[tuple[str, int]] | None = None
         self.finish: Finish | None = None
         self.decoder: Decoder | None = None
         self.guard: SilenceGuard | None = None
@@ -44,6 +46,10 @@ class Take:
         self.audio: deque[Samples] = deque()
         self.waiting_samples = 0  # in `audio`
         self.done = False
+
+    @property
+    def text(self) -> str:
+        return self.source if isinstance(self.source, str) else self.source.text
 
     @property
     def pending(self) -> int:

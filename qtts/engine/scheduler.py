@@ -138,7 +138,10 @@ class Scheduler:
             self.stop(request, error)
 
     def _begin(self, take: Take) -> Generation:
-        return self.synthesizer.begin(take.text, take.request.rules.settings, take.random(), take.request.clock)
+        arguments = take.request.rules.settings, take.random(), take.request.clock
+        if isinstance(take.source, str):
+            return self.synthesizer.begin(take.source, *arguments)
+        return self.synthesizer.begin_script(take.source, *arguments)
 
     def _collect(self, take: Take, generation: Generation) -> None:
         request, rules = take.request, take.request.rules
@@ -147,6 +150,7 @@ class Scheduler:
         if request.stopped or take.finish:
             return
         limit = rules.max_frames or (generation.frame_budget if rules.guarded else generation.frame_limit)
+        take.lead_in, take.words = generation.lead_in, generation.words
         take.frames += generation.frames[len(take.frames) : limit]
         if take.frames:
             request.note_first("first_frame")
@@ -161,7 +165,7 @@ class Scheduler:
     def _retry(self, take: Take) -> None:
         request = take.request
         if take.attempt < request.rules.retries and take in request.queue:
-            request.queue[request.queue.index(take)] = Take(request, take.text, take.index, take.attempt + 1)
+            request.queue[request.queue.index(take)] = Take(request, take.source, take.index, take.attempt + 1)
 
     def _decode(self) -> None:
         while self._decode_once():
@@ -189,7 +193,10 @@ class Scheduler:
         try:
             if frames:
                 with clock("vocoder"), self.synthesizer.lend(self._vocoder_cores):
-                    take.decoder = take.decoder or self.synthesizer.decoder(request.rules.settings)
+                    if take.decoder is None:
+                        take.decoder = self.synthesizer.decoder(request.rules.settings)
+                        if take.lead_in:
+                            take.decoder.decode(np.stack(take.lead_in))
                     samples = take.decoder.decode(np.stack(frames))
             if not np.isfinite(samples).all():
                 raise ModelError("The vocoder gave NaN or infinite samples. Its weights may be damaged: convert again.")

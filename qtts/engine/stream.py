@@ -11,20 +11,27 @@ from qtts.engine.delivery import Delivery
 from qtts.engine.request import Request, Take
 from qtts.engine.scheduler import Scheduler
 from qtts.speech import Chunk, Timings
-from qtts.text.plan import Item, Pause
+from qtts.text.plan import Item, More, Pause, Script
 
 _SIGNAL_CHECK_SECONDS = 0.2  # on Windows, Ctrl-C does not interrupt a wait
 
 
 def _feed(scheduler: Scheduler, request: Request, items: Iterator[Item], index: int) -> None:
     """Read the text on a thread of its own, since its source may block, and no further ahead than the window."""
+    script = Script()
     try:
         for item in items:
             with scheduler.changed:
                 if request.stopped:
                     return
-                request.queue.append(item if isinstance(item, Pause) else Take(request, item.text, index))
-                index += not isinstance(item, Pause)
+                if isinstance(item, More):
+                    script.add(item)
+                elif isinstance(item, Pause):
+                    request.queue.append(item)
+                else:
+                    script = Script()
+                    request.queue.append(Take(request, script if item.is_open else item.text, index))
+                    index += 1
                 request.wake()
                 scheduler.changed.notify_all()
                 scheduler.changed.wait_for(lambda: request.stopped or scheduler.policy.has_room(request))

@@ -1,4 +1,4 @@
-"""Word times for a model that does not know them: the words share a segment's time by their length."""
+"""Word times: the model's own, or else estimates, in which the words share a segment's time by their length."""
 
 import re
 
@@ -39,3 +39,24 @@ class WordEstimator:
     def within(self, end: float) -> list[Word]:
         """All the words that were given out, none running past the end."""
         return [Word(word.text, min(word.start, end), min(word.end, end), word.estimated) for word in self._given]
+
+
+class ModelWords:
+    """Like `WordEstimator`, for a list of words and their first frames, which grows ahead of the audio."""
+
+    def __init__(self, timed: list[tuple[str, int]], start: float, frame_seconds: float) -> None:
+        self._timed, self._start, self._frame_seconds, self._given = timed, start, frame_seconds, 0
+
+    def _words(self, first: int, before: float, end: float) -> list[Word]:
+        """Each lasts until the next begins."""
+        starts = [self._start + frame * self._frame_seconds for _, frame in self._timed[first:]]
+        spans = zip(self._timed[first:], starts, [*starts[1:], end], strict=False)
+        return [Word(text, start, max(start, stop), False) for (text, _), start, stop in spans if start < before - 1e-9]
+
+    def until(self, now: float, end: float | None, *, last: bool) -> list[Word]:
+        words = self._words(self._given, now, now if end is None else end)
+        self._given += len(words)
+        return words
+
+    def within(self, end: float) -> list[Word]:
+        return [Word(word.text, word.start, min(word.end, end), False) for word in self._words(0, end, end)]

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from qtts.errors import VoiceError
 from qtts.options import LoadOptions, Option
 from qtts.speech import ModelInfo, Samples
-from qtts.text.plan import TextRules
+from qtts.text.plan import Script, TextRules
 
 if TYPE_CHECKING:
     from qtts.audio.reading import Recording
@@ -56,10 +56,17 @@ class Generation:
     def __init__(self, frame_budget: int, frame_limit: int) -> None:
         self.frames: list[NDArray[Any]] = []  # `Synthesizer.step` appends
         self.ended = False
+        self.lead_in: list[NDArray[Any]] = []  # frames before those, which are decoded and not heard
+        self.words: list[tuple[str, int]] | None = None  # each with its first frame, if the model knows them
         self.overran = False  # it ended, but only because a part of it was cut
         self.error: Exception | None = None  # fails this segment's stream, and no other
         self.frame_budget = frame_budget  # more than this text can need
         self.frame_limit = frame_limit  # where the official package gives up
+
+    @property
+    def starved(self) -> bool:
+        """Whether it must wait for more of its script."""
+        return False
 
 
 class Decoder(ABC):
@@ -101,6 +108,7 @@ class Synthesizer(ABC):
     first_chunk = 1  # the fewest frames that decode faster than they play
     chunk_frames = 4
     max_batch = 16
+    always_ends = False  # then it needs no guards
     most_speakers = 1
     bytes_per_frame = 0  # weights that one frame reads
     voice_model: VoiceModel  # if it takes voices
@@ -112,6 +120,14 @@ class Synthesizer(ABC):
     @property
     def default_voice(self) -> str | None:
         return next(iter(self.voices), None)
+
+    def find_voice(self, name: str) -> Path | None:
+        """The file of a voice that goes by a name of the family's own."""
+        return None
+
+    def prepare_dialogue(self, speakers: Sequence[Any]) -> Any:
+        """One prepared voice from up to `most_speakers`."""
+        raise NotImplementedError
 
     def prepare_preset(self, name: str) -> Any:
         """Like `prepare_voice`, for one of `voices`."""
@@ -142,6 +158,10 @@ class Synthesizer(ABC):
 
     @abstractmethod
     def begin(self, text: str, settings: Any, random: np.random.Generator, clock: StageClock) -> Generation: ...
+
+    def begin_script(self, script: Script, settings: Any, random: np.random.Generator, clock: StageClock) -> Generation:
+        """`begin`, for a family that takes text word by word."""
+        raise NotImplementedError
 
     @abstractmethod
     def step(self, generations: Sequence[Any], clock: StageClock) -> None:

@@ -1,9 +1,33 @@
-"""The tensors of Mimi as Kyutai's models store them, and their names in GGUF."""
+"""Mimi as Kyutai's models store it: its settings, its tensors, and their names in GGUF."""
 
+import math
 from collections.abc import Iterator
 
 from qtts.files.conversion import Entry, module
+from qtts.files.fields import Fields
 from qtts.graphs.shapes import Mimi, Stack
+
+
+def read_mimi(seanet: Fields, transformer: Fields, frame_samples: int, latent_width: int, gelu: str = "tanh") -> Mimi:
+    seanet.text("pad_mode", among=("constant",))
+    seanet.integer("n_residual_layers", most=1)
+    seanet.integer("channels", most=1)
+    width, heads = seanet.integer("dimension", most=1 << 13), transformer.integer("num_heads", most=64)
+    for key in ("d_model", "input_dimension"):
+        transformer.integer(key, least=width, most=width)
+    if width % (2 * heads):
+        raise transformer.invalid("num_heads", "such that the head size is even")
+    ratios = tuple(seanet.integers("ratios", most=64))
+    if len(ratios) > 8 or frame_samples % math.prod(ratios) or frame_samples == math.prod(ratios):
+        raise seanet.invalid("ratios", f"such that their product is a proper divisor of {frame_samples}")
+    sizes = transformer.integer("num_layers", most=64), width, transformer.integer("dim_feedforward"), heads, heads
+    rope_base, window = transformer.number("max_period", 1e4, least=1), transformer.integer("context", most=4096)
+    stack = Stack(*sizes, width // heads, rope_base, 1e-5, window, gelu, rope_adjacent=True)
+    first, residual, last = (seanet.integer(f"{kind}kernel_size", most=64) for kind in ("", "residual_", "last_"))
+    filters, compress = seanet.integer("n_filters"), seanet.integer("compress")
+    return Mimi(
+        ratios, filters, first, residual, last, compress, stack, frame_samples // math.prod(ratios), latent_width
+    )
 
 
 def _transformer(source: str, target: str, stack: Stack) -> Iterator[Entry]:

@@ -1,5 +1,6 @@
 """Reading a safetensors checkpoint in slabs, without torch."""
 
+import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,14 @@ _TYPES: dict[str, Any] = {
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def header_of(data: bytes) -> dict[str, Any]:
+    """A safetensors file's names and metadata, or nothing if it is not one."""
+    try:
+        return dict(json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])) if data[8:9] == b"{" else {}
+    except (ValueError, TypeError, RecursionError):
+        return {}
 
 
 def tensors_in(data: bytes) -> dict[str, NDArray[Any]]:

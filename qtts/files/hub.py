@@ -99,7 +99,7 @@ class Source:
 
     def _locate(self, reference: str) -> tuple["Source", str]:
         if address := ADDRESS.fullmatch(reference):
-            return self._repository(address["id"], address["revision"]), address["name"]
+            return self.other(address["id"], address["revision"]), address["name"]
         if "://" in reference:
             raise ModelError(f"A config in {self} names {reference[:200]}. Download that, and name it by its path.")
         return self._local_reference(reference)
@@ -110,7 +110,7 @@ class Source:
         path = path if os.path.isfile(path) and not os.path.isfile(self.folder / path) else self.folder / path  # noqa: PTH113
         return Source(path.parent), path.name
 
-    def _repository(self, repository: str, revision: str | None) -> "HubSource":
+    def other(self, repository: str, revision: str | None) -> "HubSource":
         """All that one source fetches lies in one folder under one lock, so no two can wait for each other."""
         if self._downloads is None:
             folder = cache_folder() / "downloads" / f"config-{_tag(str(self.folder.resolve()))}"
@@ -160,9 +160,9 @@ class HubSource(Source):
         """A config from the hub may name no file of this machine."""
         return self, reference
 
-    def _repository(self, repository: str, revision: str | None) -> "HubSource":
+    def other(self, repository: str, revision: str | None) -> "HubSource":
         is_own = (repository, revision or "main") == (self.repository, self.revision)
-        return self if is_own else super()._repository(repository, revision)
+        return self if is_own else super().other(repository, revision)
 
     def bytes_held(self) -> int:
         return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())

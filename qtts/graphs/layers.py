@@ -152,8 +152,13 @@ def transformer(g: Graph, x: str, prefix: str, stack: Stack) -> str:
     return x
 
 
-def look_up_codes(g: Graph, codes: str, prefix: str, books: int, size: int, width: int, outputs: int) -> str:
-    """A split residual quantiser's vectors for codes [time, books]: the first book has a projection of its own."""
+def look_up_codes(
+    g: Graph, codes: str, prefix: str, books: int, size: int, width: int, outputs: int, *, optional: bool = False
+) -> str:
+    """A split residual quantiser's vectors for codes [time, books]: the first book has a projection of its own.
+
+    If codes are `optional`, -1 adds nothing.
+    """
     sides = []
     for side, members in (("first", range(1)), ("rest", range(1, books))):
         tables = [g.weight(f"{prefix}.vq_{side}.{index}.codebook", size, width) for index in range(len(members))]
@@ -161,6 +166,12 @@ def look_up_codes(g: Graph, codes: str, prefix: str, books: int, size: int, widt
             g.op("Gather", table, g.op("Gather", codes, book, axis=1))
             for table, book in zip(tables, members, strict=True)
         ]
+        if optional:
+            present = g.op("Cast", g.op("GreaterOrEqual", codes, np.int32(0)), to=TensorProto.FLOAT)
+            rows = [
+                g.op("Mul", row, g.op("Gather", present, [book], axis=1))
+                for row, book in zip(rows, members, strict=True)
+            ]
         if rows:
             sides.append(linear(g, g.op("Sum", *rows), f"{prefix}.vq_{side}.output_proj", width, outputs))
     return g.op("Sum", *sides)

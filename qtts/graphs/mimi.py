@@ -91,7 +91,7 @@ def _transposed_conv(g: Graph, x: str, name: str, inputs: int, outputs: int, str
     return g.op("Reshape", _taps(g, x, inputs, halves, bias), [-1, outputs])
 
 
-def decode(g: Graph, x: str, mimi: Mimi) -> None:
+def decode(g: Graph, x: str, mimi: Mimi, *, clipped: bool = False) -> None:
     """From latents [frames, the transformer's width] to the output `samples`.
 
     Its convolutions are short and narrow, so they run faster as matrix products than in ONNX Runtime's blocked layout.
@@ -110,4 +110,4 @@ def decode(g: Graph, x: str, mimi: Mimi) -> None:
     products, samples = g.with_past(products, [taps, taps - 1], axis=1), g.weight(f"{name}.bias", 1)
     for tap in range(taps):
         samples = g.op("Add", samples, g.slice(g.op("Gather", products, tap), tap, tap + 1 - taps or END, axis=0))
-    g.output("samples", samples, ["samples"])
+    g.output("samples", g.op("Clip", samples, -1.0, 1.0) if clipped else samples, ["samples"])

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from typing import Any
 
 from qtts.errors import OptionError, TextError
-from qtts.text.plan import Item, Spoken, TextRules
+from qtts.text.plan import Item, Pause, Spoken, TextRules, whole_segments
 
 
 class _Signal(enum.Enum):
@@ -77,16 +77,24 @@ def _not_empty(items: Iterator[Item]) -> Iterator[Item]:
     yield from items
 
 
-def plan_text(text: Any, options: Mapping[str, Any], rules: TextRules, language: str | None) -> Iterator[Item]:
-    """Segments and pauses, as the text arrives. A whole text that is empty fails at once."""
+def plan_as_it_arrives(text: Any, options: Mapping[str, Any], rules: TextRules, language: str | None) -> Iterator[Item]:
+    """Segments, pauses, and for some families the words of open segments. A whole text that is empty fails at once."""
     from qtts.text.planner import Planner
+    from qtts.text.word_planner import WordPlanner
 
     if isinstance(text, bytes | bytearray) or not isinstance(text, Iterable):
         raise TextError(f"The text must be a str or an iterable of str, not {type(text).__name__}.")
     for name in ("segment_chars", "spell_numbers", "replace", "retries"):
         if options.get("raw") and options.get(name):
             raise OptionError(f"raw turns off the clean-up, splitting and guards, {name} included. Leave one out.")
-    plan = _unsplit if options.get("raw") else Planner(options, rules, language).plan
+    planner = WordPlanner if rules.word_by_word else Planner
+    plan = _unsplit if options.get("raw") else planner(options, rules, language).plan
     runs = _runs(_checked([text] if isinstance(text, str) else text))
     items = _not_empty(item for run in runs for item in plan(run))
     return itertools.chain([next(items)], items) if isinstance(text, str) else items
+
+
+def plan_text(
+    text: Any, options: Mapping[str, Any], rules: TextRules, language: str | None
+) -> Iterator[Spoken | Pause]:
+    return whole_segments(plan_as_it_arrives(text, options, rules, language))

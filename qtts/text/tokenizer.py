@@ -1,9 +1,11 @@
 """Tokenizers: a tokenizer.json, on either major version of the `tokenizers` library, or a SentencePiece model."""
 
+import base64
 import json
 from pathlib import Path
 from typing import Any
 
+from qtts.files.fields import Fields
 from qtts.files.sniff import unreadable
 
 
@@ -48,6 +50,14 @@ Tokenizer = JsonTokenizer | PieceTokenizer
 def open_tokenizer(definition: bytes, origin: Path) -> Tokenizer:
     is_json = definition.lstrip(b"\xef\xbb\xbf \r\n\t").startswith((b'{"', b"{\n", b"{\r", b"{ "))
     return (JsonTokenizer if is_json else PieceTokenizer)(definition, origin)
+
+
+def stored_tokenizer(keys: Fields) -> Tokenizer:
+    """The one that a GGUF holds, in base64, under the key `tokenizer`."""
+    try:
+        return open_tokenizer(base64.b64decode(keys.text("tokenizer")), keys.path)
+    except ValueError as error:
+        raise unreadable(keys.path, "GGUF", "its tokenizer is damaged") from error
 
 
 def count_tokens(definition: bytes, origin: Path) -> int:

@@ -5,7 +5,8 @@ import logging
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,24 +20,37 @@ log = logging.getLogger("qtts")
 _LONGEST_RAW_SECONDS = 120  # the encoders' memory grows with the square of the length
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How to take a recording."""
+
+    transcript: str | None = None
+    start: float | None = None
+    raw: bool = False
+
+
 class VoiceLibrary:
     def __init__(self, synthesizer: Synthesizer, slots: int) -> None:
         self._synthesizer, self._slots = synthesizer, slots
         self._prepared: OrderedDict[Hashable, Any] = OrderedDict()
         self._looking, self._preparing = threading.Lock(), threading.RLock()
 
-    def clone(
-        self, source: Any, transcript: str | None, sample_rate: int | None = None, *, raw: bool, keep: bool = False
-    ) -> Voice:
+    def clone(self, source: Any, reading: Reading, sample_rate: int | None = None, *, keep: bool = False) -> Voice:
         from qtts.audio.reading import read_recording
         from qtts.audio.reference import prepare_reference
 
-        synthesizer, transcript = self._synthesizer, checked_transcript(transcript)
+        synthesizer, transcript = self._synthesizer, checked_transcript(reading.transcript)
         synthesizer.require_cloning()
         if transcript and not synthesizer.takes("transcript"):
             raise OptionError("This model clones from the sound alone. Leave the transcript out.")
         recording = read_recording(source, sample_rate)
-        if not raw:
+        if reading.start:
+            if reading.start > recording.seconds - 1:
+                raise VoiceError(f"{recording.name} lasts {recording.seconds:.1f} s. Start at least a second earlier.")
+            first, rate = round(reading.start * recording.sample_rate), recording.sample_rate
+            last = None if transcript else first + round(synthesizer.longest_reference * rate)
+            recording = replace(read_recording(recording.samples[first:last], rate), name=recording.name)
+        if not reading.raw:
             longest = synthesizer.longest_reference
             recording = prepare_reference(recording, has_transcript=transcript is not None, longest=longest)
         elif len(recording.samples) > _LONGEST_RAW_SECONDS * recording.sample_rate:
@@ -48,13 +62,15 @@ class VoiceLibrary:
             Contents(tensors, synthesizer.info.family, model.key, model.name, transcript, recording=kept)
         )
 
-    def prepare(self, given: Any, transcript: str | None, clock: StageClock, *, raw: bool) -> Any:
+    def prepare(self, given: Any, reading: Reading, clock: StageClock) -> Any:
         """What the synthesizer's `prepare` takes as its voice."""
         synthesizer = self._synthesizer
+        if isinstance(given, list | tuple):
+            return self._prepare_several(given, reading, clock)
         preset = next((name for name in synthesizer.voices if isinstance(given, str) and name == given.lower()), None)
         if given is None or preset:
-            if transcript is not None:
-                raise OptionError("transcript gives the words of a recording. Give the recording as voice too.")
+            if reading.transcript is not None or reading.start is not None:
+                raise OptionError("transcript and voice_start are about a recording. Give the recording as voice too.")
             name = preset or synthesizer.default_voice
             return name and self._cached(name, lambda: self._preset(name), clock)
         source = self._find(given)
@@ -68,14 +84,24 @@ class VoiceLibrary:
 
         def prepare() -> Any:
             if isinstance(source, Voice):
-                voice = self._fit(source, transcript, raw)
+                voice = self._fit(source, reading)
             elif is_voice(source):
-                voice = self._fit(Voice.load(source), transcript, raw)
+                voice = self._fit(Voice.load(source), reading)
             else:
-                voice = self.clone(source, transcript, raw=raw)
+                voice = self.clone(source, reading)
             return synthesizer.prepare_voice(voice._contents)
 
-        return self._cached((key, transcript, raw), prepare, clock)
+        return self._cached((key, reading), prepare, clock)
+
+    def _prepare_several(self, given: Sequence[Any], reading: Reading, clock: StageClock) -> Any:
+        most = self._synthesizer.most_speakers
+        if not 1 <= len(given) <= most or any(each is None or isinstance(each, list | tuple) for each in given):
+            remedy = "Give one or two" if most > 1 else "Give one, or for a dialogue use kyutai-1.6b"
+            raise VoiceError(f"This model cannot take this list of {len(given)} voices. {remedy}.")
+        speakers = tuple(self.prepare(each, reading, clock) for each in given)
+        if len(speakers) == 1:
+            return speakers[0]
+        return self._cached(speakers, lambda: self._synthesizer.prepare_dialogue(speakers), clock)
 
     def _preset(self, name: str) -> Any:
         if self._synthesizer.voice_licences.get(name) == NON_COMMERCIAL:
@@ -93,6 +119,8 @@ class VoiceLibrary:
             return stored
         if os.path.isfile(path := os.path.expanduser(given)):  # noqa: PTH111, PTH113  (Path's raise for odd names)
             return Path(path)
+        if isinstance(given, str) and (found := self._synthesizer.find_voice(given)):
+            return found
         known = [*self._synthesizer.voices, *store.names()]
         choices = f"one of: {', '.join(known)}; or " if known else ""
         presets = "" if self._synthesizer.voices else " This model has no presets; qwen3-0.6b and qwen3-1.7b do."
@@ -100,17 +128,19 @@ class VoiceLibrary:
             f"There is no voice or file {str(given)[:200]!r}.{presets} Use {choices}the path of a recording or voice."
         )
 
-    def _fit(self, voice: Voice, transcript: str | None, raw: bool) -> Voice:
+    def _fit(self, voice: Voice, reading: Reading) -> Voice:
         """The voice as this model encodes it."""
-        synthesizer, contents = self._synthesizer, voice._contents
+        synthesizer, contents, transcript = self._synthesizer, voice._contents, reading.transcript
         synthesizer.require_voices()
         model = synthesizer.voice_model
         fits = contents.family in (None, synthesizer.info.family) and contents.model_key in (None, model.key)
-        if contents.tensors and fits and transcript in (None, voice.transcript):
+        if reading.start and not voice.recording:
+            raise VoiceError("voice_start skips a part of a recording, and this voice kept none. Leave it out.")
+        if contents.tensors and fits and transcript in (None, voice.transcript) and not reading.start:
             return voice
         if voice.recording:
-            own = voice.transcript if synthesizer.takes("transcript") else None
-            return self.clone(voice.recording, own if transcript is None else transcript, raw=raw)
+            own = voice.transcript if synthesizer.takes("transcript") and not reading.start else None
+            return self.clone(voice.recording, replace(reading, transcript=own if transcript is None else transcript))
         if not fits:
             raise VoiceError(
                 f"This voice fits {voice.model or f'{contents.family} models'}, not {model.name}, and it kept no "

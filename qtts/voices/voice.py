@@ -126,7 +126,7 @@ class Voice:
                 raise VoiceError(f"{name} is damaged. {error}") from error
         named = [each for each in voice_formats() if path and each.suffix == path.suffix.lower()]
         sniffed = [each for each in named or voice_formats() if each.sniff and each.sniff(data)]
-        for each in sniffed or named:
+        for each in sniffed or named[: len(named) == 1]:
             return each.read(data, path)
         suffixes = ", ".join(dict.fromkeys([".voice", *(each.suffix for each in voice_formats())]))
         raise VoiceError(f"{name} is not a voice file ({suffixes}), or it is cut off. For a recording, use clone.")

@@ -25,6 +25,8 @@ COSTS = {
     "pocket-french-24l": Cost(311e6, 271e6),
     "qwen3-0.6b": Cost(1.655e9, 2.48e9),
     "qwen3-1.7b": Cost(2.66e9, 2.48e9),
+    "kyutai-0.75b": Cost(1.03e9, 219e6),
+    "kyutai-1.6b": Cost(2.4e9, 219e6),
 }
 
 

@@ -17,7 +17,7 @@ from qtts.files.hub import Source
 from qtts.files.places import cache_folder
 
 log = logging.getLogger("qtts")
-_FAMILIES = ("qwen3", "pocket")
+_FAMILIES = ("qwen3", "pocket", "kyutai")
 
 
 def _family_of(name: str) -> str:

@@ -1,8 +1,8 @@
 """A model's settings, in the shape of the official YAML files."""
 
-import math
 from dataclasses import dataclass
 
+from qtts.families.mimi_layout import read_mimi
 from qtts.files.fields import Fields
 from qtts.graphs.shapes import Mimi, Stack
 
@@ -43,28 +43,6 @@ def _backbone(fields: Fields) -> Stack:
     feed_forward = fields.integer("dim_feedforward", width * fields.integer("hidden_scale", most=8), most=8 * _WIDEST)
     sizes = fields.integer("num_layers", most=256), width, feed_forward, heads, kv_heads, attention // heads
     return Stack(*sizes, fields.number("max_period", least=1), 1e-5, None, "tanh", rope_adjacent=True)
-
-
-def _mimi(seanet: Fields, transformer: Fields, frame_samples: int, latent_width: int) -> Mimi:
-    seanet.text("pad_mode", among=("constant",))
-    seanet.integer("n_residual_layers", most=1)
-    seanet.integer("channels", most=1)
-    width, heads = seanet.integer("dimension", most=_WIDEST), transformer.integer("num_heads", most=64)
-    for key in ("d_model", "input_dimension"):
-        transformer.integer(key, least=width, most=width)
-    if width % (2 * heads):
-        raise transformer.invalid("num_heads", "such that the head size is even")
-    ratios = tuple(seanet.integers("ratios", most=64))
-    if len(ratios) > 8 or frame_samples % math.prod(ratios) or frame_samples == math.prod(ratios):
-        raise seanet.invalid("ratios", f"such that their product is a proper divisor of {frame_samples}")
-    sizes = transformer.integer("num_layers", most=64), width, transformer.integer("dim_feedforward"), heads, heads
-    rope_base, window = transformer.number("max_period", 1e4, least=1), transformer.integer("context", most=4096)
-    stack = Stack(*sizes, width // heads, rope_base, 1e-5, window, "tanh", rope_adjacent=True)
-    first, residual, last = (seanet.integer(f"{kind}kernel_size", most=64) for kind in ("", "residual_", "last_"))
-    filters, compress = seanet.integer("n_filters"), seanet.integer("compress")
-    return Mimi(
-        ratios, filters, first, residual, last, compress, stack, frame_samples // math.prod(ratios), latent_width
-    )
 
 
 @dataclass(frozen=True)
@@ -112,8 +90,8 @@ class Config:
             flow_blocks=flow.integer("depth", most=64),
             sample_rate=sample_rate,
             frame_samples=frame_samples,
-            encoder=_mimi(seanet, transformer, frame_samples, encoded),
-            decoder=_mimi(
+            encoder=read_mimi(seanet, transformer, frame_samples, encoded),
+            decoder=read_mimi(
                 next(decoding), next(decoding), frame_samples, mimi.section("quantizer").integer("dimension", most=1024)
             ),
             habits=TextHabits.read(fields),

@@ -9,8 +9,7 @@ from qtts.families.pocket import ARCHITECTURE
 from qtts.families.pocket.config import Config
 from qtts.families.pocket.presets import LICENCES
 from qtts.files.gguf_file import GGUFFile
-from qtts.files.sniff import unreadable
-from qtts.text.tokenizer import Tokenizer, open_tokenizer
+from qtts.text.tokenizer import Tokenizer, stored_tokenizer
 
 PRESET = "voice."  # the start of a preset's tensor name
 
@@ -32,10 +31,7 @@ class ModelFile:
         self.licences = {name: LICENCES.get(name, "unknown") for name in presets}
 
     def tokenizer(self) -> Tokenizer:
-        try:
-            return open_tokenizer(base64.b64decode(self._keys.text("tokenizer")), self.gguf.path)
-        except ValueError as error:
-            raise unreadable(self.gguf.path, "GGUF", "its tokenizer is damaged") from error
+        return stored_tokenizer(self._keys)
 
     def describe(self) -> dict[str, Any]:
         config, backbone = self.config, self.config.backbone

@@ -1,6 +1,5 @@
 """The official voice states: the backbone's keys and values after a voice, as safetensors."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from qtts.errors import VoiceError, one_line
 from qtts.families.base import VoiceFormat
 from qtts.files import atomic
+from qtts.files.checkpoint import header_of, tensors_in
 from qtts.voices.voice import Voice
 
 _LAYER = "transformer.layers.{}.self_attn/"
@@ -17,15 +17,8 @@ _OLDEST_KEY = "audio_prompt"  # before February 2026 a file held the backbone's 
 _MODEL_KEYS = "model_key", "model_name"
 
 
-def _header(data: bytes) -> dict[str, Any]:
-    try:
-        return dict(json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")]))
-    except (ValueError, TypeError, RecursionError):
-        return {}
-
-
 def _sniff(data: bytes) -> bool:
-    return data[8:9] == b"{" and not _header(data).keys().isdisjoint([_LAYER.format(0) + "cache", _OLDEST_KEY])
+    return not header_of(data).keys().isdisjoint([_LAYER.format(0) + "cache", _OLDEST_KEY])
 
 
 def _layer(tensors: dict[str, NDArray[Any]], prefix: str) -> NDArray[Any]:
@@ -40,8 +33,6 @@ def _layer(tensors: dict[str, NDArray[Any]], prefix: str) -> NDArray[Any]:
 
 def state_tensors(data: bytes, name: str) -> dict[str, NDArray[np.float32]]:
     """`state` [layer, key or value, position, head, size], or from the oldest files `prompt` [position, width]."""
-    from qtts.files.checkpoint import tensors_in
-
     try:
         tensors = tensors_in(data)
         if _OLDEST_KEY in tensors:
@@ -57,7 +48,7 @@ def state_tensors(data: bytes, name: str) -> dict[str, NDArray[np.float32]]:
 
 
 def _read(data: bytes, path: Path | None) -> Voice:
-    tensors, noted = state_tensors(data, str(path or "This data")), _header(data).get("__metadata__") or {}
+    tensors, noted = state_tensors(data, str(path or "This data")), header_of(data).get("__metadata__") or {}
     return Voice._of(family="pocket", tensors=tensors, **{key: noted.get(f"qtts.{key}") for key in _MODEL_KEYS})
 
 

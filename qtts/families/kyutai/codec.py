@@ -1,0 +1,49 @@
+"""Codes to samples, and back."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qtts.families.base import Decoder
+from qtts.families.kyutai.files import ModelFile
+from qtts.graphs.session import Run, State
+from qtts.graphs.stored import Recipe, open_graph, run_once
+from qtts.options import LoadOptions
+from qtts.speech import Samples
+
+_PRIMING_FRAMES = 16
+
+
+class _Decoder(Decoder):
+    def __init__(self, run: Run, books: int) -> None:
+        self.run, self._books = run, books
+
+    def decode(self, frames: NDArray[Any]) -> Samples:
+        return self.run(codes=np.pad(frames, [(0, 0), (0, self._books - frames.shape[1])], constant_values=-1))
+
+    def abort(self) -> None:
+        self.run.abort()
+
+
+class Codec:
+    def __init__(self, file: ModelFile, options: LoadOptions) -> None:
+        self._file, config = file, file.config
+        self._shapes = config.mimi, dataclasses.replace(config.books, count=len(config.delays))
+        recipe = Recipe("qtts.families.kyutai.codec_graph", "decoder", True, "tok_dec.", self._shapes)
+        self.session = open_graph(file.gguf, recipe, options.vocoder_threads, options.providers)
+
+    def decoder(self, primed: State | None = None) -> _Decoder:
+        return _Decoder(Run(self.session, primed), self._shapes[1].count)
+
+    def prime(self, codes: NDArray[np.int32]) -> State:
+        decoder = self.decoder()
+        for start in range(0, len(codes), _PRIMING_FRAMES):
+            decoder.decode(codes[start : start + _PRIMING_FRAMES])
+        return decoder.run.state
+
+    def encode(self, samples: Samples) -> NDArray[np.int32]:
+        recipe = Recipe("qtts.graphs.mimi", "code_encoder", False, "tok_enc.", self._shapes)
+        whole_frames = np.pad(samples, (0, -len(samples) % self._file.config.frame_samples))
+        return run_once(self._file.gguf, recipe, samples=whole_frames)

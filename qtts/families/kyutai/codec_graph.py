@@ -1,0 +1,14 @@
+"""Mimi's decoder over codes. A code of -1 is a codebook that was left out."""
+
+from onnx import TensorProto
+
+from qtts.graphs.builder import Graph
+from qtts.graphs.layers import look_up_codes
+from qtts.graphs.mimi import decode
+from qtts.graphs.shapes import Codebooks, Mimi
+
+
+def decoder(g: Graph, mimi: Mimi, books: Codebooks) -> None:
+    codes = g.input("codes", ["frames", books.count], TensorProto.INT32)
+    sizes = books.count, books.size, books.width, mimi.stack.width
+    decode(g, look_up_codes(g, codes, "tok_dec", *sizes, optional=True), mimi, clipped=True)

@@ -1,0 +1,156 @@
+"""A model's settings, in the shape of the official config.json."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from qtts.families.mimi_layout import read_mimi
+from qtts.files.fields import Fields
+from qtts.graphs.shapes import Codebooks, Mimi, Stack
+
+_WIDEST = 1 << 13
+_EPS = {"rms_norm_f32": 1e-8, "rms_norm": 1e-5}
+# The official package has these in its code, and a config names a file of its own only to differ from them.
+MIMI: dict[str, Any] = {
+    "sample_rate": 24000,
+    "frame_rate": 12.5,
+    "seanet": {"channels": 1, "dimension": 512, "n_filters": 64, "n_residual_layers": 1, "ratios": [8, 6, 5, 4]}
+    | {"kernel_size": 7, "residual_kernel_size": 3, "last_kernel_size": 3, "compress": 2, "pad_mode": "constant"},
+    "transformer": {"d_model": 512, "input_dimension": 512, "num_heads": 8, "num_layers": 8}
+    | {"dim_feedforward": 2048, "context": 250},
+    "quantizer": {"dimension": 256, "n_q": 32, "bins": 2048},
+}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A lookup table whose row is added to every input of the backbone."""
+
+    values: tuple[str, ...]
+    rows: int
+    width: int
+
+
+def _stack(fields: Fields, prefix: str, feed_forward: int, window: int | None, rope_base: float) -> Stack:
+    width, heads = fields.integer(f"{prefix}dim", most=_WIDEST), fields.integer(f"{prefix}num_heads", most=64)
+    if width % (2 * heads) or width > 256 * heads:
+        raise fields.invalid(f"{prefix}num_heads", "such that the head size is even and at most 256")
+    gated = 21 * width // 8 if feed_forward == 4 * width else 2 * feed_forward // 3
+    sizes = fields.integer(f"{prefix}num_layers", most=256), width, gated, heads, heads, width // heads
+    return Stack(*sizes, rope_base, _EPS[fields.text("norm", among=tuple(_EPS))], window, "swiglu", rope_adjacent=True)
+
+
+def _require_published_design(fields: Fields) -> None:
+    for key, value in {"gating": "silu", "positional_embedding": "rope", "depformer_pos_emb": "none"}.items():
+        fields.text(key, among=(value,))
+    for key in ("causal", "depformer_multi_linear", "depformer_weights_per_step", "demux_second_stream"):
+        if not fields.flag(key):
+            raise fields.invalid(key, "true, as in the published models")
+    for section, key in (("tts_config", "multistream"), ("fuser", "prepend")):
+        if fields.section(section, {}).values.get(key):
+            raise fields.section(section).invalid(key, "absent or empty, as in the published models")
+
+
+def _conditions(fields: Fields) -> dict[str, Condition]:
+    found = {}
+    for name in fields.section("fuser", {}).texts("sum", []):
+        if name not in ("cfg", "control"):
+            raise fields.section("fuser").invalid("sum", "a list of cfg and control")
+        table = fields.section("conditioners").section(name).section("lut")
+        values = tuple(table.texts("possible_values"))
+        if name == "control" and "ok" not in values:
+            raise table.invalid("possible_values", "a list that holds ok")
+        found[name] = Condition(values, table.integer("n_bins", least=len(values)) + 1, table.integer("dim"))
+    return found
+
+
+@dataclass(frozen=True)
+class Config:
+    backbone: Stack
+    depformer: Stack
+    schedule: tuple[int, ...]  # the depformer's set of weights for each codebook
+    delays: tuple[int, ...]  # of each codebook, in steps
+    audio_delay: int  # steps by which all audio follows the text
+    lookahead: int  # words
+    code_count: int  # also the start token of a codebook
+    text_count: int  # likewise of the text
+    text_logits: int
+    rank: int
+    conditions: dict[str, Condition]
+    voice_width: int | None  # of the embeddings that it attends to; None if a voice is an audio prefix instead
+    position_scale: float  # of the sinusoids that are added to them
+    signature: str
+    temperature: float
+    sample_rate: int
+    frame_samples: int
+    mimi: Mimi
+    books: Codebooks  # all of Mimi's, which may be more than the model's
+
+    @property
+    def frame_rate(self) -> float:
+        return self.sample_rate / self.frame_samples
+
+    @classmethod
+    def read(cls, fields: Fields, codec: Fields) -> "Config":
+        _require_published_design(fields)
+        sample_rate, frame_rate = (
+            codec.integer("sample_rate", most=384000),
+            codec.number("frame_rate", least=1, most=1000),
+        )
+        frame_samples, seanet, quantiser = (
+            int(sample_rate / frame_rate),
+            codec.section("seanet"),
+            codec.section("quantizer"),
+        )
+        mimi = read_mimi(seanet, codec.section("transformer"), frame_samples, seanet.integer("dimension"), "erf")
+        books = Codebooks(
+            quantiser.integer("n_q", most=64), quantiser.integer("bins", most=1 << 14), quantiser.integer("dimension")
+        )
+        count = fields.integer("n_q", least=2, most=books.count)
+        fields.integer("dep_q", least=count, most=count)
+        delays = fields.integers("delays", least=0, most=64)
+        if len(delays) != count + 1 or delays[0] or delays != sorted(delays):
+            raise fields.invalid("delays", f"0 for the text, then {count} that do not fall")
+        schedule = fields.integers("depformer_weights_per_step_schedule", list(range(count)), least=0, most=count - 1)
+        if len(schedule) != count:
+            raise fields.invalid("depformer_weights_per_step_schedule", f"{count} long")
+        scale, tts, fuser = (
+            fields.number("hidden_scale", least=0.5, most=8),
+            fields.section("tts_config"),
+            fields.section("fuser", {}),
+        )
+        feed_forward = fields.integer(
+            "depformer_dim_feedforward", int(scale * fields.integer("depformer_dim")), least=2, most=4 * _WIDEST
+        )
+        rope_base, text_count = (
+            fields.number("max_period", 1e4, least=1),
+            fields.integer("text_card", least=4, most=1 << 16),
+        )
+        voices = (
+            fields.section("conditioners").section("speaker_wavs") if fields.flag("cross_attention", False) else None
+        )
+        identity = fields.section("model_id", {})
+        return cls(
+            backbone=_stack(
+                fields, "", int(scale * fields.integer("dim")), fields.integer("context", most=1 << 14), rope_base
+            ),
+            depformer=_stack(fields, "depformer_", feed_forward, None, 0),
+            schedule=tuple(schedule),
+            delays=tuple(delays[1:]),
+            audio_delay=math.floor(tts.number("audio_delay", most=10) * frame_rate),
+            lookahead=tts.integer("second_stream_ahead", most=16),
+            code_count=fields.integer("card", least=books.size, most=books.size),
+            text_count=text_count,
+            text_logits=fields.integer("text_card_out", text_count, least=4, most=1 << 16),
+            rank=fields.integer("depformer_low_rank_embeddings", most=_WIDEST),
+            conditions=_conditions(fields),
+            voice_width=voices.section("tensor").integer("dim", most=_WIDEST) if voices else None,
+            position_scale=fuser.number("cross_attention_pos_emb_scale", 1)
+            * fuser.flag("cross_attention_pos_emb", False),
+            signature=f"{identity.text('sig', 'custom')}@{identity.integer('epoch', 0, least=0)}",
+            temperature=fields.section("lm_gen_config", {}).number("temp", 0.6, most=100),
+            sample_rate=sample_rate,
+            frame_samples=frame_samples,
+            mimi=mimi,
+            books=books,
+        )
