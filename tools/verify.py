@@ -42,6 +42,8 @@ def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict
     family, path = find_model(catalogue.locate_installed(model))
     result = {"model": str(path), "family": family.name}
     verification = family.part("verification")
+    if verification is None and path.suffix == ".gguf":
+        raise ModelError(f"qtts cannot verify a {family.name} model. To judge a weight type, listen to it beside bf16.")
     if verification is None:
         return result | {"note": f"There is nothing to verify: a {family.name} model is used as it was published."}
     scratch = cache_folder() / "verify"

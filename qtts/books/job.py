@@ -27,6 +27,14 @@ def _file_digest(path: Path) -> str:
     return found.hexdigest()
 
 
+def _voice_digest(voice: str) -> str | None:
+    """None for a name that the model knows."""
+    if store.stored_name(voice) in store.names():
+        return _file_digest(store.place_for(voice, replace=True))
+    path = Path(voice).expanduser()
+    return _file_digest(path) if path.is_file() else None
+
+
 def describe_job(text: str, model_file: Path, options: Mapping[str, Any], loaded: Mapping[str, Any]) -> dict[str, Any]:
     """Keyed by the name that an error gives to each part."""
     job = {"the text": digest(text), "the model": _file_digest(model_file)}
@@ -35,10 +43,10 @@ def describe_job(text: str, model_file: Path, options: Mapping[str, Any], loaded
             job["the replacement list"] = digest(value)
         elif name == "codec" and value:
             job["the codec"] = _file_digest(Path(value).expanduser())
-        elif name == "voice" and store.stored_name(value) in store.names():
-            job["the voice"] = _file_digest(store.place_for(value, replace=True))
-        elif name == "voice" and Path(value).expanduser().is_file():
-            job["the voice"] = _file_digest(Path(value).expanduser())
+        elif name == "voice" and isinstance(value, list):
+            job["the voices"] = [_voice_digest(each) or each for each in value]
+        elif name == "voice" and (found := _voice_digest(value)):
+            job["the voice"] = found
         elif value is not None:
             job["--" + name.replace("_", "-")] = value
     return job

@@ -36,8 +36,9 @@ def _lines(text: str) -> list[str]:
 def _cues(segment: Segment) -> Iterator[tuple[float, float, str]]:
     """Slices of the segment's own text, so that none of it is lost and its spacing stays."""
     text, marks, cursor = segment.text, [], 0
+    plain = text.replace("’", "'")  # a model may give its words either way
     for word in segment.words:
-        if (found := text.find(word.text, cursor)) >= 0:
+        if (found := plain.find(word.text.replace("’", "'"), cursor)) >= 0:
             if cursor and word.start < segment.end:
                 space = text.rfind(" ", cursor, found)  # an opening quote goes with its word
                 marks.append((found if space < 0 else space + 1, word.start))

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from typing import Any
 
 from qtts.cli import flags
 from qtts.cli.running import UsageError
@@ -26,7 +27,14 @@ def add_bench_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="timed runs (default: 3)")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--codebooks", type=int, metavar="N", help="Kyutai 1.6B: how many to generate")
+    parser.add_argument("--cfg-alpha", type=float, metavar="X", help="Kyutai: the strength of guidance")
     flags.add_load_flags(parser)
+
+
+def speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those that change how much work a frame is."""
+    return {name: value for name in ("codebooks", "cfg_alpha") if (value := getattr(arguments, name)) is not None}
 
 
 def check_counts(arguments: argparse.Namespace) -> None:
@@ -42,7 +50,9 @@ def _bench(arguments: argparse.Namespace) -> None:
     check_counts(arguments)
     options = flags.load_options(arguments)
     subject = choose_subject(arguments.model, arguments.quant)
-    result = bench(subject, options, scenarios(arguments.scenario, arguments.frames), arguments.runs)
+    result = bench(
+        subject, options, scenarios(arguments.scenario, arguments.frames), arguments.runs, speech_options(arguments)
+    )
     if arguments.json:
         print(json.dumps(result, indent=2))
     else:

@@ -12,6 +12,7 @@ from qtts.voices import store
 from qtts.voices.voice import Voice, is_voice
 
 log = logging.getLogger("qtts")
+_EMBEDDING_MODEL, _PREFIX_MODEL = "kyutai-1.6b", "kyutai-0.75b"
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,14 @@ def _for_preset(voice: str) -> _Choice:
     raise VoiceError(f"There is no voice or file {voice[:200]!r}. Use one of: {', '.join([*store.names(), *known])}.")
 
 
+def _among(*names: str) -> _Choice:
+    return _Choice([name for name in names if name in catalogue.installed()], [catalogue.entries()[names[0]]], names[0])
+
+
 def _for_own(voice: Voice | None) -> _Choice:
     """None is a recording. A voice that kept none needs its own family, but no encoder."""
+    if voice is not None and "speaker_wavs" in voice._contents.tensors:
+        return _among(_EMBEDDING_MODEL)
     family = voice._contents.family if voice is not None and voice.recording is None else None
     entries = {
         name: each for name, each in catalogue.entries().items() if each.clones and family in (None, each.family)
@@ -45,25 +52,31 @@ def _for_own(voice: Voice | None) -> _Choice:
     return _Choice(installed, list(entries.values()), "model that clones")
 
 
-def _choice(voice: str | None) -> _Choice:
+def _choice(voice: str | list[str] | None) -> _Choice:
+    from qtts.families.kyutai.voices import is_published_name
+
+    if isinstance(voice, list):
+        return _among(_EMBEDDING_MODEL)
     if voice is None:
         return _Choice(list(catalogue.installed()), list(catalogue.entries().values()))
     if store.stored_name(voice) in store.names():
         return _for_own(store.find(voice))
     if os.path.isfile(path := os.path.expanduser(voice)):  # noqa: PTH111, PTH113
         return _for_own(Voice.load(path) if is_voice(Path(path)) else None)
+    if is_published_name(voice):
+        return _among(_EMBEDDING_MODEL, _PREFIX_MODEL)
     if Path(voice).suffix or Path(voice).name != voice:  # told now, so that a slip does not cost a download
         raise VoiceError(f"There is no file {voice}. Check the path.")
     return _for_preset(voice)
 
 
-def likely_model(voice: str | None = None) -> str:
+def likely_model(voice: str | list[str] | None = None) -> str:
     """What `default_model` gives unless the hub refuses it. Nothing is fetched."""
     choice = _choice(voice)
     return choice.installed[0] if choice.installed else choice.fetchable[0].name
 
 
-def default_model(voice: str | None = None) -> str:
+def default_model(voice: str | list[str] | None = None) -> str:
     """Of those that suit the voice, the first installed, or else the first of the first family that the hub gives."""
     choice = _choice(voice)
     if choice.installed:

@@ -10,7 +10,7 @@ from qtts.options import COMMON_OPTIONS, LOAD_OPTIONS, MODEL_OPTIONS, LoadOption
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 QUANT_HELP = "the weight type: f32, f16, bf16, q8_0, q5_0, q4_0, or mixed (Qwen3-TTS: a q8_0 talker, a q5_0 predictor)"
-_REPEATABLE = {"providers", "replace"}
+_REPEATABLE = {"providers", "replace", "voice"}
 
 
 def _speech_table() -> list[Option]:
@@ -55,6 +55,8 @@ def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
     options = _given(arguments, _speech_table())
+    if len(options.get("voice", ())) == 1:
+        (options["voice"],) = options["voice"]
     if "replace" in options:
         options["replace"] = read_replacements(options["replace"])
     return options

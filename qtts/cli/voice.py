@@ -43,6 +43,7 @@ def add_commands(commands: flags.Commands) -> None:
     )
     source.required = False  # before Python 3.13, nargs="?" loses a FILE that follows a flag
     add.add_argument("--transcript", metavar="TEXT", help="exactly what the recording says")
+    add.add_argument("--start", type=float, metavar="SECONDS", help="skip this much of the recording")
     add.add_argument("-m", "--model", help="encode it now for this model (default: each model does when it speaks)")
     add.add_argument("--replace", action="store_true", help="replace a voice of that name")
     add.add_argument("--no-keep-recording", action="store_true", help="with -m, keep only what that model needs")
@@ -63,11 +64,15 @@ def add_commands(commands: flags.Commands) -> None:
 
 def _add(arguments: argparse.Namespace) -> None:
     from qtts.voices import store
+    from qtts.voices.voice import is_voice
 
     if (arguments.source is None) == (arguments.describe is None):
         raise UsageError("Give a recording or voice file, or --describe TEXT, and not both.")
     if arguments.no_keep_recording and arguments.model is None:
         raise UsageError("Until a model encodes it, the recording is all there is. Add -m MODEL, or keep it.")
+    source = arguments.source and Path(os.path.expanduser(arguments.source))  # noqa: PTH111
+    if arguments.start is not None and (not source or is_voice(source)):
+        raise UsageError("--start skips a part of a recording. Give one, or leave it out.")
     store.place_for(arguments.name, arguments.replace)  # now, so that a slip does not cost a download
     voice = _described(arguments) if arguments.source is None else _from_file(arguments)
     if arguments.model is not None:
@@ -76,12 +81,24 @@ def _add(arguments: argparse.Namespace) -> None:
     print(f'Stored {arguments.name}. Try: qtts speak "Hello." --voice "{arguments.name}"')
 
 
+def _from_part(arguments: argparse.Namespace) -> "Voice":
+    from qtts.audio.reading import read_recording
+
+    start, whole = COMMON_OPTIONS["voice_start"].check(arguments.start), read_recording(arguments.source)
+    if start > whole.seconds - 1:
+        raise VoiceError(f"{whole.name} lasts {whole.seconds:.1f} s. Start at least a second earlier.")
+    rest = whole.samples[round(start * whole.sample_rate) :]
+    return qtts.Voice.from_recording(rest, arguments.transcript, whole.sample_rate)
+
+
 def _from_file(arguments: argparse.Namespace) -> "Voice":
     from qtts.voices.voice import is_voice
 
     for flag in _DESIGN_FLAGS:
         if getattr(arguments, flag) is not None:
             raise UsageError(f"--{flag.replace('_', '-')} goes with --describe. Leave it out.")
+    if arguments.start is not None:
+        return _from_part(arguments)
     if not is_voice(Path(os.path.expanduser(arguments.source))):  # noqa: PTH111  (Path's raises for an unknown user)
         return qtts.Voice.from_recording(arguments.source, arguments.transcript)
     if arguments.transcript is not None:
@@ -132,7 +149,7 @@ def _row(name: str) -> tuple[str, ...]:
         return name, "unreadable", "", ""
     about = " ".join((voice.description or voice.transcript or "").split())
     about = about if len(about) <= _ABOUT_WIDTH else about[: _ABOUT_WIDTH - 3] + "..."
-    encoded = "no" if voice.embedding is None else voice.model or "yes"
+    encoded = (voice.model or "yes") if voice._contents.tensors else "no"
     return name, encoded, "no" if voice.recording is None else "kept", "".join(filter(str.isprintable, about))
 
 

@@ -26,6 +26,7 @@ _STOCK_VOICES = dict.fromkeys(
 _NUMBERS = {"seed": int, "top_k": int, "max_seq_len": int, "temperature": float, "cfg_alpha": float}
 _VOICE_SECONDS = 10
 _MOST_LISTED = 20  # of the folder's files, in an error
+_SIGNED = re.compile(r".*\.(?P<signature>\w+@\d+)\.safetensors")  # an embedding for one Kyutai model
 _OFFSET = re.compile(r"(?P<name>.+)[+ ](?P<start>\d+(\.\d*)?)")  # a bare + in a query arrives as a space
 
 
@@ -39,6 +40,25 @@ def query_fields(query: QueryParams) -> Message:
     return Message(
         values | {"voices": [each for listed in query.getlist("voices") for each in listed.split(",")] or None}
     )
+
+
+def _signature(model: qtts.Model) -> str | None:
+    """Of a model that takes Kyutai's embeddings."""
+    return model._synthesizer.voice_model.key if model.info.mode == "embeddings" else None
+
+
+def _own_embedding(folder: Path | None, name: str, model: qtts.Model) -> Path | None:
+    """The file that was made for this very model, named in full or by its recording."""
+    if not (folder and name and (signature := _signature(model))):
+        return None
+    suffix = f".{signature}.safetensors"
+    return file_within(folder, name.removesuffix(suffix) + suffix)
+
+
+def _has_learnt(model: qtts.Model, guidance: float) -> bool:
+    synthesizer: Any = model._synthesizer
+    table = synthesizer.config.conditions.get("cfg") if _signature(model) else None
+    return table is None or str(float(guidance)) in table.values
 
 
 def _voice_file(folder: Path | None, name: str, *, clones: bool) -> tuple[Path, float | None] | None:
@@ -68,7 +88,8 @@ def _embedding_beside(folder: Path, name: str) -> Path | None:
     except (OSError, ValueError, RuntimeError):
         return None
     matches = (each for each in siblings if each.name.startswith(start) and each.suffix == ".safetensors")
-    return next(filter(None, (file_within(folder, str(each)) for each in matches)), None)
+    unsigned = (each for each in matches if not _SIGNED.fullmatch(each.name))
+    return next(filter(None, (file_within(folder, str(each)) for each in unsigned)), None)
 
 
 def _read_voice_file(folder: Path, path: Path, start: float | None) -> qtts.Voice:
@@ -104,9 +125,13 @@ class MoshiOrder:
             fields.values.get("voices") and fields.values.get("voice")
         ):
             raise Refusal("Give either voice, or voices as a list of names.", param="voices")
-        is_file = _voice_file(service.settings.voice_dir, names[0], clones=True) is not None
+        self._service, self._fields, folder = service, fields, service.settings.voice_dir
+        is_file = _voice_file(folder, names[0], clones=True) is not None
+        owners = [model for model in service.models.values() if _own_embedding(folder, names[0], model)]
 
         def suits(model: qtts.Model) -> bool:
+            if owners:
+                return model in owners
             speakers = min(len(names), max(each.most_speakers for each in service.models.values()))
             return model.most_speakers >= speakers and (speakers > 1 or model.can_clone or not is_file)
 
@@ -114,16 +139,25 @@ class MoshiOrder:
         if len(names) > order.model.most_speakers:
             order.dropped.append("voices")
         self._voices = [self._find(service, name) for name in names[: order.model.most_speakers]]
+        self._take_settings()
+
+    def _take_settings(self) -> None:
+        order, fields = self.order, self._fields
         seed, temperature, top_k = fields.get("seed", int), fields.get("temperature", float), fields.get("top_k", int)
         is_greedy = (temperature is not None and temperature <= 0) or (top_k is not None and top_k <= 1)
         order.options["seed"] = seed and seed % 2**64
         order.wish("temperature", "temperature", 0 if is_greedy else temperature)
         order.wish("top_k", "top_k", None if is_greedy else top_k)
-        order.wish("cfg_alpha", "cfg_alpha", fields.get("cfg_alpha", float))
+        if (guidance := fields.get("cfg_alpha", float)) is None or _has_learnt(order.model, guidance):
+            order.wish("cfg_alpha", "cfg_alpha", guidance)
+        else:
+            order.dropped.append("cfg_alpha")
         self.most_frames = fields.within("max_seq_len", int, 1, 1 << 20)
 
     def _find(self, service: Service, name: str) -> Any:
         folder = service.settings.voice_dir
+        if path := _own_embedding(folder, name, self.order.model):
+            return folder, path, None
         if file := _voice_file(folder, name, clones=self.order.model.can_clone):
             return folder, *file
         try:
@@ -140,6 +174,10 @@ class MoshiOrder:
         except (ValueError, TypeError, OverflowError) as error:
             raise Refusal("A Voice message needs numbers as embeddings, and a shape that fits them.") from error
         if values.ndim == 3 and len(values) == 1:
+            if not _signature(self.order.model):
+                name = self._fields.get("model", str)
+                self.order = self._service.order("moshi", name, None, lambda model: bool(_signature(model)))
+                self._take_settings()
             self._voices = [qtts.Voice._of(family="kyutai", tensors={"speaker_wavs": values[0].T})]
         else:
             self._voices = [qtts.Voice(values)]
@@ -148,5 +186,7 @@ class MoshiOrder:
         voices = [
             await asyncio.to_thread(_read_voice, *each) if isinstance(each, tuple) else each for each in self._voices
         ]
+        if voices[1:]:  # in a dialogue, the default has to be named
+            voices = [each or next(iter(self.order.model.voices), None) for each in voices]
         self.order.options["voice"] = voices if voices[1:] else voices[0]
         return self.order

@@ -56,10 +56,12 @@ class Engine:
     python: str
     job: dict[str, Any]
     quiet: bool = False  # its stderr is shown only if it fails
+    slow: bool = False  # it gets no process just to warm caches, and starts up on one frame
 
     @classmethod
-    def ours(cls, subject: Subject, options: dict[str, Any]) -> "Engine":
-        return cls(sys.executable, {"engine": "qtts", "model": str(subject.path), "options": options})
+    def ours(cls, subject: Subject, options: dict[str, Any], speech: dict[str, Any] | None = None) -> "Engine":
+        job = {"engine": "qtts", "model": str(subject.path), "options": options, "speech": speech or {}}
+        return cls(sys.executable, job)
 
     def ask(self, scenarios: Sequence[Scenario]) -> dict[str, Any]:
         """Speak these in one new process."""
@@ -140,13 +142,20 @@ def measure(engines: dict[str, Engine], scenarios: Sequence[Scenario], runs: int
     frames = min(START_UP.frames, *(each.frames for each in scenarios))
     start_up = dataclasses.replace(START_UP, frames=frames, peer_frames=frames)
     log.info("Warming the caches.")
-    results = {name: {**engine.ask([start_up])["facts"], "scenarios": {}} for name, engine in engines.items()}
+    results: dict[str, dict[str, Any]] = {name: {"scenarios": {}} for name in engines}
+    for engine in engines.values():
+        if not engine.slow:
+            engine.ask([start_up])
     for scenario in scenarios:
         found: dict[str, list[Figures]] = {name: [] for name in engines}
         for number in range(1, runs + 1):
             log.info("Timing %s: run %d of %d.", scenario.name, number, runs)
             for name, engine in engines.items():
-                found[name].append(figures(engine.ask([start_up, scenario])))
+                answer = engine.ask(
+                    [dataclasses.replace(start_up, peer_frames=1) if engine.slow else start_up, scenario]
+                )
+                results[name] |= answer["facts"]
+                found[name].append(figures(answer))
         for name in engines:
             results[name]["scenarios"][scenario.name] = summarise(found[name])
     return results
@@ -157,9 +166,15 @@ def heading(subject: Subject) -> dict[str, Any]:
     return {"format_version": 1, "model": subject.name, "generated_weights": subject.generated, "machine": machine}
 
 
-def bench(subject: Subject, options: dict[str, Any], scenarios: Sequence[Scenario], runs: int) -> dict[str, Any]:
+def bench(
+    subject: Subject,
+    options: dict[str, Any],
+    scenarios: Sequence[Scenario],
+    runs: int,
+    speech: dict[str, Any] | None = None,
+) -> dict[str, Any]:
     from qtts.tools.bench.limits import probe_machine
 
-    result = heading(subject) | measure({"qtts": Engine.ours(subject, options)}, scenarios, runs)["qtts"]
+    result = heading(subject) | measure({"qtts": Engine.ours(subject, options, speech)}, scenarios, runs)["qtts"]
     machine = probe_machine(result["threads"])
     return result | {"probe": dataclasses.asdict(machine), "projected_rtf": machine.table()}

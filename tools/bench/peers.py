@@ -15,11 +15,11 @@ from typing import Any
 
 from qtts import catalogue
 from qtts.cli import flags
-from qtts.cli.bench import add_bench_flags, check_counts
+from qtts.cli.bench import add_bench_flags, check_counts, speech_options
 from qtts.cli.running import Parser, run
 from qtts.errors import Error, ModelError, OptionError
 from qtts.families import find_model
-from qtts.files import atomic
+from qtts.files import atomic, cache
 from qtts.files.hub import exclusively
 from qtts.files.places import cache_folder
 from qtts.options import LoadOptions
@@ -56,6 +56,25 @@ def _pocket_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
     return {f"torch threads {count}": job | {"threads": count} for count in (1, 2) if count <= options.threads}
 
 
+def kept_checkpoint(name: str) -> Path:
+    """The seeded checkpoint that ours was converted from. It is gigabytes, so it stays in the cache."""
+    from qtts.tools.generated import kyutai
+
+    home = cache_folder() / "generated" / f"{name}-checkpoint"
+    folder = home / cache.code_digest(kyutai.__file__)
+    with exclusively(home, "the peer's checkpoint"):
+        if not (folder / "config.json").exists():  # it is written last
+            log.warning("Generating a checkpoint shaped like %s in %s. This happens once.", name, home)
+            shutil.rmtree(home, ignore_errors=True)
+            kyutai.write_stand_in(name, folder)
+    return folder
+
+
+def _moshi_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
+    job = {"engine": "moshi", "checkpoint": str(kept_checkpoint(subject.name)), "threads": options.threads}
+    return {dtype: job | {"dtype": dtype} for dtype in ("bfloat16", "float32")}
+
+
 @dataclass(frozen=True)
 class Peer:
     title: str
@@ -64,6 +83,7 @@ class Peer:
     jobs: Callable[[Subject, LoadOptions, Path], Jobs]
     note: str
     reads_checkpoint: bool = False  # then both get generated weights, since an installed model keeps none
+    slow: bool = False
 
     def python(self) -> str:
         """The one that the variable names, or a virtual environment in the cache, made on first use."""
@@ -104,6 +124,16 @@ PEERS = {
         "Both have the same checkpoint and voice. Each of the peer's figures is from its better thread count.",
         reads_checkpoint=True,
     ),
+    "kyutai": Peer(
+        "the official moshi",
+        "moshi==0.2.13",
+        "QTTS_ORACLE_PYTHON",
+        _moshi_jobs,
+        "Both have the same checkpoint, voice and threads, and their times include the lead-in and Mimi. The peer "
+        "takes its voice in again for each text, where qtts keeps it. Each of its figures is from its better type.",
+        reads_checkpoint=True,
+        slow=True,
+    ),
 }
 
 
@@ -128,14 +158,23 @@ def _ratios(ours: dict[str, Any], peer: dict[str, Any]) -> dict[str, Any]:
 
 
 def compare(
-    peer: Peer, subject: Subject, options: dict[str, Any], chosen: Sequence[Scenario], runs: int, theirs_reads: Subject
+    peer: Peer,
+    subject: Subject,
+    options: dict[str, Any],
+    chosen: Sequence[Scenario],
+    runs: int,
+    theirs_reads: Subject,
+    speech: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     python = peer.python()
     atomic.make_folder(cache_folder())
     with tempfile.TemporaryDirectory(prefix="peer-", dir=cache_folder()) as scratch:  # /tmp may be held in memory
         jobs = peer.jobs(theirs_reads, LoadOptions.parse(options), Path(scratch))
-        rivals = {setting: Engine(python, job, quiet=True) for setting, job in jobs.items()}
-        results = measure({"qtts": Engine.ours(subject, options), **rivals}, chosen, runs)
+        rivals = {
+            setting: Engine(python, job | {"speech": speech or {}}, quiet=True, slow=peer.slow)
+            for setting, job in jobs.items()
+        }
+        results = measure({"qtts": Engine.ours(subject, options, speech), **rivals}, chosen, runs)
     ours, theirs = results["qtts"], {**results[next(iter(jobs))], "title": peer.title, "scenarios": {}}
     for name in ours["scenarios"]:
         settings = {setting: results[setting]["scenarios"][name] for setting in jobs}
@@ -151,7 +190,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     if arguments.peer_quant and peer.reads_checkpoint:
         raise OptionError("This peer quantises a checkpoint in its own way. Leave out --peer-quant.")
     theirs = choose_subject(subject.name, arguments.peer_quant) if arguments.peer_quant else subject
-    result = compare(peer, subject, options, scenarios(arguments.scenario, arguments.frames), arguments.runs, theirs)
+    chosen = scenarios(arguments.scenario, arguments.frames)
+    result = compare(peer, subject, options, chosen, arguments.runs, theirs, speech_options(arguments))
     if arguments.peer_quant:
         result["note"] += f" Here, though, the peer reads {arguments.peer_quant}."
     if arguments.json:

@@ -28,6 +28,7 @@ def _print_heading(result: dict[str, Any], facts: dict[str, Any]) -> None:
     weights = "generated weights of the same shapes" if result["generated_weights"] else "its own weights"
     print(f"{result['model']} at {facts['weight_type']}, with {weights}")
     settings = {name: facts[name] for name in ("threads", "kernel_path", "kv_cache", "onnx_provider")}
+    settings |= facts.get("speech_options", {})
     print(", ".join(f"{name.replace('_', ' ')} {value}" for name, value in settings.items() if value))
 
 

@@ -8,11 +8,13 @@ import dataclasses
 import json
 import logging
 import os
+import queue
 import re
 import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,10 @@ class Ours:
         self._model = qtts.load(Path(job["model"]), **job["options"])
         self._synthesizer = self._model._synthesizer
         self.facts = {**dataclasses.asdict(self._model.info), "bytes_per_frame": self._synthesizer.bytes_per_frame}
+        self._speech = job.get("speech", {})
+        if self._model.info.family == "kyutai":  # its lead-in reads weights too, so frames are no measure of bytes
+            self.facts["bytes_per_frame"] = 0
+        self.facts["speech_options"] = self._speech
         whole = (each["text"] for each in job["scenarios"] if each["whole"])
         plans = {text: plan_text(text, {}, self._model._text_rules, None) for text in whole}
         self._raw = {text for text, plan in plans.items() if sum(isinstance(item, Spoken) for item in plan) > 1}
@@ -39,7 +45,9 @@ class Ours:
         """Yields each chunk's seconds, and whether it is speech and not a pause."""
         limit = {"max_frames": scenario["frames"]} if self._synthesizer.takes("max_frames") else {}
         raw = scenario["text"] in self._raw
-        stream = self._model.stream(scenario["text"], live=scenario["live"], seed=_SEED, raw=raw, **limit)
+        stream = self._model.stream(
+            scenario["text"], live=scenario["live"], seed=_SEED, raw=raw, **limit, **self._speech
+        )
         samples = 0
         for chunk in stream:
             is_speech = chunk.segment_index is not None
@@ -103,7 +111,66 @@ class OfficialPocket:
                 thread.join(timeout=1)
 
 
-_ENGINES: dict[str, Any] = {"qtts": Ours, "qwentts.cpp": QwenCpp, "pocket-tts": OfficialPocket}
+class OfficialMoshi:
+    _CLICK_FRAMES = 2  # both engines decode these, and drop them
+
+    def __init__(self, job: dict[str, Any]) -> None:
+        from importlib.metadata import version
+
+        os.environ["NO_TORCH_COMPILE"] = "1"
+        import torch
+        from moshi.models.loaders import CheckpointInfo
+        from moshi.models.tts import TTSModel
+
+        torch.set_num_threads(job["threads"])
+        torch.manual_seed(_SEED)
+        folder, guidance = Path(job["checkpoint"]), job["speech"].get("cfg_alpha", 2.0)
+        config = json.loads((folder / "config.json").read_bytes())
+        files = [folder / config[key] for key in ("moshi_name", "mimi_name", "tokenizer_name")]
+        codec = folder / config["mimi_config_name"] if "mimi_config_name" in config else None
+        info = CheckpointInfo.from_hf_repo("", *files, folder / "config.json", codec)
+        books, voice = job["speech"].get("codebooks", config["n_q"]), next((folder / "voices").glob("alba.*"))
+        self._model = model = TTSModel.from_checkpoint_info(
+            info, dtype=getattr(torch, job["dtype"]), n_q=books, temp=0.6
+        )
+        if model.multi_speaker:
+            self._attributes, self._prefixes = [model.make_condition_attributes([voice], guidance)], None
+        else:
+            model.cfg_coef = guidance
+            self._attributes, self._prefixes = [model.make_condition_attributes([])], [model.get_prefix(voice)]
+        self._pool = ThreadPoolExecutor(1)  # it gives frames to a callback only
+        self.facts = {"version": f"{version('moshi')} (torch {torch.__version__})", "threads": job["threads"]}
+
+    def _generate(self, text: str, frames: int, heard: "queue.SimpleQueue[float | None]") -> None:
+        model, count = self._model, 0
+        unheard = model.delay_steps + self._CLICK_FRAMES + (self._prefixes[0].shape[-1] if self._prefixes else 0)
+        model.max_gen_length = max(model.lm.delays) + unheard + frames
+
+        def decode(frame: Any) -> None:
+            nonlocal count
+            if (count := count + 1) > model.delay_steps:
+                samples = model.mimi.decode(frame[:, 1:, :])
+                if count > unheard:
+                    heard.put(samples.shape[-1] / model.mimi.sample_rate)
+
+        try:
+            with model.mimi.streaming(1):
+                script = model.prepare_script([text], padding_between=1)
+                model.generate([script], self._attributes, self._prefixes, on_frame=decode)
+        finally:
+            heard.put(None)
+
+    def speak(self, scenario: dict[str, Any], notes: dict[str, Any]) -> Iterator[tuple[float, bool]]:
+        heard: queue.SimpleQueue[float | None] = queue.SimpleQueue()
+        work = self._pool.submit(self._generate, scenario["peer_text"], scenario["peer_frames"], heard)
+        yield from ((seconds, True) for seconds in iter(heard.get, None))
+        work.result()
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+
+_ENGINES: dict[str, Any] = {"qtts": Ours, "qwentts.cpp": QwenCpp, "pocket-tts": OfficialPocket, "moshi": OfficialMoshi}
 
 
 def peak_memory() -> int | None:

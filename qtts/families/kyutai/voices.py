@@ -39,9 +39,14 @@ def file_for(name: str, config: Config) -> str:
     return f"{name}.{config.signature}.safetensors" if config.voice_width else name
 
 
+def is_published_name(name: str) -> bool:
+    """Whether this has the form of a voice of the repository."""
+    return name.partition("/")[0] in _LICENCES and bool(re.fullmatch(r"[\w-]+(/\w[\w .,+-]*)+", name))
+
+
 def fetch(name: str, config: Config) -> Path | None:
     """The file of a voice of the repository, downloaded once. None if this is not the name of one."""
-    if name.partition("/")[0] not in _LICENCES or not re.fullmatch(r"[\w-]+(/\w[\w .,+-]*)+", name):
+    if not is_published_name(name):
         return None
     path = data_folder() / "hub-voices" / file_for(name, config)
     if not path.is_file():
