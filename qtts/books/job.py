@@ -37,7 +37,7 @@ def _voice_digest(voice: str) -> str | None:
 
 def describe_job(text: str, model_file: Path, options: Mapping[str, Any], loaded: Mapping[str, Any]) -> dict[str, Any]:
     """Keyed by the name that an error gives to each part."""
-    job = {"the text": digest(text), "the model": _file_digest(model_file)}
+    job: dict[str, Any] = {"the text": digest(text), "the model": _file_digest(model_file)}
     for name, value in {**options, **{name: loaded.get(name) for name in (*_AUDIBLE_LOAD_OPTIONS, "kv_cache")}}.items():
         if name == "replace":
             job["the replacement list"] = digest(value)

@@ -3,6 +3,7 @@
 import json
 import math
 from pathlib import Path
+
 import pytest
 
 from qtts.families.kyutai.config import MIMI, Config
