@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from qtts.tools.generated import convert_checkpoint, pocket
+from qtts.tools.generated import convert_checkpoint, kyutai, pocket
 from qtts.tools.generated.qwen3 import write_checkpoint
+from support.kyutai import tiny
 from support.pocket import tiny_settings
 
 LASTING = Path(__file__).parents[1] / ".pytest_cache" / "qtts"
@@ -84,6 +85,38 @@ def pocket_model(tmp_path_factory, pocket_checkpoint):
             convert_checkpoint("pocket", config.parent, folder, quant, config.name)
             made[config, quant] = folder
         return made[config, quant]
+
+    return model
+
+
+@pytest.fixture(scope="session")
+def kyutai_checkpoint(tmp_path_factory):
+    """Makes the folders of tiny checkpoints. Other keywords go to `tiny`. Copy one to change it."""
+    made = {}
+
+    def checkpoint(name="kyutai-1.6b", stacked=True, seed=0, **changes):
+        key = name, stacked, seed, repr(sorted(changes.items()))
+        if key not in made:
+            folder = tmp_path_factory.mktemp("checkpoint")
+            kyutai.write_checkpoint(folder, *tiny(name, **changes), stacked=stacked, seed=seed)
+            made[key] = folder
+        return made[key]
+
+    return checkpoint
+
+
+@pytest.fixture(scope="session")
+def kyutai_model(tmp_path_factory, kyutai_checkpoint):
+    """Makes the folders of those checkpoints, converted."""
+    made = {}
+
+    def model(name="kyutai-1.6b", quant="f32", **options):
+        key = kyutai_checkpoint(name, **options), quant
+        if key not in made:
+            folder = tmp_path_factory.mktemp("model")
+            convert_checkpoint("kyutai", key[0], folder, quant)
+            made[key] = folder
+        return made[key]
 
     return model
 

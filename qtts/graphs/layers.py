@@ -100,7 +100,10 @@ def _position_tables(g: Graph, x: str, stack: Stack) -> tuple[str, str, str]:
     angles = g.op("Mul", g.op("Cast", g.op("Unsqueeze", column, [2]), to=TensorProto.FLOAT), np.stack([-rates, rates]))
     first = g.op("Gather", positions, 0)
     seen = g.op("Range", g.op("Sub", first, (stack.window or 1) - 1), g.op("Add", first, count), 1)
-    oldest = g.op("Max", g.op("Sub", column, (stack.window or END) - 1), 0)
+    newest, ring = column, stack.ring_steps
+    if ring > 1:
+        newest = g.op("Sub", g.op("Add", column, ring - 1), g.op("Mod", column, ring))
+    oldest = g.op("Max", g.op("Sub", newest, (stack.window or END) - 1), 0)
     visible = g.op("And", g.op("LessOrEqual", seen, column), g.op("GreaterOrEqual", seen, oldest))
     return g.op("Cos", angles), g.op("Sin", angles), g.op("Where", visible, 0.0, -1e30)
 

@@ -18,6 +18,7 @@ class Stack:
     window: int | None  # steps that one sees, itself included; None for all, which cannot stream
     activation: str  # "swiglu", with RMSNorm; or a GELU, "erf" or "tanh", with LayerNorm
     rope_adjacent: bool = False
+    ring_steps: int = 1  # that enter the window together, so that each has the oldest key of the last
 
 
 @dataclass(frozen=True)

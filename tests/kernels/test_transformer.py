@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import threading
 
 import numpy as np
@@ -8,7 +9,7 @@ from qtts.families.compiled import start_team
 from qtts.kernels.kv_cache import KV_FORMATS, Attention
 from qtts.kernels.rowwise import Activation, Norm
 from qtts.kernels.tiles import Format
-from qtts.kernels.transformer import Layer, Runner, Transformer
+from qtts.kernels.transformer import CrossAttention, Layer, Runner, Transformer, memorise
 from support import twins
 from support.twins import awkward, noise
 
@@ -33,10 +34,34 @@ def build(kind, kv, activation=Activation.SWIGLU):
     return Transformer(shape, activation, layers, norm(WIDTH)), values
 
 
-def twin(model, values, x, kind):
-    for layer, (qkv, output, up, down) in zip(model.layers, values, strict=True):
+def with_cross_attention(model, values):
+    shape, layers, more = model.attention, [], []
+    inner, sizes = shape.heads * shape.head_dim, 2 * shape.kv_heads * shape.head_dim
+    for index, (layer, own) in enumerate(zip(model.layers, values, strict=True)):
+        shapes = enumerate([(inner, WIDTH), (sizes, WIDTH), (WIDTH, inner)], 100 + 3 * index)
+        pairs = [twins.matrix(Format.F32, noise(seed, *size) / size[1] ** 0.5) for seed, size in shapes]
+        matrices, exact = zip(*pairs, strict=True)
+        norm = Norm(1 + noise(200 + index, WIDTH) / 8, 1e-5, noise(300 + index, WIDTH) / 8, True)
+        layers.append(dataclasses.replace(layer, cross=CrossAttention(norm, *matrices)))
+        more.append((*own, *exact))
+    return dataclasses.replace(model, layers=layers), more
+
+
+def cross_twin(x, source, shape, query, kv, output):
+    queries = (x @ query.T).reshape(len(x), shape.heads, -1)
+    both = (source.astype(float) @ kv.T).reshape(len(source), 2, shape.kv_heads, -1)
+    keys, values = both.repeat(shape.heads // shape.kv_heads, axis=2).swapaxes(0, 1)
+    weights = np.exp(np.einsum("qhd,khd->hqk", queries, keys) / shape.head_dim**0.5)
+    mixed = np.einsum("hqk,khd->qhd", weights / weights.sum(axis=2, keepdims=True), values)
+    return mixed.reshape(len(x), -1) @ output.T
+
+
+def twin(model, values, x, kind, source=None):
+    for layer, (qkv, output, up, down, *cross) in zip(model.layers, values, strict=True):
         heads = twins.product(twins.normalise(x, layer.attention_norm), qkv, kind)
         x = x + twins.product(twins.attention(heads, model.attention, layer.head_norms), output, kind)
+        if cross:
+            x = x + cross_twin(twins.normalise(x, layer.cross.norm), source, model.attention, *cross)
         raised = twins.product(twins.normalise(x, layer.feed_forward_norm), up, kind)
         x = x + twins.product(twins.activate(raised, model.activation), down, kind)
     return twins.normalise(x, model.final_norm)
@@ -52,6 +77,29 @@ def prefill(model, team, inputs):
 def test_a_float_model_matches_its_twin(team, kind, activation):
     (model, values), inputs = build(kind, Format.F32, activation), awkward(1, 70, WIDTH)
     np.testing.assert_allclose(prefill(model, team, inputs), twin(model, values, inputs, kind), atol=5e-5)
+
+
+def test_each_stream_attends_to_the_whole_of_its_own_memory(team):
+    """The model's window and rotary positions must not reach it."""
+    model, values = with_cross_attention(*build(Format.F32, Format.F32))
+    model = dataclasses.replace(model, attention=dataclasses.replace(model.attention, window=9))
+    runner, sources = Runner(model, team), [noise(rows, rows, WIDTH) for rows in (1, 37, 625)]
+    caches, memories = [runner.new_cache() for _ in sources], [memorise(model, team, each) for each in sources]
+    inputs = noise(2, 30 * len(sources), WIDTH)
+    outputs = runner.run(inputs, caches * 30, memories * 30)
+    for stream, source in enumerate(sources):
+        rows = np.s_[stream :: len(sources)]
+        np.testing.assert_allclose(outputs[rows], twin(model, values, inputs[rows], Format.F32, source), atol=5e-5)
+
+
+def test_a_missing_or_misshapen_memory_is_refused(team):
+    model, _ = with_cross_attention(*build(Format.F32, Format.F32))
+    runner = Runner(model, team)
+    with pytest.raises(ValueError, match="a memory for each row"):
+        runner.run(noise(0, 1, WIDTH), [runner.new_cache()])
+    for shape in ((0, WIDTH), (3, WIDTH + 1)):
+        with pytest.raises(ValueError, match="cannot attend"):
+            memorise(model, team, noise(0, *shape))
 
 
 @pytest.mark.parametrize("kind", [Format.Q8, Format.Q5, Format.Q4, Format.Q4_OFFSET])

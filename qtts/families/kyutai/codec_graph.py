@@ -1,5 +1,7 @@
 """Mimi's decoder over codes. A code of -1 is a codebook that was left out."""
 
+from dataclasses import replace
+
 from onnx import TensorProto
 
 from qtts.graphs.builder import Graph
@@ -10,5 +12,7 @@ from qtts.graphs.shapes import Codebooks, Mimi
 
 def decoder(g: Graph, mimi: Mimi, books: Codebooks) -> None:
     codes = g.input("codes", ["frames", books.count], TensorProto.INT32)
+    # The official decoder writes a whole frame into its ring of keys before it attends.
+    mimi = replace(mimi, stack=replace(mimi.stack, ring_steps=mimi.resampling))
     sizes = books.count, books.size, books.width, mimi.stack.width
     decode(g, look_up_codes(g, codes, "tok_dec", *sizes, optional=True), mimi, clipped=True)

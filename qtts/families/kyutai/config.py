@@ -13,12 +13,15 @@ _EPS = {"rms_norm_f32": 1e-8, "rms_norm": 1e-5}
 # The official package has these in its code, and a config names a file of its own only to differ from them.
 MIMI: dict[str, Any] = {
     "sample_rate": 24000,
+    "channels": 1,
     "frame_rate": 12.5,
     "seanet": {"channels": 1, "dimension": 512, "n_filters": 64, "n_residual_layers": 1, "ratios": [8, 6, 5, 4]}
-    | {"kernel_size": 7, "residual_kernel_size": 3, "last_kernel_size": 3, "compress": 2, "pad_mode": "constant"},
-    "transformer": {"d_model": 512, "input_dimension": 512, "num_heads": 8, "num_layers": 8}
-    | {"dim_feedforward": 2048, "context": 250},
-    "quantizer": {"dimension": 256, "n_q": 32, "bins": 2048},
+    | {"kernel_size": 7, "residual_kernel_size": 3, "last_kernel_size": 3, "compress": 2, "pad_mode": "constant"}
+    | {"causal": True, "true_skip": True, "activation": "ELU", "norm": "none"},
+    "transformer": {"d_model": 512, "input_dimension": 512, "output_dimensions": [512], "dim_feedforward": 2048}
+    | {"num_heads": 8, "num_layers": 8, "context": 250, "layer_scale": 0.01, "causal": True, "conv_layout": True}
+    | {"gating": "none", "norm": "layer_norm", "positional_embedding": "rope"},
+    "quantizer": {"dimension": 256, "n_q": 32, "bins": 2048, "input_dimension": 512, "output_dimension": 512},
 }
 
 
