@@ -13,6 +13,7 @@ _LIVE_FRAMES, _ALL_FRAMES = 64, 1024  # not yet decoded: of the playing segment,
 _UNREAD_WORDS = 1000
 _SAFE_LEAD = 1.0  # seconds that a listener must have in hand before later segments get any time
 _LEAD_PER_ROW = 0.2
+_MOST_SPARE_ROWS = 7  # beside a listener's: more would add memory, and the vocoder could not keep up with them
 _CHUNK_SHARE = 0.5  # of the lead: a chunk has to be generated and decoded before that runs out
 
 
@@ -51,7 +52,7 @@ class Policy:
             if not unfinished:
                 continue
             if live:
-                spare = min(spare, (request.lead_seconds() - _SAFE_LEAD) / _LEAD_PER_ROW)
+                spare = min(spare, _MOST_SPARE_ROWS, (request.lead_seconds() - _SAFE_LEAD) / _LEAD_PER_ROW)
             unheard = self._unheard(request)
             backlog = self._undecoded(sum(take.pending for take in request.takes()), _ALL_FRAMES, self.window)
             for rank, take in enumerate(unfinished):

@@ -1,5 +1,6 @@
 """Word times: the model's own, or else estimates, in which the words share a segment's time by their length."""
 
+import itertools
 import re
 
 from qtts.speech import Word
@@ -47,16 +48,17 @@ class ModelWords:
     def __init__(self, timed: list[tuple[str, int]], start: float, frame_seconds: float) -> None:
         self._timed, self._start, self._frame_seconds, self._given = timed, start, frame_seconds, 0
 
-    def _words(self, first: int, before: float, end: float) -> list[Word]:
-        """Each lasts until the next begins."""
-        starts = [self._start + frame * self._frame_seconds for _, frame in self._timed[first:]]
-        spans = zip(self._timed[first:], starts, [*starts[1:], end], strict=False)
-        return [Word(text, start, max(start, stop), False) for (text, _), start, stop in spans if start < before - 1e-9]
+    def _words(self, first: int, before: float, end: float | None) -> list[Word]:
+        """Each lasts until the next begins, and is given only once that, or the segment's end, is known."""
+        timed = [(text, self._start + frame * self._frame_seconds) for text, frame in self._timed[first:]]
+        spans = itertools.pairwise(timed if end is None else [*timed, ("", end)])
+        begun = (Word(text, start, min(stop, end or stop), False) for (text, start), (_, stop) in spans if text)
+        return [word for word in begun if word.start < before - 1e-9]
 
     def until(self, now: float, end: float | None, *, last: bool) -> list[Word]:
-        words = self._words(self._given, now, now if end is None else end)
+        words = self._words(self._given, now, end)
         self._given += len(words)
         return words
 
     def within(self, end: float) -> list[Word]:
-        return [Word(word.text, word.start, min(word.end, end), False) for word in self._words(0, end, end)]
+        return self._words(0, end, end)

@@ -57,7 +57,7 @@ class Generation:
         self.frames: list[NDArray[Any]] = []  # `Synthesizer.step` appends
         self.ended = False
         self.lead_in: list[NDArray[Any]] = []  # frames before those, which are decoded and not heard
-        self.words: list[tuple[str, int]] | None = None  # each with its first frame, if the model knows them
+        self.words: list[tuple[str, int]] | None = None  # with first frames, if known; "" ends the last
         self.overran = False  # it ended, but only because a part of it was cut
         self.error: Exception | None = None  # fails this segment's stream, and no other
         self.frame_budget = frame_budget  # more than this text can need

@@ -90,7 +90,9 @@ class KyutaiGeneration(Generation):
     def choose_text(self, token: int) -> int:
         """Gives how many codebooks the depformer has to draw in this step."""
         self.text, first = self._machine.step(self._step, token == NEW_WORD), len(self._prefix)
-        self.words += [(word, step - first) for word, step in self._machine.words[len(self.words) :]]
+        timed = self._machine.words[len(self.words) :]
+        timed += [("", self._step)] if self._machine.end_step == self._step else []
+        self.words += [(word, step - first) for word, step in timed]
         return min(self.settings.books, int((given_codes(self._config, self._prefix, self._step) == _DRAWN).sum()))
 
     def finish_step(self, drawn: Tokens) -> None:
