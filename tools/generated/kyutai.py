@@ -1,7 +1,6 @@
 """Seeded checkpoints of Kyutai's delayed-streams models, laid out as on the hub."""
 
 import json
-import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,7 +15,7 @@ from qtts.files import atomic
 from qtts.files.conversion import Entry
 from qtts.files.fields import Fields
 from qtts.tools.generated.pieces import sentencepiece_model
-from qtts.tools.generated.tensors import Noise, TensorFile
+from qtts.tools.generated.tensors import Noise, Scales, TensorFile
 
 Json = dict[str, Any]
 NAMES = ("kyutai-1.6b", "kyutai-0.75b")
@@ -71,22 +70,12 @@ def _table(width: int, values: list[str]) -> Json:
     return {"type": "lut", "lut": {"n_bins": len(values), "dim": width, "tokenizer": "noop", "possible_values": values}}
 
 
-def _noise(entry: Entry) -> Noise:
-    name, shape = entry.source, entry.shape
-    for pattern, (spread, mean) in _LEVELS.items():
-        if re.search(pattern, name):
-            return Noise(shape, spread, mean)
-    inputs = 2 if "upsample" in name else 2 * shape[0] if "convtr" in name else math.prod(shape[1:])
-    gain = next((gain for pattern, gain in _GAINS.items() if re.search(pattern, name)), 1.0)
-    return Noise(shape, gain / math.sqrt(inputs))
-
-
 def _published_mimi_name(name: str) -> str:
     return re.sub(r"\.(conv|convtr)\.", r".\1.\1.", name, count=1).replace("in_proj.weight", "in_proj_weight")
 
 
 def _noises(entries: Iterable[Entry]) -> dict[str, Noise]:
-    return {entry.source: _noise(entry) for entry in entries}
+    return {entry.source: Scales(_LEVELS, _GAINS).mimi_noise(entry.source, entry.shape) for entry in entries}
 
 
 def tensor_files(config: Config, *, stacked: bool = True) -> tuple[TensorFile, TensorFile]:

@@ -1,8 +1,6 @@
 """Seeded Pocket TTS checkpoints: a YAML config, and beside it the files that it names."""
 
 import copy
-import math
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +11,9 @@ from qtts.families.pocket.config import Config
 from qtts.families.pocket.layout import entries
 from qtts.families.pocket.variants import variant_config
 from qtts.files import atomic
-from qtts.files.conversion import Entry
 from qtts.files.fields import Fields
 from qtts.tools.generated.pieces import sentencepiece_model, tokenizer_json
-from qtts.tools.generated.tensors import Noise, TensorFile
+from qtts.tools.generated.tensors import Scales, TensorFile
 
 ENTRY = "config.yaml"
 _LANGUAGES = ("french", "german", "italian", "spanish", "portuguese", "dutch")
@@ -43,20 +40,11 @@ _LEVELS = {
 _GAINS = {r"adaLN": 0.5, r"decoder\.model\.11\.": 0.1, r"block\.3\.": 0.5}
 
 
-def _noise(entry: Entry) -> Noise:
-    name, shape = entry.source, entry.shape
-    for pattern, (spread, mean) in _LEVELS.items():
-        if re.search(pattern, name):
-            return Noise(shape, spread, mean)
-    inputs = 2 if "upsample" in name else 2 * shape[0] if "convtr" in name else math.prod(shape[1:])
-    gain = next((gain for pattern, gain in _GAINS.items() if re.search(pattern, name)), 1.0)
-    return Noise(shape, gain / math.sqrt(inputs))
-
-
 def weights_file(settings: dict[str, Any]) -> TensorFile:
     """Its end logit lies near -30, so it ends only under a lower `eos_threshold`."""
     config = Config.read(Fields(settings, Path(ENTRY)))
-    return TensorFile({entry.source: _noise(entry) for entry in entries(config)}, "F32" if config.squeezed else "BF16")
+    noises = {entry.source: Scales(_LEVELS, _GAINS).mimi_noise(entry.source, entry.shape) for entry in entries(config)}
+    return TensorFile(noises, "F32" if config.squeezed else "BF16")
 
 
 def _write_presets(folder: Path, config: Config, seed: int) -> None:

@@ -1,9 +1,9 @@
 """Seeded Qwen3-TTS checkpoints, laid out as on the hub."""
 
 import json
-import math
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from qtts.files.fields import Fields
 from qtts.files.sniff import read_json, read_small
 from qtts.tools.generated import qwen3_configs as configs
 from qtts.tools.generated.qwen3_vocabulary import FULL_SIZE, TINY_SIZE, tokenizer_config, write_vocabulary
-from qtts.tools.generated.tensors import Noise, TensorFile
+from qtts.tools.generated.tensors import Noise, Scales, TensorFile
 
 NAMES = {
     "qwen3-0.6b": "0.6B-CustomVoice",
@@ -44,16 +44,11 @@ _GAINS = {r"codec_head|lm_head": 3.0, r"decoder\..*\.conv2\.": 0.3, r"decoder\.d
 
 
 def _noise(entry: Entry, end_gain: float) -> Noise:
-    name, shape = entry.source, entry.shape
-    for pattern, (spread, mean) in _LEVELS.items():
-        if re.search(pattern, name):
-            return Noise(shape, spread, mean)
-    inputs = math.prod(shape[1:])
+    name, inputs = entry.source, None
     if re.match(r"decoder\.(upsample\.\d\.0|decoder\.\d\.block\.1)\.conv", name):  # transposed
-        inputs = shape[0] * (1 if "upsample" in name else 2)
-    gain = next((gain for pattern, gain in _GAINS.items() if re.search(pattern, name)), 1.0)
-    row_gains = {configs.END_OF_SPEECH: end_gain} if "codec_head" in name else {}
-    return Noise(shape, gain / math.sqrt(inputs), row_gains=row_gains)
+        inputs = entry.shape[0] * (1 if "upsample" in name else 2)
+    noise = Scales(_LEVELS, _GAINS).noise(name, entry.shape, inputs)
+    return replace(noise, row_gains={configs.END_OF_SPEECH: end_gain}) if "codec_head" in name else noise
 
 
 def _noises(entries: Iterable[Entry], end_gain: float = 1) -> dict[str, Noise]:

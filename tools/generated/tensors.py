@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -29,6 +30,26 @@ class Noise:
     spread: float
     mean: float = 0
     row_gains: Mapping[int, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scales:
+    """How large each tensor is, by patterns of its name. Matrices and kernels keep the size of their input."""
+
+    levels: Mapping[str, tuple[float, float]]  # of what is not a matrix: the spread and the mean
+    gains: Mapping[str, float]  # of matrices that should not quite keep it
+
+    def noise(self, name: str, shape: tuple[int, ...], inputs: int | None = None) -> Noise:
+        """`inputs` is how many values feed one output, if the shape does not say so in the usual way."""
+        for pattern, (spread, mean) in self.levels.items():
+            if re.search(pattern, name):
+                return Noise(shape, spread, mean)
+        gain = next((gain for pattern, gain in self.gains.items() if re.search(pattern, name)), 1.0)
+        return Noise(shape, gain / math.sqrt(inputs or math.prod(shape[1:])))
+
+    def mimi_noise(self, name: str, shape: tuple[int, ...]) -> Noise:
+        """For a checkpoint that holds Mimi's transposed convolutions."""
+        return self.noise(name, shape, 2 if "upsample" in name else 2 * shape[0] if "convtr" in name else None)
 
 
 @functools.cache
