@@ -177,6 +177,7 @@ def _install(
         import_extra(entry.extra, entry.extra, entry.name)
     source = entry.source()
     with exclusively(entry.folder, entry.name):
+        _undo_half_a_swap(entry)
         present = _installation(entry)
         if present and vocoder is None:
             int8_snr = present.int8_snr
@@ -235,6 +236,13 @@ def _swap(entry: Entry, new: Path | None) -> None:
         old.unlink()
     shutil.rmtree(old, ignore_errors=True)
     cache.prune()
+
+
+def _undo_half_a_swap(entry: Entry) -> None:
+    """A kill between the two renames leaves the earlier model whole, under another name."""
+    if _beside(entry, "new").exists() and not entry.folder.exists():
+        with contextlib.suppress(OSError):
+            _beside(entry, "old").rename(entry.folder)
 
 
 def _require_room(entry: Entry, source: HubSource, quant: str) -> None:

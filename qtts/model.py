@@ -19,7 +19,8 @@ from qtts.engine.stream import AsyncStream, Stream
 from qtts.errors import Error, TextError, VoiceError
 from qtts.families import find_model
 from qtts.families.base import StageClock, Synthesizer
-from qtts.memory import release_freed
+from qtts.families.footprint import weight_bytes
+from qtts.memory import release_freed, require_memory
 from qtts.options import COMMON_OPTIONS, LoadOptions, check_options
 from qtts.speech import ModelInfo, Speech, Timings
 from qtts.text.pieces import Piece, from_async, plan_as_it_arrives
@@ -36,6 +37,7 @@ def load(model: str | os.PathLike[str], **options: Any) -> "Model":
     """Load a catalogue name (pulled if it is missing), a model folder or a model file."""
     parsed = LoadOptions.parse(options)
     family, path = find_model(catalogue.locate(model))
+    require_memory(path, parsed.codec, lambda: weight_bytes(family, path, parsed.codec))
     synthesizer = family.load(path, parsed)
     release_freed()
     return Model(synthesizer, parsed, family.text)
@@ -65,10 +67,14 @@ class Model:
     """Made by `qtts.load`. Safe to call from several threads, whose work is then batched."""
 
     def __init__(self, synthesizer: Synthesizer, options: LoadOptions, text_rules: TextRules) -> None:
-        self._synthesizer, self._text_rules = synthesizer, text_rules
+        self._text_rules = text_rules
         self._scheduler = Scheduler(synthesizer, options)
         self._voices = VoiceLibrary(synthesizer, options.voice_cache)
         weakref.finalize(self, self._scheduler.close, wait=False)
+
+    @property
+    def _synthesizer(self) -> Synthesizer:
+        return self._scheduler.synthesizer
 
     @property
     def sample_rate(self) -> int:
@@ -187,8 +193,10 @@ class Model:
         self.speak("Hello.", seed=0, raw=True, max_frames=2 if self._synthesizer.takes("max_frames") else None)
 
     def close(self) -> None:
-        """Stop the model's threads. Streams that are still open fail."""
+        """Stop the model's threads and let go of its weights. Streams that are still open fail."""
         self._scheduler.close()
+        self._voices = VoiceLibrary(self._synthesizer, 0)
+        release_freed()
 
     def __enter__(self) -> Self:
         return self

@@ -166,6 +166,10 @@ def _is_model(path: Path) -> bool:
         return False
 
 
+def _is_copy(path: Path, other: Path) -> bool:
+    return other.is_file() and filecmp.cmp(path, other, shallow=False)
+
+
 def _move_in(staging: Path, out: Path) -> Path:
     """The main file goes last, so that it is never seen without the files that it needs."""
     main = find_model(staging)[1]
@@ -174,12 +178,13 @@ def _move_in(staging: Path, out: Path) -> Path:
     own = [main.with_suffix(suffix) for suffix in (SOURCE_SUFFIX, INT8_SUFFIX)]
     shared = [path for path in parts if others and path not in own and (out / path.name).exists()]
     for path in shared:
-        if not filecmp.cmp(path, out / path.name, shallow=False):
+        if not _is_copy(path, out / path.name):
             raise OutputError(f"{out} holds {others[0]}, which uses another {path.name}. Convert into a new folder.")
     target = out / main.name
     if target.exists():
         log.warning("Replacing %s.", target)
-        target.unlink()
+        if not all(path in own or path in shared or _is_copy(path, out / path.name) for path in parts):
+            target.unlink()  # so that it is never seen with another model's parts
     for path in own:
         (out / path.name).unlink(missing_ok=True)
     for path in (*parts, main):

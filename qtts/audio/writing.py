@@ -51,6 +51,13 @@ def wav_stream(target: BinaryIO, sample_rate: int) -> Iterator[Write]:
     yield write
 
 
+def _samples_in(path: Path) -> int:
+    import soundfile
+
+    with soundfile.SoundFile(path) as file:
+        return sum(iter(lambda: len(file.read(_BLOCK, "int16")), 0))
+
+
 @contextlib.contextmanager
 def audio_file(path: Path, sample_rate: int) -> Iterator[Write]:
     """The file appears, whole, when the block ends well."""
@@ -70,5 +77,9 @@ def audio_file(path: Path, sample_rate: int) -> Iterator[Write]:
                         file.write(to_int16(block) if encoding == "PCM_16" else np.clip(block, -1, 1))
 
                 yield write
+                written = file.frames
+            # libsndfile does not report a failure to write what its encoders held back until the end.
+            if container != "WAV" and written and _samples_in(partial) < written:
+                raise OutputError(f"Cannot write {path}: its end is missing. Check that the disk has room.")
         except soundfile.SoundFileError as error:
             raise OutputError(f"Cannot write {path}: {one_line(error)}. Check that the disk has room.") from error

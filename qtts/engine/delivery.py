@@ -36,6 +36,7 @@ class Delivery:
 
     def poll(self) -> Chunk | None:
         """The next chunk, if one is ready. After the last, `timings` is set."""
+        self._scheduler.require_own_process()
         while self.timings is None:
             chunk = self._next()
             if chunk is None or len(chunk.samples) or chunk.segment or chunk.words:

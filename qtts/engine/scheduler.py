@@ -1,6 +1,7 @@
 """One thread that steps every live segment together, and the vocoder threads that decode behind it."""
 
 import atexit
+import ctypes
 import os
 import threading
 import weakref
@@ -8,6 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from qtts.engine.closed import ClosedSynthesizer, closed_error
 from qtts.engine.policy import Policy
 from qtts.engine.request import Request, Take
 from qtts.engine.silence import SilenceGuard
@@ -24,6 +26,17 @@ def _close_all() -> None:
     """A thread that is inside ONNX Runtime when Python exits can crash the process."""
     for scheduler in list(_running):
         scheduler.close()
+
+
+def _abandon_all() -> None:
+    """In a forked child, freeing an ONNX Runtime session would wait for ever for threads that are not there."""
+    for scheduler in list(_running):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(scheduler.synthesizer))
+        scheduler.changed = threading.Condition()  # one of those threads may have held the old one
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_all)
 
 
 class Scheduler:
@@ -46,11 +59,14 @@ class Scheduler:
             thread.start()
         _running.add(self)
 
-    def require_open(self) -> None:
+    def require_own_process(self) -> None:
         if os.getpid() != self._process:
             raise ModelError("A model cannot be used across a fork, which leaves its threads behind. Load it again.")
+
+    def require_open(self) -> None:
+        self.require_own_process()
         if self._closed:
-            raise ModelError("This model was closed. Load it again.")
+            raise closed_error()
 
     def add(self, request: Request) -> None:
         self.require_open()
@@ -79,8 +95,10 @@ class Scheduler:
             for request in list(self._requests):
                 self.stop(request, ModelError("The model was closed while it spoke. Close it after its streams."))
             self.changed.notify_all()
-        for thread in self._threads if wait else ():
-            thread.join()
+        if wait:
+            for thread in self._threads:
+                thread.join()
+            self.synthesizer, self._requests = ClosedSynthesizer(self.synthesizer), []
 
     def _active(self) -> list[Request]:
         self._requests = [request for request in self._requests if not request.stopped]

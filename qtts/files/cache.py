@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import shutil
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from qtts.files import atomic
 from qtts.files.places import cache_folder
 
 log = logging.getLogger("qtts")
+_CHECKED_WHOLE, _SAMPLES, _SAMPLE_BYTES = 1 << 24, 256, 1 << 12
 
 
 def digest(*parts: object) -> str:
@@ -38,14 +40,30 @@ def prune() -> None:
                 shutil.rmtree(note.parent)
 
 
+def _checksum(path: Path) -> bytes:
+    """Of a small file whole. Reading all of a large one would slow each start, so of blocks spread over it."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if size <= _CHECKED_WHOLE:
+            found = zlib.crc32(file.read())
+        else:
+            found = 0
+            for sample in range(_SAMPLES):
+                file.seek(sample * (size - _SAMPLE_BYTES) // (_SAMPLES - 1))
+                found = zlib.crc32(file.read(_SAMPLE_BYTES), found)
+    return f"{size} {found:08x}".encode()
+
+
 def derived(
     source: Path, kind: str, key: object, write: Callable[[Path], object], valid: Callable[[Path], bool]
 ) -> Path | None:
     """The cached file of this kind for `source`, written first if need be. None if the cache cannot be written."""
     status, folder = source.stat(), _folder_for(source)
     path = folder / f"{kind}.{digest(status.st_size, status.st_mtime_ns, status.st_ino, key)}"
-    if os.access(path, os.R_OK) and valid(path):
-        return path
+    checksum = folder / f"checksum-{kind}"
+    with contextlib.suppress(OSError):
+        if checksum.read_bytes() == _checksum(path) and valid(path):
+            return path
     try:
         prune()
         atomic.make_folder(folder)
@@ -56,6 +74,7 @@ def derived(
                     outdated.unlink()
         with atomic.replacing(path) as partial:
             write(partial)
+            atomic.write_bytes(checksum, _checksum(partial))
     except OutputError as error:
         log.warning("%s Going on without a cache, so each start is slower.", error)
         return None

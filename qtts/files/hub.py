@@ -18,7 +18,7 @@ from qtts.files.places import cache_folder
 log = logging.getLogger("qtts")
 REPOSITORY = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*))?")
 ADDRESS = re.compile(r"hf://(?P<id>\w[\w.-]*/\w[\w.-]*)/(?P<name>[^@]+)(?:@(?P<revision>\w[\w.-]*))?")
-_DISK_FAULTS = (errno.EACCES, errno.ENOSPC, errno.EROFS, errno.EDQUOT)
+_DISK_FAULTS = (errno.EACCES, errno.ENOSPC, errno.EROFS, errno.EDQUOT, errno.EFBIG)
 
 
 class HubRefusal(DownloadError):
