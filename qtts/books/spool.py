@@ -39,6 +39,24 @@ def _shifted(segment: Segment, seconds: float) -> Segment:
     return dataclasses.replace(move(segment), words=[move(word) for word in segment.words], codes=None)
 
 
+def _parsed(kind: bytes, payload: bytes) -> Any:
+    """A job, 16-bit samples or a segment. Raises ValueError for a record that qtts would not write."""
+    if kind == _AUDIO:
+        return np.frombuffer(payload, "<i2")
+    try:
+        fields = json.loads(payload)
+        if kind == _JOB and isinstance(fields, dict):
+            return fields
+        segment = Segment(**fields | {"words": [Word(**word) for word in fields["words"]]})
+        timed: list[Segment | Word] = [segment, *segment.words]
+        fits = all(isinstance(each.text, str) and abs(each.start) < 1e9 and abs(each.end) < 1e9 for each in timed)
+    except (LookupError, TypeError, RecursionError) as error:
+        raise ValueError("it is not a segment") from error
+    if kind != _SEGMENT or not fits:
+        raise ValueError("it is not a segment")
+    return segment
+
+
 class Spool:
     """Audio counts as done once the record of the segment that ends it is there."""
 
@@ -55,14 +73,14 @@ class Spool:
             what = "comes from another version of qtts" if signature.startswith(_MAGIC) else "is not a resume file"
             raise OutputError(f"{self.path} {what}. Move it away, or {RESTART}.")
         samples = 0
-        for kind, payload in self._records():
+        for kind, value in self._records():
             if kind == _JOB:
-                self.job = json.loads(payload)
+                self.job = value
             elif kind == _AUDIO:
-                samples += len(payload) // 2
+                samples += len(value)
             else:
                 self.done, self.samples, self._kept = self.done + 1, samples, self._file.tell()
-                self.characters += len(json.loads(payload)["text"])
+                self.characters += len(value.text)
         if self._file.read(1):
             log.warning("%s is damaged after segment %d, so the rest is spoken again.", self.path, self.done)
 
@@ -88,20 +106,19 @@ class Spool:
 
     def contents(self) -> Iterator[Samples | Segment]:
         samples = 0
-        for kind, payload in self._records():
+        for kind, value in self._records():
             if kind == _AUDIO:
-                samples += len(payload) // 2
-                yield np.frombuffer(payload, "<i2").astype(np.float32) / np.float32(32767)
+                samples += len(value)
+                yield value.astype(np.float32) / np.float32(32767)
             elif kind == _SEGMENT:
-                fields = json.loads(payload)
-                yield Segment(**fields | {"words": [Word(**word) for word in fields["words"]]})
+                yield value
         if samples != self.samples:
             raise OutputError(f"{self.path} changed while it was in use. Run the same command again.")
 
     def _append(self, kind: bytes, payload: bytes) -> None:
         self._file.write(_RECORD.pack(kind, len(payload), zlib.crc32(kind + payload)) + payload)
 
-    def _records(self) -> Iterator[tuple[bytes, bytes]]:
+    def _records(self) -> Iterator[tuple[bytes, Any]]:
         """Up to the first that is cut short or damaged."""
         self._file.seek(len(_SIGNATURE))
         while len(header := self._file.read(_RECORD.size)) == _RECORD.size:
@@ -109,7 +126,11 @@ class Spool:
             payload = self._file.read(min(length, _LONGEST_RECORD))
             if len(payload) != length or zlib.crc32(kind + payload) != checksum:
                 return
-            yield kind, payload
+            try:
+                value = _parsed(kind, payload)
+            except ValueError:
+                return
+            yield kind, value
 
 
 @contextlib.contextmanager

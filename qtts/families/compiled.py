@@ -38,6 +38,13 @@ def not_finite(path: Path) -> ModelError:
     return ModelError(f"{path} gave NaN or infinite values. Its weights may be damaged: convert it again.")
 
 
+def finite(samples: Floats, path: Path) -> Floats:
+    """A vocoder's weights are mapped, not read, so damage to them first shows in its samples."""
+    if not np.isfinite(samples).all():
+        raise not_finite(path)
+    return samples
+
+
 class Reading:
     """A stream with rows for a transformer: a prompt at first, then one for each frame."""
 

@@ -26,7 +26,7 @@ _TYPES: dict[str, Any] = {
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return " ".join(", ".join(names[:3]).split())[:600] + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def header_of(data: bytes) -> dict[str, Any]:

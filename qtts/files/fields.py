@@ -38,9 +38,9 @@ class Fields:
     def invalid(self, key: str, wanted: str) -> ModelError:
         found = self.values.get(self._prefix + key)
         state = "is missing" if found is None else f"is {str(found)[:60]!r}"
+        name = " ".join(f"{self._label}{self._prefix}{key}".split())[:200]  # some keys are the file's own choice
         return ModelError(
-            f"In {self.path}, {self._label}{self._prefix}{key} {state}, but must be {wanted}. "
-            "Correct it, or download the model again."
+            f"In {self.path}, {name} {state}, but must be {wanted}. Correct it, or download the model again."
         )
 
     def _get(self, key: str, default: Any, kind: Any, wanted: str) -> Any:

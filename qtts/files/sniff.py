@@ -44,6 +44,7 @@ def read_small(path: Path, expected: str) -> bytes:
 def read_json(path: Path) -> dict[str, Any]:
     try:
         value = json.loads(read_small(path, "JSON"))
+        json.dumps(value, ensure_ascii=False).encode()  # an escape can spell half of a surrogate pair
     except (ValueError, RecursionError) as error:
         raise unreadable(path, "JSON", error) from error
     if not isinstance(value, dict):

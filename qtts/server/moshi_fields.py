@@ -170,7 +170,8 @@ class MoshiOrder:
 
     def use_embedding(self, message: Message) -> None:
         try:
-            values = np.array(message.need("embeddings", list), np.float32).reshape(message.need("shape", list))
+            with np.errstate(over="ignore"):  # a voice refuses infinity
+                values = np.array(message.need("embeddings", list), np.float32).reshape(message.need("shape", list))
         except (ValueError, TypeError, OverflowError) as error:
             raise Refusal("A Voice message needs numbers as embeddings, and a shape that fits them.") from error
         if values.ndim == 3 and len(values) == 1:

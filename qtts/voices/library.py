@@ -89,7 +89,12 @@ class VoiceLibrary:
                 voice = self._fit(Voice.load(source), reading)
             else:
                 voice = self.clone(source, reading)
-            return synthesizer.prepare_voice(voice._contents)
+            try:
+                return synthesizer.prepare_voice(voice._contents)
+            except VoiceError as error:
+                if isinstance(source, Path):
+                    raise VoiceError(f"Cannot use {source}. {error}") from error
+                raise
 
         return self._cached((key, reading), prepare, clock)
 

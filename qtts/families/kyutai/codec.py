@@ -1,12 +1,14 @@
 """Codes to samples, and back."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qtts.families.base import Decoder
+from qtts.families.compiled import finite
 from qtts.families.kyutai.files import ModelFile
 from qtts.graphs.session import Run, State
 from qtts.graphs.stored import Recipe, open_graph, run_once
@@ -17,11 +19,12 @@ _PRIMING_FRAMES = 16
 
 
 class _Decoder(Decoder):
-    def __init__(self, run: Run, books: int) -> None:
-        self.run, self._books = run, books
+    def __init__(self, run: Run, books: int, path: Path) -> None:
+        self.run, self._books, self._path = run, books, path
 
     def decode(self, frames: NDArray[Any]) -> Samples:
-        return self.run(codes=np.pad(frames, [(0, 0), (0, self._books - frames.shape[1])], constant_values=-1))
+        codes = np.pad(frames, [(0, 0), (0, self._books - frames.shape[1])], constant_values=-1)
+        return finite(self.run(codes=codes), self._path)
 
     def abort(self) -> None:
         self.run.abort()
@@ -35,7 +38,7 @@ class Codec:
         self.session = open_graph(file.gguf, recipe, options.vocoder_threads, options.providers)
 
     def decoder(self, primed: State | None = None) -> _Decoder:
-        return _Decoder(Run(self.session, primed), self._shapes[1].count)
+        return _Decoder(Run(self.session, primed), self._shapes[1].count, self._file.gguf.path)
 
     def prime(self, codes: NDArray[np.int32]) -> State:
         decoder = self.decoder()

@@ -9,6 +9,14 @@ from qtts.files.sniff import read_json
 from qtts.languages import language_name
 
 
+def _check_what_piper_trusts(fields: Fields) -> None:
+    phonemes, inference = fields.section("phoneme_id_map", {}), fields.section("inference", {})
+    for phoneme in phonemes.values:
+        phonemes.integers(phoneme, least=0)
+    for scale in inference.values.keys() & {"noise_scale", "length_scale", "noise_w"}:
+        inference.number(scale, most=100)
+
+
 @dataclass(frozen=True)
 class VoiceConfig:
     fields: Fields
@@ -19,6 +27,7 @@ class VoiceConfig:
     @classmethod
     def read(cls, model: Path) -> "VoiceConfig":
         fields = Fields(read_json(config_path(model)), config_path(model))
+        _check_what_piper_trusts(fields)
         count, ids = fields.integer("num_speakers", 1), fields.section("speaker_id_map", {})
         speakers: dict[str, int | None] = {fields.text("dataset", model.stem).lower(): None}
         if count > 1:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtts.families.base import Decoder
+from qtts.families.compiled import finite
 from qtts.families.pocket.files import ModelFile
 from qtts.families.pocket.recording import ending_in_a_pause, resampled
 from qtts.graphs.session import Run, Session
@@ -26,7 +27,7 @@ class ChunkDecoder(Decoder):
     """Each chunk of text starts from an empty state, and fades in."""
 
     def __init__(self, session: Session, sample_rate: int) -> None:
-        self._empty, self._run = session.initial_state, Run(session)
+        self._empty, self._run, self._path = session.initial_state, Run(session), session.origin
         self._fade = np.linspace(0, 1, int(_FADE_IN_SECONDS * sample_rate), dtype=np.float32)
 
     def decode(self, frames: NDArray[Any]) -> Samples:
@@ -37,7 +38,7 @@ class ChunkDecoder(Decoder):
             parts.append(self._run(latents=np.ascontiguousarray(some[:, :-1])))
             if starts:
                 parts[-1][: len(self._fade)] *= self._fade[: len(parts[-1])]
-        return np.concatenate(parts)
+        return finite(np.concatenate(parts), self._path)
 
     def abort(self) -> None:
         self._run.abort()

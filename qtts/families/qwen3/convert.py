@@ -53,7 +53,7 @@ def _tokenizer_keys(source: Source, rows: int) -> dict[str, Any]:
     entries = {vocabulary.integer(token, least=0, most=rows - 1): (token, NORMAL) for token in vocabulary.values}
     added = _fields(source.file("tokenizer_config.json")).section("added_tokens_decoder", {})
     for number in added.values:
-        if not number.isdecimal() or int(number) >= rows:
+        if not number.isdecimal() or len(number) > 9 or int(number) >= rows:
             raise added.invalid(number, f"under an id below {rows}")
         entries[int(number)] = added.section(number).text("content"), ADDED
     listed = [entries.get(index, (f"<|unused-{index}|>", UNUSED)) for index in range(max(entries, default=0) + 1)]

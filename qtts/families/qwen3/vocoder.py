@@ -1,12 +1,14 @@
 """Codes to samples."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qtts.families.base import Decoder
+from qtts.families.compiled import finite
 from qtts.families.qwen3.config import VocoderConfig
 from qtts.families.qwen3.files import vocoder_recipe
 from qtts.files.gguf_file import GGUFFile
@@ -17,11 +19,11 @@ from qtts.speech import Samples
 
 
 class _StatefulDecoder(Decoder):
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, path: Path) -> None:
+        self._run, self._path = run, path
 
     def decode(self, frames: NDArray[Any]) -> Samples:
-        return self._run(codes=frames, skip=np.zeros(1, np.int64))
+        return finite(self._run(codes=frames, skip=np.zeros(1, np.int64)), self._path)
 
     def abort(self) -> None:
         self._run.abort()
@@ -47,7 +49,7 @@ class Vocoder:
         config = VocoderConfig.read(codec.fields)
         self.sample_rate, self.frame_samples = config.sample_rate, math.prod(config.ratios + config.rates)
         self._tail_frames = _tail_reach(config)
-        self.is_int8 = int8 is not None
+        self.is_int8, self._path = int8 is not None, codec.path
         self.session = open_graph(codec, vocoder_recipe(codec, int8), options.vocoder_threads, options.providers)
 
     def prime(self, codes: NDArray[np.int32]) -> State:
@@ -57,4 +59,4 @@ class Vocoder:
         return run.state
 
     def decoder(self, primed: State | None = None) -> Decoder:
-        return _StatefulDecoder(Run(self.session, primed))
+        return _StatefulDecoder(Run(self.session, primed), self._path)

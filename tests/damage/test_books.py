@@ -1,0 +1,66 @@
+"""Damaged text, EPUB and resume files."""
+
+import json
+import struct
+import zlib
+
+from qtts.books.epub import epub_text
+from qtts.books.job import changes
+from qtts.books.spool import open_spool, spool_path
+from qtts.speech import Segment
+from qtts.text.decoding import decode_pieces
+from support.damage import BOOK, changed_bytes, changed_values, survives, zipped
+
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-7", "gb18030", "iso2022_jp_2"]
+NAMED = [*[None] * 9, *ENCODINGS, "idna", "punycode", "unicode_escape", "undefined", "hex", "rot13", "a\nb", "\0"]
+
+
+def test_text_in_any_encoding():
+    def attempt(random):
+        data = changed_bytes("Zoë said 你好.\r\nThen left.".encode(random.choice(ENCODINGS)), random)
+        cut = random.randrange(len(data) + 1)
+        "".join(decode_pieces([data[:cut], data[cut:]], "it", random.choice(NAMED)))
+
+    survives(500, attempt)
+
+
+def test_an_epub():
+    def attempt(random):
+        name = random.choice(list(BOOK))
+        inside = zipped(BOOK | {name: changed_bytes(BOOK[name], random)})
+        epub_text(random.choice([inside, changed_bytes(zipped(BOOK), random)]), "it")
+
+    assert epub_text(zipped(BOOK), "it") == "Tea & cake."
+    survives(300, attempt)
+
+
+def test_a_resume_file_even_with_right_checksums(tmp_path):
+    word = {"text": "a", "start": 0.0, "end": 1.0, "estimated": True}
+    segment = {"text": "a", "start": 0.0, "end": 1.0, "words": [word], "finish": "end", "codes": None}
+    records = [(b"J", {"--seed": 1}), (b"A", [1000]), (b"S", segment)]
+
+    def packed(records):
+        heads = (struct.pack("<cII", kind, len(data), zlib.crc32(kind + data)) + data for kind, data in records)
+        return b"qtts resume\n\1\0\0\0" + b"".join(heads)
+
+    def resume(data):
+        spool_path(tmp_path / "a.wav").write_bytes(data)
+        with open_spool(tmp_path / "a.wav") as spool:
+            changes(spool.job, {"--seed": 1})
+            spool.begin({"--seed": 1})
+            for part in spool.contents():
+                for timed in [part, *part.words] if isinstance(part, Segment) else []:
+                    assert isinstance(timed.text, str) and abs(timed.start) + abs(timed.end) < 2e9
+            return spool.done
+
+    whole = [(kind, json.dumps(values).encode()) for kind, values in records]
+
+    def attempt(random):
+        at = random.randrange(3)
+        kind, data = whole[at]
+        changed = [changed_bytes(data, random), json.dumps(changed_values(records[at][1], random)).encode(), b"[]"]
+        record = random.choice([kind, kind, kind, b"X"]), random.choice(changed)
+        resume(random.choice([packed([*whole[:at], record, *whole[at + 1 :]]), changed_bytes(packed(whole), random)]))
+
+    assert resume(packed(whole)) == 1
+    survives(100, attempt)
