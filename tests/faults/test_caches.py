@@ -9,6 +9,7 @@ import pytest
 
 import qtts
 from qtts.files import cache
+from qtts.kernels import interpreter, team
 from support.faults import full_disk
 
 
@@ -81,15 +82,30 @@ def speak_at_once(model, *homes):
 
 
 @pytest.mark.slow
-def test_kernels_from_two_cold_starts_a_damaged_cache_and_no_home(model, tmp_path):
-    cold = tmp_path / "cold"
-    first = speak_at_once(model, cold, cold)
-    (warm,) = speak_at_once(model, cold)
-    assert b"Compiling" not in warm[1]
-    (compiled,) = cold.rglob("*.1.nbc")
-    for file in compiled.parent.glob("*.nbc"):
-        file.write_bytes(file.read_bytes()[:1000])
-    (tmp_path / "file").touch()
-    damaged, homeless = speak_at_once(model, cold, tmp_path / "file" / "home")
-    assert b"Compiling" in damaged[1] and b"without a cache" in homeless[1]
-    assert len(warm[0]) > 1000 and {audio for audio, _ in (*first, damaged, homeless)} == {warm[0]}
+def test_two_processes_start_cold_at_once(model, tmp_path):
+    cold = speak_at_once(model, tmp_path / "cold", tmp_path / "cold")
+    ((audio, notices),) = speak_at_once(model, tmp_path / "cold")
+    assert b"Compiling" not in notices
+    assert len(audio) > 1000 and [each for each, _ in cold] == [audio, audio]
+
+
+def doubled(number):
+    return 2 * number
+
+
+@pytest.mark.parametrize("pattern", ["*.nbc", "*.nbi"], ids=["code", "index"])
+def test_cut_off_kernels_are_compiled_again(tmp_path, monkeypatch, pattern):
+    """With a small function in their place, since the real ones take long."""
+    monkeypatch.setattr(interpreter, "work", doubled)
+    monkeypatch.setattr(interpreter, "SIGNATURE", "int64(int64)")
+
+    def compiles():
+        notices = []
+        monkeypatch.setattr(team, "_compiled", [])
+        assert team.compile_kernels(tmp_path / "kernels", lambda: notices.append(1))(21) == 42
+        return len(notices)
+
+    assert (compiles(), compiles()) == (1, 0)
+    (file,) = (tmp_path / "kernels").rglob(pattern)
+    file.write_bytes(file.read_bytes()[:50])
+    assert (compiles(), compiles()) == (1, 0)

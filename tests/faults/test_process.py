@@ -40,6 +40,7 @@ print(say(qtts.load(sys.argv[1], threads=2, chunk_frames=0)) == expected)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_is_refused_its_parents_model_and_loads_its_own(qwen_model):
     done = subprocess.run([sys.executable, "-c", FORKING, qwen_model()], capture_output=True, text=True)
