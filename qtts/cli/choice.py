@@ -7,12 +7,13 @@ from pathlib import Path
 
 from qtts import catalogue
 from qtts.errors import DownloadError, MissingExtraError, VoiceError
+from qtts.families import families
 from qtts.files.hub import HubRefusal
 from qtts.voices import store
 from qtts.voices.voice import Voice, is_voice
 
 log = logging.getLogger("qtts")
-_EMBEDDING_MODEL, _PREFIX_MODEL = "kyutai-1.6b", "kyutai-0.75b"
+_EMBEDDING_MODEL = "kyutai-1.6b"
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,6 @@ def _for_own(voice: Voice | None) -> _Choice:
 
 
 def _choice(voice: str | list[str] | None) -> _Choice:
-    from qtts.families.kyutai.voices import is_published_name
-
     if isinstance(voice, list):
         return _among(_EMBEDDING_MODEL)
     if voice is None:
@@ -63,8 +62,9 @@ def _choice(voice: str | list[str] | None) -> _Choice:
         return _for_own(store.find(voice))
     if os.path.isfile(path := os.path.expanduser(voice)):  # noqa: PTH111, PTH113
         return _for_own(Voice.load(path) if is_voice(Path(path)) else None)
-    if is_published_name(voice):
-        return _among(_EMBEDDING_MODEL, _PREFIX_MODEL)
+    for family in families().values():
+        if (published := family.part("voices")) and published.is_published_name(voice):
+            return _among(*(name for name, entry in catalogue.entries().items() if entry.family == family.name))
     if Path(voice).suffix or Path(voice).name != voice:  # told now, so that a slip does not cost a download
         raise VoiceError(f"There is no file {voice}. Check the path.")
     return _for_preset(voice)
