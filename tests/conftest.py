@@ -1,6 +1,7 @@
 """A home of the run's own, and the models that tests share."""
 
 import contextlib
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,12 @@ from support.kyutai import tiny
 from support.pocket import tiny_settings
 
 LASTING = Path(__file__).parents[1] / ".pytest_cache" / "qtts"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible_children():
+    """A shell starts a background job with Ctrl-C ignored, which the processes under test would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

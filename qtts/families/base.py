@@ -211,6 +211,7 @@ class Family:
 
         `calibration` has `add_int8_vocoder(main_file, least_snr)`. `verification` has `REFERENCE_QUANT`, a lossless
         weight type, and `measure(main_file, reference_file)`, which gives the figures of `qtts verify`.
+        `voices` has `is_published_name(name)`, for a family whose voices can be fetched by name.
         """
         module = f"qtts.families.{self.name}.{name}"
         return importlib.import_module(module) if importlib.util.find_spec(module) else None

@@ -33,7 +33,7 @@ WRONG = {
     "bias": (lambda p: product(p, z(2, 5), z(2, 32), MATRIX, z(4)), "shape"),
     "float64": (lambda p: product(p, z(2, 5), z(2, 32, dtype=float), MATRIX), "float32"),
     "strided": (lambda p: product(p, z(2, 5), z(2, 64)[:, ::2], MATRIX), "contiguous"),
-    "too many rows": (lambda p: product(p, z(10_000, 5), z(10_000, 32), MATRIX), "too many"),
+    "too many rows": (lambda p: product(p, z(70_000, 5), z(70_000, 32), MATRIX), "too many"),
     "read-only product": (lambda p: product(p, frozen(z(2, 5)), z(2, 32), MATRIX), "read-only"),
     "read-only copy": (lambda p: combine(p, frozen(z(2, 5)), z(2, 5)), "read-only"),
     "rows among streams": (lambda p: combine(p, z(3, 4), z(3, 4)), "divide"),
