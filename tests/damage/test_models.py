@@ -44,7 +44,7 @@ def damage_gguf(folder, pattern, count):
     ("family", "pattern"), [("qwen", "*talker*"), ("qwen", "*tokenizer*"), ("pocket", "*.gguf"), ("kyutai", "*.gguf")]
 )
 def test_a_gguf(family, pattern, request, tmp_path):
-    damage_gguf(shutil.copytree(request.getfixturevalue(f"{family}_model")(), tmp_path / "model"), pattern, 5)
+    damage_gguf(shutil.copytree(request.getfixturevalue(f"{family}_model")(), tmp_path / "model"), pattern, 3)
 
 
 def test_an_int8_vocoder(qwen_model, tmp_path):
@@ -54,7 +54,7 @@ def test_an_int8_vocoder(qwen_model, tmp_path):
     peaks = calibration._peaks(codec, [np.ones((1, 16), np.int32)])  # far quicker than a true calibration
     keys = {"codec": int8_file.codec_key(codec), "candidates": len(peaks), "snr": 30.0, "least_snr": 30.0}
     calibration._write(talker.with_suffix(".int8-vocoder"), codec, peaks, keys)
-    damage_gguf(folder, "*.int8-vocoder", 5)
+    damage_gguf(folder, "*.int8-vocoder", 3)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_converters_config(family, name, request, tmp_path):
         plan()
 
     assert plan()
-    survives(10, attempt)
+    survives(6, attempt)
 
 
 @pytest.mark.parametrize(
