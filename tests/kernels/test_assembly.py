@@ -11,6 +11,7 @@ import pytest
 from qtts.kernels.cpu import LANES
 from qtts.kernels.tiles import ZERO_POINT, Format
 
+pytestmark = pytest.mark.slow
 DOT = {
     "avx512vnni": r"vpdpbusd\s.*zmm",
     "avx512": r"vpmaddubsw\s.*zmm",

@@ -64,6 +64,7 @@ def test_the_best_is_the_least_time_and_the_most_bandwidth():
     assert (summary["best"], summary["median"]) == ({"rtf": 1, "gb_per_s": 9}, {"rtf": 2, "gb_per_s": 2})
 
 
+@pytest.mark.slow
 def test_a_missing_model_is_timed_on_generated_weights(qwen_model, monkeypatch, capsys):
     folder = qwen_model(quant="q8_0")
     monkeypatch.setattr("qtts.tools.generated.generated_model", lambda *key: {("qwen3-0.6b", "q8_0"): folder}[key])
