@@ -98,10 +98,12 @@ def _installation(entry: Entry) -> Installed | None:
             raise ModelError(f"A newer qtts installed {entry.name}. Upgrade qtts, or run: qtts remove {entry.name}")
         if all((entry.folder / name).stat().st_size == size for name, size in record["files"].items()):
             clones = record.get("clones", entry.clones)
-            return Installed(entry.folder, record["quant"], record["revision"], clones, record.get("int8_snr"))
+            return Installed(
+                entry.folder, str(record["quant"]), str(record["revision"]), clones, record.get("int8_snr")
+            )
     except PermissionError as error:
         raise ModelError(f"Cannot read {entry.folder}: {one_line(error)}. Check its permissions.") from error
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     return None
 

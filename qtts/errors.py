@@ -7,6 +7,9 @@ from types import ModuleType
 class Error(Exception):
     """The base of all qtts errors."""
 
+    def __str__(self) -> str:
+        return " ".join(super().__str__().splitlines())  # a name from a file may hold a line break
+
 
 class OptionError(Error, ValueError):
     """An option is unknown, out of range, or beyond this model."""

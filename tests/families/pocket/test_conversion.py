@@ -185,3 +185,9 @@ def test_bad_yaml_is_explained(tmp_path, text):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(qtts.ModelError, match=r"bad\.yaml"):
         convert(tmp_path / "bad.yaml", tmp_path / "out")
+
+
+def test_a_model_does_not_hold_the_paths_of_its_config(pocket_checkpoint, pocket_model):
+    (file,) = pocket_model().glob("*.gguf")
+    folder = str(pocket_checkpoint().parent)
+    assert folder in pocket_checkpoint().read_text() and folder.encode() not in file.read_bytes()
