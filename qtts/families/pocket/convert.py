@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -136,6 +136,12 @@ def _preset(path: Path, config: Config, quant: str) -> Pending | None:
     return Pending(TensorInfo(PRESET + path.stem.lower()[:48], shape, kind), lambda: [read().reshape(-1, shape[-1])])
 
 
+def _without_paths(settings: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A model may be shared, and should not say where its maker keeps files."""
+    kept = {key: value for key, value in settings.items() if "_path" not in str(key)}
+    return {key: _without_paths(value) if isinstance(value, dict) else value for key, value in kept.items()}
+
+
 def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
     if entry and entry.startswith(VARIANT):
         name = entry.removeprefix(VARIANT)
@@ -162,7 +168,7 @@ def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
     # A folder on this machine may be called anything, so only the names of the config and of a repository count.
     words = re.split(r"[\W_]+", f"{name} {reference if reference.startswith('hf://') else ''}".lower())
     language = next((word for word in words if word in DEFAULTS), None)
-    keys = model_keys(name, fields.values, tokenizer, language, clones)
+    keys = model_keys(name, _without_paths(fields.values), tokenizer, language, clones)
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:
         with atomic.replacing(folder / f"pocket-tts-{name}-{quant.upper()}.gguf") as path:
