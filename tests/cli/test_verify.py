@@ -11,6 +11,8 @@ from qtts.files.gguf_file import GGUFFile
 from qtts.files.places import cache_folder
 from qtts.tools.convert import convert
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def few_frames(monkeypatch):
@@ -56,7 +58,6 @@ def test_it_tells_a_bad_conversion_from_a_good_one(verify, qwen_checkpoint, tmp_
     assert bad["kv_cache"]["f32"]["talker_kl"] < 1e-9
 
 
-@pytest.mark.slow
 def test_a_pulled_model_is_checked_against_a_new_download(command, hub, qwen_checkpoint):
     entry = catalogue.entries()["qwen3-0.6b"]
     hub.publish(entry.repository, entry.revision, qwen_checkpoint())

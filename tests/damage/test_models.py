@@ -44,7 +44,7 @@ def damage_gguf(folder, pattern, count):
     ("family", "pattern"), [("qwen", "*talker*"), ("qwen", "*tokenizer*"), ("pocket", "*.gguf"), ("kyutai", "*.gguf")]
 )
 def test_a_gguf(family, pattern, request, tmp_path):
-    damage_gguf(shutil.copytree(request.getfixturevalue(f"{family}_model")(), tmp_path / "model"), pattern, 3)
+    damage_gguf(shutil.copytree(request.getfixturevalue(f"{family}_model")(), tmp_path / "model"), pattern, 6)
 
 
 def test_an_int8_vocoder(qwen_model, tmp_path):

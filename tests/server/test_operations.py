@@ -33,6 +33,7 @@ def test_metrics_count_what_happened(server):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGTERM")
+@pytest.mark.slow
 def test_sigterm_ends_it_cleanly_with_streams_open(qwen_model):
     key = {"Authorization": "Bearer from-the-environment"}
     with (

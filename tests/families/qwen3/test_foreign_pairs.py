@@ -10,6 +10,8 @@ from qtts.kernels.tiles import Format
 from support.foreign import read_json, write, write_qwentts_pair
 from support.qwen import cosines, decibels, forced_logits
 
+pytestmark = pytest.mark.slow
+
 TEXT = "The quick brown fox jumps over the lazy dog."
 CODES = np.random.default_rng(0).integers(0, 2048, (12, 16), np.int32)
 ROW = np.ones((2, 32), np.float32)

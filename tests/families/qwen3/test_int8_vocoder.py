@@ -16,6 +16,8 @@ from qtts.options import LoadOptions
 from qtts.tools.convert import convert
 from support.qwen import decibels
 
+pytestmark = pytest.mark.slow
+
 CODES = np.random.default_rng(0).integers(0, 2048, (24, 16)).astype(np.int32)
 
 
