@@ -3,8 +3,6 @@
 To record the official results again, with QTTS_ORACLE_PYTHON set, run in tests/: `python -m support.kyutai_cases`.
 """
 
-import json
-import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +12,7 @@ import soundfile
 
 from qtts.tools.generated.kyutai import write_checkpoint
 from support.kyutai import LARGE, SMALL, tiny
-from support.outside import oracle_python
+from support.outside import oracle_python, run_oracle
 from support.recordings import hum
 
 RECORDED = Path(__file__).parents[1] / "families" / "kyutai" / "official.npz"
@@ -67,21 +65,11 @@ CASES = {
 }
 
 
-def run_oracle(cases, folder):
-    (folder / "cases.json").write_text(json.dumps(cases), encoding="utf-8")
-    script = Path(__file__).with_name("kyutai_oracle.py")
-    done = subprocess.run(
-        [oracle_python(), script, folder / "cases.json", folder / "results.npz"], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    return dict(np.load(folder / "results.npz"))
-
-
 def official_results(make_checkpoint, folder):
     """Arrays by `case/name`."""
     oracle_python()  # skips before any work is done
     cases = {name: case.for_oracle(make_checkpoint(case.model, **case.build), folder) for name, case in CASES.items()}
-    return run_oracle(cases, folder)
+    return run_oracle("kyutai", cases, folder)
 
 
 def record():

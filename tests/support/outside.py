@@ -1,8 +1,11 @@
 """Things from outside the project that some tests compare with. Each skips, with the reason, when it is absent."""
 
+import json
 import os
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -16,6 +19,17 @@ def _python(variable, holds):
 
 def oracle_python():
     return _python("QTTS_ORACLE_PYTHON", "torch and the official packages")
+
+
+def run_oracle(family, cases, folder):
+    """The arrays that the official package gives, by way of this family's `_oracle.py`."""
+    (folder / "cases.json").write_text(json.dumps(cases), encoding="utf-8")
+    script = Path(__file__).with_name(f"{family}_oracle.py")
+    done = subprocess.run(
+        [oracle_python(), script, folder / "cases.json", folder / "results.npz"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return dict(np.load(folder / "results.npz"))
 
 
 def peer_python():

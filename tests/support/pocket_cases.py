@@ -3,8 +3,6 @@
 To record the official results again, with QTTS_ORACLE_PYTHON set, run in tests/: `python -m support.pocket_cases`.
 """
 
-import json
-import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +13,7 @@ import soundfile
 import qtts
 from qtts.tools.convert import convert
 from qtts.tools.generated.pocket import write_checkpoint
-from support.outside import oracle_python
+from support.outside import oracle_python, run_oracle
 from support.pocket import tiny_settings
 from support.pocket_texts import text_cases
 from support.recordings import hum
@@ -114,16 +112,6 @@ CASES = {key: case for name, built in ARCHITECTURES.items() for key, case in thr
 }
 
 
-def run_oracle(cases, folder):
-    (folder / "cases.json").write_text(json.dumps(cases), encoding="utf-8")
-    script = Path(__file__).with_name("pocket_oracle.py")
-    done = subprocess.run(
-        [oracle_python(), script, folder / "cases.json", folder / "results.npz"], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    return dict(np.load(folder / "results.npz"))
-
-
 def official_results(make_checkpoint, folder):
     """Arrays by `case/name`."""
     oracle_python()  # skips before any work is done
@@ -131,7 +119,7 @@ def official_results(make_checkpoint, folder):
         name: case.for_oracle(make_checkpoint(case.variant, **case.changes), folder / name)
         for name, case in CASES.items()
     }
-    return run_oracle(cases | text_cases(folder), folder)
+    return run_oracle("pocket", cases | text_cases(folder), folder)
 
 
 def record():

@@ -3,8 +3,6 @@
 To record the official results again, with QTTS_ORACLE_PYTHON set, run in tests/: `python -m support.qwen_cases`.
 """
 
-import json
-import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from qtts.tools.generated.qwen3 import write_checkpoint
-from support.outside import oracle_python, real_configs
+from support.outside import real_configs, run_oracle
 from support.recordings import hum
 
 RECORDED = Path(__file__).parents[1] / "families" / "qwen3" / "official.npz"
@@ -100,23 +98,13 @@ TEXTS = [
 ]
 
 
-def run_oracle(cases, folder):
-    (folder / "cases.json").write_text(json.dumps(cases), encoding="utf-8")
-    script = Path(__file__).with_name("qwen_oracle.py")
-    done = subprocess.run(
-        [oracle_python(), script, folder / "cases.json", folder / "results.npz"], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    return dict(np.load(folder / "results.npz"))
-
-
 def official_results(make_checkpoint, folder, vocabulary=None):
     """Arrays by `case/name`. `vocabulary` adds the token ids that this one gives."""
     cases = {name: case.for_oracle(make_checkpoint) for name, case in (GREEDY | SAMPLED | CLONED).items()}
     cases["generated-ids"] = {"kind": "tokenize", "texts": TEXTS, "checkpoint": str(make_checkpoint(SMALL))}
     if vocabulary:
         cases["real-ids"] = cases["generated-ids"] | {"checkpoint": str(make_checkpoint(SMALL, vocabulary=vocabulary))}
-    return run_oracle(cases, folder)
+    return run_oracle("qwen", cases, folder)
 
 
 def record():

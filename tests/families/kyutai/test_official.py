@@ -9,8 +9,8 @@ import qtts
 from qtts.tools.generated import convert_checkpoint
 from qtts.tools.generated.kyutai import write_checkpoint
 from support.kyutai import LARGE, SMALL, tiny
-from support.kyutai_cases import CASES, NARROW, RECORDED, SAMPLE_STEP, Case, official_results, run_oracle
-from support.outside import oracle_python
+from support.kyutai_cases import CASES, NARROW, RECORDED, SAMPLE_STEP, Case, official_results
+from support.outside import oracle_python, run_oracle
 from support.qwen import decibels
 
 LEAST_DECIBELS = 70
@@ -66,7 +66,7 @@ def test_the_published_mimi_is_the_official_one(tmp_path):
     oracle_python()
     case, checkpoint = Case(SMALL, text="It is so"), tmp_path / "checkpoint"
     write_checkpoint(checkpoint, tiny(SMALL, card=2048, text_card=8000, text_card_out=None)[0])
-    results = run_oracle({"published": case.for_oracle(checkpoint, tmp_path)}, tmp_path)
+    results = run_oracle("kyutai", {"published": case.for_oracle(checkpoint, tmp_path)}, tmp_path)
     convert_checkpoint("kyutai", checkpoint, tmp_path / "model", "f32")
     with qtts.load(tmp_path / "model", kv_cache="f32") as tts:
         check(speak(tts, case, case.voices(checkpoint, tmp_path)), "published", results, 1)

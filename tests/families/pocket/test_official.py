@@ -14,9 +14,9 @@ from qtts.files.fields import Fields
 from qtts.text.tokenizer import open_tokenizer
 from qtts.tools.convert import convert
 from qtts.tools.generated.pocket import write_checkpoint
-from support.outside import oracle_python
+from support.outside import oracle_python, run_oracle
 from support.pocket import merged
-from support.pocket_cases import CASES, RECORDED, SAMPLE_STEP, SEED, official_results, run_oracle, three_ways
+from support.pocket_cases import CASES, RECORDED, SAMPLE_STEP, SEED, official_results, three_ways
 from support.pocket_texts import CHUNKED, HABITS, TEXTS, TOKENIZERS, checksum
 from support.qwen import decibels
 
@@ -64,7 +64,7 @@ def test_samples_are_the_official_ones_at_full_size(tmp_path):
         cases |= three_ways(variant, variant, {}, {})
         configs[variant] = write_checkpoint(tmp_path / variant, variant_config(variant))
     asked = {name: case.for_oracle(configs[case.variant], tmp_path / name) for name, case in cases.items()}
-    results = run_oracle(asked, tmp_path)
+    results = run_oracle("pocket", asked, tmp_path)
     for variant, config in configs.items():
         with qtts.load(convert(config, config.parent / "model", "f32"), kv_cache="f32") as tts:
             for name in (name for name in cases if cases[name].variant == variant):
