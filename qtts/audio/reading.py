@@ -39,6 +39,12 @@ class Recording:
 
         return self.samples if rate == self.sample_rate else soxr.resample(self.samples, self.sample_rate, rate, "HQ")
 
+    def after(self, start: float) -> Samples:
+        """What is left once this many seconds are skipped."""
+        if start > self.seconds - 1:
+            raise VoiceError(f"{self.name} lasts {self.seconds:.1f} s. Start at least a second earlier.")
+        return self.samples[round(start * self.sample_rate) :]
+
     def to_flac(self) -> bytes:
         import soundfile
 

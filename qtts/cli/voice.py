@@ -85,10 +85,7 @@ def _from_part(arguments: argparse.Namespace) -> "Voice":
     from qtts.audio.reading import read_recording
 
     start, whole = COMMON_OPTIONS["voice_start"].check(arguments.start), read_recording(arguments.source)
-    if start > whole.seconds - 1:
-        raise VoiceError(f"{whole.name} lasts {whole.seconds:.1f} s. Start at least a second earlier.")
-    rest = whole.samples[round(start * whole.sample_rate) :]
-    return qtts.Voice.from_recording(rest, arguments.transcript, whole.sample_rate)
+    return qtts.Voice.from_recording(whole.after(start), arguments.transcript, whole.sample_rate)
 
 
 def _from_file(arguments: argparse.Namespace) -> "Voice":

@@ -132,7 +132,7 @@ async def _converse(socket: WebSocket) -> None:
             await connection.tell("Ready")
             await race(connection.listen(order), connection.speak(order))
         except (Refusal, qtts.Error) as error:
-            message = str(Refusal.of(error).body()["error"]["message"])
+            message = Refusal.of(error).message
             await connection.tell("Error", message=message)
             if not kind.endswith("MessagePack"):
                 await socket.close(_POLICY_VIOLATION, message.encode()[:120].decode(errors="ignore"))

@@ -96,7 +96,7 @@ async def _batch(request: Request) -> Response:
                 utterance = service.speak(order, text, live=False)
                 data = base64.b64encode(await whole_file(utterance, kind, rate)).decode()
         except (Refusal, qtts.Error) as error:
-            return {"status": "error", "error": Refusal.of(error).body()["error"]["message"]}
+            return {"status": "error", "error": Refusal.of(error).message}
         dropped.update(order.headers().values())
         return {"status": "success", "audio_data": data, "media_type": MEDIA_TYPES[kind], "usage": utterance.usage()}
 

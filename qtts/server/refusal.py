@@ -27,8 +27,12 @@ class Refusal(Exception):
         log.error("A request failed: %s", told)
         return cls("The server failed to speak. Its log says why.", 500)
 
+    @property
+    def message(self) -> str:
+        """Fit to send: it may quote half of a surrogate pair from the request."""
+        return str(self).encode(errors="replace").decode()
+
     def body(self) -> dict[str, dict[str, str | None]]:
         """As OpenAI shapes it."""
         kind = _TYPES.get(self.status, "invalid_request_error")
-        message = str(self).encode(errors="replace").decode()
-        return {"error": {"message": message, "type": kind, "param": self.param, "code": self.code}}
+        return {"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}}

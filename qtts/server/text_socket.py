@@ -185,7 +185,7 @@ class _Session:
 
 
 async def _tell_error(socket: WebSocket, error: Exception) -> None:
-    await socket.send_json({"type": "error", "message": Refusal.of(error).body()["error"]["message"]})
+    await socket.send_json({"type": "error", "message": Refusal.of(error).message})
 
 
 async def _converse(socket: WebSocket) -> None:

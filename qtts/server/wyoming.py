@@ -85,7 +85,7 @@ class _Connection:
 
     async def tell_error(self, error: Exception) -> None:
         refusal = Refusal.of(error)
-        await self._send(Error(str(refusal.body()["error"]["message"]), str(refusal.status)).event())
+        await self._send(Error(refusal.message, str(refusal.status)).event())
 
     async def listen(self) -> None:
         while event := await self._next_event():

@@ -45,11 +45,9 @@ class VoiceLibrary:
             raise OptionError("This model clones from the sound alone. Leave the transcript out.")
         recording = read_recording(source, sample_rate)
         if reading.start:
-            if reading.start > recording.seconds - 1:
-                raise VoiceError(f"{recording.name} lasts {recording.seconds:.1f} s. Start at least a second earlier.")
-            first, rate = round(reading.start * recording.sample_rate), recording.sample_rate
-            last = None if transcript else first + round(synthesizer.longest_reference * rate)
-            recording = replace(read_recording(recording.samples[first:last], rate), name=recording.name)
+            rest, rate = recording.after(reading.start), recording.sample_rate
+            most = None if transcript else round(synthesizer.longest_reference * rate)
+            recording = replace(read_recording(rest[:most], rate), name=recording.name)
         if not reading.raw:
             longest = synthesizer.longest_reference
             recording = prepare_reference(recording, has_transcript=transcript is not None, longest=longest)
