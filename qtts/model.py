@@ -144,7 +144,7 @@ class Model:
 
         def start(item: Any) -> Stream:
             own = {**options, **item} if isinstance(item, Mapping) else {**options, "text": item}
-            return Stream(self, self._scheduler, *self._call(own.pop("text", None), own, live=False))
+            return Stream(self, self._scheduler, *self._call(own.pop("text", None), own, live=False, batch=start))
 
         def attempt(step: Any, argument: Any) -> Any:
             try:
@@ -209,7 +209,7 @@ class Model:
         request, items = self._call(text, options, live=False)
         return Stream(self, self._scheduler, request, _after(items, done), done)
 
-    def _call(self, text: Any, given: Mapping[str, Any], *, live: bool) -> _Call:
+    def _call(self, text: Any, given: Mapping[str, Any], *, live: bool, batch: object = None) -> _Call:
         self._scheduler.require_open()
         started, clock, synthesizer = time.perf_counter(), StageClock(), self._synthesizer
         options = check_options(
@@ -230,6 +230,8 @@ class Model:
             retries=options.get("retries", 0 if live or raw else _RETRIES),
             max_frames=options.get("max_frames"),
             speed=speed,
+            smooth=options.get("latency") != "lowest",
+            batch=batch,
         )
         if synthesizer.invents_speaker(rules.settings):
             items = _warning_at_second_segment(items)

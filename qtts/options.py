@@ -22,8 +22,11 @@ class Option:
     help: str
     least: float = -math.inf
     most: float = math.inf
+    choices: tuple[str, ...] = ()
 
     def check(self, value: Any) -> Any:
+        if self.choices and not (isinstance(value, str) and value in self.choices):
+            raise OptionError(f"{self.name} must be {' or '.join(self.choices)}, not {value!r:.60}.")
         if self.kind not in (int, float):
             if not isinstance(value, self.kind):
                 wanted = "True or False" if self.kind is bool else "text"
@@ -60,6 +63,12 @@ COMMON_OPTIONS = _by_name(
     Option("language", str, "a name or ISO code (default: auto)"),
     Option("seed", int, "makes the result repeatable", 0, 2**64 - 1),
     Option("speed", float, "0.25 to 4; the pitch stays", 0.25, 4),
+    Option(
+        "latency",
+        str,
+        "smooth (default) holds a sentence until it can play without a break; lowest gives each chunk at once",
+        choices=("smooth", "lowest"),
+    ),
     Option("retries", int, "how often to redo a segment that does not end (default: 2, or 0 when live)", 0, 100),
     Option("segment_chars", int, "the longest segment, in characters (default: the family's)", 20, 5000),
     Option("spell_numbers", bool, "turn digits into words (default: for models that need it)"),

@@ -26,6 +26,8 @@ class Rules:
     retries: int
     max_frames: int | None
     speed: float
+    smooth: bool = True  # hold a sentence back until it can play to its end
+    batch: object = None  # the calls that share one of these take their turn as one
 
 
 class Take:
