@@ -65,7 +65,7 @@ class Encoder:
             self._av = import_extra("av", "media", f"Streaming {kind}")
             self._container = self._av.open(target or self._pipe, "w", container, {**options, "flush_packets": "1"})
             self._stream = self._container.add_stream(codec, wanted, layout="mono")
-            self._stream.bit_rate = min(bits, 4 * wanted)
+            self._stream.codec_context.bit_rate = min(bits, 4 * wanted)
             self._container.start_encoding()
 
     def encode(self, samples: Samples, *, last: bool = False) -> bytes:

@@ -155,8 +155,10 @@ def _soundfile_blocks(file: BinaryIO, name: str) -> Iterator[tuple[np.ndarray, i
 def _media_blocks(file: BinaryIO, container: str, name: str) -> Iterator[tuple[np.ndarray, int]]:
     av = import_extra("av", "media", f"Reading {name}")
     closed = {"protocol_whitelist": "none", "format_whitelist": container}
+    # Before 19, PyAV refuses a tag that is not UTF-8 unless told otherwise. From 19 it has no such option.
+    tags = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        with av.open(file, "r", format=container, container_options=closed, metadata_errors="ignore") as media:
+        with av.open(file, "r", format=container, container_options=closed, **tags) as media:
             if not media.streams.audio:
                 raise _not_audio(name, "it has no sound track")
             for frame in media.decode(media.streams.audio[0]):

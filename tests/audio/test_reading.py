@@ -9,6 +9,7 @@ from qtts.audio.reading import read_recording
 from qtts.errors import MissingExtraError, VoiceError
 from support.memos import ENCODINGS, RATE, talk, write_encoded
 
+pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
 SAMPLES = talk(0.3, 1.5, 0.3)
 
 
@@ -21,6 +22,14 @@ def test_each_encoding_gives_the_same_sound(tmp_path, name):
     assert samples.dtype == np.float32 and np.linalg.norm(error) < 0.1 * np.linalg.norm(SAMPLES)
     assert np.array_equal(read_recording(path.read_bytes()).at(RATE), samples)
     assert np.array_equal(read_recording(path.rename(tmp_path / "misnamed.raw")).at(RATE), samples)
+
+
+@pytest.mark.parametrize(("name", "tag"), [("me.m4a", b"Lavf"), ("me.m4a", b"SoundHandler"), ("me.webm", b"Lavf")])
+def test_a_tag_that_is_not_utf8_is_passed_over(tmp_path, name, tag):
+    data = write_encoded(tmp_path, name, SAMPLES).read_bytes()
+    assert tag in data
+    spoilt = data.replace(tag, tag[:-2] + b"\xe9\xff")
+    assert np.array_equal(read_recording(spoilt).samples, read_recording(data).samples)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def _write_media(path, samples, codec):
     av = pytest.importorskip("av")
     with av.open(str(path), "w") as media:
         stream = media.add_stream(codec, rate=48_000, layout="mono")
-        stream.bit_rate = 128_000
+        stream.codec_context.bit_rate = 128_000
         frame = av.AudioFrame.from_ndarray(samples[None], format="fltp", layout="mono")
         frame.sample_rate, frame.pts = 48_000, 0
         media.mux([*stream.encode(frame), *stream.encode(None)])
