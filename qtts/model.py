@@ -6,7 +6,8 @@ import secrets
 import time
 import weakref
 from collections import deque
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from qtts import catalogue
 from qtts.audio.tempo import require_tempo
 from qtts.engine.request import Request, Rules
 from qtts.engine.scheduler import Scheduler
-from qtts.engine.stream import AsyncStream, Stream
+from qtts.engine.stream import UNSETTLED, AsyncStream, Stream
 from qtts.errors import Error, TextError, VoiceError
 from qtts.families import find_model
 from qtts.families.base import StageClock, Synthesizer
@@ -61,6 +62,25 @@ def _after(items: Iterator[Item], done: int) -> Iterator[Item]:
             yield item
             yield from items
         done -= isinstance(item, Spoken)
+
+
+class _AnyVoice:
+    """Stands in for a voice that is not prepared yet, so that a family can check the other options."""
+
+    def __getattr__(self, name: str) -> None:
+        return None
+
+
+def _takes_voices(synthesizer: Synthesizer) -> bool:
+    try:
+        synthesizer.require_voices()
+    except VoiceError:
+        return False
+    return True
+
+
+def _once_settled(settle: Callable[[], Iterator[Item]]) -> Iterator[Item]:
+    yield from settle()
 
 
 class Model:
@@ -131,9 +151,12 @@ class Model:
     def astream(
         self, text: str | Iterable[Piece] | AsyncIterable[Piece], *, live: bool = True, **options: Any
     ) -> AsyncStream:
-        """`stream` for asyncio. The text may be an asynchronous iterable."""
+        """`stream` for asyncio. The text may be an asynchronous iterable.
+
+        The voice is prepared on another thread, so an error in a recording or voice file comes at iteration.
+        """
         pieces = from_async(text) if isinstance(text, AsyncIterable) else text
-        return AsyncStream(self, self._scheduler, *self._call(pieces, options, live=live))
+        return AsyncStream(self, self._scheduler, *self._call(pieces, options, live=live, defer=True))
 
     def speak_batch(
         self, items: Iterable[str | Mapping[str, Any]], *, return_errors: bool = False, **options: Any
@@ -209,9 +232,12 @@ class Model:
         request, items = self._call(text, options, live=False)
         return Stream(self, self._scheduler, request, _after(items, done), done)
 
-    def _call(self, text: Any, given: Mapping[str, Any], *, live: bool, batch: object = None) -> _Call:
+    def _call(
+        self, text: Any, given: Mapping[str, Any], *, live: bool, batch: object = None, defer: bool = False
+    ) -> _Call:
+        """With `defer`, the voice is prepared by the thread that reads the items, before it gets the first."""
         self._scheduler.require_open()
-        started, clock, synthesizer = time.perf_counter(), StageClock(), self._synthesizer
+        started, scheduler, synthesizer = time.perf_counter(), self._scheduler, self._synthesizer
         options = check_options(
             given, [*COMMON_OPTIONS.values(), *synthesizer.options], f"This {self.info.family} model"
         )
@@ -221,9 +247,9 @@ class Model:
         language = synthesizer.languages[0] if len(synthesizer.languages) == 1 else None
         items = plan_as_it_arrives(text, options, self._text_rules, language)
         reading = Reading(options.get("transcript"), options.get("voice_start"), raw)
-        options["voice"] = self._voices.prepare(options.get("voice"), reading, clock)
+        prepare_voice = self._voices.find(options.get("voice"), reading)
         rules = Rules(
-            settings=synthesizer.prepare(options),
+            settings=UNSETTLED,
             seed=options.get("seed", secrets.randbits(32)),
             live=live,
             guarded=not (raw or synthesizer.always_ends),
@@ -233,9 +259,24 @@ class Model:
             smooth=options.get("latency") != "lowest",
             batch=batch,
         )
-        if synthesizer.invents_speaker(rules.settings):
-            items = _warning_at_second_segment(items)
-        return Request(rules, self.sample_rate, clock, started), items
+        request = Request(rules, self.sample_rate, StageClock(), started)
+
+        def settle() -> Iterator[Item]:
+            clock = StageClock()
+            with scheduler.changed:
+                request.note_work("preparing", 1)
+            voice = prepare_voice(clock, lambda: not request.stopped)
+            settings = synthesizer.prepare({**options, "voice": voice})
+            with scheduler.changed:
+                request.rules = replace(rules, settings=settings)
+                request.note_work("preparing", -1)
+                request.clock.add(clock)
+            return _warning_at_second_segment(items) if synthesizer.invents_speaker(settings) else items
+
+        if defer and _takes_voices(synthesizer):  # with presets only, there is nothing slow
+            synthesizer.prepare({**options, "voice": _AnyVoice()})
+            return request, _once_settled(settle)
+        return request, settle()
 
     def _join(self, stream: Stream) -> Speech:
         chunks = list(stream)

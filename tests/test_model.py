@@ -1,13 +1,18 @@
 """The public interface, on tiny Qwen3-TTS checkpoints with generated weights."""
 
+import asyncio
 import dataclasses
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import qtts
+from support.cloning import cloning_model
+from support.server import eventually
+from support.server_clients import recording
 
 TEXT = "The tide turns at noon."
 
@@ -96,6 +101,85 @@ def test_names_of_the_q8_cache(qwen_model, name):
 def test_a_bad_load_option(qwen_model, options):
     with pytest.raises(qtts.OptionError):
         qtts.load(qwen_model(), **options)
+
+
+async def joined(stream):
+    return np.concatenate([chunk.samples async for chunk in stream])
+
+
+def test_astream_leaves_the_loop_free_while_it_encodes():
+    async def run():
+        stream = model.astream("say3", voice=recording())
+        await asyncio.to_thread(eventually, lambda: family.encodings)
+        assert family.encoded == 0
+        family.may_encode.set()
+        return await joined(stream), stream.timings
+
+    with cloning_model() as (model, family):
+        samples, timings = asyncio.run(run())
+    assert len(samples) == 3 * family.frame_samples and timings.speaker_encoding > 0
+
+
+@pytest.mark.parametrize("family", ["qwen", "pocket", "kyutai"])
+def test_astream_raises_cheap_errors_at_the_call_and_speaks_as_stream_does(family, request):
+    folder = request.getfixturevalue(f"{family}_model")(*["0.6B-Base"] * (family == "qwen"))
+    with qtts.load(folder, threads=1) as model:
+        voice = {"voice": recording() if model.can_clone else model.voices[-1]}
+        languages = [{"language": "tlh"}] if model.languages else []  # a model that lists none takes any
+        for wrong in ({"temprature": 1}, {"voice": "nobody"}, *languages):
+            with pytest.raises(qtts.OptionError):
+                model.astream(TEXT, **voice | wrong)
+        with pytest.raises(qtts.TextError):
+            model.astream(" ", **voice)
+        options = {**voice, "seed": 1, "max_frames": 3}
+        heard = asyncio.run(joined(model.astream(TEXT, live=False, **options)))
+        assert np.array_equal(heard, model.speak(TEXT, **options).samples)
+
+
+def test_astream_raises_a_bad_recording_at_iteration():
+    with cloning_model() as (model, _):
+        stream = model.astream("say3", voice=b"not a sound")
+        with pytest.raises(qtts.VoiceError):
+            asyncio.run(joined(stream))
+
+
+def test_a_voice_waits_only_for_work_that_it_needs():
+    with cloning_model() as (model, family):
+        same = [model.astream("say3", voice=recording()) for _ in range(3)]
+        eventually(lambda: family.encodings)
+        saved = qtts.Voice._of(tensors={"embedding": np.ones(4, np.float32), "codes": np.ones((2, 1), np.int32)})
+        for voice in ("second", qtts.Voice([1.0] * 4), saved):
+            assert len(model.speak("say3", voice=voice).samples)
+        assert family.encoded == 0
+        family.may_encode.set()
+        assert all(len(asyncio.run(joined(stream))) for stream in same)
+        assert family.encodings == 1
+
+
+def test_python_exits_only_once_an_encoder_has_returned():
+    code = """
+import threading
+from qtts.voices import turns
+from support.cloning import Cloning, model_of
+from support.server import eventually
+from support.server_clients import recording
+
+class Slow(Cloning):
+    def encode_voice(self, *arguments):
+        self.encodings += 1
+        turns._exiting.wait()
+        threading.Event().wait(0.3)
+        print("returned", flush=True)
+        return {"embedding": [1.0]}
+
+model = model_of(family := Slow())
+streams = [model.astream("say3", voice=recording(seed=seed)) for seed in range(3)]
+eventually(lambda: family.encodings)
+"""
+    ended = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, cwd=Path(__file__).parent, timeout=60
+    )
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "returned\n", "")
 
 
 def test_importing_loads_nothing_heavy():

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Self
 
 from qtts.engine.delivery import Delivery
@@ -14,9 +14,12 @@ from qtts.speech import Chunk, Timings
 from qtts.text.plan import Item, More, Pause, Script
 
 _SIGNAL_CHECK_SECONDS = 0.2  # on Windows, Ctrl-C does not interrupt a wait
+UNSETTLED = object()  # a request's settings, until its voice is ready
 
 
-def _feed(scheduler: Scheduler, request: Request, items: Iterator[Item], index: int) -> None:
+def _feed(
+    scheduler: Scheduler, request: Request, items: Iterator[Item], index: int, window_filled: threading.Event
+) -> None:
     """Read the text on a thread of its own, since its source may block, and no further ahead than the window."""
     script = Script()
     try:
@@ -32,6 +35,8 @@ def _feed(scheduler: Scheduler, request: Request, items: Iterator[Item], index: 
                     script = Script()
                     request.queue.append(Take(request, script if item.is_open else item.text, index))
                     index += 1
+                if not scheduler.policy.has_room(request):
+                    window_filled.set()
                 request.wake()
                 scheduler.changed.notify_all()
                 scheduler.changed.wait_for(lambda: request.stopped or scheduler.policy.has_room(request))
@@ -52,7 +57,8 @@ class _Handle:
         self._scheduler, self._request, self._delivery = scheduler, request, Delivery(scheduler, request)
         scheduler.add(request)
         weakref.finalize(self, scheduler.stop, request)
-        arguments = scheduler, request, items, first_index
+        self._window_filled = threading.Event()
+        arguments = scheduler, request, items, first_index, self._window_filled
         threading.Thread(target=_feed, args=arguments, name="qtts-text", daemon=True).start()
 
     @property
@@ -110,6 +116,18 @@ class AsyncStream(_Handle):
             self._delivery.finish()
 
     async def __anext__(self) -> Chunk:
+        chunk: Chunk | None = None
+
+        def has_news() -> bool:
+            nonlocal chunk
+            return (chunk := self._delivery.poll()) is not None or self.timings is not None
+
+        await self._until(has_news)
+        if chunk is None:
+            raise StopAsyncIteration
+        return chunk
+
+    async def _until(self, is_true: Callable[[], bool]) -> None:
         loop, news = asyncio.get_running_loop(), asyncio.Event()
 
         def wake() -> None:
@@ -118,15 +136,49 @@ class AsyncStream(_Handle):
 
         self._request.wake = wake
         try:
-            while (chunk := self._delivery.poll()) is None and self.timings is None:
+            while not is_true():
                 await news.wait()
                 news.clear()
         except BaseException:
             self._delivery.finish()
             raise
-        if chunk is None:
-            raise StopAsyncIteration
-        return chunk
+
+    # The rest is for the server, which must answer before there is audio.
+
+    async def _accepted(self) -> None:
+        """Wait until the voice is ready and the text has been read as far as it is read ahead. Raises their errors."""
+        request = self._request
+        await self._until(lambda: request.stopped or request.text_ended or self._window_filled.is_set())
+        if request.error:
+            raise request.error
+
+    async def _next_text(self) -> str | None:
+        """Of the segment that the next chunk belongs to, once that is known. None before a pause or the end."""
+        request, text = self._request, None
+
+        def is_known() -> bool:
+            nonlocal text
+            with self._scheduler.changed:
+                head = request.queue[0] if request.queue else None
+                if request.stopped or not isinstance(head, Take):
+                    return request.stopped or request.text_ended or head is not None
+                if isinstance(head.source, str) or head.source.closed or head.frames:
+                    text = head.text
+                return text is not None
+
+        await self._until(is_known)
+        return text
+
+    @property
+    def _lacks_voice(self) -> bool:
+        return self._request.rules.settings is UNSETTLED
+
+    @property
+    def _owes_speech(self) -> bool:
+        """Whether more will come even if the text stays as it is."""
+        with self._scheduler.changed:
+            takes = list(self._request.takes())
+            return self._lacks_voice or any(not (take.generation and take.generation.starved) for take in takes)
 
     async def __aenter__(self) -> Self:
         return self
