@@ -3,13 +3,16 @@
 import argparse
 import functools
 import os
+import sys
 from pathlib import Path
 
 import qtts
 from qtts.cli import flags
 from qtts.cli.running import UsageError
 from qtts.errors import import_extra
+from qtts.options import COMMON_OPTIONS
 from qtts.server.settings import Settings
+from qtts.voices import turns
 
 _NEEDED = ("starlette", "uvicorn", "websockets", "python_multipart", "msgpack", "wyoming", "prometheus_client", "av")
 _LIMITS = {
@@ -33,6 +36,8 @@ def add_commands(commands: flags.Commands) -> None:
     add("--reference-dir", type=Path, metavar="FOLDER", help="let ref_audio name files in this folder")
     many("--reference-host", metavar="HOST[:PORT]", help="let ref_audio name URLs on this host")
     add("--request-logs", type=Path, metavar="FOLDER", help="write each utterance's text and tokens here")
+    latency = COMMON_OPTIONS["latency"]
+    add("--latency", choices=latency.choices, default=Settings.latency, help=f"for requests with none: {latency.help}")
     for name, meaning in _LIMITS.items():
         flag, default = "--" + name.replace("_", "-"), getattr(Settings, name)
         add(flag, type=int, default=default, metavar="N", help=f"the most {meaning} (default: {default})")
@@ -55,7 +60,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     for folder in (arguments.voice_dir, arguments.reference_dir):
         if folder and not folder.is_dir():
             raise UsageError(f"{folder} is not a folder. Check the path.")
-    plain = ("host", "port", "wyoming_port", "voice_dir", "reference_dir", "request_logs", *_LIMITS)
+    plain = ("host", "port", "wyoming_port", "voice_dir", "reference_dir", "request_logs", "latency", *_LIMITS)
     return Settings(
         api_keys=tuple(keys),
         origins=tuple(origin.rstrip("/").lower() for origin in arguments.allow_origin),
@@ -85,3 +90,6 @@ def _serve(arguments: argparse.Namespace) -> None:
     if len(dict(named)) < len(named):
         raise UsageError("Two models have the same name. Name them, as in -m first=PATH -m second=PATH.")
     serve({name: functools.partial(qtts.load, model, **options) for name, model in named}, settings)
+    if turns.is_working():  # on a voice that nobody will hear: an ordinary exit must wait for it, or crash
+        sys.stderr.flush()
+        os._exit(0)

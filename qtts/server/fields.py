@@ -1,6 +1,5 @@
 """The fields of OpenAI's speech request, and those that vLLM-Omni adds, as an order."""
 
-import asyncio
 from collections.abc import Callable
 
 import qtts
@@ -69,7 +68,7 @@ async def _add_voice(order: Order, fields: Message, service: Service, task: str 
     elif address:
         if not (transcript or bare) and "transcript" in order.model.options:
             raise Refusal("ref_audio needs its words as ref_text, or x_vector_only_mode: true.", param="ref_text")
-        order.options["voice"] = await asyncio.to_thread(read_reference, address, service.settings)
+        order.options["voice"] = await read_reference(address, service)
     else:
         order.choose_voice(_voice_name(fields), _STOCK_VOICES)
         voice = order.options.get("voice")
@@ -104,6 +103,7 @@ async def speech_order(service: Service, protocol: str, fields: Message) -> Orde
         "speed": fields.within("speed", float, 0.25, 4),
         "seed": seed and seed % 2**64,
     }
+    order.take_latency(fields)
     order.wish("instructions", "instruct", instructions)
     order.wish("max_new_tokens", "max_frames", fields.within("max_new_tokens", int, 1, 4096))
     for option, kind in {"temperature": float, "top_k": int, "top_p": float, "repetition_penalty": float}.items():

@@ -62,6 +62,7 @@ class _Connection:
         self._socket, self._service = socket, socket.app.state.service
         self._packs, self._opus = kind.endswith("MessagePack"), Encoder("opus", _RATE) if "Opus" in kind else None
         self._feed, self._has_words = self._service.feed(), asyncio.Event()
+        self._utterance: Utterance | None = None
 
     async def tell(self, kind: str, **fields: Any) -> None:
         if self._packs:
@@ -76,8 +77,11 @@ class _Connection:
         elif len(samples):
             await self._socket.send_bytes(samples.astype("<f4").tobytes())
 
+    def _is_waiting(self) -> bool:
+        return self._utterance is not None and self._utterance.owes_speech
+
     async def listen(self, order: MoshiOrder) -> None:
-        while (frame := await next_frame(self._socket, _IDLE_SECONDS)) != b"\0":
+        while (frame := await next_frame(self._socket, _IDLE_SECONDS, self._is_waiting)) != b"\0":
             message = Message({"type": "Text", "text": frame}) if isinstance(frame, str) else _unpacked(frame)
             kind = message.choice("type", ("Text", "Eos", "Voice"), "")
             if kind == "Eos":
@@ -97,10 +101,8 @@ class _Connection:
         await self._has_words.wait()
         if not self._feed.text:
             return
-        async with (
-            self._service.speak(await order.complete(), self._feed) as utterance,
-            aclosing(_frames(utterance, order.most_frames)) as frames,
-        ):
+        self._utterance = self._service.speak(await order.complete(), self._feed)
+        async with self._utterance as utterance, aclosing(_frames(utterance, order.most_frames)) as frames:
             async for item in frames:
                 await (self.tell("Text", **_word(item)) if isinstance(item, qtts.Word) else self._send_audio(item))
         await self._send_audio(np.zeros(0, np.float32), last=True)

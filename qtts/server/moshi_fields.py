@@ -1,6 +1,5 @@
 """The settings of a moshi-server request, as an order."""
 
-import asyncio
 import itertools
 import os
 import re
@@ -146,6 +145,7 @@ class MoshiOrder:
         seed, temperature, top_k = fields.get("seed", int), fields.get("temperature", float), fields.get("top_k", int)
         is_greedy = (temperature is not None and temperature <= 0) or (top_k is not None and top_k <= 1)
         order.options["seed"] = seed and seed % 2**64
+        order.take_latency(fields)
         order.wish("temperature", "temperature", 0 if is_greedy else temperature)
         order.wish("top_k", "top_k", None if is_greedy else top_k)
         if (guidance := fields.get("cfg_alpha", float)) is None or _has_learnt(order.model, guidance):
@@ -185,7 +185,8 @@ class MoshiOrder:
 
     async def complete(self) -> Order:
         voices = [
-            await asyncio.to_thread(_read_voice, *each) if isinstance(each, tuple) else each for each in self._voices
+            await self._service.readers.run(_read_voice, *each) if isinstance(each, tuple) else each
+            for each in self._voices
         ]
         if voices[1:]:  # in a dialogue, the default has to be named
             voices = [each or next(iter(self.order.model.voices), None) for each in voices]

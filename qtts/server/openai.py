@@ -15,7 +15,7 @@ from qtts.audio.encoding import MEDIA_TYPES, Encoder
 from qtts.server.fields import audio_format, speech_order
 from qtts.server.message import Message
 from qtts.server.refusal import Refusal
-from qtts.server.responses import Body, SpeechResponse, encoded, whole_file
+from qtts.server.responses import Body, SpeechResponse, encoded, kept_alive, whole_file
 from qtts.server.service import DROPPED_HEADER, Service, Utterance
 
 _LARGEST_HEADER = 4096
@@ -40,9 +40,9 @@ async def _events(utterance: Utterance, audio: Body, kind: str) -> Body:
             started = True
             yield _event("delta", audio=base64.b64encode(data).decode(), response_format=kind)
     except qtts.Error as error:
-        if not started:
-            raise
-        yield _event("error", **Refusal.of(error).body(), partial_audio=True, action="discard")
+        utterance.failure = error
+        partial = {"partial_audio": True, "action": "discard"} if started else {}
+        yield _event("error", **Refusal.of(error).body(), **partial)
     else:
         yield _event("done", usage=utterance.usage())
 
@@ -72,7 +72,7 @@ async def _speech(request: Request) -> Response:
     utterance, encoder = service.speak(order, text), Encoder(kind, order.model.sample_rate, rate)
     if framing == "sse":
         return SpeechResponse(
-            utterance, lambda: _events(utterance, encoded(utterance, encoder), kind), "text/event-stream"
+            utterance, lambda: kept_alive(_events(utterance, encoded(utterance, encoder), kind)), "text/event-stream"
         )
     return SpeechResponse(utterance, lambda: encoded(utterance, encoder), MEDIA_TYPES[kind])
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from qtts.audio.reading import read_recording
 from qtts.server.refusal import Refusal
+from qtts.server.service import Service
 from qtts.server.settings import LARGEST_RECORDING, LONGEST_REFERENCE_SECONDS, Settings
 
 _FETCH_SECONDS = 10
@@ -57,11 +58,12 @@ def _read(address: str, settings: Settings) -> bytes:
     raise ValueError("this server opens no such address unless it is started with --reference-dir or --reference-host")
 
 
-def read_reference(address: str, settings: Settings) -> bytes:
-    """The recording that `ref_audio` names. It blocks, so call it on a thread."""
+async def read_reference(address: str, service: Service) -> bytes:
+    """The recording that `ref_audio` names."""
+    threads = service.fetchers if address[:4].lower() == "http" else service.readers
     try:
-        data = _read(address, settings)
+        data = await threads.run(_read, address, service.settings)
     except (ValueError, OSError, http.client.HTTPException) as error:
         reason = "it cannot be read" if isinstance(error, OSError) else str(error)[:200]
         raise Refusal(f"ref_audio: {reason}. Send a data:audio/wav;base64,... URI.", param="ref_audio") from error
-    return checked_recording(data, "ref_audio")
+    return await service.readers.run(checked_recording, data, "ref_audio")

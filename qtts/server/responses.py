@@ -12,6 +12,7 @@ from qtts.audio.encoding import Encoder, encode_whole
 from qtts.server.service import Utterance
 
 Body = AsyncGenerator[bytes, None]
+_KEEP_ALIVE_SECONDS = 2  # httpx, under most Python clients, gives up after 5 s unless told otherwise
 
 
 async def encoded(utterance: Utterance, encoder: Encoder) -> Body:
@@ -22,6 +23,21 @@ async def encoded(utterance: Utterance, encoder: Encoder) -> Body:
         yield data
 
 
+async def kept_alive(events: Body) -> Body:
+    """Server-sent events, with a comment in each long wait for one."""
+    while True:
+        following = asyncio.ensure_future(anext(events, None))
+        try:
+            while not (await asyncio.wait([following], timeout=_KEEP_ALIVE_SECONDS))[0]:
+                yield b": keep-alive\n\n"
+        finally:
+            following.cancel()
+            await asyncio.gather(following, return_exceptions=True)
+        if (event := following.result()) is None:
+            return
+        yield event
+
+
 async def whole_file(utterance: Utterance, kind: str, rate: int | None = None) -> bytes:
     async with utterance:
         samples = np.concatenate([np.zeros(0, np.float32), *[chunk.samples async for chunk in utterance]])
@@ -29,7 +45,7 @@ async def whole_file(utterance: Utterance, kind: str, rate: int | None = None) -
 
 
 class SpeechResponse(Response):
-    """Sends its status with the first bytes, so that what fails before them is still an error of the right kind."""
+    """Sends its status once the voice and the text have passed. The first audio may be held for long after."""
 
     def __init__(
         self, utterance: Utterance, body: Callable[[], Body], media_type: str, headers: Mapping[str, str] | None = None
@@ -39,9 +55,8 @@ class SpeechResponse(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with self._utterance, aclosing(self._body()) as body:
-            data: bytes | None = await anext(body, b"")
+            await self._utterance.accepted()
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            while data is not None:
+            async for data in body:
                 await send({"type": "http.response.body", "body": data, "more_body": True})
-                data = await anext(body, None)
         await send({"type": "http.response.body", "body": b""})

@@ -5,21 +5,26 @@ import gc
 import logging
 import queue
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import qtts
 from qtts.memory import release_freed
+from qtts.options import COMMON_OPTIONS
+from qtts.server.message import Message
 from qtts.server.records import Metrics, write_request_log
 from qtts.server.refusal import Refusal
 from qtts.server.settings import Settings
 from qtts.text.pieces import Piece
-from qtts.voices import store
+from qtts.voices import store, turns
 
 log = logging.getLogger("qtts")
 DROPPED_HEADER = "X-Qtts-Dropped"
 _TIDY_SECONDS = 0.25  # after the last utterance
+_READERS, _FETCHERS = 2, 8
+_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -38,6 +43,14 @@ class Order:
             self.options[option] = value
         elif value is not None:
             self.dropped.append(sent_as)
+
+    def take_latency(self, fields: Message) -> None:
+        self.wish("latency", "latency", fields.choice("latency", COMMON_OPTIONS["latency"].choices))
+
+    def drop_latency(self) -> None:
+        """For audio that is sent whole."""
+        if self.options.pop("latency", None):
+            self.dropped.append("latency")
 
     def choose_voice(self, name: str | None, stock: Mapping[str, Sequence[str]] | None = None) -> None:
         """A preset or a stored voice, never a path. `stock` maps a client's own names to the presets nearest them."""
@@ -92,6 +105,7 @@ class Utterance:
         self._stream: qtts.AsyncStream | None = None
         self.segments: list[qtts.Segment] = []
         self.seconds = 0.0
+        self.failure: qtts.Error | None = None  # one that the protocol has told in its own way
 
     async def __aenter__(self) -> Self:
         service, order = self._service, self.order
@@ -99,12 +113,30 @@ class Utterance:
         service.busy += 1
         if order.dropped:
             log.warning("%s spoke without: %s", order.model_name, order.headers()[DROPPED_HEADER])
-        try:  # on a thread, because a voice may have to be encoded
-            self._stream = await asyncio.to_thread(order.model.astream, self._text, live=self._live, **order.options)
+        options: dict[str, Any] = {"latency": service.settings.latency, **order.options}
+        try:
+            self._stream = order.model.astream(self._text, live=self._live, **options)
         except BaseException as error:
             self._leave(error)
             raise
         return self
+
+    async def accepted(self) -> None:
+        """Raises what is wrong with the voice or a whole text. It waits for no speech."""
+        if self._stream:
+            await self._stream._accepted()
+
+    async def next_text(self) -> str | None:
+        """Of the segment that comes next, without waiting for its audio. None before a pause or the end."""
+        return await self._stream._next_text() if self._stream else None
+
+    @property
+    def lacks_voice(self) -> bool:
+        return self._stream is not None and self._stream.timings is None and self._stream._lacks_voice
+
+    @property
+    def owes_speech(self) -> bool:
+        return self._stream is not None and self._stream.timings is None and self._stream._owes_speech
 
     async def __aiter__(self) -> AsyncIterator[qtts.Chunk]:
         while self._stream and (chunk := await anext(self._stream, None)):
@@ -117,7 +149,7 @@ class Utterance:
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._stream:
             await self._stream.__aexit__()
-        self._leave(error)
+        self._leave(error or self.failure)
         folder, order = self._service.settings.request_logs, self.order
         if folder and self._stream:
             text = self._text if isinstance(self._text, str) else self._text.text
@@ -148,6 +180,20 @@ class Utterance:
         return {"input_tokens": words, "output_tokens": frames, "total_tokens": words + frames}
 
 
+class VoiceThreads:
+    """For voices only, so that nothing else waits behind them. Work that is cancelled while it waits never starts."""
+
+    def __init__(self, count: int) -> None:
+        self._pool = ThreadPoolExecutor(count, "qtts-voice")
+
+    async def run(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        def counted() -> _Result:
+            with turns.working():
+                return work(*arguments)
+
+        return await asyncio.get_running_loop().run_in_executor(self._pool, counted)
+
+
 class Service:
     """Used on the event loop only."""
 
@@ -155,6 +201,7 @@ class Service:
         self.models, self.settings = models, settings
         self.busy = 0
         self.metrics = Metrics(lambda: self.busy)
+        self.readers, self.fetchers = VoiceThreads(_READERS), VoiceThreads(_FETCHERS)  # a host may be slow
         self._tidying: asyncio.TimerHandle | None = None
 
     def tidy_soon(self) -> None:
@@ -194,4 +241,6 @@ class Service:
     def speak(self, order: Order, text: str | TextFeed, *, live: bool = True) -> Utterance:
         """Use it as `async with service.speak(...) as utterance: async for chunk in utterance`."""
         _require_length(len(text) if isinstance(text, str) else 0, self.settings.max_text)
+        if not live:
+            order.drop_latency()
         return Utterance(self, order, text, live)

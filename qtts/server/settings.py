@@ -23,6 +23,7 @@ class Settings:
     reference_dir: Path | None = None  # where ref_audio may name a file
     reference_hosts: tuple[str, ...] = ()  # from which ref_audio may be fetched
     request_logs: Path | None = None
+    latency: str = "smooth"  # for requests that name none
     max_text: int = 20_000  # characters in one utterance
     max_queue: int = 64  # utterances under way
     max_batch_items: int = 32

@@ -1,17 +1,19 @@
 """What the WebSocket protocols have in common."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
+from qtts.server.idle import idle_limit
 from qtts.server.refusal import Refusal
 
 
-async def next_frame(socket: WebSocket, seconds: float | None = None) -> str | bytes:
+async def next_frame(
+    socket: WebSocket, seconds: float | None = None, is_waiting: Callable[[], bool] = lambda: False
+) -> str | bytes:
     try:
-        async with asyncio.timeout(seconds):
+        async with idle_limit(seconds, is_waiting):
             message = await socket.receive()
     except TimeoutError:
         raise Refusal(f"Nothing arrived for {seconds:.0f} s. Connect again.", 408) from None

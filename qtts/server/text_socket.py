@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +16,7 @@ from qtts.server.guard import race
 from qtts.server.message import Message
 from qtts.server.openai import word_times
 from qtts.server.refusal import Refusal
-from qtts.server.service import Order, Service, TextFeed
+from qtts.server.service import Order, Service, TextFeed, Utterance
 from qtts.server.sockets import conversation, next_frame
 
 _CONFIG_SECONDS, _IDLE_SECONDS = 10, 30
@@ -42,6 +41,8 @@ class _Config:
             raise Refusal("stream_audio sends bare samples. Set response_format to pcm.")
         granularity = fields.choice("split_granularity", ("none", "sentence", "clause"), "none")
         order = await speech_order(service, "websocket", fields)
+        if not streams:
+            order.drop_latency()
         return cls(order, kind, rate, streams, granularity, fields.get("word_timestamps", bool, False))
 
 
@@ -53,7 +54,8 @@ class _Reply:
         self._source_rate, self.sentences = config.order.model.sample_rate, 0
         self._held: list[qtts.Chunk] = []
         self._encoder: Encoder | None = None  # while a sentence is open
-        self._bytes, self._start = 0, 0.0
+        self._start: float | None = None  # of the sentence's first chunk
+        self._bytes = 0
 
     async def _tell(self, kind: str, **fields: Any) -> None:
         place = {"utterance_index": self._index, "sentence_index": self.sentences}
@@ -63,24 +65,27 @@ class _Reply:
         self._bytes += len(data)
         if self._config.word_times and (data or words):
             await self._tell(
-                "chunk", audio_b64=base64.b64encode(data).decode(), timestamps=word_times(words, self._start)
+                "chunk", audio_b64=base64.b64encode(data).decode(), timestamps=word_times(words, self._start or 0)
             )
         elif data:
             await self._socket.send_bytes(data)
 
-    async def add(self, chunk: qtts.Chunk, text: str | None) -> None:
-        """A pause goes with the sentence that follows it. `text` is the sentence's, and None in a pause."""
+    @property
+    def is_open(self) -> bool:
+        return self._encoder is not None
+
+    async def begin_sentence(self, text: str) -> None:
         config = self._config
+        self._encoder, self._bytes = Encoder("pcm", self._source_rate, config.rate), 0
+        dropped = {"dropped": config.order.dropped} if config.order.dropped else {}
+        await self._tell("start", sentence_text=text, format=config.kind, sample_rate=self._encoder.rate, **dropped)
+
+    async def add(self, chunk: qtts.Chunk) -> None:
+        """A pause goes with the sentence that follows it."""
+        if self._start is None:
+            self._start = chunk.start
         self._held.append(chunk)
-        if self._encoder is None and text is not None:
-            self._encoder, self._bytes, self._start = (
-                Encoder("pcm", self._source_rate, config.rate),
-                0,
-                self._held[0].start,
-            )
-            dropped = {"dropped": config.order.dropped} if config.order.dropped else {}
-            await self._tell("start", sentence_text=text, format=config.kind, sample_rate=self._encoder.rate, **dropped)
-        while self._encoder and config.streams and self._held:
+        while self._encoder and self._config.streams and self._held:
             chunk = self._held.pop(0)
             await self._audio(self._encoder.encode(chunk.samples), chunk.words)
 
@@ -94,7 +99,7 @@ class _Reply:
             data = await asyncio.to_thread(encode_whole, config.kind, samples, self._source_rate, config.rate)
             await self._audio(data, [word for chunk in self._held for word in chunk.words])
         await self._tell("done", total_bytes=self._bytes, error=failed)
-        self._encoder, self._held, self.sentences = None, [], self.sentences + 1
+        self._encoder, self._start, self._held, self.sentences = None, None, [], self.sentences + 1
 
 
 class _Session:
@@ -102,18 +107,17 @@ class _Session:
         self._socket, self._config, self._service = socket, config, socket.app.state.service
         self._feed: TextFeed | None = None  # of the utterance that is being sent
         self._waiting: asyncio.Queue[tuple[_Config, TextFeed] | None] = asyncio.Queue()
-        self._unspoken, self._answered_at = 0, 0.0
+        self._unspoken = 0
+        self._utterance: Utterance | None = None
+
+    def _is_waiting(self) -> bool:
+        """For an utterance that it has sent whole, or for a sentence of the one that it is sending."""
+        sending = self._feed is not None and self._config.granularity != "none"
+        return self._unspoken > sending or (self._utterance is not None and self._utterance.owes_speech)
 
     async def listen(self) -> None:
         while True:
-            try:
-                frame = await next_frame(self._socket, _IDLE_SECONDS)
-            except Refusal:
-                if self._unspoken > (self._feed is not None and self._config.granularity != "none"):
-                    continue  # it is waiting for us
-                if time.monotonic() < self._answered_at + _IDLE_SECONDS:
-                    continue  # it was, until a moment ago
-                raise
+            frame = await next_frame(self._socket, _IDLE_SECONDS, self._is_waiting)
             try:
                 await self._handle(Message.parse(frame))
             except (Refusal, qtts.Error) as error:
@@ -172,13 +176,22 @@ class _Session:
             await self._socket.send_json(
                 {"type": "session.done", "utterance_index": index, "total_sentences": reply.sentences}
             )
-            self._unspoken, self._answered_at, index = self._unspoken - 1, time.monotonic(), index + 1
+            self._unspoken, index = self._unspoken - 1, index + 1
 
     async def _speak(self, config: _Config, feed: TextFeed, reply: _Reply) -> None:
         is_split = config.granularity != "none"
-        async with self._service.speak(config.order, feed, live=is_split or config.streams) as utterance:
-            async for chunk in utterance:
-                await reply.add(chunk, chunk.text if is_split else feed.text.strip())
+        self._utterance = self._service.speak(config.order, feed, live=is_split or config.streams)
+        async with self._utterance as utterance:
+            if not is_split:
+                await utterance.accepted()
+                await reply.begin_sentence(feed.text.strip())
+            chunks = aiter(utterance)
+            while True:
+                if not reply.is_open and (text := await utterance.next_text()) is not None:
+                    await reply.begin_sentence(text)
+                if (chunk := await anext(chunks, None)) is None:
+                    break
+                await reply.add(chunk)
                 if is_split and chunk.segment:
                     await reply.end_sentence()
         await reply.end_sentence()

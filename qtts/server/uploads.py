@@ -70,7 +70,7 @@ def _from_embedding(text: str) -> qtts.Voice:
     return qtts.Voice(values)
 
 
-def _add(fields: Message, audio: bytes | None, mime_type: str) -> dict[str, Any]:
+def _uploaded(fields: Message, audio: bytes | None, mime_type: str) -> qtts.Voice:
     embedding, transcript = fields.get("speaker_embedding", str), fields.get("ref_text", str, "").strip() or None
     if (audio is None) == (embedding is None):
         raise Refusal("Send either the file audio_sample or speaker_embedding.", param="audio_sample")
@@ -90,8 +90,11 @@ def _add(fields: Message, audio: bytes | None, mime_type: str) -> dict[str, Any]
         "file_size": len(audio or embedding),
         "mime_type": mime_type,
     }
-    voice = voice._changed(description=description, notes={key: str(value) for key, value in notes.items()})
-    name, names = fields.need("name", str), store.names()
+    return voice._changed(description=description, notes={key: str(value) for key, value in notes.items()})
+
+
+def _add(name: str, voice: qtts.Voice) -> dict[str, Any]:
+    names = store.names()
     if len(names) >= MOST_VOICES and store.stored_name(name) not in names:
         raise Refusal(f"The store is at its limit of {MOST_VOICES} voices. Delete some.", param="name")
     store.add(name, voice, replace=True)
@@ -105,7 +108,8 @@ async def _upload(request: Request) -> Response:
         mime_type = (file.content_type or "")[:100] if isinstance(file, UploadFile) else "application/json"
     if (name := fields.need("name", str)).strip().lower() in _presets(request):
         raise Refusal(f"{name!r} is the name of a built-in voice. Choose another.", param="name")
-    voice = await asyncio.to_thread(_add, fields, audio, mime_type)
+    uploaded = await request.app.state.service.readers.run(_uploaded, fields, audio, mime_type)
+    voice = await asyncio.to_thread(_add, name, uploaded)
     return JSONResponse({"success": True, "voice": voice, "id": voice["name"], "name": voice["name"]})
 
 

@@ -10,21 +10,23 @@ from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.error import Error
 from wyoming.event import Event, async_write_event
 from wyoming.info import Attribution, Info, TtsProgram, TtsVoice
-from wyoming.ping import Pong
+from wyoming.ping import Ping, Pong
 from wyoming.tts import SynthesizeStopped
 
 import qtts
 from qtts.audio.writing import to_int16
 from qtts.languages import language_code, language_name
 from qtts.server.guard import race
+from qtts.server.idle import idle_limit
 from qtts.server.message import Message
 from qtts.server.refusal import Refusal
-from qtts.server.service import Order, Service, TextFeed
+from qtts.server.service import Order, Service, TextFeed, Utterance
 from qtts.server.settings import STALL_SECONDS
 from qtts.voices import store
 
 _LARGEST_EVENT = 1 << 20
 _CHUNK_SAMPLES, _MOST_WAITING = 1024, 16
+_PROBE_SECONDS = 0.25
 _Job = tuple[Message, TextFeed | None] | None  # a request and its streamed text; None after the last
 
 
@@ -65,6 +67,7 @@ def _order(service: Service, data: Message) -> Order:
     order = service.order("wyoming", None, name, speaks)
     order.choose_voice(name)
     order.options["language"] = language
+    order.take_latency(data)
     return order
 
 
@@ -74,6 +77,7 @@ class _Connection:
         self._jobs: asyncio.Queue[_Job] = asyncio.Queue(_MOST_WAITING)
         self._is_streaming = False  # between synthesize-start and synthesize-stop
         self._feed: TextFeed | None = None  # of that stream, for as long as it takes text
+        self._utterance: Utterance | None = None
 
     async def _send(self, event: Event) -> None:
         try:
@@ -96,11 +100,17 @@ class _Connection:
         if not self._is_streaming:
             # It may only have closed its own half. If it has gone, the next write or two will tell.
             await self._jobs.put(None)
-            await asyncio.Future()
+            while True:
+                await asyncio.sleep(_PROBE_SECONDS)
+                if self._utterance and self._utterance.lacks_voice:  # which is not worth making for nobody
+                    await self._send(Ping().event())
+
+    def _is_waiting(self) -> bool:
+        return self._utterance is not None and self._utterance.owes_speech
 
     async def _next_event(self) -> tuple[str, Message] | None:
         try:  # only a text that is under way holds anything that others need
-            async with asyncio.timeout(STALL_SECONDS if self._is_streaming else None):
+            async with idle_limit(STALL_SECONDS if self._is_streaming else None, self._is_waiting):
                 return await _read_event(self._reader)
         except TimeoutError:
             raise Refusal(f"No text arrived for {STALL_SECONDS} s. End it with synthesize-stop.", 408) from None
@@ -133,7 +143,8 @@ class _Connection:
 
     async def _say(self, order: Order, text: str | TextFeed) -> None:
         layout = order.model.sample_rate, 2, 1
-        async with self._service.speak(order, text) as utterance:
+        self._utterance = self._service.speak(order, text)
+        async with self._utterance as utterance:
             await self._send(AudioStart(*layout).event())
             async for chunk in utterance:
                 for start in range(0, len(chunk.samples), _CHUNK_SAMPLES):

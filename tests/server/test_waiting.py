@@ -1,0 +1,322 @@
+"""A real server whose audio, or whose encoder, is held back for as long as the test likes."""
+
+import asyncio
+import contextlib
+import http.client
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import msgpack
+import pytest
+from websockets.sync.client import connect
+from wyoming.event import Event, read_event, write_event
+
+import qtts
+from qtts.cli import main
+from qtts.server import app, guard, moshi, references, responses, text_socket, wyoming
+from qtts.server.service import Service
+from qtts.server.settings import Settings
+from qtts.voices import store, turns
+from support import moshi_client
+from support.cloning import cloning_model
+from support.scripted import FRAME
+from support.server import Server, eventually
+from support.server_clients import client, data_uri, metric, recording, refusal
+
+TEXT = "say3."
+SPEECH = {"input": TEXT, "response_format": "wav"}
+LIMIT = 0.5  # in place of each limit on silence
+
+
+@contextlib.contextmanager
+def serving(**settings):
+    with cloning_model() as (model, family), app._bind("127.0.0.1", 0) as web, app._bind("127.0.0.1", 0) as tcp:
+        service, smooth, add = Service({"scripted": model}, Settings(**settings)), [], model._scheduler.add
+        model._scheduler.add = lambda request: (smooth.append(request.rules.smooth), add(request))
+        uvicorn, port, wyoming_port = app._web_server(service), web.getsockname()[1], tcp.getsockname()[1]
+        thread = threading.Thread(target=lambda: asyncio.run(app._run(service, uvicorn, web, tcp)))
+        thread.start()
+        urls = {"url": f"http://127.0.0.1:{port}", "ws_url": f"ws://127.0.0.1:{port}"}
+        try:
+            yield SimpleNamespace(
+                **urls, port=port, wyoming_port=wyoming_port, family=family, service=service, smooth=smooth
+            )
+        finally:
+            uvicorn.should_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def server(qtts_home):
+    with serving() as started:
+        yield started
+
+
+@pytest.fixture
+def held(server, monkeypatch):
+    """No audio comes until `release`, which first lets every limit pass."""
+    for module, name in [(moshi, "_IDLE_SECONDS"), (text_socket, "_IDLE_SECONDS"), (wyoming, "STALL_SECONDS")]:
+        monkeypatch.setattr(module, name, LIMIT)
+    monkeypatch.setattr(guard, "STALL_SECONDS", LIMIT)
+    monkeypatch.setattr(responses, "_KEEP_ALIVE_SECONDS", 0.01)
+    server.family.may_decode.clear()
+
+    def release():
+        time.sleep(1.5 * LIMIT)
+        assert not server.family.chunks
+        server.family.may_decode.set()
+
+    server.release = release
+    return server
+
+
+def post(server, path="/v1/audio/speech", **fields):
+    return client.post(server.url + path, json=fields)
+
+
+@contextlib.contextmanager
+def asking(server, path="/v1/audio/speech", **fields):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)) as connection:
+        connection.request("POST", path, json.dumps(fields))
+        yield connection
+
+
+@contextlib.contextmanager
+def session(server, *messages, **config):
+    with connect(f"{server.ws_url}/v1/audio/speech/stream") as websocket:
+        for message in [{"type": "session.config", **config}, *messages]:
+            websocket.send(json.dumps(message))
+        yield websocket
+
+
+def kind_of(frame):
+    return json.loads(frame)["type"] if isinstance(frame, str) else "bytes"
+
+
+@contextlib.contextmanager
+def assistant(server, *events):
+    with socket.create_connection(("127.0.0.1", server.wyoming_port), 30) as plain, plain.makefile("rwb") as file:
+        for kind, data in events:
+            write_event(Event(kind, data), file)
+        yield file
+
+
+def clone(seed):
+    return SPEECH | {"ref_audio": data_uri(recording(seed=seed))}
+
+
+@pytest.mark.parametrize(("path", "fields"), [("/v1/audio/speech", SPEECH), ("/api/tts", {"text": TEXT})])
+def test_headers_come_before_a_hold(held, path, fields):
+    with asking(held, path, **fields) as connection, connection.getresponse() as response:
+        assert response.status == 200
+        held.release()
+        assert len(response.read()) == len(post(held, path, **fields).content) > 3 * FRAME
+
+
+def test_events_are_kept_alive_in_a_hold(held):
+    with asking(held, **SPEECH, stream_format="sse") as connection, connection.getresponse() as response:
+        assert [response.readline() for _ in range(4)] == [b": keep-alive\n", b"\n"] * 2
+        held.release()
+        *_, delta, done = [line for line in response if line.startswith(b"event: ")]
+    assert (delta, done) == (b"event: speech.audio.delta\n", b"event: speech.audio.done\n")
+
+
+def test_leaving_in_a_hold_frees_the_place(held):
+    with asking(held, **SPEECH, stream_format="sse") as connection, connection.getresponse() as response:
+        assert response.readline() and held.service.busy == 1
+    eventually(lambda: held.service.busy == 0)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"input": "say3. say3. [pause:601] say3."}, {"ref_audio": data_uri(recording(0.2))}, {"latency": "low"}]
+)
+@pytest.mark.parametrize("framing", ["audio", "sse"])
+def test_a_mistake_is_still_refused_before_the_body(held, fields, framing):
+    assert refusal(post(held, **SPEECH | fields, stream_format=framing))
+
+
+def test_a_voice_that_fails_to_be_prepared_is_refused_before_the_body(server, monkeypatch):
+    def refuse(voice):
+        raise qtts.VoiceError("It does not fit.")
+
+    monkeypatch.setattr(server.family, "prepare_voice", refuse)
+    assert refusal(post(server, **SPEECH, speaker_embedding=[1, 2])) == "It does not fit."
+
+
+def test_a_failure_in_a_hold_does_not_pass_for_speech(held):
+    with asking(held, input="garble") as plain, asking(held, input="garble", stream_format="sse") as sse:
+        with plain.getresponse() as audio, sse.getresponse() as events:
+            held.family.may_decode.set()
+            with pytest.raises(http.client.IncompleteRead):
+                audio.read()
+            told = events.read()
+        assert b"speech.audio.error" in told and b"partial_audio" not in told
+    eventually(lambda: metric(held, "qtts_utterances_total", outcome="failed") == 2)
+
+
+def test_moshi_waits_out_a_hold_and_then_minds_silence(held):
+    with connect(moshi_client.address(held)) as websocket:
+        websocket.send("say50. [pause:0] More")  # enough to pass through the resampler
+        assert msgpack.unpackb(websocket.recv(30)) == {"type": "Ready"}
+        held.release()
+        *speech, last = moshi_client.unpacked(websocket)
+    assert "Audio" in [each["type"] for each in speech] and "Nothing arrived" in last["message"]
+
+
+@pytest.mark.parametrize("granularity", ["none", "sentence"])
+def test_the_text_socket_starts_before_a_hold_and_waits_it_out(held, granularity):
+    whole = [{"type": "input.text", "text": TEXT}, {"type": "input.done"}]
+    messages = whole if granularity == "none" else [{"type": "input.text", "text": f"{TEXT} [pause:0] More"}]
+    with session(held, *messages, split_granularity=granularity, stream_audio=True) as websocket:
+        start = json.loads(websocket.recv(30))
+        assert (start["type"], start["sentence_text"]) == ("audio.start", TEXT)
+        held.release()
+        kinds = list(dict.fromkeys(map(kind_of, websocket)))
+    assert kinds == ["bytes", "audio.done", *["session.done"] * (granularity == "none"), "error"]
+
+
+def test_wyoming_starts_before_a_hold_and_waits_it_out(held):
+    with assistant(held, ("synthesize-start", {}), ("synthesize-chunk", {"text": f"{TEXT} [pause:0] More"})) as file:
+        assert read_event(file).type == "audio-start"
+        held.release()
+        *audio, last = iter(lambda: read_event(file), None)
+    assert sum(len(each.payload) for each in audio) == 2 * 3 * FRAME and "No text arrived" in last.data["text"]
+
+
+def on_every_protocol(server, **fields):
+    assert post(server, **SPEECH, **fields).status_code == 200
+    assert post(server, "/api/tts", text=TEXT, **fields).status_code == 200
+    assert len(moshi_client.decoded("PcmMessagePack", moshi_client.say(server, TEXT, b"\0", **fields)))
+    messages = {"type": "input.text", "text": TEXT}, {"type": "session.close"}
+    with session(server, *messages, stream_audio=True, **fields) as websocket:
+        assert "bytes" in list(map(kind_of, websocket))
+    with assistant(server, ("synthesize", {"text": TEXT, **fields})) as file:
+        assert read_event(file).type == "audio-start"
+
+
+@pytest.mark.parametrize(("default", "other"), [("smooth", "lowest"), ("lowest", "smooth")])
+def test_latency_reaches_the_engine_from_the_request_or_the_operator(qtts_home, default, other):
+    with serving(latency=default) as server:
+        on_every_protocol(server)
+        on_every_protocol(server, latency=other)
+    assert server.smooth == [default == "smooth"] * 5 + [other == "smooth"] * 5
+
+
+@pytest.mark.parametrize(("flags", "latency"), [([], "smooth"), (["--latency", "lowest"], "lowest")])
+def test_the_flag(flags, latency, monkeypatch):
+    given = []
+    monkeypatch.setattr(app, "serve", lambda loaders, settings: given.append(settings.latency))
+    monkeypatch.setattr(turns, "is_working", lambda: False)
+    assert main(["serve", "-m", "unused", *flags]) == 0 and given == [latency]
+
+
+def test_latency_is_named_as_dropped_where_audio_comes_whole(server):
+    for path, fields in {
+        "/v1/audio/speech": SPEECH | {"word_timestamps": True},
+        "/v1/audio/speech/batch": {"items": [SPEECH]},
+        "/api/tts": {"text": [TEXT]},
+    }.items():
+        assert post(server, path, **fields, latency="lowest").headers["x-qtts-dropped"] == "latency"
+        assert "x-qtts-dropped" not in post(server, path, **fields).headers
+    messages = {"type": "input.text", "text": TEXT}, {"type": "input.done"}
+    with session(server, *messages, split_granularity="sentence", latency="lowest") as websocket:
+        assert json.loads(websocket.recv(30))["dropped"] == ["latency"]
+
+
+def others_are_served(server):
+    assert client.get(f"{server.url}/v1/audio/voices").status_code == 200
+    assert post(server, **SPEECH, voice="second", word_timestamps=True).status_code == 200
+    assert post(server, **SPEECH, speaker_embedding=[1, 2]).status_code == 200
+
+
+def test_clones_hold_up_nobody_else_and_abandoned_ones_are_skipped(server):
+    count = 33  # the default executor has 32 threads at most
+    with ThreadPoolExecutor(1) as pool:
+        with contextlib.ExitStack() as connections:
+            for seed in range(count):
+                fields = SPEECH | {"ref_audio": data_uri(recording(1.1, seed, 8000))}
+                connections.enter_context(asking(server, **fields))
+            eventually(lambda: server.service.busy == count and server.family.encodings)
+            others_are_served(server)
+        eventually(lambda: server.service.busy == 0)
+        stays = pool.submit(post, server, **clone(count))
+        server.family.may_encode.set()
+        assert stays.result().status_code == 200
+    assert server.family.encodings == 2
+
+
+def test_reading_recordings_holds_up_nobody_else_and_abandoned_ones_are_skipped(server, monkeypatch):
+    may_read, begun, read = threading.Event(), [], references._read
+    monkeypatch.setattr(references, "_read", lambda *given: (begun.append(1), may_read.wait(60), read(*given))[-1])
+    waiting = server.service.readers._pool._work_queue
+    try:
+        with contextlib.ExitStack() as connections:
+            for _ in range(33):
+                connections.enter_context(asking(server, **SPEECH, ref_audio="data:;base64,"))
+            eventually(lambda: waiting.qsize() == 31)
+            others_are_served(server)
+        queued = [waiting.get() for _ in range(31)]
+        eventually(lambda: all(item.future.cancelled() for item in queued))
+    finally:
+        may_read.set()
+    assert len(begun) == 2
+
+
+def test_wyoming_notices_a_client_that_leaves_before_its_voice_is_made(server):
+    store.add("one who leaves", qtts.Voice.from_recording(recording(seed=1)))
+    try:
+        with asking(server, **clone(0)):
+            eventually(lambda: server.family.encodings)
+            with assistant(server, ("synthesize", {"text": TEXT, "voice": {"name": "one who leaves"}})) as file:
+                assert read_event(file).type == "audio-start"
+            eventually(lambda: server.service.busy == 1)
+    finally:
+        store.remove("one who leaves")
+
+
+ENDLESS_ENCODER = """
+import sys
+import numpy as np
+import onnxruntime
+import qtts
+from onnx import TensorProto, helper
+from qtts.cli import main
+from support.cloning import Cloning, model_of
+
+class Endless(Cloning):
+    def encode_voice(self, *arguments):
+        x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [300, 300]) for name in "xy")
+        graph = helper.make_graph([helper.make_node("MatMul", ["x", "x"], ["y"])], "square", [x], [y])
+        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+        print("encoding", file=sys.stderr, flush=True)
+        while True:
+            session.run(None, {"x": np.ones((300, 300), np.float32)})
+
+qtts.load = lambda name: model_of(Endless())
+sys.exit(main(["serve", "-m", "endless", "--port", "0"]))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGTERM")
+def test_sigterm_does_not_wait_for_an_encoder(qtts_home, monkeypatch):
+    monkeypatch.delenv("QTTS_API_KEY", raising=False)
+    command, tests = [sys.executable, "-c", ENDLESS_ENCODER], Path(__file__).parents[1]
+    with subprocess.Popen(command, cwd=tests, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            server = Server(process)
+            server.wait_until_ready()
+            with asking(server, **clone(0)):
+                eventually(lambda: "encoding" in server.log())
+            process.terminate()
+            assert process.wait(60) == 0
+            assert server.log().endswith("encoding\n")
+        finally:
+            process.kill()
