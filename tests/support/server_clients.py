@@ -59,7 +59,7 @@ def decode(data):
     """The samples, their rate and the codec's name."""
     with av.open(io.BytesIO(data)) as media:
         frames = list(media.decode(audio=0))
-        codec = media.streams.audio[0].codec.canonical_name
+        codec = media.streams.audio[0].codec_context.codec.canonical_name
     samples = np.concatenate([frame.to_ndarray()[0] for frame in frames])
     return samples / 32768 if samples.dtype == np.int16 else samples, frames[0].sample_rate, codec
 
