@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from qtts import catalogue
+from qtts.advice import too_slow
 from qtts.audio.tempo import require_tempo
 from qtts.engine.request import Request, Rules
 from qtts.engine.scheduler import Scheduler
@@ -21,6 +22,7 @@ from qtts.errors import Error, TextError, VoiceError
 from qtts.families import find_model
 from qtts.families.base import StageClock, Synthesizer
 from qtts.families.footprint import weight_bytes
+from qtts.languages import AUTO, choose_language
 from qtts.memory import release_freed, require_memory
 from qtts.options import COMMON_OPTIONS, LoadOptions, check_options
 from qtts.speech import ModelInfo, Speech, Timings
@@ -283,3 +285,16 @@ class Model:
         samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in chunks)])
         segments = [chunk.segment for chunk in chunks if chunk.segment]
         return Speech(samples, self.sample_rate, segments, stream.seed, stream.timings or Timings())
+
+
+def speed_advice(model: Model, options: Mapping[str, Any]) -> str | None:
+    """What to tell a listener, if the work so far shows that even a batch is slower than speech with these options."""
+    with model._scheduler.changed:
+        work = model._scheduler.policy.batch_work()
+    if work is None:
+        return None
+    language = choose_language(options.get("language"), model.languages) if model.languages else AUTO
+    if language == AUTO:
+        language = model.languages[0] if len(model.languages) == 1 else "english"
+    info, weight_bytes = model.info, model._synthesizer.bytes_per_frame
+    return too_slow(work.at_speed(options.get("speed", 1.0)), info.family, info.weight_type, weight_bytes, language)

@@ -15,6 +15,7 @@ LAYERS = [
     {"audio", "graphs", "text"},
     {"families", "voices"},  # a family's voice files make voices, which a family then prepares
     {"engine", "catalogue", "books"},
+    {"advice"},
     {"model"},
     {"__init__"},
     {"server"},

@@ -47,7 +47,7 @@ def describe_job(text: str, model_file: Path, options: Mapping[str, Any], loaded
             job["the voices"] = [_voice_digest(each) or each for each in value]
         elif name == "voice" and (found := _voice_digest(value)):
             job["the voice"] = found
-        elif value is not None:
+        elif value is not None and name != "latency":
             job["--" + name.replace("_", "-")] = value
     return job
 

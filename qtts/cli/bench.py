@@ -23,7 +23,7 @@ def add_bench_flags(parser: argparse.ArgumentParser) -> None:
         "--scenario", action="append", choices=SCENARIOS, help="may be repeated (default: sentence, text and listener)"
     )
     parser.add_argument(
-        "--frames", type=int, metavar="N", help="frames in a segment (default: 100 alone, 50 in a text)"
+        "--frames", type=int, metavar="N", help="frames in a segment (default: 100 alone, 50 to 55 in a text)"
     )
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="timed runs (default: 3)")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -13,9 +14,11 @@ from qtts.cli import flags
 from qtts.cli.cuts import warn_if_cut
 from qtts.cli.running import UsageError
 from qtts.cli.text_input import read_text
+from qtts.model import speed_advice
 from qtts.speech import Samples
 
 Output = Callable[[int], contextlib.AbstractContextManager[Callable[[Samples], object]]]  # takes the sample rate
+log = logging.getLogger("qtts")
 _STDOUT = "-"
 _SHORT_TEXT = 1000  # characters; about a minute of speech, which is not worth resuming
 
@@ -107,10 +110,14 @@ def _speak(arguments: argparse.Namespace) -> None:
             job = describe_job(text, file, options, load_options | {"kv_cache": model.info.kv_cache})
             speak_book(model, text, options, plan, job, book, arguments.subtitles, restart=arguments.restart)
             return
-        stream = model.stream(text, live=arguments.output in (None, _STDOUT), **options)
+        live = arguments.output in (None, _STDOUT)
+        stream, may_warn = model.stream(text, live=live, **options), live
         with subtitle_file(arguments.subtitles) as add_cues, output(model.sample_rate) as write:
             for chunk in stream:
                 write(chunk.samples)
                 if chunk.segment:
                     add_cues(chunk.segment)
                     warn_if_cut(chunk.segment)
+                    if may_warn and (advice := speed_advice(model, options)):
+                        log.warning("%s", advice)
+                        may_warn = False

@@ -62,9 +62,11 @@ class Delivery:
                 return self._pause(head)
             if head is None or not head.deliverable or not (head.audio or head.done):
                 return None
-            self._open = current = self._open or _OpenSegment(head, self._now(), self._scheduler.policy.frame_seconds)
-            samples = head.audio.popleft() if head.audio else _NOTHING
-            head.waiting_samples -= len(samples)
+            current = self._open or _OpenSegment(head, self._now(), self._scheduler.policy.limits.frame_seconds)
+            samples = self._take_audio(current)
+            if samples is None:
+                return None
+            self._open = current
             current.samples_in += len(samples)
             length, finish = self._length(current), head.finish if head.done and not head.audio else None
             if finish:
@@ -75,12 +77,27 @@ class Delivery:
                 samples = current.tempo.stretch(samples, last=finish is not None)
         return self._speech(current, samples, length, finish)
 
+    def _take_audio(self, current: _OpenSegment) -> Samples | None:
+        """The take's next chunk, or the part of it before a sentence that is held. None if all of it is held."""
+        take = current.take
+        if not take.audio:
+            return _NOTHING
+        samples, frames = take.audio[0], self._scheduler.policy.release(take, time.perf_counter())
+        count = int(min(len(samples), frames * (self._scheduler.synthesizer.frame_samples or 1) - current.samples_in))
+        if count <= 0:
+            self._scheduler.changed.notify_all()  # a held call is exempt from the bound on look-ahead
+            return None
+        take.audio.popleft()
+        if count < len(samples):
+            take.audio.appendleft(samples[count:])
+        take.waiting_samples -= count
+        return samples[:count]
+
     def _now(self) -> float:
         return self._position / self._request.sample_rate
 
     def _note_handed_over(self, samples: float) -> None:
-        request = self._request
-        request.play_until = max(request.play_until, time.perf_counter()) + samples / request.sample_rate
+        self._request.hand_over(samples / self._request.sample_rate, time.perf_counter())
         self._scheduler.changed.notify_all()
 
     def _length(self, current: _OpenSegment) -> float | None:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qtts.engine.costs import SpeakingPace
+from qtts.engine.outline import Outline
 from qtts.engine.silence import SilenceGuard
 from qtts.families.base import Decoder, Generation, StageClock
 from qtts.speech import Finish, Samples, Timings
@@ -44,7 +46,10 @@ class Take:
         self.guard: SilenceGuard | None = None
         self.decoding = False
         self.decoded = 0  # frames
-        self.late = 0  # chunks that a listener had to wait for: then short ones are not worth their cost
+        self.outline = Outline(source)
+        self.playing: int | None = None  # the first frame of the sentence that has been let play
+        self.steps = self.silent_steps = 0  # in all, and before its first frame
+        self.prefill_seconds = 0.0
         self.audio: deque[Samples] = deque()
         self.waiting_samples = 0  # in `audio`
         self.done = False
@@ -56,6 +61,17 @@ class Take:
     @property
     def pending(self) -> int:
         return len(self.frames) - self.decoded
+
+    @property
+    def starved(self) -> bool:
+        return self.generation is not None and self.generation.starved
+
+    @property
+    def cannot_wait(self) -> bool:
+        """Its sentence is playing, or its caller wants a first chunk at once."""
+        if self.request.rules.smooth:
+            return self.playing == self.outline.start_of(self.decoded)
+        return not self.request.decoded_samples
 
     @property
     def deliverable(self) -> bool:
@@ -78,6 +94,9 @@ class Request:
         self.error: BaseException | None = None
         self.wake: Callable[[], object] = lambda: None  # tells the caller that there may be news
         self.play_until = 0.0  # when a listener at real time runs out of what was handed over
+        self.is_held = False  # its caller asked for audio, and the policy kept that back
+        self.step_due = self.decode_due = 0.0  # when the speech that each stage last made for it has played
+        self.pace = SpeakingPace()
         self.decoded_samples = 0
         self._firsts: dict[str, float] = {}
         self._working: Counter[str] = Counter()
@@ -87,25 +106,35 @@ class Request:
     def stopped(self) -> bool:
         return self.cancelled or self.error is not None
 
+    @property
+    def caller(self) -> object:
+        return self.rules.batch or self
+
+    def seconds_of(self, samples: int) -> float:
+        return samples / self.sample_rate / self.rules.speed
+
+    def hand_over(self, seconds: float, now: float) -> None:
+        self.play_until = max(self.play_until, now) + seconds
+
     def takes(self) -> Iterator[Take]:
         return (item for item in self.queue if isinstance(item, Take))
 
     def waiting_seconds(self) -> float:
-        """Audio that the caller could have now, but has not asked for."""
+        """Audio that is ready, in one run from where the caller has got to."""
         seconds = 0.0
         for item in self.queue:
             if isinstance(item, Pause):
                 seconds += item.seconds
                 continue
             if item.deliverable:
-                seconds += item.waiting_samples / self.sample_rate / self.rules.speed
+                seconds += self.seconds_of(item.waiting_samples)
             if not item.done:
                 break
         return seconds
 
-    def lead_seconds(self) -> float:
+    def lead_seconds(self, now: float) -> float:
         """How long a listener can go on if nothing more is decoded."""
-        return max(0.0, self.play_until - time.perf_counter()) + self.waiting_seconds()
+        return max(0.0, self.play_until - now) + self.waiting_seconds()
 
     def note_first(self, event: str) -> None:
         self._firsts.setdefault(event, time.perf_counter() - self.started)
@@ -119,6 +148,6 @@ class Request:
         self._since = now
 
     def timings(self) -> Timings:
-        seconds = self.decoded_samples / self.sample_rate / self.rules.speed
+        seconds = self.seconds_of(self.decoded_samples)
         busy = self._busy + self.clock.seconds["post_processing"]
         return Timings(**self.clock.seconds, **self._firsts, rtf=busy / seconds if seconds else 0.0)

@@ -1,16 +1,21 @@
 """One thread that steps every live segment together, and the vocoder threads that decode behind it."""
 
 import atexit
+import contextlib
 import ctypes
 import os
 import threading
+import time
 import weakref
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
 from qtts.engine.closed import ClosedSynthesizer, closed_error
-from qtts.engine.policy import Policy
+from qtts.engine.forecast import Limits
+from qtts.engine.policy import Decode, Policy, Step
 from qtts.engine.request import Request, Take
 from qtts.engine.silence import SilenceGuard
 from qtts.errors import ModelError
@@ -18,6 +23,7 @@ from qtts.families.base import Generation, StageClock, Synthesizer
 from qtts.options import LoadOptions
 from qtts.speech import Samples
 
+_Job = TypeVar("_Job", Step, Decode)
 _running: "weakref.WeakSet[Scheduler]" = weakref.WeakSet()
 
 
@@ -42,19 +48,27 @@ if hasattr(os, "register_at_fork"):
 class Scheduler:
     def __init__(self, synthesizer: Synthesizer, options: LoadOptions) -> None:
         self.synthesizer = synthesizer
-        frame_seconds = (synthesizer.frame_samples or synthesizer.sample_rate) / synthesizer.sample_rate
-        chunk_frames = options.chunk_frames or synthesizer.chunk_frames
-        sizes = synthesizer.max_batch, synthesizer.first_chunk, chunk_frames
-        self.policy = Policy(*sizes, frame_seconds, options.chunk_frames == 0)
+        limits = Limits(
+            cores=options.threads,
+            vocoder_threads=options.vocoder_threads,
+            max_batch=synthesizer.max_batch,
+            first_chunk=min(synthesizer.first_chunk, options.chunk_frames or synthesizer.first_chunk),
+            chunk_frames=options.chunk_frames or synthesizer.chunk_frames,
+            frame_seconds=(synthesizer.frame_samples or 0) / synthesizer.sample_rate,
+            sequential=options.chunk_frames == 0,
+        )
+        self.policy = Policy(limits)
         self.changed = threading.Condition()  # guards every request, and everything below
-        self._cores, self._vocoder_cores = options.threads, options.vocoder_threads
-        self._takes_turns = self.policy.sequential or self._vocoder_cores == self._cores
         self._requests: list[Request] = []
-        self._generating, self._decoders, self._closed = False, 0, False
+        self._steps: deque[Step] = deque()  # assigned, and not yet taken up by a thread
+        self._decodes: deque[Decode] = deque()
+        self._vocoder_pool: contextlib.ExitStack | None = None  # holds its cores while any decoder runs
+        self._closed = False
         self._process = os.getpid()
         self._threads = [threading.Thread(target=self._generate, name="qtts-generator", daemon=True)]
-        for _ in range(self._cores // self._vocoder_cores):
-            self._threads.append(threading.Thread(target=self._decode, name="qtts-vocoder", daemon=True))
+        for _ in range(limits.cores - limits.vocoder_threads + 1):
+            arguments = self._decodes, self._decode
+            self._threads.append(threading.Thread(target=self._work, args=arguments, name="qtts-vocoder", daemon=True))
         for thread in self._threads:
             thread.start()
         _running.add(self)
@@ -72,6 +86,7 @@ class Scheduler:
         self.require_open()
         with self.changed:
             self.require_open()
+            self.policy.admit(request)
             self._requests.append(request)
 
     def stop(self, request: Request, error: BaseException | None = None) -> None:
@@ -99,61 +114,75 @@ class Scheduler:
             for thread in self._threads:
                 thread.join()
             self.synthesizer, self._requests = ClosedSynthesizer(self.synthesizer), []
+            self._steps.clear()
+            self._decodes.clear()
+            self._vocoder_pool = None
 
-    def _active(self) -> list[Request]:
+    @contextlib.contextmanager
+    def _failing(self, requests: Iterable[Request]) -> Iterator[None]:
+        """An error ends these calls, and never the thread that all later ones need."""
+        try:
+            yield
+        except Exception as error:
+            for request in list(requests):
+                self.stop(request, error)
+
+    def _assign(self) -> None:
         self._requests = [request for request in self._requests if not request.stopped]
-        return self._requests
+        with self._failing(self._requests):
+            while self._requests and (job := self.policy.assign(self._requests, time.perf_counter())):
+                if isinstance(job, Step):
+                    self._steps.append(job)
+                else:
+                    self._decodes.append(job)
+                self.changed.notify_all()
+
+    def _work(self, jobs: deque[_Job], run: Callable[[_Job], None]) -> None:
+        """Whichever thread wakes first asks the policy on behalf of all."""
+        while True:
+            with self.changed:
+                while not self._closed:
+                    self._assign()
+                    if jobs:
+                        break
+                    self.changed.wait()
+                else:
+                    return
+                job = jobs.popleft()
+            run(job)
+            del job  # a finished call's state must not live as long as this thread sleeps
 
     def _generate(self) -> None:
         try:
-            while self._step_once():
-                pass
+            self._work(self._steps, self._step)
         finally:
             self.synthesizer.close()
 
-    def _next_batch(self) -> list[Take]:
-        while not self._closed:
-            yielding = self._takes_turns and (self._decoders or self.policy.chunk(self._active()))
-            if not yielding and (batch := self.policy.batch(self._active())):
-                self._generating = True
-                return batch
-            if self._generating:
-                self._generating = False
-                self.changed.notify_all()
-            self.changed.wait()
-        return []
-
-    def _step_once(self) -> bool:
+    def _step(self, step: Step) -> None:
+        requests, clock = {take.request for take in step.takes}, StageClock()
         with self.changed:
-            batch = self._next_batch()
-            requests = {take.request for take in batch}
             for request in requests:
                 request.note_work("generating", 1)
-        if not batch:
-            return False
-        stepped, clock = {}, StageClock()
-        for take in batch:
-            try:
-                stepped[take] = take.generation or self._begin(take)
-            except Exception as error:
-                self.stop(take.request, error)
-        try:
-            if running := [generation for generation in stepped.values() if not generation.ended]:
+            takes = {take: take.generation for take in step.takes if not (take.finish or take.request.stopped)}
+        started, generations, prefilled = time.perf_counter(), {}, []
+        for take, begun in takes.items():
+            with self._failing([take.request]):
+                generations[take] = begun or self._begin(take)
+        with self._failing(requests):
+            prefilled = [take for take, generation in generations.items() if generation.prefilling]
+            if running := [generation for generation in generations.values() if not generation.ended]:
                 self.synthesizer.step(running, clock)
-        except Exception as error:
-            self._fail(requests, error)
+        ended = time.perf_counter()
         with self.changed:
             for request in requests:
                 request.note_work("generating", -1)
                 request.clock.add(clock)
-            for take, generation in stepped.items():
-                self._collect(take, generation)
+            for take, generation in generations.items():
+                with self._failing([take.request]):
+                    self._collect(take, generation)
+            with self._failing(requests):
+                self.policy.stepped(step, ended - started, prefilled, ended)
             self.changed.notify_all()
-        return True
-
-    def _fail(self, requests: Iterable[Request], error: Exception) -> None:
-        for request in requests:
-            self.stop(request, error)
 
     def _begin(self, take: Take) -> Generation:
         arguments = take.request.rules.settings, take.random(), take.request.clock
@@ -169,6 +198,7 @@ class Scheduler:
             return
         limit = rules.max_frames or (generation.frame_budget if rules.guarded else generation.frame_limit)
         take.lead_in, take.words = generation.lead_in, generation.words
+        take.outline.add_word_times(generation.words or ())
         take.frames += generation.frames[len(take.frames) : limit]
         if take.frames:
             request.note_first("first_frame")
@@ -185,32 +215,18 @@ class Scheduler:
         if take.attempt < request.rules.retries and take in request.queue:
             request.queue[request.queue.index(take)] = Take(request, take.source, take.index, take.attempt + 1)
 
-    def _decode(self) -> None:
-        while self._decode_once():
-            pass
-
-    def _next_chunk(self) -> tuple[Take, int] | None:
-        while not self._closed:
-            free = self._cores - self._generating - self._decoders * self._vocoder_cores
-            if free >= self._vocoder_cores and (chunk := self.policy.chunk(self._active())):
-                return chunk
-            self.changed.wait()
-        return None
-
-    def _decode_once(self) -> bool:
+    def _decode(self, job: Decode) -> None:
+        take, request = job.take, job.take.request
         with self.changed:
-            chunk = self._next_chunk()
-            if chunk is None:
-                return False
-            take, count = chunk
-            frames, request = take.frames[take.decoded : take.decoded + count], take.request
-            take.decoding = True
-            self._decoders += 1
+            frames = take.frames[take.decoded : take.decoded + job.frames]
             request.note_work("decoding", 1)
+            if self._vocoder_pool is None:
+                self._vocoder_pool = contextlib.ExitStack()
+                self._vocoder_pool.enter_context(self.synthesizer.lend(self.policy.limits.vocoder_threads - 1))
         samples, clock = np.zeros(0, np.float32), StageClock()
-        try:
-            if frames:
-                with clock("vocoder"), self.synthesizer.lend(self._vocoder_cores):
+        with self._failing([request]):
+            if frames and not request.stopped:
+                with clock("vocoder"), self.synthesizer.lend(1):
                     if take.decoder is None:
                         take.decoder = self.synthesizer.decoder(request.rules.settings)
                         if take.lead_in:
@@ -218,22 +234,20 @@ class Scheduler:
                     samples = take.decoder.decode(np.stack(frames))
             if not np.isfinite(samples).all():
                 raise ModelError("The vocoder gave NaN or infinite samples. Its weights may be damaged: convert again.")
-        except Exception as error:
-            self.stop(request, error)
         with self.changed:
-            take.decoding = False
-            self._decoders -= 1
             request.note_work("decoding", -1)
             request.clock.add(clock)
-            if not request.stopped:
-                self._publish(take, count, samples)
+            with self._failing([request]):
+                self.policy.decoded(job, clock.seconds["vocoder"], len(samples), time.perf_counter())
+                if not request.stopped:
+                    self._publish(take, job.frames, samples)
+            if self._vocoder_pool and not self.policy.decoders:
+                self._vocoder_pool.close()
+                self._vocoder_pool = None
             self.changed.notify_all()
-        return True
 
     def _publish(self, take: Take, frames: int, samples: Samples) -> None:
         request, frame_samples = take.request, self.synthesizer.frame_samples
-        if take.decoded and not request.lead_seconds():
-            take.late = min(take.late + 1, 8)
         take.decoded += frames
         take.done = take.finish is not None and not take.pending
         request.decoded_samples += len(samples)

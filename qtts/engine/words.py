@@ -15,6 +15,10 @@ def _weight(word: str) -> int:
     return len(word) + 2 * syllables + 1 + 2 * (not word[-1].isalnum())
 
 
+def usual_seconds(text: str) -> float:
+    return _SECONDS_PER_WEIGHT * sum(map(_weight, _WORD.findall(text)))
+
+
 class WordEstimator:
     """Gives out words as audio passes. Until the segment's end is known it goes by a usual pace."""
 

@@ -64,6 +64,11 @@ class Generation:
         self.frame_limit = frame_limit  # where the official package gives up
 
     @property
+    def prefilling(self) -> bool:
+        """Whether its next step reads a prompt, and so costs more than a frame."""
+        return False
+
+    @property
     def starved(self) -> bool:
         """Whether it must wait for more of its script."""
         return False

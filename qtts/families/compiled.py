@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from qtts.errors import ModelError
-from qtts.families.base import Synthesizer
+from qtts.families.base import Generation, Synthesizer
 from qtts.files import cache
 from qtts.files.gguf_file import GGUFFile
 from qtts.kernels.cpu import PATH
@@ -45,11 +45,15 @@ def finite(samples: Floats, path: Path) -> Floats:
     return samples
 
 
-class Reading:
+class Reading(Generation):
     """A stream with rows for a transformer: a prompt at first, then one for each frame."""
 
     unread: Floats
     cache: KVCache
+
+    @property
+    def prefilling(self) -> bool:
+        return len(self.unread) > 1
 
 
 Reader = TypeVar("Reader", bound=Reading)

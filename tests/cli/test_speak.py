@@ -8,6 +8,8 @@ import soundfile
 import qtts
 from qtts import catalogue
 from qtts.audio.writing import to_int16
+from qtts.engine.costs import BatchWork
+from qtts.engine.policy import Policy
 from qtts.options import COMMON_OPTIONS, Option
 
 TEXT = "Héllo there."
@@ -116,3 +118,10 @@ def test_an_installed_model_is_used_before_the_default_is_pulled(command, hub, q
     hub.requests = 0
     assert command("speak", TEXT, "-o", "-", "--max-frames", 1, "--instruct", "Softly.").status == 0
     assert hub.requests == 0
+
+
+@pytest.mark.parametrize(("decoding", "warnings"), [(0.5, 0), (3.0, 1)])
+def test_a_listener_is_told_once_that_the_machine_cannot_keep_up(speak, monkeypatch, decoding, warnings):
+    monkeypatch.setattr(Policy, "batch_work", lambda self: BatchWork(0.1, 0.1, decoding, takes_turns=False))
+    done = speak("The first of two sentences is here. The second of two sentences is here.", "-o", "-")
+    assert done.status == 0 and done.err.count("To keep up") == warnings

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import qtts
-from support.scripted import FRAME, scripted_model, segments
+from qtts.options import LoadOptions
+from qtts.text.plan import TextRules
+from support.scripted import FRAME, Scripted, scripted_model, segments
 
 SETUPS = [{}, {"threads": 1}, {"threads": 4}, {"chunk_frames": 0}, {"chunk_frames": 1}, {"chunk_frames": 256}]
 TEXTS = [f"say{3 + 7 * number % 40}" for number in range(20)]
@@ -62,16 +64,62 @@ def test_segments_and_calls_share_steps_but_not_randomness():
     assert not np.array_equal(one.codes, two.codes)
 
 
-def test_a_file_runs_at_full_width_and_a_listener_with_no_audio_in_hand_does_not():
-    for live, width in ((False, 4), (True, 1)):
-        tts, family = scripted_model()
-        family.may_decode.clear(), family.may_step.clear()
-        with tts.stream(segments(*["say200"] * 6), live=live):
-            family.settled()
-            family.may_step.set()
-            family.settled()
-            assert max(family.widths) == width
-            family.may_decode.set()
+def test_a_file_runs_at_full_width():
+    tts, family = scripted_model()
+    family.may_step.clear()
+    with tts.stream(segments(*["say200"] * 6), live=False):
+        family.settled()
+        family.may_step.set()
+        family.settled()
+        assert max(family.widths) == 4
+
+
+@pytest.mark.parametrize("threads", [4, 16])
+def test_a_file_can_keep_every_core_decoding(threads):
+    family = Scripted()
+    family.max_batch = 16
+    tts = qtts.Model(family, LoadOptions.parse({"threads": threads}), TextRules())
+    family.may_decode.clear()
+    try:
+        stream = tts.stream(segments(*["say9"] * 16), live=False)
+        # The vocoder's pool has half of the threads less one, and each call brings one of its own.
+        assert eventually(lambda: family.decoding == threads - (threads // 2 - 1))
+    finally:
+        family.may_decode.set()
+    assert len(joined(stream)) == 16 * 9 * FRAME
+
+
+@pytest.mark.parametrize("part", ["_collect", "_publish", "policy._choose", "policy._learn_pace"])
+def test_a_fault_in_the_engine_fails_its_calls_and_no_later_one(part, monkeypatch):
+    tts, _ = scripted_model()
+    *owner, name = part.split(".")
+    with monkeypatch.context() as patch:
+        patch.setattr(tts._scheduler.policy if owner else tts._scheduler, name, lambda *arguments: 1 / 0)
+        for stream in [tts.stream("say9") for _ in range(3)]:
+            with pytest.raises(ZeroDivisionError):
+                list(stream)
+    assert len(tts.speak("say3").samples) == 3 * FRAME
+
+
+@pytest.mark.parametrize("latency", ["smooth", "lowest"])
+def test_a_slow_machine_holds_a_sentence_unless_told_not_to(latency):
+    tts, family = scripted_model()
+    costs = tts._scheduler.policy.costs
+    costs.step.learn(1, 60), costs.step.learn(1, 60)
+    costs.step.learn = lambda width, seconds: None  # so that it goes on expecting a minute for each frame
+    family.steps_left = threading.Semaphore(10)
+    stream = tts.stream("say20", latency=latency)
+    try:
+        family.settled()
+        assert (stream._delivery.poll() is None) == (latency == "smooth")
+    finally:
+        family.steps_left.release(99)
+    assert list(stream)[-1].segment.end == pytest.approx(20 * 0.08)
+
+
+def test_latency_is_checked():
+    with pytest.raises(qtts.OptionError, match="smooth or lowest"):
+        scripted_model()[0].stream("say1", latency="low")
 
 
 def test_a_live_stream_widens_once_audio_is_in_hand():

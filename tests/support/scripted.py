@@ -36,7 +36,9 @@ class ScriptedDecoder(Decoder):
         self.owner = owner
 
     def decode(self, frames):
+        self.owner.waiting.append(self)
         self.owner.may_decode.wait()
+        self.owner.waiting.remove(self)
         self.owner.chunks.append(len(frames))
         self.owner.decoding_threads.add(threading.current_thread())
         if GARBLED in frames:
@@ -56,6 +58,11 @@ class Scripted(Synthesizer):
         self.widths, self.chunks, self.begun, self.aborts, self.decoding_threads = [], [], [], 0, set()
         self.may_step, self.may_decode = threading.Event(), threading.Event()
         self.may_step.set(), self.may_decode.set()
+        self.waiting, self.steps_left = [], threading.Semaphore(10**9)
+
+    @property
+    def decoding(self):
+        return len(self.waiting)
 
     def prepare(self, options, clock=None):
         return None
@@ -68,6 +75,7 @@ class Scripted(Synthesizer):
 
     def step(self, generations, clock):
         self.may_step.wait()
+        self.steps_left.acquire()
         self.widths.append(len(generations))
         for generation in generations:
             code = next(generation.script, None)

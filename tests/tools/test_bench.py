@@ -35,6 +35,13 @@ def test_a_gap_is_a_chunk_that_comes_after_the_one_before_has_played():
     assert measure._gaps({"chunks": chunks}) == pytest.approx([0.2, 0.05])
 
 
+def test_a_stutter_is_a_gap_inside_a_sentence():
+    chunks = [(1.0, 0.5, True), (1.7, 0.5, True), (2.0, 0.1, False), (3.3, 1.0, True)]
+    run = {"chunks": chunks, "ends_sentence": [False, True, True, True], "alone_seconds": 2, "file_seconds": 2.6}
+    expected = {"stutters": 1, "gaps": 2, "gaps_ms": 1200, "waiting_s": 2.2, "fair_waiting_s": 2.5}
+    assert measure._listening(run) == pytest.approx(expected)
+
+
 def test_a_projection_is_the_slower_stage_or_on_one_core_their_sum(capsys):
     cost = Cost(weights=0.85e9 * 32 / 34, vocoder_macs=0.55e9)
     assert Machine(4, 25, 5).rtf(cost, "q8_0") == pytest.approx(0.1 / 0.08)

@@ -88,15 +88,29 @@ def _first_audio(run: dict[str, Any]) -> float:
     raise ModelError("The model gave no audio, so there is nothing to time. Check it with `qtts speak`.")
 
 
-def _gaps(run: dict[str, Any]) -> list[float]:
-    """The silences that a listener hears who starts to play at the first chunk."""
-    gaps, heard_until = [], run["chunks"][0][0]
+def _silences(run: dict[str, Any]) -> list[float]:
+    """Before each chunk, as a listener hears them who starts to play at the first."""
+    silences, heard_until = [], run["chunks"][0][0]
     for arrival, seconds, _ in run["chunks"]:
-        if arrival > heard_until and seconds:
-            gaps.append(arrival - heard_until)
-            heard_until = arrival
-        heard_until += seconds
-    return gaps
+        silences.append(max(0.0, arrival - heard_until) if seconds else 0.0)
+        heard_until += silences[-1] + seconds
+    return silences
+
+
+def _gaps(run: dict[str, Any]) -> list[float]:
+    return [silence for silence in _silences(run) if silence]
+
+
+def _listening(run: dict[str, Any]) -> Figures:
+    gaps = _gaps(run)
+    found = {"gaps": len(gaps), "gaps_ms": 1000 * sum(gaps), "waiting_s": run["chunks"][0][0] + sum(gaps)}
+    if "ends_sentence" in run:
+        after = zip(run["ends_sentence"], _silences(run)[1:], strict=False)
+        found["stutters"] = sum(silence > 0 and not ended for ended, silence in after)
+    if "file_seconds" in run:
+        behind = max(0.0, run["file_seconds"] - sum(seconds for _, seconds, _ in run["chunks"]))
+        found["fair_waiting_s"] = run["alone_seconds"] + behind
+    return found
 
 
 def figures(answer: dict[str, Any]) -> Figures:
@@ -111,7 +125,7 @@ def figures(answer: dict[str, Any]) -> Figures:
     }
     if run.get("listener"):
         del found["rtf"]  # the listener set the pace
-        found |= {"gaps": len(_gaps(run)), "gaps_ms": 1000 * sum(_gaps(run))}
+        found |= _listening(run)
     if run["peak_memory"]:
         found["peak_memory_gb"] = run["peak_memory"] / 1e9
     if frames := run.get("frames"):

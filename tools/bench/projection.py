@@ -2,32 +2,12 @@
 
 from dataclasses import dataclass
 
+from qtts.advice import COSTS, QUANTS, Cost
 from qtts.cli.tables import print_table
 
 _FRAME_SECONDS = 0.08
-_BYTES_PER_WEIGHT = {"q8_0": 34 / 32, "q5_0": 22 / 32, "q4_0": 18 / 32}
 # The share of a probe's rate that each stage keeps while the other runs beside it, as measured on Qwen3-TTS 0.6B.
 _MEMORY_SHARE, _ARITHMETIC_SHARE = 0.85, 0.55
-
-
-@dataclass(frozen=True)
-class Cost:
-    """Of one frame of one stream."""
-
-    weights: float  # read
-    vocoder_macs: float
-
-
-COSTS = {
-    "pocket-2m": Cost(0.74e6, 31e6),
-    "pocket-7m": Cost(4e6, 69e6),
-    "pocket": Cost(84.5e6, 271e6),
-    "pocket-french-24l": Cost(311e6, 271e6),
-    "qwen3-0.6b": Cost(1.655e9, 2.48e9),
-    "qwen3-1.7b": Cost(2.66e9, 2.48e9),
-    "kyutai-0.75b": Cost(1.03e9, 219e6),
-    "kyutai-1.6b": Cost(2.4e9, 219e6),
-}
 
 
 @dataclass(frozen=True)
@@ -37,12 +17,12 @@ class Machine:
     gmac_per_s: float  # of one core, in float32
 
     def rtf(self, cost: Cost, quant: str) -> float:
-        reading = cost.weights * _BYTES_PER_WEIGHT[quant] / (_MEMORY_SHARE * self.gb_per_s * 1e9)
+        reading = cost.weight_bytes(quant) / (_MEMORY_SHARE * self.gb_per_s * 1e9)
         decoding = cost.vocoder_macs / (_ARITHMETIC_SHARE * self.gmac_per_s * 1e9 * max(1, self.cores // 2))
         return (max(reading, decoding) if self.cores > 1 else reading + decoding) / _FRAME_SECONDS
 
     def table(self) -> dict[str, dict[str, float]]:
-        return {name: {quant: self.rtf(cost, quant) for quant in _BYTES_PER_WEIGHT} for name, cost in COSTS.items()}
+        return {name: {quant: self.rtf(cost, quant) for quant in QUANTS} for name, cost in COSTS.items()}
 
 
 # Assumed, not measured: the clock times the float32 lanes, and a bandwidth that is usual for the board.
@@ -50,7 +30,7 @@ BOARDS = {"Raspberry Pi 5": Machine(4, 15, 2.4 * 8), "Raspberry Pi 4": Machine(4
 
 
 def print_projection(title: str, table: dict[str, dict[str, float]]) -> None:
-    rows = [[f"{title}: projected RTF", *_BYTES_PER_WEIGHT, "Real time?"]]
+    rows = [[f"{title}: projected RTF", *QUANTS, "Real time?"]]
     for name, by_quant in table.items():
         fast_enough = next((quant for quant, rtf in by_quant.items() if rtf < 1), None)
         verdict = "no" if fast_enough is None else "yes" if fast_enough == "q8_0" else f"with --quant {fast_enough}"

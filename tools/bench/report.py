@@ -8,7 +8,10 @@ from qtts.tools.bench.projection import print_projection
 _ROWS = {
     "rtf": ("RTF (under 1 is real time)", ".3f"),
     "first_audio_ms": ("First audio, warm (ms)", ".0f"),
-    "gaps": ("Gaps that a listener hears", ".0f"),
+    "stutters": ("Stutters inside sentences", ".0f"),
+    "waiting_s": ("All waiting, the first included (s)", ".1f"),
+    "fair_waiting_s": ("One sentence alone + a file's lag (s)", ".1f"),
+    "gaps": ("Gaps of any kind", ".0f"),
     "gaps_ms": ("Their total length (ms)", ".0f"),
     "start_to_first_audio_s": ("New process to first audio (s)", ".2f"),
     "peak_memory_gb": ("Peak memory (GB)", ".2f"),

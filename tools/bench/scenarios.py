@@ -39,7 +39,7 @@ START_UP = Scenario("start-up", _SENTENCE, 8, whole=True, peer_frames=8)
 SCENARIOS = {
     "sentence": Scenario("one sentence", _SENTENCE, 100, whole=True),
     "text": Scenario("17 sentences", _STORY, 50, live=False),
-    "listener": Scenario("a listener, 6 sentences", _STORY[: _STORY.index("For a long")], 50, listener=True),
+    "listener": Scenario("a listener, 8 sentences", _STORY[: _STORY.index("Some expected")], 55, listener=True),
     "stream": Scenario("17 sentences, streamed", _STORY, 50),
     "book": Scenario("170 sentences, streamed", _STORY * 10, 50),
 }

@@ -52,6 +52,7 @@ class Ours:
         for chunk in stream:
             is_speech = chunk.segment_index is not None
             samples += len(chunk.samples) * is_speech
+            notes.setdefault("ends_sentence", []).append(not is_speech or chunk.segment is not None)
             notes["segments"] = notes.get("segments", 0) + (chunk.segment is not None)
             yield len(chunk.samples) / chunk.sample_rate, is_speech
         notes["timings"] = vars(stream.timings)
@@ -202,13 +203,24 @@ def _run(engine: Any, scenario: dict[str, Any]) -> dict[str, Any]:
     return {**notes, "chunks": chunks, "seconds": time.perf_counter() - start, "peak_memory": peak_memory()}
 
 
+def _run_with_bounds(engine: Any, scenario: dict[str, Any]) -> dict[str, Any]:
+    """A listener's waiting is judged by the first sentence alone, and by the same text written to a file."""
+    run = _run(engine, scenario)
+    if scenario["listener"] and isinstance(engine, Ours):
+        unpaced = {**scenario, "listener": False}
+        alone = _run(engine, {**unpaced, "text": scenario["text"].partition(". ")[0] + "."})
+        run |= {"alone_seconds": alone["seconds"], "file_seconds": _run(engine, {**unpaced, "live": False})["seconds"]}
+    return run
+
+
 def main() -> None:
     job = json.load(sys.stdin)
     with os.fdopen(os.dup(1), "w") as answers:
         os.dup2(2, 1)  # whatever an engine prints must not get into the answer
         try:
             with contextlib.closing(_ENGINES[job["engine"]](job)) as engine:
-                answer = {"facts": engine.facts, "runs": [_run(engine, scenario) for scenario in job["scenarios"]]}
+                runs = [_run_with_bounds(engine, scenario) for scenario in job["scenarios"]]
+                answer = {"facts": engine.facts, "runs": runs}
         except Exception as error:  # the parent reports it
             is_ours = type(error).__module__.startswith("qtts.")
             answer = {"error": str(error) if is_ours else f"The engine {job['engine']} failed: {error!r}"}

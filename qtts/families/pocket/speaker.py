@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from qtts.families.base import Generation, StageClock
+from qtts.families.base import StageClock
 from qtts.families.compiled import Reading, not_finite, read_on
 from qtts.families.pocket.config import Config
 from qtts.families.pocket.flow import FlowStep
@@ -41,7 +41,7 @@ class Chunk:
     cap: int
 
 
-class PocketGeneration(Generation, Reading):
+class PocketGeneration(Reading):
     """Its chunks run in turn, each from the voice alone. A frame is its latent, then 1 if it starts a chunk."""
 
     def __init__(self, chunks: list[Chunk], settings: Settings, voice: KVCache, random: np.random.Generator) -> None:

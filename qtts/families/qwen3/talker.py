@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qtts.families.base import Generation, StageClock
+from qtts.families.base import StageClock
 from qtts.families.compiled import Reading, not_finite, read_on
 from qtts.families.qwen3.config import Config, Sampling
 from qtts.families.qwen3.frame import FirstCode, Predictor
@@ -21,7 +21,7 @@ from qtts.kernels.transformer import Runner
 _LEAST_FRAMES = 2
 
 
-class QwenGeneration(Generation, Reading):
+class QwenGeneration(Reading):
     def __init__(
         self,
         config: Config,

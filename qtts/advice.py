@@ -1,0 +1,74 @@
+"""What each model costs, and which would keep up with speech where another does not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from qtts import catalogue
+from qtts.engine.costs import BatchWork
+
+_BYTES_PER_WEIGHT = {"q8_0": 34 / 32, "q5_0": 22 / 32, "q4_0": 18 / 32}
+QUANTS = tuple(_BYTES_PER_WEIGHT)
+_COMFORTABLE_RTF = 0.85  # leaves room for the error of scaling from one model to another
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one frame of one stream."""
+
+    weights: float  # read
+    vocoder_macs: float
+
+    def weight_bytes(self, quant: str) -> float:
+        return self.weights * _BYTES_PER_WEIGHT[quant]
+
+
+COSTS = {
+    "pocket-2m": Cost(0.74e6, 31e6),
+    "pocket-7m": Cost(4e6, 69e6),
+    "pocket": Cost(84.5e6, 271e6),
+    "pocket-french-24l": Cost(311e6, 271e6),
+    "qwen3-0.6b": Cost(1.655e9, 2.48e9),
+    "qwen3-1.7b": Cost(2.66e9, 2.48e9),
+    "kyutai-0.75b": Cost(1.03e9, 219e6),
+    "kyutai-1.6b": Cost(2.4e9, 219e6),
+}
+
+
+def _like(work: BatchWork, present: Cost, weight_bytes: float, other: Cost, quant: str) -> BatchWork:
+    return BatchWork(
+        work.reading * other.weight_bytes(quant) / weight_bytes,
+        work.multiplying * other.weights / present.weights,
+        work.decoding * other.vocoder_macs / present.vocoder_macs,
+        work.takes_turns,
+    )
+
+
+def _quicker(work: BatchWork, family: str, weight_type: str, weight_bytes: float, language: str) -> Iterator[str]:
+    """What would keep up, the least change first."""
+    entries = catalogue.entries()
+    relatives = [cost for name, cost in COSTS.items() if entries[name].family == family]
+    if not relatives or not weight_bytes:
+        return
+    quant = weight_type.partition("+")[0].partition(",")[0]
+    weights = weight_bytes / (_BYTES_PER_WEIGHT | {"f32": 4, "f16": 2, "bf16": 2}).get(quant, 1)
+    present = Cost(weights, min(relatives, key=lambda cost: abs(cost.weights - weights)).vocoder_macs)
+    for smaller in QUANTS:
+        if _like(work, present, weight_bytes, present, smaller).rtf < _COMFORTABLE_RTF:
+            yield f"convert or pull it with --quant {smaller}"
+    costs = COSTS | {f"pocket-{language}": COSTS["pocket"]}
+    for name in (name for name in entries if name in costs):
+        other = costs[name]
+        suits = other.weights < weights and entries[name].language in (None, language)
+        if suits and _like(work, present, weight_bytes, other, "q8_0").rtf < _COMFORTABLE_RTF:
+            yield f"use -m {name}"
+
+
+def too_slow(work: BatchWork, family: str, weight_type: str, weight_bytes: float, language: str) -> str | None:
+    """What to tell a listener, if even a batch is slower than speech."""
+    if work.rtf <= 1:
+        return None
+    remedy = next(_quicker(work, family, weight_type, weight_bytes, language), "try -m pocket-2m, the quickest model")
+    return (
+        f"This machine takes about {work.rtf:.1f} s for each second of this model's speech, so there will be waits "
+        f"between sentences. To keep up, {remedy}. Or write a file with -o."
+    )
