@@ -56,7 +56,7 @@ def stand_ins(qwen_model, monkeypatch, tmp_path):
     monkeypatch.setattr(openai, "OpenAI", client)  # it talks to the server in this process, through no socket
     monkeypatch.setattr(qtts, "load", load_tiny)
     monkeypatch.setattr(
-        qtts.Model, "_call", lambda self, text, given, live: call(self, text, {**given, "max_frames": 2}, live=live)
+        qtts.Model, "_call", lambda self, text, given, **rest: call(self, text, {**given, "max_frames": 2}, **rest)
     )
     monkeypatch.chdir(tmp_path)
     soundfile.write("me.m4a", hum(), 24000, format="WAV")

@@ -139,16 +139,21 @@ class Forecast:
             heapq.heapreplace(busy_until, busy_until[0] + work.steps)
         prefills = list(itertools.accumulate(costs.prefill * work.is_new for work in queue))
         without_own_rows = costs.step(width - rows)
+
+        def seconds_for(steps: float, segments: int) -> float:
+            stepping = steps * without_own_rows + costs.step.each * sum(min(steps, row) for row in busy_until)
+            return stepping * self._steps_per_frame + prefills[min(segments, len(queue)) - 1]
+
         takes = max(width, self._callers)
         frame_decoding = self._decoding(1, takes)
         # When each of this call's decoders is free. Like a row, it then takes the next segment.
         decoders = [0.0] * max(1, min(takes, self._limits.most_decoders) // self._callers)
+        if self._callers == 1:
+            decoders.append(seconds_for(max(busy_until), len(queue)))  # the generator's core
         latest, generated, decoding = -self.lead, 0.0, 0.0
         for index, (work, steps) in enumerate(zip(queue, last_steps, strict=True)):
             if steps:
-                stepping = steps * without_own_rows + costs.step.each * sum(min(steps, row) for row in busy_until)
-                prefilling = prefills[min(index + rows, len(queue)) - 1]
-                generated = max(generated, stepping * self._steps_per_frame + prefilling)
+                generated = max(generated, seconds_for(steps, index + rows))
             own_decoding = work.undecoded * frame_decoding
             decoding += own_decoding
             if self._limits.takes_turns:

@@ -27,7 +27,7 @@ _LISTENER_ROWS = 8
 _STEPS_PER_PLAN = 4
 # What listeners prefer, which no measurement can tell.
 _AMPLE_SECONDS = 1.0  # to spare. More is worth nothing to a listener, so it goes to a wider batch
-_IMPATIENCE = 0.15  # a second's wait for the next sentence is this much worse than one later on
+_IMPATIENCE = 0.1  # a second's wait for the next sentence is this much worse than one later on
 
 
 @dataclass(frozen=True)

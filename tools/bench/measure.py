@@ -16,6 +16,7 @@ from typing import Any
 from qtts import catalogue
 from qtts.cores import usable_cores
 from qtts.errors import Error, ModelError, OptionError
+from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.scenarios import START_UP, Scenario
 from qtts.tools.convert import check_quant
 
@@ -57,6 +58,7 @@ class Engine:
     job: dict[str, Any]
     quiet: bool = False  # its stderr is shown only if it fails
     slow: bool = False  # it gets no process just to warm caches, and starts up on one frame
+    commit: Commit | None = None  # of qtts, to run in the place of this one
 
     @classmethod
     def ours(cls, subject: Subject, options: dict[str, Any], speech: dict[str, Any] | None = None) -> "Engine":
@@ -66,9 +68,12 @@ class Engine:
     def ask(self, scenarios: Sequence[Scenario]) -> dict[str, Any]:
         """Speak these in one new process."""
         job = json.dumps({**self.job, "scenarios": [dataclasses.asdict(each) for each in scenarios]})
-        command = [self.python, "-P", str(Path(__file__).with_name("worker.py"))]
+        folder = self.commit.package / "tools" / "bench" if self.commit else Path(__file__).parent
+        command, environment = [self.python, "-P", str(folder / "worker.py")], self.commit and self.commit.environment
         spawned_at, stderr = time.time(), subprocess.PIPE if self.quiet else None
-        done = subprocess.run(command, input=job.encode(), stdout=subprocess.PIPE, stderr=stderr, check=False)
+        done = subprocess.run(
+            command, input=job.encode(), stdout=subprocess.PIPE, stderr=stderr, env=environment, check=False
+        )
         if done.returncode or not done.stdout:
             last = b"".join((done.stderr or b"").splitlines()[-1:]).decode(errors="replace")
             raise Error(

@@ -1,6 +1,7 @@
 """qtts beside another engine, on the same weights in the same run: `python -m qtts.tools.bench.peers`."""
 
 import argparse
+import dataclasses
 import json
 import logging
 import os
@@ -23,6 +24,7 @@ from qtts.files import atomic, cache
 from qtts.files.hub import exclusively
 from qtts.files.places import cache_folder
 from qtts.options import LoadOptions
+from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.measure import Engine, Subject, best_of, choose_subject, heading, measure
 from qtts.tools.bench.report import print_comparison
 from qtts.tools.bench.scenarios import Scenario, scenarios
@@ -30,6 +32,7 @@ from qtts.tools.convert import check_quant
 from qtts.tools.generated import generated_model
 
 log = logging.getLogger("qtts")
+_NOT_COSTS = ("audio_s", "frames", "gb_per_s", "gaps", "gaps_ms", "stutters")
 Jobs = dict[str, dict[str, Any]]  # for the worker, by the name of a setting that is tried
 
 
@@ -153,7 +156,7 @@ def choose_peer(model: str | None, quant: str | None) -> tuple[Peer, Subject]:
 
 def _ratios(ours: dict[str, Any], peer: dict[str, Any]) -> dict[str, Any]:
     """Above 1, qtts is ahead."""
-    names = [name for name in peer["best"] if name in ours["best"] and name not in ("audio_s", "gaps", "gaps_ms")]
+    names = [name for name in peer["best"] if name in ours["best"] and name not in _NOT_COSTS]
     return {kind: {name: peer[kind][name] / ours[kind][name] for name in names} for kind in ("best", "median")}
 
 
@@ -175,23 +178,46 @@ def compare(
             for setting, job in jobs.items()
         }
         results = measure({"qtts": Engine.ours(subject, options, speech), **rivals}, chosen, runs)
-    ours, theirs = results["qtts"], {**results[next(iter(jobs))], "title": peer.title, "scenarios": {}}
+    return _comparison(subject, results, peer.title, peer.note)
+
+
+def compare_with_commit(
+    commit: Commit,
+    subject: Subject,
+    options: dict[str, Any],
+    chosen: Sequence[Scenario],
+    runs: int,
+    speech: dict[str, Any],
+) -> dict[str, Any]:
+    ours = Engine.ours(subject, options, speech)
+    results = measure({"qtts": ours, commit.name: dataclasses.replace(ours, commit=commit)}, chosen, runs)
+    results[commit.name]["version"] = commit.name
+    return _comparison(subject, results, "qtts at", "Both read the same files, with the same libraries.")
+
+
+def _comparison(subject: Subject, results: dict[str, Any], title: str, note: str) -> dict[str, Any]:
+    ours, rivals = results["qtts"], [name for name in results if name != "qtts"]
+    theirs = {**results[rivals[0]], "title": title, "scenarios": {}}
     for name in ours["scenarios"]:
-        settings = {setting: results[setting]["scenarios"][name] for setting in jobs}
+        settings = {setting: results[setting]["scenarios"][name] for setting in rivals}
         theirs["scenarios"][name] = {**best_of(list(settings.values())), "settings": settings}
     ratios = {name: _ratios(each, theirs["scenarios"][name]) for name, each in ours["scenarios"].items()}
-    return {**heading(subject), "qtts": ours, "peer": theirs, "ratios": ratios, "note": peer.note}
+    return {**heading(subject), "qtts": ours, "peer": theirs, "ratios": ratios, "note": note}
 
 
 def _compare(arguments: argparse.Namespace) -> None:
     check_counts(arguments)
     options = flags.load_options(arguments)
-    peer, subject = choose_peer(arguments.model, arguments.quant)
-    if arguments.peer_quant and peer.reads_checkpoint:
-        raise OptionError("This peer quantises a checkpoint in its own way. Leave out --peer-quant.")
-    theirs = choose_subject(subject.name, arguments.peer_quant) if arguments.peer_quant else subject
-    chosen = scenarios(arguments.scenario, arguments.frames)
-    result = compare(peer, subject, options, chosen, arguments.runs, theirs, speech_options(arguments))
+    chosen, speech = scenarios(arguments.scenario, arguments.frames), speech_options(arguments)
+    if arguments.commit:
+        commit, subject = Commit.unpack(arguments.commit), choose_subject(arguments.model, arguments.quant)
+        result = compare_with_commit(commit, subject, options, chosen, arguments.runs, speech)
+    else:
+        peer, subject = choose_peer(arguments.model, arguments.quant)
+        if arguments.peer_quant and peer.reads_checkpoint:
+            raise OptionError("This peer quantises a checkpoint in its own way. Leave out --peer-quant.")
+        theirs = choose_subject(subject.name, arguments.peer_quant) if arguments.peer_quant else subject
+        result = compare(peer, subject, options, chosen, arguments.runs, theirs, speech)
     if arguments.peer_quant:
         result["note"] += f" Here, though, the peer reads {arguments.peer_quant}."
     if arguments.json:
@@ -203,7 +229,9 @@ def _compare(arguments: argparse.Namespace) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = Parser(prog="python -m qtts.tools.bench.peers", description="Time qtts beside another engine.")
     add_bench_flags(parser)
-    parser.add_argument("--peer-quant", help="the weight type that qwentts.cpp reads (default: the same)")
+    other = parser.add_mutually_exclusive_group()
+    other.add_argument("--peer-quant", help="the weight type that qwentts.cpp reads (default: the same)")
+    other.add_argument("--commit", metavar="REV", help="compare with this commit of qtts instead; run it in a clone")
     parser.set_defaults(run=_compare)
     return parser
 

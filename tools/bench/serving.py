@@ -23,6 +23,7 @@ from qtts.cli.bench import check_counts
 from qtts.cli.running import Parser, UsageError, run
 from qtts.errors import Error, import_extra
 from qtts.options import LoadOptions
+from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.measure import Engine, Subject, choose_subject, figures, heading
 from qtts.tools.bench.peers import PEERS
 from qtts.tools.bench.scenarios import START_UP, scenarios
@@ -34,10 +35,11 @@ _SETTLING_SECONDS = 0.5  # for the server to notice the last clients that left
 
 
 @contextlib.contextmanager
-def _server(subject: Subject) -> Iterator[tuple[psutil.Process, int, int]]:
+def _server(subject: Subject, commit: Commit | None = None) -> Iterator[tuple[psutil.Process, int, int]]:
     """Its process, its port and its Wyoming port."""
-    command = [sys.executable, "-m", "qtts", "serve", "-m", str(subject.path), "--port", "0", "--wyoming-port", "0"]
-    keyless = {name: value for name, value in os.environ.items() if name != "QTTS_API_KEY"}
+    command = [sys.executable, "-P", "-m", "qtts", "serve", "-m", str(subject.path), "--port=0", "--wyoming-port=0"]
+    environment = commit.environment if commit else os.environ
+    keyless = {name: value for name, value in environment.items() if name != "QTTS_API_KEY"}
     with tempfile.TemporaryDirectory() as scratch, (notices := Path(scratch, "log")).open("wb") as stderr:
         process = subprocess.Popen(command, stderr=stderr, env=keyless)
         try:
@@ -75,22 +77,31 @@ def _clients(arguments: argparse.Namespace) -> None:
     subject, peer = choose_subject("qwen3-0.6b", "q8_0"), PEERS["qwen3"]
     (scenario,) = scenarios(["sentence"], arguments.frames)
     (start_up,) = scenarios(["sentence"], min(START_UP.frames, arguments.frames))
-    (job,) = peer.jobs(subject, LoadOptions.parse({}), Path()).values()
-    rival, runs = Engine(peer.python(), job, quiet=True), []
+    commit = Commit.unpack(arguments.commit) if arguments.commit else None
+    title = f"as many of qtts at {commit.name}" if commit else f"one stream of {peer.title}"
+
+    def serve(commit: Commit | None) -> dict[str, float]:
+        with _server(subject, commit) as (_, port, _):
+            _together(port, arguments.clients, start_up.text, start_up.frames)
+            return _together(port, arguments.clients, scenario.text, scenario.frames)
+
+    def rival() -> float:
+        if commit:
+            return serve(commit)["audio_per_s"]
+        (job,) = peer.jobs(subject, LoadOptions.parse({}), Path()).values()
+        return 1 / figures(Engine(peer.python(), job, quiet=True).ask([start_up, scenario]))["rtf"]
+
+    runs = []
     for number in range(1, arguments.runs + 1):
         log.info("Run %d of %d.", number, arguments.runs)
-        with _server(subject) as (_, port, _):
-            _together(port, arguments.clients, start_up.text, start_up.frames)
-            ours = _together(port, arguments.clients, scenario.text, scenario.frames)
-        runs.append({**ours, "peer_audio_per_s": 1 / figures(rival.ask([start_up, scenario]))["rtf"]})
+        runs.append({**serve(None), "peer_audio_per_s": rival()})
     result = {**heading(subject), "clients": arguments.clients, "frames": arguments.frames, "runs": runs}
     lines = [f"{subject.name} at q8_0{', generated weights' * subject.generated}. Seconds of audio a second:"]
     for kind, choose in (("best", max), ("median", statistics.median)):
         total, theirs = (choose([each[name] for each in runs]) for name in ("audio_per_s", "peer_audio_per_s"))
         result[kind] = {"audio_per_s": total, "peer_audio_per_s": theirs, "ratio": total / theirs}
         lines.append(
-            f"{kind:6}  {arguments.clients} clients {total:.3f}, one stream of {peer.title} {theirs:.3f}, "
-            f"ratio {total / theirs:.2f}"
+            f"{kind:6}  {arguments.clients} clients {total:.3f}, {title} {theirs:.3f}, ratio {total / theirs:.2f}"
         )
     print(json.dumps(result, indent=2) if arguments.json else "\n".join(lines))
 
@@ -134,6 +145,7 @@ def _parser() -> argparse.ArgumentParser:
     counts = ((clients, "--clients", 4), (clients, "--frames", 100), (clients, "--runs", 3), (soak, "--requests", 1000))
     for mode, flag, default in counts:
         mode.add_argument(flag, type=int, default=default, metavar="N", help="default: %(default)s")
+    clients.add_argument("--commit", metavar="REV", help="compare with this commit of qtts instead; run it in a clone")
     for mode, work in ((clients, _clients), (soak, _soak)):
         mode.add_argument("--json", action="store_true", help="print the figures as JSON")
         mode.set_defaults(run=work)
