@@ -1,95 +1,46 @@
 """A loaded model: the public face of every family."""
 
-import logging
 import os
-import secrets
-import time
 import weakref
 from collections import deque
-from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import AsyncIterable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
-from qtts import catalogue
-from qtts.advice import too_slow
-from qtts.audio.tempo import require_tempo
-from qtts.engine.request import Request, Rules
+from qtts.engine.calls import Call, after, make_call
 from qtts.engine.scheduler import Scheduler
-from qtts.engine.stream import UNSETTLED, AsyncStream, Stream
-from qtts.errors import Error, TextError, VoiceError
+from qtts.engine.stream import AsyncStream, Stream
+from qtts.errors import Error, TextError
 from qtts.families import find_model
-from qtts.families.base import StageClock, Synthesizer
-from qtts.families.footprint import weight_bytes
+from qtts.families.base import Description, Synthesizer
 from qtts.languages import AUTO, choose_language
 from qtts.memory import release_freed, require_memory
-from qtts.options import COMMON_OPTIONS, LoadOptions, check_options
+from qtts.options import COMMON_OPTIONS, LoadOptions
 from qtts.speech import ModelInfo, Speech, Timings
-from qtts.text.pieces import Piece, from_async, plan_as_it_arrives
-from qtts.text.plan import Item, More, Spoken, TextRules
-from qtts.voices.library import Reading, VoiceLibrary
+from qtts.store import catalogue
+from qtts.store.advice import too_slow
+from qtts.text.pieces import Piece, from_async
+from qtts.text.plan import TextRules
+from qtts.voices.library import CloneOptions, VoiceLibrary
 from qtts.voices.voice import Voice
-
-log = logging.getLogger("qtts")
-_RETRIES = 2
-_Call = tuple[Request, Iterator[Item]]
 
 
 def load(model: str | os.PathLike[str], **options: Any) -> "Model":
     """Load a catalogue name (pulled if it is missing), a model folder or a model file."""
     parsed = LoadOptions.parse(options)
     family, path = find_model(catalogue.locate(model))
-    require_memory(path, parsed.codec, lambda: weight_bytes(family, path, parsed.codec))
+    require_memory(path, parsed.codec, lambda: family.weight_bytes(path, parsed.codec))
     synthesizer = family.load(path, parsed)
     release_freed()
     return Model(synthesizer, parsed, family.text)
-
-
-def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
-    spoken = 0
-    for item in items:
-        if isinstance(item, Spoken) and (spoken := spoken + 1) == 2:
-            log.warning(
-                "With no voice to copy, this model invents a new speaker for each segment. For one steady voice, "
-                'run `qtts voice add NAME --describe "..."`, then use it with a model that clones, such as '
-                "qwen3-0.6b-base."
-            )
-        yield item
-
-
-def _after(items: Iterator[Item], done: int) -> Iterator[Item]:
-    for item in items:
-        if not done and not isinstance(item, More):
-            yield item
-            yield from items
-        done -= isinstance(item, Spoken)
-
-
-class _AnyVoice:
-    """Stands in for a voice that is not prepared yet, so that a family can check the other options."""
-
-    def __getattr__(self, name: str) -> None:
-        return None
-
-
-def _takes_voices(synthesizer: Synthesizer) -> bool:
-    try:
-        synthesizer.require_voices()
-    except VoiceError:
-        return False
-    return True
-
-
-def _once_settled(settle: Callable[[], Iterator[Item]]) -> Iterator[Item]:
-    yield from settle()
 
 
 class Model:
     """Made by `qtts.load`. Safe to call from several threads, whose work is then batched."""
 
     def __init__(self, synthesizer: Synthesizer, options: LoadOptions, text_rules: TextRules) -> None:
-        self._text_rules = text_rules
+        self._description, self._text_rules = synthesizer.description, text_rules
         self._scheduler = Scheduler(synthesizer, options)
         self._voices = VoiceLibrary(synthesizer, options.voice_cache)
         weakref.finalize(self, self._scheduler.close, wait=False)
@@ -100,45 +51,38 @@ class Model:
 
     @property
     def sample_rate(self) -> int:
-        return self._synthesizer.sample_rate
+        return self._description.sample_rate
 
     @property
     def voices(self) -> list[str]:
         """The presets."""
-        return list(self._synthesizer.voices)
+        return list(self._description.presets)
 
     @property
     def voice_licences(self) -> dict[str, str]:
         """Of the presets that have a licence of their own."""
-        return dict(self._synthesizer.voice_licences)
+        return dict(self._description.preset_licences)
 
     @property
     def languages(self) -> list[str]:
-        return list(self._synthesizer.languages)
+        return list(self._description.languages)
 
     @property
     def options(self) -> list[str]:
         """The speech options that this model honours."""
-        return [
-            *COMMON_OPTIONS,
-            *(each.name for each in self._synthesizer.options if self._synthesizer.takes(each.name)),
-        ]
+        return [*COMMON_OPTIONS, *(option.name for option in self._description.options)]
 
     @property
     def most_speakers(self) -> int:
-        return self._synthesizer.most_speakers
+        return self._description.most_speakers
 
     @property
     def can_clone(self) -> bool:
-        try:
-            self._synthesizer.require_cloning()
-        except VoiceError:
-            return False
-        return True
+        return self._description.why_no_cloning is None
 
     @property
     def info(self) -> ModelInfo:
-        return self._synthesizer.info
+        return self._description.info
 
     def speak(self, text: str | Iterable[Piece], **options: Any) -> Speech:
         return self._join(Stream(self, self._scheduler, *self._call(text, options, live=False)))
@@ -211,16 +155,16 @@ class Model:
         """
         self._scheduler.require_open()
         start = None if start is None else COMMON_OPTIONS["voice_start"].check(start)
-        return self._voices.clone(recording, Reading(transcript, start, raw), sample_rate, keep=keep_recording)
+        return self._voices.clone(recording, CloneOptions(transcript, start, raw), sample_rate, keep=keep_recording)
 
     def warm_up(self) -> None:
         """Read the weights in and run each stage once, so that the first real sentence is quick."""
-        self.speak("Hello.", seed=0, raw=True, max_frames=2 if self._synthesizer.takes("max_frames") else None)
+        self.speak("Hello.", seed=0, raw=True, max_frames=2 if self._description.takes("max_frames") else None)
 
     def close(self) -> None:
         """Stop the model's threads and let go of its weights. Streams that are still open fail."""
         self._scheduler.close()
-        self._voices = VoiceLibrary(self._synthesizer, 0)
+        self._voices.close()
         release_freed()
 
     def __enter__(self) -> Self:
@@ -229,62 +173,31 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _resume(self, text: str, done: int, **options: Any) -> Stream:
-        """What `stream(live=False)` gives after its first `done` segments. Times start from 0."""
-        request, items = self._call(text, options, live=False)
-        return Stream(self, self._scheduler, request, _after(items, done), done)
-
     def _call(
         self, text: Any, given: Mapping[str, Any], *, live: bool, batch: object = None, defer: bool = False
-    ) -> _Call:
-        """With `defer`, the voice is prepared by the thread that reads the items, before it gets the first."""
-        self._scheduler.require_open()
-        started, scheduler, synthesizer = time.perf_counter(), self._scheduler, self._synthesizer
-        options = check_options(
-            given, [*COMMON_OPTIONS.values(), *synthesizer.options], f"This {self.info.family} model"
+    ) -> Call:
+        return make_call(
+            self._scheduler, self._voices, self._text_rules, text, given, live=live, batch=batch, defer=defer
         )
-        raw, speed = options.get("raw", False), options.get("speed", 1.0)
-        if speed != 1:
-            require_tempo()
-        language = synthesizer.languages[0] if len(synthesizer.languages) == 1 else None
-        items = plan_as_it_arrives(text, options, self._text_rules, language)
-        reading = Reading(options.get("transcript"), options.get("voice_start"), raw)
-        prepare_voice = self._voices.find(options.get("voice"), reading)
-        rules = Rules(
-            settings=UNSETTLED,
-            seed=options.get("seed", secrets.randbits(32)),
-            live=live,
-            guarded=not (raw or synthesizer.always_ends),
-            retries=options.get("retries", 0 if live or raw else _RETRIES),
-            max_frames=options.get("max_frames"),
-            speed=speed,
-            smooth=options.get("latency") != "lowest",
-            batch=batch,
-        )
-        request = Request(rules, self.sample_rate, StageClock(), started)
-
-        def settle() -> Iterator[Item]:
-            clock = StageClock()
-            with scheduler.changed:
-                request.note_work("preparing", 1)
-            voice = prepare_voice(clock, lambda: not request.stopped)
-            settings = synthesizer.prepare({**options, "voice": voice})
-            with scheduler.changed:
-                request.rules = replace(rules, settings=settings)
-                request.note_work("preparing", -1)
-                request.clock.add(clock)
-            return _warning_at_second_segment(items) if synthesizer.invents_speaker(settings) else items
-
-        if defer and _takes_voices(synthesizer):  # with presets only, there is nothing slow
-            synthesizer.prepare({**options, "voice": _AnyVoice()})
-            return request, _once_settled(settle)
-        return request, settle()
 
     def _join(self, stream: Stream) -> Speech:
         chunks = list(stream)
         samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in chunks)])
         segments = [chunk.segment for chunk in chunks if chunk.segment]
         return Speech(samples, self.sample_rate, segments, stream.seed, stream.timings or Timings())
+
+
+# For the command, the server and the tools. These are not public.
+
+
+def description_of(model: Model) -> Description:
+    return model._description
+
+
+def resumed_stream(model: Model, text: str, done: int, **options: Any) -> Stream:
+    """What `stream(live=False)` gives after its first `done` segments. Times start from 0."""
+    request, items = model._call(text, options, live=False)
+    return Stream(model, model._scheduler, request, after(items, done), done)
 
 
 def speed_advice(model: Model, options: Mapping[str, Any]) -> str | None:
@@ -296,5 +209,5 @@ def speed_advice(model: Model, options: Mapping[str, Any]) -> str | None:
     language = choose_language(options.get("language"), model.languages) if model.languages else AUTO
     if language == AUTO:
         language = model.languages[0] if len(model.languages) == 1 else "english"
-    info, weight_bytes = model.info, model._synthesizer.bytes_per_frame
+    info, weight_bytes = model.info, model._description.bytes_per_frame
     return too_slow(work.at_speed(options.get("speed", 1.0)), info.family, info.weight_type, weight_bytes, language)

@@ -9,14 +9,14 @@ import types
 import pytest
 
 import qtts
-from qtts import catalogue
 from qtts.families import families
 from qtts.files.hub import HubRefusal
+from qtts.store import catalogue
 from support.hub import empty_home, serving
 
 NAME, WEIGHTS = "qwen3-0.6b", "model.safetensors"
 ENTRY = catalogue.entries()[NAME]
-INSTALL = [sys.executable, "-c", f"from qtts import catalogue; catalogue.locate({NAME!r})"]
+INSTALL = [sys.executable, "-c", f"from qtts.store import catalogue; catalogue.locate({NAME!r})"]
 
 
 @pytest.fixture(autouse=True)
@@ -126,7 +126,7 @@ def test_a_model_with_a_cut_file_is_installed_again():
 
 
 def test_a_kill_just_before_the_end_leaves_nothing_installed(hub):
-    dying = "import os; from qtts import catalogue; catalogue._swap = lambda *_: os._exit(9); " + INSTALL[-1]
+    dying = "import os; from qtts.store import catalogue; catalogue._swap = lambda *_: os._exit(9); " + INSTALL[-1]
     assert subprocess.run([sys.executable, "-c", dying], check=False).returncode == 9
     assert not catalogue.installed() and not ENTRY.folder.exists()
     catalogue.locate(NAME)

@@ -15,12 +15,12 @@ import soundfile
 from starlette.testclient import TestClient
 
 import qtts
-from qtts import catalogue
 from qtts.cli import _parser
 from qtts.cli.running import UsageError
 from qtts.server.app import application
 from qtts.server.service import Service
 from qtts.server.settings import Settings
+from qtts.store import catalogue
 from qtts.tools.generated.qwen3 import NAMES
 from support.recordings import hum
 

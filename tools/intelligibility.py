@@ -15,12 +15,12 @@ import soundfile
 import soxr
 
 import qtts
-from qtts import catalogue
 from qtts.cli import flags
 from qtts.cli.cuts import warn_if_cut
 from qtts.cli.running import Parser, run
 from qtts.errors import Error, ModelError
 from qtts.speech import Samples
+from qtts.store import catalogue
 from qtts.tools.bench.peers import Peer
 
 log = logging.getLogger("qtts")

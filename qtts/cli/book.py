@@ -14,6 +14,7 @@ from qtts.books.spool import RESTART, Spool, open_spool
 from qtts.books.subtitles import subtitle_file
 from qtts.cli.cuts import warn_if_cut
 from qtts.errors import OutputError
+from qtts.model import resumed_stream
 from qtts.speech import Segment
 from qtts.text.plan import Item, Spoken
 
@@ -56,7 +57,7 @@ def _generate(model: "Model", text: str, options: dict[str, Any], spool: Spool, 
     offset, interval = spool.samples / model.sample_rate, 0.1 if sys.stderr.isatty() else _LOG_INTERVAL
     bar = {"desc": label, "bar_format": _BAR, "mininterval": interval, "smoothing": 0}  # segments end in bursts
     with (
-        model._resume(text, spool.done, **options) as stream,
+        resumed_stream(model, text, spool.done, **options) as stream,
         tqdm(total=characters, initial=spool.characters, **bar) as progress,
     ):
         for chunk in stream:

@@ -5,10 +5,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from qtts import catalogue
 from qtts.errors import DownloadError, MissingExtraError, VoiceError
 from qtts.families import families
 from qtts.files.hub import HubRefusal
+from qtts.store import catalogue
 from qtts.voices import store
 from qtts.voices.voice import Voice, is_voice
 
@@ -63,7 +63,7 @@ def _choice(voice: str | list[str] | None) -> _Choice:
     if os.path.isfile(path := os.path.expanduser(voice)):  # noqa: PTH111, PTH113
         return _for_own(Voice.load(path) if is_voice(Path(path)) else None)
     for family in families().values():
-        if (published := family.part("voices")) and published.is_published_name(voice):
+        if family.is_published_voice(voice):
             return _among(*(name for name, entry in catalogue.entries().items() if entry.family == family.name))
     if Path(voice).suffix or Path(voice).name != voice:  # told now, so that a slip does not cost a download
         raise VoiceError(f"There is no file {voice}. Check the path.")

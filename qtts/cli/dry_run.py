@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from qtts import catalogue
 from qtts.cli.choice import likely_model
 from qtts.families import families, find_model
+from qtts.store import catalogue
 from qtts.text.pieces import plan_text
 from qtts.text.plan import Spoken, TextRules
 

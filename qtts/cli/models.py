@@ -50,8 +50,8 @@ def add_commands(commands: flags.Commands) -> None:
 
 
 def _models(arguments: argparse.Namespace) -> None:
-    from qtts import catalogue
     from qtts.files.places import data_folder
+    from qtts.store import catalogue
 
     installed = catalogue.installed()
     rows = [("NAME", "INSTALLED", "DOWNLOAD", "ABOUT", "LICENCE")]
@@ -64,30 +64,30 @@ def _models(arguments: argparse.Namespace) -> None:
 
 
 def _pull(arguments: argparse.Namespace) -> None:
-    from qtts import catalogue
+    from qtts.store import catalogue
 
     folder = catalogue.pull(arguments.name, arguments.quant, arguments.keep, arguments.vocoder, arguments.vocoder_snr)
     print(f"{arguments.name} is ready in {folder}")
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    from qtts import catalogue
+    from qtts.store import catalogue
 
     catalogue.remove(arguments.name)
     print(f"Removed {arguments.name}.")
 
 
 def _convert(arguments: argparse.Namespace) -> None:
-    from qtts.tools.convert import convert
+    from qtts.store.convert import convert
 
     options = {"keep": arguments.keep, "vocoder": arguments.vocoder, "vocoder_snr": arguments.vocoder_snr}
     print(f"Wrote {convert(arguments.source, arguments.out, arguments.quant, **options)}")
 
 
 def _inspect(arguments: argparse.Namespace) -> None:
-    from qtts import catalogue
     from qtts.families import families, find_model
     from qtts.files.gguf_file import GGUFFile
+    from qtts.store import catalogue
 
     path = catalogue.locate_installed(arguments.path)
     facts: dict[str, Any] = {}

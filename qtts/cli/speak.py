@@ -85,13 +85,13 @@ def _book_output(arguments: argparse.Namespace, text: str | Iterator[str]) -> Pa
 
 
 def _speak(arguments: argparse.Namespace) -> None:
-    from qtts import catalogue
     from qtts.books.job import describe_job
     from qtts.books.subtitles import subtitle_file
     from qtts.cli.book import speak_book
     from qtts.cli.choice import default_model
     from qtts.cli.dry_run import print_segments
     from qtts.families import find_model
+    from qtts.store import catalogue
     from qtts.text.pieces import plan_text
 
     load_options, options = flags.load_options(arguments), flags.speech_options(arguments)

@@ -26,7 +26,7 @@ def add_commands(commands: flags.Commands) -> None:
 
 
 def _verify(arguments: argparse.Namespace) -> None:
-    from qtts.tools.verify import verify
+    from qtts.store.verify import verify
 
     result = verify(arguments.model, arguments.source, keep=arguments.keep)
     if arguments.json:

@@ -151,7 +151,7 @@ def _row(name: str) -> tuple[str, ...]:
 
 
 def _list_presets(model: str) -> None:
-    from qtts import catalogue
+    from qtts.store import catalogue
 
     facts = catalogue.describe(catalogue.locate_installed(model))
     licences = facts.get("voice licences", {})

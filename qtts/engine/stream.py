@@ -143,16 +143,27 @@ class AsyncStream(_Handle):
             self._delivery.finish()
             raise
 
-    # The rest is for the server, which must answer before there is audio.
+    async def __aenter__(self) -> Self:
+        return self
 
-    async def _accepted(self) -> None:
+    async def __aexit__(self, *exception: object) -> None:
+        self._delivery.finish()
+
+
+class Progress:
+    """A look inside a stream for the server, which must answer before there is audio. It is not public."""
+
+    def __init__(self, stream: AsyncStream) -> None:
+        self._stream, self._request, self._scheduler = stream, stream._request, stream._scheduler
+
+    async def accepted(self) -> None:
         """Wait until the voice is ready and the text has been read as far as it is read ahead. Raises their errors."""
         request = self._request
-        await self._until(lambda: request.stopped or request.text_ended or self._window_filled.is_set())
+        await self._stream._until(lambda: request.stopped or request.text_ended or self._stream._window_filled.is_set())
         if request.error:
             raise request.error
 
-    async def _next_text(self) -> str | None:
+    async def next_text(self) -> str | None:
         """Of the segment that the next chunk belongs to, once that is known. None before a pause or the end."""
         request, text = self._request, None
 
@@ -166,22 +177,16 @@ class AsyncStream(_Handle):
                     text = head.text
                 return text is not None
 
-        await self._until(is_known)
+        await self._stream._until(is_known)
         return text
 
     @property
-    def _lacks_voice(self) -> bool:
+    def lacks_voice(self) -> bool:
         return self._request.rules.settings is UNSETTLED
 
     @property
-    def _owes_speech(self) -> bool:
+    def owes_speech(self) -> bool:
         """Whether more will come even if the text stays as it is."""
         with self._scheduler.changed:
             takes = list(self._request.takes())
-            return self._lacks_voice or any(not (take.generation and take.generation.starved) for take in takes)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        self._delivery.finish()
+            return self.lacks_voice or any(not (take.generation and take.generation.starved) for take in takes)

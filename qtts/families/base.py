@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from qtts.audio.reading import Recording
     from qtts.files.conversion import Conversion
     from qtts.files.hub import Source
-    from qtts.voices.container import Contents
+    from qtts.files.voice_file import Contents
     from qtts.voices.voice import Voice
 
 LONGEST_REFERENCE = 30.0  # seconds
@@ -99,6 +99,27 @@ class VoiceModel:
         return cls(key, f"{label} (weights {key[:6]})")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What a loaded model is. It holds no weights, so it outlives the model's `close`."""
+
+    info: ModelInfo
+    sample_rate: int
+    frame_samples: int | None  # None if frames vary in length
+    languages: Sequence[str]
+    options: Sequence[Option]  # that it honours, beyond the common ones
+    presets: Sequence[str] = ()
+    preset_licences: Mapping[str, str] = field(default_factory=dict)  # of those that do not share the model's
+    most_speakers: int = 1
+    why_no_cloning: str | None = None
+    choices: Mapping[str, Sequence[float]] = field(default_factory=dict)  # for options that take some values only
+    voice_suffix: str | None = None  # what a recording's name is given to name its embedding for this very model
+    bytes_per_frame: int = 0  # of weights that one frame reads
+
+    def takes(self, option: str) -> bool:
+        return any(each.name == option for each in self.options)
+
+
 class Synthesizer(ABC):
     """A loaded model. `begin` and `step` are called on one thread; the rest on any."""
 
@@ -121,6 +142,29 @@ class Synthesizer(ABC):
 
     def takes(self, option: str) -> bool:
         return any(each.name == option for each in self.options)
+
+    @property
+    def description(self) -> Description:
+        try:
+            why = self.require_cloning()  # type: ignore[func-returns-value]
+        except VoiceError as error:
+            why = str(error)
+        embeds = self.info.mode == "embeddings"
+        table = self.config.conditions.get("cfg") if embeds else None  # type: ignore[attr-defined]
+        return Description(
+            info=self.info,
+            sample_rate=self.sample_rate,
+            frame_samples=self.frame_samples,
+            languages=self.languages,
+            options=[each for each in self.options if self.takes(each.name)],
+            presets=self.voices,
+            preset_licences=self.voice_licences,
+            most_speakers=self.most_speakers,
+            why_no_cloning=why,
+            choices={"cfg_alpha": [float(each) for each in table.values]} if table else {},
+            voice_suffix=f".{self.voice_model.key}.safetensors" if embeds else None,
+            bytes_per_frame=self.bytes_per_frame,
+        )
 
     @property
     def default_voice(self) -> str | None:
@@ -211,12 +255,25 @@ class Family:
     text: TextRules = TextRules()  # noqa: RUF009  (frozen)
     has_predictor: bool = False  # layers that each frame reads many times, which `--quant mixed` shrinks
 
-    def part(self, name: str) -> ModuleType | None:
-        """An optional module of the family's folder.
+    def weight_bytes(self, main: Path, codec: Path | None) -> int:
+        from qtts.families.footprint import weight_bytes
 
-        `calibration` has `add_int8_vocoder(main_file, least_snr)`. `verification` has `REFERENCE_QUANT`, a lossless
-        weight type, and `measure(main_file, reference_file)`, which gives the figures of `qtts verify`.
-        `voices` has `is_published_name(name)`, for a family whose voices can be fetched by name.
-        """
+        return weight_bytes(self, main, codec)
+
+    def is_published_voice(self, name: str) -> bool:
+        return bool((voices := self.part("voices")) and voices.is_published_name(name))
+
+    @property
+    def verification(self) -> Any:
+        return self.part("verification")
+
+    @property
+    def add_int8_vocoder(self) -> Any:
+        return (found := self.part("calibration")) and found.add_int8_vocoder
+
+    def voice_formats(self) -> Sequence[VoiceFormat]:
+        return found.FORMATS if (found := self.part("voice_formats")) else ()
+
+    def part(self, name: str) -> ModuleType | None:
         module = f"qtts.families.{self.name}.{name}"
         return importlib.import_module(module) if importlib.util.find_spec(module) else None

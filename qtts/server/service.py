@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import qtts
+from qtts.engine.stream import Progress
 from qtts.memory import release_freed
 from qtts.options import COMMON_OPTIONS
 from qtts.server.message import Message
@@ -124,19 +125,19 @@ class Utterance:
     async def accepted(self) -> None:
         """Raises what is wrong with the voice or a whole text. It waits for no speech."""
         if self._stream:
-            await self._stream._accepted()
+            await Progress(self._stream).accepted()
 
     async def next_text(self) -> str | None:
         """Of the segment that comes next, without waiting for its audio. None before a pause or the end."""
-        return await self._stream._next_text() if self._stream else None
+        return await Progress(self._stream).next_text() if self._stream else None
 
     @property
     def lacks_voice(self) -> bool:
-        return self._stream is not None and self._stream.timings is None and self._stream._lacks_voice
+        return self._stream is not None and self._stream.timings is None and Progress(self._stream).lacks_voice
 
     @property
     def owes_speech(self) -> bool:
-        return self._stream is not None and self._stream.timings is None and self._stream._owes_speech
+        return self._stream is not None and self._stream.timings is None and Progress(self._stream).owes_speech
 
     async def __aiter__(self) -> AsyncIterator[qtts.Chunk]:
         while self._stream and (chunk := await anext(self._stream, None)):

@@ -8,5 +8,4 @@ from qtts.families.base import VoiceFormat
 
 @functools.cache
 def voice_formats() -> list[VoiceFormat]:
-    modules = (family.part("voice_formats") for family in families().values())
-    return [each for module in modules if module for each in module.FORMATS]
+    return [each for family in families().values() for each in family.voice_formats()]

@@ -14,8 +14,8 @@ from typing import Any
 from qtts.errors import OptionError, VoiceError, one_line
 from qtts.families import families
 from qtts.families.base import NON_COMMERCIAL, StageClock, Synthesizer
+from qtts.files.voice_file import Contents
 from qtts.voices import store
-from qtts.voices.container import Contents
 from qtts.voices.turns import IsWanted, Turns
 from qtts.voices.voice import Voice, checked_transcript, is_voice
 
@@ -28,7 +28,7 @@ Preparation = Callable[[StageClock, IsWanted], Any]
 
 
 @dataclass(frozen=True)
-class Reading:
+class CloneOptions:
     """How to take a recording."""
 
     transcript: str | None = None
@@ -39,7 +39,7 @@ class Reading:
 @dataclass(frozen=True)
 class _Unencoded:
     recording: Path | bytes
-    reading: Reading
+    reading: CloneOptions
 
 
 class VoiceLibrary:
@@ -48,11 +48,17 @@ class VoiceLibrary:
         self._prepared: OrderedDict[Hashable, Any] = OrderedDict()
         self._looking, self._turns = threading.Lock(), Turns()
 
-    def clone(self, source: Any, reading: Reading, sample_rate: int | None = None, *, keep: bool = False) -> Voice:
+    def close(self) -> None:
+        self._synthesizer = None  # type: ignore[assignment]
+        self._prepared.clear()
+
+    def clone(self, source: Any, reading: CloneOptions, sample_rate: int | None = None, *, keep: bool = False) -> Voice:
         with self._turns.take(_RECORDINGS, lambda: True):
             return self._encode(source, reading, sample_rate, keep=keep)
 
-    def _encode(self, source: Any, reading: Reading, sample_rate: int | None = None, *, keep: bool = False) -> Voice:
+    def _encode(
+        self, source: Any, reading: CloneOptions, sample_rate: int | None = None, *, keep: bool = False
+    ) -> Voice:
         from qtts.audio.reading import read_recording
         from qtts.audio.reference import prepare_reference
 
@@ -76,7 +82,7 @@ class VoiceLibrary:
             Contents(tensors, synthesizer.info.family, model.key, model.name, transcript, recording=kept)
         )
 
-    def find(self, given: Any, reading: Reading) -> Preparation:
+    def find(self, given: Any, reading: CloneOptions) -> Preparation:
         """Quick, and raises what can be known without the slow half."""
         synthesizer = self._synthesizer
         if isinstance(given, list | tuple):
@@ -96,7 +102,7 @@ class VoiceLibrary:
             synthesizer.require_cloning()
         return lambda clock, is_wanted: self._prepare(source, reading, clock, is_wanted)
 
-    def _find_several(self, given: Sequence[Any], reading: Reading) -> Preparation:
+    def _find_several(self, given: Sequence[Any], reading: CloneOptions) -> Preparation:
         most = self._synthesizer.most_speakers
         if not 1 <= len(given) <= most or any(each is None or isinstance(each, list | tuple) for each in given):
             remedy = "Give one or two" if most > 1 else "Give one, or for a dialogue use kyutai-1.6b"
@@ -109,7 +115,9 @@ class VoiceLibrary:
 
         return prepare if found[1:] else found[0]
 
-    def _prepare(self, source: Voice | Path | bytes, reading: Reading, clock: StageClock, is_wanted: IsWanted) -> Any:
+    def _prepare(
+        self, source: Voice | Path | bytes, reading: CloneOptions, clock: StageClock, is_wanted: IsWanted
+    ) -> Any:
         if isinstance(source, Voice):
             key: Hashable = source._digest
         elif isinstance(source, Path):
@@ -181,7 +189,7 @@ class VoiceLibrary:
             f"There is no voice or file {str(given)[:200]!r}.{presets} Use {choices}the path of a recording or voice."
         )
 
-    def _fit(self, voice: Voice, reading: Reading) -> Voice | _Unencoded:
+    def _fit(self, voice: Voice, reading: CloneOptions) -> Voice | _Unencoded:
         """The voice as this model encodes it, or the recording to make that from."""
         synthesizer, contents, transcript = self._synthesizer, voice._contents, reading.transcript
         synthesizer.require_voices()

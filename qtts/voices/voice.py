@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from qtts.errors import VoiceError, one_line
 from qtts.families.base import LONGEST_REFERENCE
-from qtts.files import atomic
+from qtts.files import atomic, voice_file
 from qtts.files.sniff import impostor
-from qtts.voices import container
-from qtts.voices.container import Contents
+from qtts.files.voice_file import Contents
 from qtts.voices.formats import voice_formats
 
 _LARGEST_FILE = 256 << 20
@@ -60,8 +59,8 @@ def is_voice(source: Path | bytes) -> bool:
     if isinstance(source, Path):
         if source.suffix.lower() in {".voice", *(each.suffix for each in voice_formats())}:
             return True
-        return container.is_ours(_read(source, 1 << 16))
-    return container.is_ours(source) or any(each.sniff and each.sniff(source) for each in voice_formats())
+        return voice_file.is_ours(_read(source, 1 << 16))
+    return voice_file.is_ours(source) or any(each.sniff and each.sniff(source) for each in voice_formats())
 
 
 class Voice:
@@ -115,8 +114,8 @@ class Voice:
             raise VoiceError(f"A voice loads from a path or bytes, not {type(source).__name__}.")
         if actual := impostor(data[:64]) or (len(data) > _LARGEST_FILE and "over 256 MB"):
             raise VoiceError(f"{name} is {actual}, so it is no voice. Download or make it again.")
-        if container.is_ours(data):
-            contents = container.unpack(data, name)
+        if voice_file.is_ours(data):
+            contents = voice_file.unpack(data, name)
             try:
                 if not (contents.tensors or contents.recording):
                     raise VoiceError("It holds no speaker. Make it again.")
@@ -140,7 +139,7 @@ class Voice:
         return atomic.write_bytes(target, self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        return container.pack(self._contents)
+        return voice_file.pack(self._contents)
 
     def with_embedding(self, embedding: ArrayLike) -> Self:
         """A copy with another speaker embedding. It drops the recording, which no longer describes it."""

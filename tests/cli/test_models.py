@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from qtts import catalogue
+from qtts.store import catalogue
 
 DEFAULT, PIPER = (catalogue.entries()[name] for name in ("qwen3-0.6b", "piper-ljspeech"))
 

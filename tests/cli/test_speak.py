@@ -6,11 +6,11 @@ import pytest
 import soundfile
 
 import qtts
-from qtts import catalogue
 from qtts.audio.writing import to_int16
 from qtts.engine.costs import BatchWork
 from qtts.engine.policy import Policy
 from qtts.options import COMMON_OPTIONS, Option
+from qtts.store import catalogue
 
 TEXT = "Héllo there."
 

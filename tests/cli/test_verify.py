@@ -5,11 +5,11 @@ import types
 import numpy as np
 import pytest
 
-from qtts import catalogue
 from qtts.families.measuring import divergence
 from qtts.files.gguf_file import GGUFFile
 from qtts.files.places import cache_folder
-from qtts.tools.convert import convert
+from qtts.store import catalogue
+from qtts.store.convert import convert
 
 pytestmark = pytest.mark.slow
 

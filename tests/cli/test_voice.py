@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts import catalogue
 from qtts.cli.voice_samples import SAMPLES
+from qtts.store import catalogue
 from qtts.voices import store
 from support.memos import talk, write_encoded
 

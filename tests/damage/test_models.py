@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import yaml
 
-from qtts import catalogue
 from qtts.errors import ModelError
 from qtts.families import families
 from qtts.families.qwen3 import calibration, int8_file
 from qtts.families.qwen3.files import open_codec
 from qtts.files.hub import Source
+from qtts.store import catalogue
 from support.damage import (
     PIPER_CONFIG,
     Parts,

@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from qtts.advice import COSTS, too_slow
 from qtts.engine.costs import BatchWork, CostLine
 from qtts.engine.forecast import Limits
 from qtts.engine.policy import Policy
 from qtts.engine.request import Request, Rules, Take
 from qtts.families.base import Generation, StageClock
+from qtts.store.advice import COSTS, too_slow
 from qtts.text.plan import Script
 from qtts.tools.bench.scenarios import SCENARIOS
 from qtts.tools.bench.simulation import COMPUTERS, WORKLOADS, Client, Computer, Simulation, uneven_sentences

@@ -10,10 +10,10 @@ import pytest
 import soundfile
 
 import qtts
-from qtts import catalogue
 from qtts.audio.writing import audio_file
 from qtts.cli import main
-from qtts.tools.convert import convert
+from qtts.store import catalogue
+from qtts.store.convert import convert
 from qtts.voices import store
 from support.faults import contents, full_disk, states_of
 from support.hub import serving

@@ -12,11 +12,12 @@ import psutil
 import pytest
 
 import qtts
-from qtts import catalogue, memory
+from qtts import memory
 from qtts.cli import main
 from qtts.families import find_model
 from qtts.families.footprint import weight_bytes
 from qtts.files.gguf_file import GGUFFile
+from qtts.store import catalogue
 
 FORKING = """
 import os, signal, sys

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts import catalogue
 from qtts.books.spool import Spool
 from qtts.cli import main
+from qtts.store import catalogue
 from qtts.tools.generated import convert_checkpoint, kyutai, pocket, qwen3, tensors
 from support.hub import serving
 from support.kyutai import LARGE, SMALL, tiny

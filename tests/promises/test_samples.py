@@ -10,8 +10,8 @@ import pytest
 import soundfile
 
 import qtts
-from qtts import catalogue
 from qtts.cli import main
+from qtts.store import catalogue
 from support.hub import empty_home, serving
 from support.qwen import decibels
 

@@ -5,7 +5,7 @@ import pytest
 
 import qtts
 from qtts.files.places import cache_folder
-from qtts.tools.convert import convert
+from qtts.store.convert import convert
 from support.hub import serving
 
 

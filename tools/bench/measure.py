@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qtts import catalogue
 from qtts.cores import usable_cores
 from qtts.errors import Error, ModelError, OptionError
+from qtts.store import catalogue
+from qtts.store.convert import check_quant
 from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.scenarios import START_UP, Scenario
-from qtts.tools.convert import check_quant
 
 log = logging.getLogger("qtts")
 Figures = dict[str, float]

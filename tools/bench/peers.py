@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qtts import catalogue
 from qtts.cli import flags
 from qtts.cli.bench import add_bench_flags, check_counts, speech_options
 from qtts.cli.running import Parser, run
@@ -24,11 +23,12 @@ from qtts.files import atomic, cache
 from qtts.files.hub import exclusively
 from qtts.files.places import cache_folder
 from qtts.options import LoadOptions
+from qtts.store import catalogue
+from qtts.store.convert import check_quant
 from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.measure import Engine, Subject, best_of, choose_subject, heading, measure
 from qtts.tools.bench.report import print_comparison
 from qtts.tools.bench.scenarios import Scenario, scenarios
-from qtts.tools.convert import check_quant
 from qtts.tools.generated import generated_model
 
 log = logging.getLogger("qtts")

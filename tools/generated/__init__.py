@@ -40,7 +40,7 @@ def generated_model(name: str, quant: str, vocoder: str | None = None, vocoder_s
     """The folder of a converted full-size model shaped like this one of the catalogue, made on first use."""
     from filelock import FileLock
 
-    from qtts.tools.convert import add_int8_vocoder, check_family, check_quant, check_vocoder
+    from qtts.store.convert import add_int8_vocoder, check_family, check_quant, check_vocoder
 
     family = _family_of(name)
     quant, int8_snr = check_quant(quant), check_vocoder(vocoder, vocoder_snr)

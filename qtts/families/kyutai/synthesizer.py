@@ -30,7 +30,7 @@ from qtts.text.tokenizer import stored_tokenizer
 
 if TYPE_CHECKING:
     from qtts.audio.reading import Recording
-    from qtts.voices.container import Contents
+    from qtts.files.voice_file import Contents
 
 _GUIDANCE, _AUDIO_TOP_K, _TEXT_TOP_K = 2.0, 250, 25
 _UNSURE_FRAMES = 2  # at the end of a recording, where the encoder saw padding

@@ -32,7 +32,7 @@ from qtts.options import MODEL_OPTIONS, LoadOptions
 
 if TYPE_CHECKING:
     from qtts.audio.reading import Recording
-    from qtts.voices.container import Contents
+    from qtts.files.voice_file import Contents
 
 _MOST_POSITIONS = 4096  # of a voice, or of one chunk of text
 _TOKENS_PER_SECOND, _SPARE_SECONDS = 3, 2

@@ -29,7 +29,7 @@ from qtts.options import MODEL_OPTIONS, LoadOptions
 
 if TYPE_CHECKING:
     from qtts.audio.reading import Recording
-    from qtts.voices.container import Contents
+    from qtts.files.voice_file import Contents
 
 # Speech takes about 4 frames a token; 6 is known to cut slow speakers, and digits and CJK take more.
 _FRAMES_PER_TOKEN, _SPARE_FRAMES = 12, 75

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts import catalogue
 from qtts.families.kyutai.voices import PRESETS, REPOSITORY
-from qtts.tools.convert import convert
-from qtts.tools.verify import verify
+from qtts.store import catalogue
+from qtts.store.convert import convert
+from qtts.store.verify import verify
 from support.hub import empty_home, serving
 from support.kyutai import LARGE, SMALL
 

@@ -7,12 +7,12 @@ import pytest
 import yaml
 
 import qtts
-from qtts import catalogue
 from qtts.cli import main
 from qtts.cli.choice import default_model
 from qtts.families.pocket.variants import GATED, OPEN, PRESET_REVISION
 from qtts.files import hub as hub_files
-from qtts.tools.convert import convert
+from qtts.store import catalogue
+from qtts.store.convert import convert
 from support import hub as hub_server
 from support.memos import talk, write_encoded
 from support.pocket import merged, tiny_settings

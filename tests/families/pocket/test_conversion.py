@@ -9,7 +9,6 @@ import yaml
 from safetensors.numpy import save_file
 
 import qtts
-from qtts import catalogue
 from qtts.families.pocket.config import Config
 from qtts.families.pocket.convert import read_yaml
 from qtts.families.pocket.files import ModelFile
@@ -19,7 +18,8 @@ from qtts.families.pocket.variants import OPEN, PRESET_REVISION, VARIANTS, varia
 from qtts.files.checkpoint import Checkpoint
 from qtts.files.fields import Fields
 from qtts.files.gguf_file import GGUFFile
-from qtts.tools.convert import convert
+from qtts.store import catalogue
+from qtts.store.convert import convert
 from qtts.tools.generated.pocket import NAMES, write_stand_in
 from support.outside import oracle_python
 from support.pocket import merged

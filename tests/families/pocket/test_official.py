@@ -11,8 +11,8 @@ from qtts.families.pocket.chunks import Chunker
 from qtts.families.pocket.config import TextHabits
 from qtts.families.pocket.variants import variant_config
 from qtts.files.fields import Fields
+from qtts.store.convert import convert
 from qtts.text.tokenizer import open_tokenizer
-from qtts.tools.convert import convert
 from qtts.tools.generated.pocket import write_checkpoint
 from support.outside import oracle_python, run_oracle
 from support.pocket import merged

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 import qtts
 from qtts.families.qwen3 import FAMILY
 from qtts.files.hub import Source
-from qtts.tools.convert import convert
+from qtts.store.convert import convert
 from support.qwen import edited
 
 MAIN, CODEC = "model.safetensors", "speech_tokenizer/model.safetensors"

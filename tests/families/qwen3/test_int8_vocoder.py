@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts import catalogue
 from qtts.families.qwen3 import calibration, int8_file
 from qtts.families.qwen3.files import CODEC_FILE, open_codec
 from qtts.families.qwen3.vocoder import Vocoder
@@ -13,7 +12,8 @@ from qtts.graphs.builder import Graph
 from qtts.graphs.int8 import Dense, product
 from qtts.graphs.session import Session
 from qtts.options import LoadOptions
-from qtts.tools.convert import convert
+from qtts.store import catalogue
+from qtts.store.convert import convert
 from support.qwen import decibels
 
 pytestmark = pytest.mark.slow

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.tools.convert import convert
+from qtts.store.convert import convert
 from support.qwen import edited
 
 TEXT = "The tide turns at noon.\n\nBoats lean on their keels and wait. [pause:0.8] Nobody is in any hurry."

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.tools.convert import convert
+from qtts.store.convert import convert
 from support.qwen import begin, cosines, decibels, edited, finish, forced_logits
 from support.qwen_cases import OTHER_SIZES
 

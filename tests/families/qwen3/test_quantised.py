@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import qtts
-from qtts.tools.convert import convert
+from qtts.store.convert import convert
 from support.qwen import cosines, edited, forced_logits
 
 TEXT = "The quick brown fox jumps over the lazy dog."

@@ -68,7 +68,7 @@ class Installed:
 @functools.cache
 def entries() -> dict[str, Entry]:
     """By name, in order of preference."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     path = package / "_data" / "models.toml"
     if not path.exists():  # an editable install
         path = package.parent / "models.toml"
@@ -170,7 +170,7 @@ def _install(
     entry: Entry, quant: str | None, vocoder: str | None = None, vocoder_snr: float | None = None, *, keep: bool
 ) -> None:
     """The folder is filled under another name and renamed, so a kill at any point leaves no half of a model."""
-    from qtts.tools.convert import check_family, check_quant, check_vocoder
+    from qtts.store.convert import check_family, check_quant, check_vocoder
 
     quant = None if quant is None else check_quant(quant)
     int8_snr = check_vocoder(vocoder, vocoder_snr)
@@ -201,7 +201,7 @@ def _install(
 
 
 def _fetch(entry: Entry, source: HubSource, quant: str, int8_snr: float | None, *, keep: bool) -> None:
-    from qtts.tools.convert import convert_source
+    from qtts.store.convert import convert_source
 
     new = _beside(entry, "new")
     for leftover in (new, _beside(entry, "old")):

@@ -7,13 +7,13 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from qtts import catalogue
 from qtts.errors import ModelError
 from qtts.families import find_model
 from qtts.files import atomic, cache
 from qtts.files.hub import HubSource, Source, exclusively
 from qtts.files.places import cache_folder
-from qtts.tools.convert import find_source, plan, recorded_source, write_with_progress
+from qtts.store import catalogue
+from qtts.store.convert import find_source, plan, recorded_source, write_with_progress
 
 log = logging.getLogger("qtts")
 _PURPOSE = "Verifying"
@@ -41,7 +41,7 @@ def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict
     """The family's figures. The source is converted without loss into the cache, and deleted from it afterwards."""
     family, path = find_model(catalogue.locate_installed(model))
     result = {"model": str(path), "family": family.name}
-    verification = family.part("verification")
+    verification = family.verification
     if verification is None and path.suffix == ".gguf":
         raise ModelError(f"qtts cannot verify a {family.name} model. To judge a weight type, listen to it beside bf16.")
     if verification is None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from qtts import catalogue
 from qtts.engine.costs import BatchWork
+from qtts.store import catalogue
 
 _BYTES_PER_WEIGHT = {"q8_0": 34 / 32, "q5_0": 22 / 32, "q4_0": 18 / 32}
 QUANTS = tuple(_BYTES_PER_WEIGHT)

@@ -52,7 +52,7 @@ def check_family(family: Family, quant: str | None, int8_snr: float | None) -> N
         raise OptionError(
             f"A {family.name} model has no code predictor, so it cannot be mixed. Choose another --quant."
         )
-    if int8_snr is not None and family.part("calibration") is None:
+    if int8_snr is not None and family.add_int8_vocoder is None:
         raise OptionError(f"A {family.name} model has no int8 vocoder. Leave out --vocoder.")
 
 
@@ -107,7 +107,7 @@ def convert_source(
         atomic.require_room(out, conversion.size * (1 if int8_snr is None else 2), "The converted model")
         write_with_progress(conversion, staging)
         add_int8_vocoder(staging, int8_snr)
-        if origin and family.part("verification"):
+        if origin and family.verification:
             record = json.dumps({"format_version": _RECORD_VERSION, "source": origin})
             atomic.write_bytes(find_model(staging)[1].with_suffix(SOURCE_SUFFIX), record.encode())
         return _move_in(staging, out)
@@ -121,8 +121,8 @@ def write_with_progress(conversion: Conversion, folder: Path) -> None:
 def add_int8_vocoder(folder: Path, int8_snr: float | None) -> None:
     if int8_snr is not None:
         family, main = find_model(folder)
-        if calibration := family.part("calibration"):
-            calibration.add_int8_vocoder(main, int8_snr)
+        if family.add_int8_vocoder:
+            family.add_int8_vocoder(main, int8_snr)
 
 
 def plan(source: Source, entry: str | None, quant: str) -> tuple[Family, Conversion]:

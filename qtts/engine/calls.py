@@ -1,0 +1,117 @@
+"""From a caller's text and options to a request that the scheduler can run."""
+
+import logging
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from qtts.audio.tempo import require_tempo
+from qtts.engine.request import Request, Rules
+from qtts.engine.scheduler import Scheduler
+from qtts.engine.stream import UNSETTLED
+from qtts.errors import VoiceError
+from qtts.families.base import StageClock, Synthesizer
+from qtts.options import COMMON_OPTIONS, check_options
+from qtts.text.pieces import plan_as_it_arrives
+from qtts.text.plan import Item, More, Spoken, TextRules
+from qtts.voices.library import CloneOptions, VoiceLibrary
+
+log = logging.getLogger("qtts")
+_RETRIES = 2
+Call = tuple[Request, Iterator[Item]]
+
+
+def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
+    spoken = 0
+    for item in items:
+        if isinstance(item, Spoken) and (spoken := spoken + 1) == 2:
+            log.warning(
+                "With no voice to copy, this model invents a new speaker for each segment. For one steady voice, "
+                'run `qtts voice add NAME --describe "..."`, then use it with a model that clones, such as '
+                "qwen3-0.6b-base."
+            )
+        yield item
+
+
+def after(items: Iterator[Item], done: int) -> Iterator[Item]:
+    for item in items:
+        if not done and not isinstance(item, More):
+            yield item
+            yield from items
+        done -= isinstance(item, Spoken)
+
+
+class _AnyVoice:
+    """Stands in for a voice that is not prepared yet, so that a family can check the other options."""
+
+    def __getattr__(self, name: str) -> None:
+        return None
+
+
+def _takes_voices(synthesizer: Synthesizer) -> bool:
+    try:
+        synthesizer.require_voices()
+    except VoiceError:
+        return False
+    return True
+
+
+def _once_settled(settle: Callable[[], Iterator[Item]]) -> Iterator[Item]:
+    yield from settle()
+
+
+def make_call(
+    scheduler: Scheduler,
+    voices: VoiceLibrary,
+    text_rules: TextRules,
+    text: Any,
+    given: Mapping[str, Any],
+    *,
+    live: bool,
+    batch: object,
+    defer: bool,
+) -> Call:
+    """With `defer`, the voice is prepared by the thread that reads the items, before it gets the first."""
+    scheduler.require_open()
+    started, synthesizer = time.perf_counter(), scheduler.synthesizer
+    options = check_options(
+        given, [*COMMON_OPTIONS.values(), *synthesizer.options], f"This {synthesizer.info.family} model"
+    )
+    raw, speed = options.get("raw", False), options.get("speed", 1.0)
+    if speed != 1:
+        require_tempo()
+    language = synthesizer.languages[0] if len(synthesizer.languages) == 1 else None
+    items = plan_as_it_arrives(text, options, text_rules, language)
+    reading = CloneOptions(options.get("transcript"), options.get("voice_start"), raw)
+    prepare_voice = voices.find(options.get("voice"), reading)
+    rules = Rules(
+        settings=UNSETTLED,
+        seed=options.get("seed", secrets.randbits(32)),
+        live=live,
+        guarded=not (raw or synthesizer.always_ends),
+        retries=options.get("retries", 0 if live or raw else _RETRIES),
+        max_frames=options.get("max_frames"),
+        speed=speed,
+        smooth=options.get("latency") != "lowest",
+        batch=batch,
+    )
+    request = Request(rules, synthesizer.sample_rate, StageClock(), started)
+
+    def settle() -> Iterator[Item]:
+        clock = StageClock()
+        with scheduler.changed:
+            request.note_work("preparing", 1)
+        voice = prepare_voice(clock, lambda: not request.stopped)
+        settings = synthesizer.prepare({**options, "voice": voice})
+        with scheduler.changed:
+            request.rules = replace(rules, settings=settings)
+            request.note_work("preparing", -1)
+            request.clock.add(clock)
+        return _warning_at_second_segment(items) if synthesizer.invents_speaker(settings) else items
+
+    if defer and _takes_voices(synthesizer):  # with presets only, there is nothing slow
+        synthesizer.prepare({**options, "voice": _AnyVoice()})
+        return request, _once_settled(settle)
+    return request, settle()
