@@ -15,7 +15,7 @@ from qtts.errors import Error, TextError
 from qtts.families import find_model
 from qtts.families.base import Description, Synthesizer
 from qtts.languages import AUTO, choose_language
-from qtts.memory import release_freed, require_memory
+from qtts.machine import release_freed, require_memory
 from qtts.options import COMMON_OPTIONS, LoadOptions
 from qtts.speech import ModelInfo, Speech, Timings
 from qtts.store import catalogue

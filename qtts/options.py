@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qtts.cores import usable_cores
 from qtts.errors import OptionError
+from qtts.machine import usable_cores
 
 _KV_NAMES = {"f16": "f16", "f32": "f32", "q8": "q8", "q8_0": "q8", "turbo": "q8", "turboquant": "q8"}
 

@@ -10,8 +10,8 @@ from support.outside import ROOT
 # A part may import those on earlier lines only.
 LAYERS = [
     {"errors"},
-    {"cores", "languages", "kernels", "speech"},
-    {"options", "memory", "files"},
+    {"machine", "languages", "kernels", "speech"},
+    {"options", "files"},
     {"audio", "graphs", "text"},
     {"families", "voices"},  # a family's voice files make voices, which a family then prepares
     {"engine", "catalogue", "books"},

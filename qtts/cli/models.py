@@ -50,7 +50,7 @@ def add_commands(commands: flags.Commands) -> None:
 
 
 def _models(arguments: argparse.Namespace) -> None:
-    from qtts.files.places import data_folder
+    from qtts.machine import data_folder
     from qtts.store import catalogue
 
     installed = catalogue.installed()

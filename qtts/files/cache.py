@@ -11,7 +11,7 @@ from pathlib import Path
 
 from qtts.errors import OutputError
 from qtts.files import atomic
-from qtts.files.places import cache_folder
+from qtts.machine import cache_folder
 
 log = logging.getLogger("qtts")
 _CHECKED_WHOLE, _SAMPLES, _SAMPLE_BYTES = 1 << 24, 256, 1 << 12

@@ -13,7 +13,7 @@ from typing import Any
 
 from qtts.errors import DownloadError, Error, ModelError, OutputError, one_line
 from qtts.files import atomic
-from qtts.files.places import cache_folder
+from qtts.machine import cache_folder
 
 log = logging.getLogger("qtts")
 REPOSITORY = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*))?")

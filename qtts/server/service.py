@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import qtts
 from qtts.engine.stream import Progress
-from qtts.memory import release_freed
+from qtts.machine import release_freed
 from qtts.options import COMMON_OPTIONS
 from qtts.server.message import Message
 from qtts.server.records import Metrics, write_request_log

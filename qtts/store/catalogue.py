@@ -16,7 +16,7 @@ from qtts.errors import ModelError, OutputError, import_extra, one_line
 from qtts.families import families, find_model
 from qtts.files import atomic, cache
 from qtts.files.hub import HubRefusal, HubSource, exclusively
-from qtts.files.places import cache_folder, data_folder
+from qtts.machine import cache_folder, data_folder
 
 log = logging.getLogger("qtts")
 _RECORD, _FORMAT_VERSION = "installed.json", 1

@@ -11,7 +11,7 @@ from qtts.errors import ModelError
 from qtts.families import find_model
 from qtts.files import atomic, cache
 from qtts.files.hub import HubSource, Source, exclusively
-from qtts.files.places import cache_folder
+from qtts.machine import cache_folder
 from qtts.store import catalogue
 from qtts.store.convert import find_source, plan, recorded_source, write_with_progress
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import regex
 
 from qtts.errors import TextError
-from qtts.text.reader import END, Reader
+from qtts.text.lookahead import END, Lookahead
 
 # In the cleaned text a newline is a wrap. These take the place of the rest of the layout.
 LINE, PARAGRAPH, PAUSE = "\x01", "\x02", "\x03"  # a pause is PAUSE, its seconds, PAUSE
@@ -82,11 +82,11 @@ class Cleaner:
         self._last = " "  # the character before this one, in the source
 
     def clean(self, pieces: Iterator[str]) -> Iterator[str]:
-        reader = Reader(_normalised(pieces))
+        reader = Lookahead(_normalised(pieces))
         while reader.peek() != END:
             yield self._start_line(reader) if self._line is None else self._next(reader)
 
-    def _start_line(self, reader: Reader) -> str:
+    def _start_line(self, reader: Lookahead) -> str:
         self._last = " "
         if reader.skip(_INDENT) or reader.skip(_COLOUR) or reader.skip(_QUOTE) or reader.skip(_TABLE_RULE):
             return ""
@@ -119,7 +119,7 @@ class Cleaner:
         line, self._line = self._line, None
         return "\n" if line == "text" else PARAGRAPH if line == "heading" else LINE
 
-    def _next(self, reader: Reader) -> str:
+    def _next(self, reader: Lookahead) -> str:
         before, self._last = self._last, reader.peek()
         if (marked := self._construct(reader, before)) is not None:
             return marked
@@ -142,7 +142,7 @@ class Cleaner:
             return ""
         return " " if character.isspace() else character
 
-    def _construct(self, reader: Reader, before: str) -> str | None:
+    def _construct(self, reader: Lookahead, before: str) -> str | None:
         """What stands for the piece of markup that starts here, if one does."""
         first = reader.peek()
         if first == "\x1b":  # a terminal's colours
@@ -168,7 +168,7 @@ class Cleaner:
         return None
 
     @staticmethod
-    def _address(reader: Reader, *, bracketed: bool) -> str:
+    def _address(reader: Lookahead, *, bracketed: bool) -> str:
         """A bare web address is spoken as its host, and keeps the punctuation that follows it."""
         address = ""
         while len(address) < _LONGEST_TARGET and "!" <= reader.peek() <= "~" and reader.peek() not in '<>"]`':
@@ -180,7 +180,7 @@ class Cleaner:
         return host + regex.sub(r"[*_]", "", address[len(bare) :])
 
     @staticmethod
-    def _emphasis(reader: Reader, mark: str, before: str) -> str:
+    def _emphasis(reader: Lookahead, mark: str, before: str) -> str:
         run = 1
         while run < 100 and reader.peek() == mark:
             run += len(reader.take())
@@ -193,7 +193,7 @@ class Cleaner:
             return mark if before.isalnum() and after.isalnum() else ""
         return mark if before == after == " " or (before.isdigit() and after.isdigit()) else ""
 
-    def _bracket(self, reader: Reader, bracket: str, before: str) -> str:
+    def _bracket(self, reader: Lookahead, bracket: str, before: str) -> str:
         """Brackets are never spoken, so an open one need not wait to learn whether it starts a link."""
         if bracket == "[":
             self._in_link = not before.isalnum() and before != "]"

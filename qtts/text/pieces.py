@@ -79,8 +79,7 @@ def _not_empty(items: Iterator[Item]) -> Iterator[Item]:
 
 def plan_as_it_arrives(text: Any, options: Mapping[str, Any], rules: TextRules, language: str | None) -> Iterator[Item]:
     """Segments, pauses, and for some families the words of open segments. A whole text that is empty fails at once."""
-    from qtts.text.planner import Planner
-    from qtts.text.word_planner import WordPlanner
+    from qtts.text.planner import Planner, WordPlanner
 
     if isinstance(text, bytes | bytearray) or not isinstance(text, Iterable):
         raise TextError(f"The text must be a str or an iterable of str, not {type(text).__name__}.")

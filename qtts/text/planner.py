@@ -7,15 +7,18 @@ import regex
 
 from qtts.errors import OptionError
 from qtts.languages import AUTO, language_name
-from qtts.text.markup import Cleaner
+from qtts.text.lookahead import END, Lookahead
+from qtts.text.markup import LINE, PARAGRAPH, PAUSE, Cleaner
 from qtts.text.numbers import has_number_words, require_number_words, spell_numbers
-from qtts.text.plan import Item, Pause, Spoken, TextRules
+from qtts.text.plan import Item, More, Pause, Spoken, TextRules, Turn
 from qtts.text.sentences import Ending, Sentence, cut_to, join, split_sentences, weight
 
 PARAGRAPH_SECONDS = 0.5
 _GAPS = {Ending.CUT: 0.0, Ending.SENTENCE: 0.15, Ending.LINE: 0.15, Ending.PARAGRAPH: PARAGRAPH_SECONDS}
 _SHORT_SHARE = 10  # a sentence under this part of the limit joins the next: models misread a word or two alone
-SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
+_SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
+_LONGEST_WORD = 200
+_SENTENCE_END = regex.compile(r"[.!?…][\"'”’»)]*$")
 _SPACED = r"[[\w\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
 
 
@@ -35,7 +38,7 @@ class _Replacer:
         return " ".join(self._pattern.sub(lambda found: self._words[found[0]], text).split()) if self._pattern else text
 
 
-class Rewriter:
+class _Rewriter:
     """A call's text options, and the changes that they ask for."""
 
     def __init__(self, options: Mapping[str, Any], rules: TextRules, language: str | None) -> None:
@@ -59,7 +62,7 @@ class Rewriter:
 
 class Planner:
     def __init__(self, options: Mapping[str, Any], rules: TextRules, language: str | None) -> None:
-        self._rewriter = Rewriter(options, rules, language)
+        self._rewriter = _Rewriter(options, rules, language)
         self._limit = self._rewriter.limit
         self._waiting = ""  # short sentences
         self._started = False
@@ -77,7 +80,7 @@ class Planner:
 
     def _add(self, sentence: Sentence) -> Iterator[Item]:
         text = self._rewriter(sentence.text)
-        text = text if SPEAKABLE.search(text) else ""
+        text = text if _SPEAKABLE.search(text) else ""
         if weight(join(self._waiting, text)) > self._limit:
             yield from self._speak(Ending.SENTENCE)
         while weight(text) > self._limit:
@@ -90,10 +93,71 @@ class Planner:
 
     def _speak(self, ending: Ending) -> Iterator[Item]:
         text, self._waiting = self._waiting, ""
-        if SPEAKABLE.search(text):
+        if _SPEAKABLE.search(text):
             if self._gap:
                 yield Pause(self._gap)
             self._started, self._gap = True, _GAPS[ending]
             yield Spoken(text)
         elif self._gap is not None and ending == Ending.PARAGRAPH:
             self._gap = _GAPS[ending]
+
+
+class WordPlanner:
+    """For a model that takes text word by word: a segment is a paragraph, and starts with its first word.
+
+    In a dialogue a paragraph is one speaker's turn instead, and a segment goes on over several.
+    """
+
+    def __init__(self, options: Mapping[str, Any], rules: TextRules, language: str | None) -> None:
+        self._rewriter = _Rewriter(options, rules, language)
+        self._is_dialogue = isinstance(voice := options.get("voice"), list | tuple) and len(voice) > 1
+        self._held: list[str] = []  # words that may be the start of a replacement
+        self._length: int | None = None  # of the open segment
+        self._turn, self._turn_has_words = 0, False
+        self._gap: float | None = None  # owed before the next segment
+
+    def plan(self, pieces: Iterator[str]) -> Iterator[Item]:
+        reader, word = Lookahead(self._rewriter.cleaner.clean(pieces)), ""
+        while (character := reader.take()) != END:
+            if character not in (" ", "\n", LINE, PARAGRAPH, PAUSE) and len(word := word + character) < _LONGEST_WORD:
+                continue
+            self._held += [word] if word else []
+            if character not in " \n" or (word and not self._rewriter.may_continue(word)):
+                yield from self._release()
+            word = ""
+            if character == PAUSE:
+                yield from self._close()
+                self._gap = None
+                yield Pause(float("".join(iter(reader.take, PAUSE))))
+            elif character == PARAGRAPH:
+                yield from self._end_paragraph()
+        yield from self._release()
+        yield from self._close()
+
+    def _release(self) -> Iterator[Item]:
+        text, self._held = self._rewriter(" ".join(self._held)), []
+        for word in text.split():
+            if self._length is None:
+                if not _SPEAKABLE.search(word):
+                    continue
+                yield from [Pause(self._gap)] if self._gap else []
+                yield Spoken("", is_open=True)
+                self._length, self._gap = 0, 0.0
+            if not self._length or not self._turn_has_words:
+                yield More(Turn(self._turn))
+            yield More(word)
+            self._length, self._turn_has_words = self._length + len(word) + 1, True
+            if self._length > self._rewriter.limit * (0.8 if _SENTENCE_END.search(word) else 1):
+                yield from self._close()
+
+    def _end_paragraph(self) -> Iterator[Item]:
+        if self._is_dialogue:
+            self._turn, self._turn_has_words = self._turn + self._turn_has_words, False
+        else:
+            yield from self._close()
+            self._gap = None if self._gap is None else PARAGRAPH_SECONDS
+
+    def _close(self) -> Iterator[Item]:
+        if self._length is not None:
+            self._length = None
+            yield More(None)

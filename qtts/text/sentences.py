@@ -6,9 +6,9 @@ from enum import IntEnum
 
 import regex
 
+from qtts.text.lookahead import END, Lookahead
 from qtts.text.markup import LINE, PARAGRAPH, PAUSE
 from qtts.text.plan import Pause
-from qtts.text.reader import END, Reader
 
 _STOPS, _WIDE_STOPS = ".!?…‼⁇⁈⁉؟।॥۔", "。！？｡"
 _CLAUSE_MARKS, _WIDE_CLAUSE_MARKS = ",;:—–،", "，、；："
@@ -87,7 +87,7 @@ def _last_word(text: str) -> str:
 
 class _Splitter:
     def __init__(self, cleaned: Iterator[str], limit: int, language: str, *, eager: bool) -> None:
-        self._reader, self._limit, self._language, self._eager = Reader(cleaned), limit, language, eager
+        self._reader, self._limit, self._language, self._eager = Lookahead(cleaned), limit, language, eager
         self._text = ""
 
     def __iter__(self) -> Iterator[Sentence | Pause]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from qtts.errors import OutputError, VoiceError, one_line
 from qtts.files import atomic
-from qtts.files.places import data_folder
+from qtts.machine import data_folder
 
 if TYPE_CHECKING:
     from qtts.voices.voice import Voice

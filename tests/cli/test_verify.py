@@ -7,7 +7,7 @@ import pytest
 
 from qtts.families.measuring import divergence
 from qtts.files.gguf_file import GGUFFile
-from qtts.files.places import cache_folder
+from qtts.machine import cache_folder
 from qtts.store import catalogue
 from qtts.store.convert import convert
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import qtts
-from qtts import memory
+from qtts import machine
 from qtts.cli import main
 from qtts.families import find_model
 from qtts.families.footprint import weight_bytes
@@ -105,7 +105,7 @@ def test_a_container_limits_the_memory(tmp_path, group, file):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert memory.capacity(tmp_path) == 1000
+    assert machine.memory_capacity(tmp_path) == 1000
 
 
 @pytest.mark.parametrize(

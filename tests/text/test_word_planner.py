@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qtts.text.plan import More, Pause, Spoken, TextRules, Turn, whole_segments
-from qtts.text.planner import PARAGRAPH_SECONDS
-from qtts.text.word_planner import WordPlanner
+from qtts.text.planner import PARAGRAPH_SECONDS, WordPlanner
 
 REPLACE = {"New York City": "the city", "New York": "Noo Yawk"}
 PARTS = [

@@ -4,7 +4,7 @@ import types
 import pytest
 
 import qtts
-from qtts.files.places import cache_folder
+from qtts.machine import cache_folder
 from qtts.store.convert import convert
 from support.hub import serving
 

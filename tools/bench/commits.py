@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qtts.errors import OptionError
 from qtts.files.hub import exclusively
-from qtts.files.places import cache_folder
+from qtts.machine import cache_folder
 
 
 def _git(*arguments: str) -> str:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qtts.cores import usable_cores
 from qtts.errors import Error, ModelError, OptionError
+from qtts.machine import usable_cores
 from qtts.store import catalogue
 from qtts.store.convert import check_quant
 from qtts.tools.bench.commits import Commit

@@ -21,7 +21,7 @@ from qtts.errors import Error, ModelError, OptionError
 from qtts.families import find_model
 from qtts.files import atomic, cache
 from qtts.files.hub import exclusively
-from qtts.files.places import cache_folder
+from qtts.machine import cache_folder
 from qtts.options import LoadOptions
 from qtts.store import catalogue
 from qtts.store.convert import check_quant

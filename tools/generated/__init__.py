@@ -14,7 +14,7 @@ from qtts.errors import ModelError, OptionError
 from qtts.families import families
 from qtts.files import atomic, cache
 from qtts.files.hub import Source
-from qtts.files.places import cache_folder
+from qtts.machine import cache_folder
 
 log = logging.getLogger("qtts")
 _FAMILIES = ("qwen3", "pocket", "kyutai")

@@ -9,7 +9,7 @@ from qtts.families.base import NON_COMMERCIAL
 from qtts.families.kyutai.config import Config
 from qtts.files import atomic
 from qtts.files.hub import HubSource
-from qtts.files.places import data_folder
+from qtts.machine import data_folder
 
 log = logging.getLogger("qtts")
 REPOSITORY = "kyutai/tts-voices"

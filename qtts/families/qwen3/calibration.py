@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from qtts.cores import usable_cores
 from qtts.families.measuring import begin, decibels, loaded, run_to
 from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.config import VocoderConfig
@@ -24,6 +23,7 @@ from qtts.graphs import int8
 from qtts.graphs.builder import Graph
 from qtts.graphs.int8 import Dense
 from qtts.graphs.session import Run, Session
+from qtts.machine import usable_cores
 
 log = logging.getLogger("qtts")
 Codes = NDArray[np.int32]

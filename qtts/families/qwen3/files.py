@@ -9,8 +9,7 @@ from qtts.errors import ModelError, OptionError
 from qtts.families.qwen3 import int8_file, qts_folder
 from qtts.families.qwen3.config import Config, VocoderConfig
 from qtts.families.qwen3.dialects import Dialect, dialect_of
-from qtts.files.gguf_file import GGUFFile
-from qtts.files.gguf_view import GGUFView
+from qtts.files.gguf_file import GGUFFile, GGUFView
 from qtts.graphs.stored import Recipe
 from qtts.options import LoadOptions
 

@@ -9,8 +9,7 @@ from qtts.errors import ModelError
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_IDS, MODES, TEXT_IDS
 from qtts.families.qwen3.dialects import SPLIT_TALKER
 from qtts.files.fields import Fields
-from qtts.files.gguf_file import GGUFFile
-from qtts.files.gguf_view import GGUFView
+from qtts.files.gguf_file import GGUFFile, GGUFView
 from qtts.files.sniff import read_json
 
 log = logging.getLogger("qtts")

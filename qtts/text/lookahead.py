@@ -1,6 +1,7 @@
 """Looking ahead in text that is still arriving.
 
-Code that sees text only through a `Reader` cannot tell how it was cut into pieces, and waits for no more than it asks.
+Code that sees text only through a `Lookahead` cannot tell how it was cut into pieces, and waits only for the
+characters that it asks for.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import regex
 END = ""
 
 
-class Reader:
+class Lookahead:
     def __init__(self, pieces: Iterator[str]) -> None:
         self._pieces, self._text, self._at = pieces, "", 0
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from qtts.cores import usable_cores
+from qtts.machine import usable_cores
 
 
 def each_cpu(name, values):

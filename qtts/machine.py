@@ -1,0 +1,128 @@
+"""What this machine offers: cores, memory, and folders for qtts's own files."""
+
+import contextlib
+import ctypes
+import logging
+import math
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+import psutil
+
+from qtts.errors import ModelError
+
+log = logging.getLogger("qtts")
+_BESIDES_WEIGHTS = 350_000_000  # Python, its libraries and one stream's state
+_SMALLER = "a smaller model or --quant (see `qtts models`)"
+
+
+def _home() -> Path | None:
+    """`QTTS_HOME` overrides the platform's folders."""
+    home = os.environ.get("QTTS_HOME")
+    return Path(home).expanduser().absolute() if home else None
+
+
+def data_folder() -> Path:
+    return _home() or platformdirs.user_data_path("qtts", appauthor=False)
+
+
+def cache_folder() -> Path:
+    """Everything in here is derived from something else, and safe to delete."""
+    home = _home()
+    return home / "cache" if home else platformdirs.user_cache_path("qtts", appauthor=False)
+
+
+def _read(path: Path, separator: str | None = None) -> list[str]:
+    try:
+        return os.fsdecode(path.read_bytes()).split(separator)
+    except OSError:
+        return []
+
+
+def _cgroup_folders(root: Path = Path("/")) -> list[Path]:
+    """This process's cgroup and those above it, any of which may set a limit."""
+    top = root / "sys/fs/cgroup"
+    folders = [top]
+    for line in _read(root / "proc/self/cgroup", "\n"):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        own = Path(group.lstrip("/"))
+        folders += [top / controllers / part for part in (own, *own.parents)]
+    return folders
+
+
+def _quota(root: Path) -> float:
+    limits = [math.inf]
+    for folder in _cgroup_folders(root):
+        words = _read(folder / "cpu.max") or _read(folder / "cpu.cfs_quota_us") + _read(folder / "cpu.cfs_period_us")
+        if len(words) == 2 and words[0].isdecimal():
+            limits.append(int(words[0]) / int(words[1]))
+    return min(limits)
+
+
+def _linux_cores(allowed: set[int], root: Path) -> int:
+    """Physical performance cores: a sibling thread or a slow core would hold each step back."""
+    cpus = {cpu: root / f"sys/devices/system/cpu/cpu{cpu}" for cpu in allowed}
+    capacity = {cpu: int((_read(folder / "cpu_capacity") or ["1"])[0]) for cpu, folder in cpus.items()}
+    fast = {cpu for cpu in allowed if capacity[cpu] >= 0.6 * max(capacity.values())}
+    for listed in _read(root / "sys/devices/cpu_core/cpus"):  # Intel's hybrid chips
+        spans = [[int(end) for end in span.split("-")] for span in listed.split(",")]
+        fast = {cpu for cpu in fast if any(span[0] <= cpu <= span[-1] for span in spans)} or fast
+    return len({(_read(cpus[cpu] / "topology/thread_siblings_list") or [str(cpu)])[0] for cpu in fast})
+
+
+def _apple_performance_cores() -> int:
+    command = ["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]
+    answer = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+    return int(answer) if answer.isdecimal() else 0
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return max(1, int(min(_linux_cores(os.sched_getaffinity(0), root), _quota(root) + 0.5)))
+    cores = (sys.platform == "darwin" and _apple_performance_cores()) or psutil.cpu_count(logical=False) or 1
+    process = psutil.Process()
+    return min(cores, len(process.cpu_affinity())) if hasattr(process, "cpu_affinity") else cores
+
+
+def release_freed() -> None:
+    """glibc keeps what was freed. After loading, that is some 60 MB of parsed vocabulary."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):  # musl gives it back by itself
+            ctypes.CDLL(None).malloc_trim(0)
+
+
+def memory_capacity(root: Path = Path("/")) -> int:
+    """The machine's memory, or a container's limit. Swap is no help, since each frame reads all the weights."""
+    limits = [psutil.virtual_memory().total]
+    for folder in _cgroup_folders(root):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+                limits.append(int((folder / name).read_bytes()))
+    return min(limits)
+
+
+def require_memory(main: Path, codec: Path | None, weight_bytes: Callable[[], int]) -> None:
+    """Refuse a model whose weights alone cannot fit, and warn of one that needs more than is free."""
+    most = memory_capacity()
+    free = min(most, psutil.virtual_memory().available)
+    try:
+        files = {main, *main.parent.glob("*.gguf"), *main.parent.glob("*.onnx")}
+        if codec is None and sum(file.stat().st_size for file in files) + _BESIDES_WEIGHTS <= free:
+            return  # which saves parsing them
+        weights = weight_bytes()
+    except (OSError, ModelError):
+        return  # loading says what is wrong with the files
+    needs = f"{main} needs about {(weights + _BESIDES_WEIGHTS) / 1e9:.1f} GB of memory"
+    if weights > most:
+        raise ModelError(f"{needs}, and this machine or container has {most / 1e9:.1f} GB. Use {_SMALLER}.")
+    if weights + _BESIDES_WEIGHTS > free:
+        log.warning(
+            "%s, and %.1f GB is free, so it may be very slow or be killed. Close other programs, or use %s.",
+            needs,
+            free / 1e9,
+            _SMALLER,
+        )
