@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import qtts
+from qtts.files.voice_file import Contents
+from qtts.voices.voice import voice_from
 from support.cloning import cloning_model
 from support.server import eventually
 from support.server_clients import recording
@@ -147,7 +149,7 @@ def test_a_voice_waits_only_for_work_that_it_needs():
     with cloning_model() as (model, family):
         same = [model.astream("say3", voice=recording()) for _ in range(3)]
         eventually(lambda: family.encodings)
-        saved = qtts.Voice._of(tensors={"embedding": np.ones(4, np.float32), "codes": np.ones((2, 1), np.int32)})
+        saved = voice_from(Contents(tensors={"embedding": np.ones(4, np.float32), "codes": np.ones((2, 1), np.int32)}))
         for voice in ("second", qtts.Voice([1.0] * 4), saved):
             assert len(model.speak("say3", voice=voice).samples)
         assert family.encoded == 0

@@ -10,7 +10,7 @@ from qtts.families import families
 from qtts.files.hub import HubRefusal
 from qtts.store import catalogue
 from qtts.voices import store
-from qtts.voices.voice import Voice, is_voice
+from qtts.voices.voice import Voice, contents_of, is_voice
 
 log = logging.getLogger("qtts")
 _EMBEDDING_MODEL = "kyutai-1.6b"
@@ -41,9 +41,9 @@ def _among(*names: str) -> _Choice:
 
 def _for_own(voice: Voice | None) -> _Choice:
     """None is a recording. A voice that kept none needs its own family, but no encoder."""
-    if voice is not None and "speaker_wavs" in voice._contents.tensors:
+    if voice is not None and "speaker_wavs" in contents_of(voice).tensors:
         return _among(_EMBEDDING_MODEL)
-    family = voice._contents.family if voice is not None and voice.recording is None else None
+    family = contents_of(voice).family if voice is not None and voice.recording is None else None
     entries = {
         name: each for name, each in catalogue.entries().items() if each.clones and family in (None, each.family)
     }

@@ -15,6 +15,7 @@ from qtts.cli.voice_samples import SAMPLES
 from qtts.errors import OptionError, OutputError, VoiceError
 from qtts.languages import language_name
 from qtts.options import COMMON_OPTIONS
+from qtts.voices.voice import changed, contents_of
 
 if TYPE_CHECKING:
     from qtts.voices.voice import Voice
@@ -119,7 +120,7 @@ def _described(arguments: argparse.Namespace) -> "Voice":
         raise VoiceError("The sample did not come to a proper end, so it was not stored. Try another --seed.")
     log.info("Spoke the sample with --seed %d.", speech.seed)
     voice = qtts.Voice.from_recording(speech.samples, SAMPLES[language], sample_rate=speech.sample_rate)
-    return voice._changed(description=arguments.describe)
+    return changed(voice, description=arguments.describe)
 
 
 def _encoded(voice: "Voice", model_name: str, *, keep_recording: bool) -> "Voice":
@@ -131,7 +132,7 @@ def _encoded(voice: "Voice", model_name: str, *, keep_recording: bool) -> "Voice
         encoded = model.clone(
             voice.recording, None if is_for_others else voice.transcript, keep_recording=keep_recording
         )
-    return encoded._changed(description=voice.description, transcript=voice.transcript)
+    return changed(encoded, description=voice.description, transcript=voice.transcript)
 
 
 def _row(name: str) -> tuple[str, ...]:
@@ -146,7 +147,7 @@ def _row(name: str) -> tuple[str, ...]:
         return name, "unreadable", "", ""
     about = " ".join((voice.description or voice.transcript or "").split())
     about = about if len(about) <= _ABOUT_WIDTH else about[: _ABOUT_WIDTH - 3] + "..."
-    encoded = (voice.model or "yes") if voice._contents.tensors else "no"
+    encoded = (voice.model or "yes") if contents_of(voice).tensors else "no"
     return name, encoded, "no" if voice.recording is None else "kept", "".join(filter(str.isprintable, about))
 
 
@@ -183,7 +184,7 @@ def _remove(arguments: argparse.Namespace) -> None:
 
 def _export(arguments: argparse.Namespace) -> None:
     from qtts.voices import store
-    from qtts.voices.formats import voice_formats
+    from qtts.voices.voice import voice_formats
 
     suffixes = [".voice", *(each.suffix for each in voice_formats() if each.write)]
     if arguments.out.suffix.lower() not in suffixes:

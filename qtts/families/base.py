@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from qtts.files.conversion import Conversion
     from qtts.files.hub import Source
     from qtts.files.voice_file import Contents
-    from qtts.voices.voice import Voice
 
 LONGEST_REFERENCE = 30.0  # seconds
 NON_COMMERCIAL = "CC-BY-NC-4.0 (no commercial use)"
@@ -236,8 +235,8 @@ class VoiceFormat:
     """Another engine's voice file. A family lists these as `FORMATS` in its module `voice_formats`."""
 
     suffix: str
-    read: Callable[[bytes, Path | None], "Voice"]
-    write: Callable[["Voice", Path], None] | None
+    read: Callable[[bytes, Path | None], "Contents"]
+    write: Callable[["Contents", Path], None] | None
     sniff: Callable[[bytes], bool] | None = None  # for bytes that have no name
 
 

@@ -9,6 +9,7 @@ from qtts.server.references import read_reference
 from qtts.server.refusal import Refusal
 from qtts.server.service import Order, Service
 from qtts.server.settings import LONGEST_INSTRUCTION
+from qtts.voices.voice import without_transcript
 
 STOCK_MODELS = ("tts-1", "gpt-4o-mini-tts")  # and their dated and -hd forms
 # The presets that stand in for each, the first that the model has. Otherwise it is the model's default voice.
@@ -75,7 +76,7 @@ async def _add_voice(order: Order, fields: Message, service: Service, task: str 
         if task == "Base" and not isinstance(voice, qtts.Voice):
             raise Refusal("The task Base needs ref_audio, speaker_embedding or an uploaded voice.", param="ref_audio")
         if bare and isinstance(voice, qtts.Voice):
-            order.options["voice"] = voice._without_transcript()
+            order.options["voice"] = without_transcript(voice)
     if (address or embedding is not None) and _voice_name(fields) not in (None, "", "default"):
         order.dropped.append("voice")
     if bare and transcript:

@@ -12,11 +12,12 @@ from starlette.datastructures import QueryParams
 
 import qtts
 from qtts.audio.reading import read_recording
+from qtts.files.voice_file import Contents
 from qtts.server.message import Message
 from qtts.server.references import file_within
 from qtts.server.refusal import Refusal
 from qtts.server.service import Order, Service
-from qtts.voices.voice import is_voice
+from qtts.voices.voice import is_voice, voice_from
 
 # What the official script, and the official server's own config, ask for when the user names no voice.
 _STOCK_VOICES = dict.fromkeys(
@@ -179,7 +180,7 @@ class MoshiOrder:
                 name = self._fields.get("model", str)
                 self.order = self._service.order("moshi", name, None, lambda model: bool(_signature(model)))
                 self._take_settings()
-            self._voices = [qtts.Voice._of(family="kyutai", tensors={"speaker_wavs": values[0].T})]
+            self._voices = [voice_from(Contents({"speaker_wavs": values[0].T}, family="kyutai"))]
         else:
             self._voices = [qtts.Voice(values)]
 

@@ -17,6 +17,7 @@ from qtts.server.references import checked_recording
 from qtts.server.refusal import Refusal
 from qtts.server.settings import MOST_VOICES
 from qtts.voices import store
+from qtts.voices.voice import changed, contents_of
 
 log = logging.getLogger("qtts")
 _LONGEST_EMBEDDING, _LONGEST_NOTE = 4096, 1000
@@ -27,7 +28,7 @@ def _presets(request: Request) -> set[str]:
 
 
 def _describe(name: str, voice: qtts.Voice) -> dict[str, Any]:
-    notes, embedding = voice._notes, voice.embedding
+    notes, embedding = contents_of(voice).notes, voice.embedding
     numbers = {key: int(notes[key]) if notes.get(key, "").isdecimal() else 0 for key in ("created_at", "file_size")}
     optional = {"ref_text": voice.transcript, "speaker_description": voice.description}
     return {
@@ -90,7 +91,7 @@ def _uploaded(fields: Message, audio: bytes | None, mime_type: str) -> qtts.Voic
         "file_size": len(audio or embedding),
         "mime_type": mime_type,
     }
-    return voice._changed(description=description, notes={key: str(value) for key, value in notes.items()})
+    return changed(voice, description=description, notes={key: str(value) for key, value in notes.items()})
 
 
 def _add(name: str, voice: qtts.Voice) -> dict[str, Any]:

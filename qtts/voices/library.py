@@ -17,7 +17,7 @@ from qtts.families.base import NON_COMMERCIAL, StageClock, Synthesizer
 from qtts.files.voice_file import Contents
 from qtts.voices import store
 from qtts.voices.turns import IsWanted, Turns
-from qtts.voices.voice import Voice, checked_transcript, is_voice
+from qtts.voices.voice import Voice, changed, checked_transcript, contents_of, is_voice, voice_from
 
 log = logging.getLogger("qtts")
 _LONGEST_RAW_SECONDS = 120  # the encoders' memory grows with the square of the length
@@ -78,9 +78,7 @@ class VoiceLibrary:
             raise VoiceError(f"{recording.name} is over {_LONGEST_RAW_SECONDS} s long. Shorten it, or leave out raw.")
         tensors = synthesizer.encode_voice(recording, transcript)
         model, kept = synthesizer.voice_model, recording.to_flac() if keep else None
-        return Voice._from(
-            Contents(tensors, synthesizer.info.family, model.key, model.name, transcript, recording=kept)
-        )
+        return voice_from(Contents(tensors, synthesizer.info.family, model.key, model.name, transcript, recording=kept))
 
     def find(self, given: Any, reading: CloneOptions) -> Preparation:
         """Quick, and raises what can be known without the slow half."""
@@ -143,7 +141,7 @@ class VoiceLibrary:
                 if isinstance(voice, _Unencoded):
                     voice = self._encode(voice.recording, voice.reading)
                 try:
-                    return self._synthesizer.prepare_voice(voice._contents)
+                    return self._synthesizer.prepare_voice(contents_of(voice))
                 except VoiceError as error:
                     if isinstance(source, Path):
                         raise VoiceError(f"Cannot use {source}. {error}") from error
@@ -191,7 +189,7 @@ class VoiceLibrary:
 
     def _fit(self, voice: Voice, reading: CloneOptions) -> Voice | _Unencoded:
         """The voice as this model encodes it, or the recording to make that from."""
-        synthesizer, contents, transcript = self._synthesizer, voice._contents, reading.transcript
+        synthesizer, contents, transcript = self._synthesizer, contents_of(voice), reading.transcript
         synthesizer.require_voices()
         model = synthesizer.voice_model
         fits = contents.family in (None, synthesizer.info.family) and contents.model_key in (None, model.key)
@@ -210,7 +208,7 @@ class VoiceLibrary:
             )
         if voice.codes is None:
             raise VoiceError("This voice has no reference for a transcript to go with. Clone the recording with it.")
-        return voice._changed(transcript=checked_transcript(transcript))
+        return changed(voice, transcript=checked_transcript(transcript))
 
     def _cached(self, key: Hashable, prepare: Callable[[], Any], is_wanted: IsWanted) -> Any:
         """Callers that want the same voice take turns, so that it is never done twice at once."""

@@ -4,14 +4,11 @@ import difflib
 import re
 import unicodedata
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qtts.errors import OutputError, VoiceError, one_line
 from qtts.files import atomic
 from qtts.machine import data_folder
-
-if TYPE_CHECKING:
-    from qtts.voices.voice import Voice
+from qtts.voices.voice import Voice
 
 _SUFFIX = ".voice"
 _LONGEST = 50  # characters; at four bytes each they fit every file system
@@ -50,9 +47,7 @@ def names() -> list[str]:
     return sorted(_files())
 
 
-def find(name: str) -> "Voice | None":
-    from qtts.voices.voice import Voice
-
+def find(name: str) -> Voice | None:
     key = stored_name(name)
     path = _files().get(key) if key else None
     return Voice.load(path) if path else None
@@ -78,7 +73,7 @@ def place_for(name: str, replace: bool = False) -> Path:
     return present or folder() / (key + _SUFFIX)
 
 
-def add(name: str, voice: "Voice", replace: bool = False) -> None:
+def add(name: str, voice: Voice, replace: bool = False) -> None:
     from filelock import FileLock
 
     place_for(name, replace)

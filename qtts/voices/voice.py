@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,14 +11,30 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qtts.errors import VoiceError, one_line
-from qtts.families.base import LONGEST_REFERENCE
+from qtts.families import families
+from qtts.families.base import LONGEST_REFERENCE, VoiceFormat
 from qtts.files import atomic, voice_file
 from qtts.files.sniff import impostor
 from qtts.files.voice_file import Contents
-from qtts.voices.formats import voice_formats
 
 _LARGEST_FILE = 256 << 20
 _LONGEST_TRANSCRIPT = 4000
+
+
+@functools.cache
+def voice_formats() -> list[VoiceFormat]:
+    """The voice files of other engines, as the families list them."""
+    return [each for family in families().values() for each in family.voice_formats()]
+
+
+def _foreign_format(data: bytes, path: Path | None) -> VoiceFormat | None:
+    """The suffix narrows the choice, and the bytes decide. A suffix that only one format has is enough."""
+    suffix = path.suffix.lower() if path else None
+    by_suffix = [each for each in voice_formats() if each.suffix == suffix]
+    for each in by_suffix or voice_formats():
+        if each.sniff and each.sniff(data):
+            return each
+    return by_suffix[0] if len(by_suffix) == 1 else None
 
 
 def _embedding(values: ArrayLike) -> NDArray[np.float32]:
@@ -86,13 +101,6 @@ class Voice:
         return voice
 
     @classmethod
-    def _of(cls, *, tensors: Mapping[str, NDArray[Any]], **facts: Any) -> Self:
-        return cls._from(Contents({name: np.array(tensor) for name, tensor in tensors.items()}, **facts))
-
-    def _changed(self, **changes: Any) -> Self:
-        return self._from(dataclasses.replace(self._contents, **changes))
-
-    @classmethod
     def from_recording(cls, recording: Any, transcript: str | None = None, sample_rate: int | None = None) -> Self:
         """A voice that holds only its recording. Any model that can clone encodes it when it is first used."""
         from qtts.audio.reading import read_recording
@@ -112,7 +120,10 @@ class Voice:
             data, name = _read(path, _LARGEST_FILE + 1), str(path)
         else:
             raise VoiceError(f"A voice loads from a path or bytes, not {type(source).__name__}.")
-        if actual := impostor(data[:64]) or (len(data) > _LARGEST_FILE and "over 256 MB"):
+        actual = impostor(data[:64])
+        if not actual and len(data) > _LARGEST_FILE:
+            actual = "over 256 MB"
+        if actual:
             raise VoiceError(f"{name} is {actual}, so it is no voice. Download or make it again.")
         if voice_file.is_ours(data):
             contents = voice_file.unpack(data, name)
@@ -123,10 +134,8 @@ class Voice:
                 return cls._from(contents)
             except VoiceError as error:
                 raise VoiceError(f"{name} is damaged. {error}") from error
-        named = [each for each in voice_formats() if path and each.suffix == path.suffix.lower()]
-        sniffed = [each for each in named or voice_formats() if each.sniff and each.sniff(data)]
-        for each in sniffed or named[: len(named) == 1]:
-            return each.read(data, path)
+        if foreign := _foreign_format(data, path):
+            return cls._from(foreign.read(data, path))
         suffixes = ", ".join(dict.fromkeys([".voice", *(each.suffix for each in voice_formats())]))
         raise VoiceError(f"{name} is not a voice file ({suffixes}), or it is cut off. For a recording, use clone.")
 
@@ -135,7 +144,7 @@ class Voice:
         target = Path(path).expanduser()
         for each in voice_formats():
             if each.write and each.suffix == target.suffix.lower():
-                return each.write(self, target)
+                return each.write(self._contents, target)
         return atomic.write_bytes(target, self.to_bytes())
 
     def to_bytes(self) -> bytes:
@@ -148,11 +157,8 @@ class Voice:
             raise VoiceError("This voice has no speaker embedding to replace. Use Voice(embedding) for a new one.")
         if vector.shape != old.shape:
             raise VoiceError(f"This voice's embedding has {old.size} values, not {vector.size}. Use one of its model.")
-        return self._changed(tensors={**self._contents.tensors, "embedding": vector}, recording=None)
-
-    def _without_transcript(self) -> Self:
-        tensors = {name: tensor for name, tensor in self._contents.tensors.items() if name != "codes"}
-        return self._changed(tensors=tensors, transcript=None)
+        tensors = {**self._contents.tensors, "embedding": vector}
+        return self._from(dataclasses.replace(self._contents, tensors=tensors, recording=None))
 
     @property
     def embedding(self) -> NDArray[np.float32] | None:
@@ -181,10 +187,6 @@ class Voice:
     def description(self) -> str | None:
         return self._contents.description
 
-    @property
-    def _notes(self) -> Mapping[str, str]:
-        return self._contents.notes
-
     @functools.cached_property
     def _digest(self) -> bytes:
         return hashlib.sha256(self.to_bytes()).digest()
@@ -192,3 +194,26 @@ class Voice:
     def __repr__(self) -> str:
         held = [*self._contents.tensors, *(name for name in ("transcript", "recording") if getattr(self, name))]
         return f"<Voice for {self.model or 'any model that takes it'}: {', '.join(held)}>"
+
+
+# For the rest of qtts. These are not public.
+
+
+def contents_of(voice: Voice) -> Contents:
+    return voice._contents
+
+
+def voice_from(contents: Contents) -> Voice:
+    """The voice takes the tensors over, and makes them read-only."""
+    return Voice._from(contents)
+
+
+def changed(voice: Voice, **fields: Any) -> Voice:
+    """A copy with other values in some fields of its `Contents`."""
+    return voice_from(dataclasses.replace(voice._contents, **fields))
+
+
+def without_transcript(voice: Voice) -> Voice:
+    """A copy that clones from the speaker embedding alone."""
+    tensors = {name: tensor for name, tensor in voice._contents.tensors.items() if name != "codes"}
+    return changed(voice, tensors=tensors, transcript=None)

@@ -15,6 +15,8 @@ from safetensors.numpy import save
 import qtts
 from qtts.books.epub import epub_text
 from qtts.files.checkpoint import Checkpoint
+from qtts.files.voice_file import Contents
+from qtts.voices.voice import voice_from
 from support.damage import Parts, first_frame, replace
 
 CAP = 1536 << 20
@@ -78,7 +80,7 @@ def cases(root):
     width = Parts(next(root.glob("qwen/*talker*"))).keys["qwen3-tts.talker.embedding_length"]
     for code in (-1, 1 << 20):
         held = {"embedding": np.ones(width, np.float32), "codes": np.full((2, 16), code, np.int32)}
-        data = qtts.Voice._of(family="qwen3", tensors=held, transcript="Hm.").to_bytes()
+        data = voice_from(Contents(family="qwen3", tensors=held, transcript="Hm.")).to_bytes()
         yield f"code {code}", root / "me.voice", data, lambda path: first_frame(root / "qwen", voice=path)
     yield "zip bomb", root / "book.epub", zip_bomb(), lambda path: epub_text(path.read_bytes(), str(path))
 

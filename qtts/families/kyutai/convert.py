@@ -9,6 +9,7 @@ from qtts.families.kyutai import ARCHITECTURE
 from qtts.families.kyutai.config import MIMI, Config
 from qtts.families.kyutai.files import PRESET, model_keys
 from qtts.families.kyutai.layout import mimi_entries, mimi_name, model_entries
+from qtts.families.kyutai.voice_formats import KEY, read_embedding
 from qtts.families.kyutai.voices import PREFIX_SECONDS, PRESETS, REPOSITORY, file_for
 from qtts.files import atomic
 from qtts.files.checkpoint import Checkpoint
@@ -19,7 +20,6 @@ from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.files.hub import HubRefusal, HubSource, Source
 from qtts.files.sniff import read_json, read_small
 from qtts.text.tokenizer import count_tokens
-from qtts.voices.voice import Voice
 
 log = logging.getLogger("qtts")
 
@@ -42,8 +42,8 @@ def _preset(name: str, path: Path, config: Config) -> Pending:
     from qtts.audio.reference import prepare_reference
 
     if config.voice_width:
-        values = Voice.load(path)._contents.tensors.get("speaker_wavs")
-        if values is None or values.shape[1] != config.voice_width:
+        values = read_embedding(read_small(path, "a voice"), path).tensors[KEY]
+        if values.shape[1] != config.voice_width:
             raise ModelError(f"{path} is not a voice for this model. Remove it, and convert again.")
     else:
         reference = prepare_reference(read_recording(path), has_transcript=False, longest=PREFIX_SECONDS)

@@ -10,11 +10,10 @@ from qtts.errors import VoiceError, one_line
 from qtts.families.base import VoiceFormat
 from qtts.files import atomic
 from qtts.files.checkpoint import header_of, tensors_in
-from qtts.voices.voice import Voice
+from qtts.files.voice_file import Contents
 
 _LAYER = "transformer.layers.{}.self_attn/"
 _OLDEST_KEY = "audio_prompt"  # before February 2026 a file held the backbone's input instead
-_MODEL_KEYS = "model_key", "model_name"
 
 
 def _sniff(data: bytes) -> bool:
@@ -47,15 +46,16 @@ def state_tensors(data: bytes, name: str) -> dict[str, NDArray[np.float32]]:
     return {key: values}
 
 
-def _read(data: bytes, path: Path | None) -> Voice:
-    tensors, noted = state_tensors(data, str(path or "This data")), header_of(data).get("__metadata__") or {}
-    return Voice._of(family="pocket", tensors=tensors, **{key: noted.get(f"qtts.{key}") for key in _MODEL_KEYS})
+def _read(data: bytes, path: Path | None) -> Contents:
+    tensors = state_tensors(data, str(path or "This data"))
+    metadata = header_of(data).get("__metadata__") or {}
+    key, name = metadata.get("qtts.model_key"), metadata.get("qtts.model_name")
+    return Contents(tensors, family="pocket", model_key=key, model_name=name)
 
 
-def _write(voice: Voice, path: Path) -> None:
+def _write(contents: Contents, path: Path) -> None:
     from safetensors.numpy import save
 
-    contents = voice._contents
     state = contents.tensors.get("state")
     if state is None or state.ndim != 5:
         raise VoiceError("Only a voice that a Pocket TTS model has encoded can be saved as .safetensors. Use .voice.")
@@ -64,8 +64,9 @@ def _write(voice: Voice, path: Path) -> None:
         prefix = _LAYER.format(index)
         tensors[f"{prefix}cache"] = np.ascontiguousarray(layer[:, None], np.float32)
         tensors[f"{prefix}offset"], tensors[f"{prefix}pad"] = np.array([[layer.shape[1]], [0]], np.int64)
-    noted = {f"qtts.{key}": value for key in _MODEL_KEYS if (value := getattr(contents, key))}
-    atomic.write_bytes(path, save(tensors, noted or None))
+    facts = {"qtts.model_key": contents.model_key, "qtts.model_name": contents.model_name}
+    metadata = {key: value for key, value in facts.items() if value}
+    atomic.write_bytes(path, save(tensors, metadata or None))
 
 
 FORMATS = (VoiceFormat(".safetensors", _read, _write, _sniff),)

@@ -1,20 +1,19 @@
 """Other engines' voice files: VoiceClonePromptV2 prompts, and qwentts.cpp's .spk and .rvq."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from qtts.errors import OutputError, TextError, VoiceError, one_line
 from qtts.families.base import VoiceFormat
 from qtts.files import atomic
+from qtts.files.voice_file import Contents
 from qtts.text.decoding import decode_text
-
-if TYPE_CHECKING:
-    from qtts.voices.voice import Voice
 
 log = logging.getLogger("qtts")
 _CODEBOOKS, _CODE_BITS = 16, 11
@@ -29,32 +28,31 @@ def _damaged(name: object, fault: str) -> VoiceError:
     return VoiceError(f"Cannot use {name}: {fault}. Export it again, or clone the recording.")
 
 
-def _voice(name: object, embedding: np.ndarray, codes: np.ndarray | None = None, text: str | None = None) -> "Voice":
-    from qtts.voices.voice import Voice
-
+def _voice(name: object, embedding: np.ndarray, codes: np.ndarray | None = None, text: str | None = None) -> Contents:
     if not np.isfinite(embedding).all():
         raise _damaged(name, "its speaker embedding holds NaN or infinity")
     if not embedding.any():
         raise _damaged(name, "its speaker embedding is empty")
     tensors = {"embedding": embedding} if codes is None else {"embedding": embedding, "codes": codes}
-    return Voice._of(family="qwen3", tensors=tensors, transcript=text)
+    return Contents(tensors, family="qwen3", transcript=text)
 
 
 def _fits_codebooks(codes: np.ndarray) -> bool:
     return codes.ndim == 2 and codes.shape[1] == _CODEBOOKS and not (codes >> _CODE_BITS).any()
 
 
-def _parts(voice: "Voice", path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+def _parts(voice: Contents, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     """The embedding, and the codes if the voice clones in context."""
-    if voice.embedding is None:
+    embedding = voice.tensors.get("embedding")
+    if embedding is None:
         raise VoiceError(
             f"Cannot write {path}: no Qwen3-TTS model has encoded this voice. "
             "Clone it with one first, as `qtts voice export -m qwen3-0.6b-base` does."
         )
-    codes = voice.codes if voice.transcript else None
+    codes = voice.tensors.get("codes") if voice.transcript else None
     if codes is not None and not _fits_codebooks(codes):
         raise VoiceError(f"Cannot write {path}: this voice's codes are not those of Qwen3-TTS. Save it as .voice.")
-    return voice.embedding, codes
+    return embedding, codes
 
 
 @functools.cache
@@ -107,7 +105,7 @@ def _prompt_codes(name: object, prompt: Any) -> np.ndarray:
     return codes
 
 
-def _read_prompt(data: bytes, path: Path | None) -> "Voice":
+def _read_prompt(data: bytes, path: Path | None) -> Contents:
     name, prompt = path or "the voice prompt", _parse_prompt(data)
     if prompt is None or not prompt.schema_version:
         raise _damaged(name, "it is cut short, or is not a VoiceClonePromptV2")
@@ -127,16 +125,16 @@ def _read_prompt(data: bytes, path: Path | None) -> "Voice":
             name,
         )
     notes = {"source": prompt.source, "model_id": prompt.model_id, _RATE_NOTE: prompt.speaker_encoder_sample_rate_hz}
-    return voice._changed(notes={key: str(value) for key, value in notes.items() if value})
+    return dataclasses.replace(voice, notes={key: str(value) for key, value in notes.items() if value})
 
 
-def _write_prompt(voice: "Voice", path: Path) -> None:
+def _write_prompt(voice: Contents, path: Path) -> None:
     embedding, codes = _parts(voice, path)
-    is_stand_in = voice._notes.get(_RATE_NOTE) == str(_STAND_IN_RATE)
+    is_stand_in = voice.notes.get(_RATE_NOTE) == str(_STAND_IN_RATE)
     prompt = _prompt_class()(
         schema_version=_SCHEMA,
-        source=voice._notes.get("source", "qtts"),
-        model_id=voice._notes.get("model_id", voice.model),
+        source=voice.notes.get("source", "qtts"),
+        model_id=voice.notes.get("model_id", voice.model_name),
         speaker_encoder_sample_rate_hz=_STAND_IN_RATE if is_stand_in else _ENCODER_RATE,
         x_vector_only_mode=codes is None,
         icl_mode=codes is not None,
@@ -153,12 +151,12 @@ def _spk_values(data: bytes, name: object) -> np.ndarray:
     return np.frombuffer(data, "<f4").astype(np.float32)
 
 
-def _read_spk(data: bytes, path: Path | None) -> "Voice":
+def _read_spk(data: bytes, path: Path | None) -> Contents:
     name = path or "the .spk file"
     return _voice(name, _spk_values(data, name))
 
 
-def _write_spk(voice: "Voice", path: Path) -> None:
+def _write_spk(voice: Contents, path: Path) -> None:
     embedding, codes = _parts(voice, path)
     atomic.write_bytes(path, embedding.astype("<f4").tobytes())
     if codes is not None:
@@ -180,7 +178,7 @@ def _read_sibling(path: Path, sibling: Path, holding: str) -> bytes:
     return data
 
 
-def _read_rvq(data: bytes, path: Path | None) -> "Voice":
+def _read_rvq(data: bytes, path: Path | None) -> Contents:
     if path is None:
         raise VoiceError("A .rvq file needs the .spk and .txt files beside it. Load it by its path.")
     if not data or len(data) % _FRAME_BYTES:
@@ -198,7 +196,7 @@ def _read_rvq(data: bytes, path: Path | None) -> "Voice":
     return _voice(spk, embedding, codes, transcript)
 
 
-def _write_rvq(voice: "Voice", path: Path) -> None:
+def _write_rvq(voice: Contents, path: Path) -> None:
     embedding, codes = _parts(voice, path)
     if codes is None:
         raise VoiceError(f"Cannot write {path}: this voice has no codes. Clone it with a transcript, or write a .spk.")
