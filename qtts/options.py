@@ -1,17 +1,37 @@
-"""Every option, once: its checks for the library and its flag for the command."""
+"""Every option, declared once in a TypedDict.
+
+Editors and type checkers read the TypedDicts. The `Option` tables are derived from them, and give the checks at run
+time, the command's flags and the lists in docstrings.
+"""
 
 import difflib
+import inspect
 import math
 import numbers
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+import numpy as np
 
 from qtts.errors import OptionError
 from qtts.machine import usable_cores
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _KV_NAMES = {"f16": "f16", "f32": "f32", "q8": "q8", "q8_0": "q8", "turbo": "q8", "turboquant": "q8"}
 
 
@@ -25,85 +45,198 @@ class Option:
     choices: tuple[str, ...] = ()
 
     def check(self, value: Any) -> Any:
-        if self.choices and not (isinstance(value, str) and value in self.choices):
-            raise OptionError(f"{self.name} must be {' or '.join(self.choices)}, not {value!r:.60}.")
+        if not self._accepts(value):
+            raise OptionError(f"{self.name} must be {self._wanted()}, not {value!r:.60}.")
+        return self.kind(value) if self.kind in (int, float) else value
+
+    def _accepts(self, value: Any) -> bool:
+        if self.choices:
+            return isinstance(value, str) and value in self.choices
         if self.kind not in (int, float):
-            if not isinstance(value, self.kind):
-                wanted = "True or False" if self.kind is bool else "text"
-                raise OptionError(f"{self.name} must be {wanted}, not {value!r:.60}.")
-            return value
+            return isinstance(value, self.kind)
         is_number = isinstance(value, numbers.Integral if self.kind is int else numbers.Real)
-        if not is_number or isinstance(value, bool) or not self.least <= value <= self.most or abs(value) == math.inf:
-            wanted = "a whole number" if self.kind is int else "a number"
-            if self.least > -math.inf:
-                wanted += f" from {self.least} " + (f"to {self.most}" if self.most < math.inf else "up")
-            raise OptionError(f"{self.name} must be {wanted}, not {value!r:.60}.")
-        return self.kind(value)
+        if not is_number or isinstance(value, bool):
+            return False
+        return self.least <= value <= self.most and abs(value) != math.inf
+
+    def _wanted(self) -> str:
+        if self.choices:
+            return " or ".join(self.choices)
+        noun = {bool: "True or False", int: "a whole number", float: "a number"}.get(self.kind, "text")
+        if self.least == -math.inf:
+            return noun
+        if self.most == math.inf:
+            return f"{noun} from {self.least} up"
+        return f"{noun} from {self.least} to {self.most}"
 
 
-def _by_name(*options: Option) -> dict[str, Option]:
-    return {option.name: option for option in options}
+class _Help(NamedTuple):
+    """What an option's type does not say: its meaning, and for a number its range."""
+
+    text: str
+    least: float = -math.inf
+    most: float = math.inf
 
 
-LOAD_OPTIONS = _by_name(
-    Option("threads", int, "cores to use in all (default: those this process may use)", 1, 256),
-    Option("vocoder_threads", int, "how many of them one vocoder call takes (default: half)", 1, 256),
-    Option("kv_cache", str, "f16 (default), f32, or q8, also called turboquant"),
-    Option("chunk_frames", int, "most frames decoded at a time; 0 decodes after generation", 0, 256),
-    Option("voice_cache", int, "prepared voices to keep (default: 4)", 0, 4096),
-    Option("vocoder_context", int, "frames of left context for a vocoder that has no state", 1, 600),
-    Option("providers", object, "an ONNX Runtime provider for the vocoder; may be repeated"),
-    Option("codec", object, "the codec file, when it does not lie beside the model"),
-)
+class _Voice(Protocol):
+    """A `qtts.Voice`, which this module lies below and so cannot import."""
 
-# Every model takes these.
-COMMON_OPTIONS = _by_name(
-    Option("voice", object, "a preset, a stored name, a voice file or a recording; two for a dialogue"),
-    Option("voice_start", float, "seconds to skip of the recording that is given as the voice", 0, 86400),
-    Option("language", str, "a name or ISO code (default: auto)"),
-    Option("seed", int, "makes the result repeatable", 0, 2**64 - 1),
-    Option("speed", float, "0.25 to 4; the pitch stays", 0.25, 4),
-    Option(
-        "latency",
-        str,
-        "smooth (default) holds a sentence until it can play without a break; lowest gives each chunk at once",
-        choices=("smooth", "lowest"),
-    ),
-    Option("retries", int, "how often to redo a segment that does not end (default: 2, or 0 when live)", 0, 100),
-    Option("segment_chars", int, "the longest segment, in characters (default: the family's)", 20, 5000),
-    Option("spell_numbers", bool, "turn digits into words (default: for models that need it)"),
-    Option("replace", object, "words, and what to say for them"),
-    Option("raw", bool, "give the text to the model as it is, in one piece, with no guards"),
-)
+    def with_embedding(self, embedding: Any) -> Any: ...
 
-# A model takes those of these that it lists, and its family's own.
-MODEL_OPTIONS = _by_name(
-    Option("transcript", str, "the words of the recording that is given as the voice"),
-    Option("instruct", str, "how to speak, or for VoiceDesign who speaks"),
-    Option("temperature", float, "0 is greedy", 0, 100),
-    Option("top_k", int, "sample from this many tokens; 0 for all", 0, 1 << 20),
-    Option("top_p", float, "sample from this much of the probability", 0, 1),
-    Option("repetition_penalty", float, "above 1 discourages repeats", 0.01, 100),
-    Option("max_frames", int, "cut a segment at this many 80 ms frames", 1, 1 << 20),
-)
+
+# None means the default, for every option.
+Integer = int | np.integer[Any] | None
+Number = float | np.floating[Any] | np.integer[Any] | None
+OneVoice = str | os.PathLike[str] | bytes | _Voice
+Provider = str | tuple[str, Mapping[str, Any]]
+
+
+class LoadKeywords(TypedDict, total=False):
+    """What `qtts.load` takes."""
+
+    threads: Annotated[Integer, _Help("cores to use in all (default: those this process may use)", 1, 256)]
+    vocoder_threads: Annotated[Integer, _Help("how many of them one vocoder call takes (default: half)", 1, 256)]
+    kv_cache: Annotated[str | None, _Help("f16 (default), f32, or q8, also called turboquant")]
+    chunk_frames: Annotated[Integer, _Help("most frames decoded at a time; 0 decodes after generation", 0, 256)]
+    voice_cache: Annotated[Integer, _Help("prepared voices to keep (default: 4)", 0, 4096)]
+    vocoder_context: Annotated[Integer, _Help("frames of left context for a vocoder that has no state", 1, 600)]
+    providers: Annotated[str | Sequence[Provider] | None, _Help("an ONNX Runtime provider for the vocoder, or several")]
+    codec: Annotated[str | os.PathLike[str] | None, _Help("the codec file, when it does not lie beside the model")]
+
+
+class _CommonKeywords(TypedDict, total=False):
+    """Every model takes these."""
+
+    voice: Annotated[
+        OneVoice | Sequence[OneVoice] | None,
+        _Help("a preset, a stored name, a voice file or a recording; two for a dialogue"),
+    ]
+    voice_start: Annotated[Number, _Help("seconds to skip of the recording that is given as the voice", 0, 86400)]
+    language: Annotated[str | None, _Help("a name or ISO code (default: auto)")]
+    seed: Annotated[Integer, _Help("makes the result repeatable", 0, 2**64 - 1)]
+    speed: Annotated[Number, _Help("0.25 to 4; the pitch stays", 0.25, 4)]
+    latency: Annotated[
+        Literal["smooth", "lowest"] | None,
+        _Help("smooth (default) holds a sentence until it can play without a break; lowest gives each chunk at once"),
+    ]
+    retries: Annotated[
+        Integer, _Help("how often to redo a segment that does not end (default: 2, or 0 when live)", 0, 100)
+    ]
+    segment_chars: Annotated[Integer, _Help("the longest segment, in characters (default: the family's)", 20, 5000)]
+    spell_numbers: Annotated[bool | None, _Help("turn digits into words (default: for models that need it)")]
+    replace: Annotated[Mapping[str, str] | None, _Help("words, and what to say for them")]
+    raw: Annotated[bool | None, _Help("give the text to the model as it is, in one piece, with no guards")]
+
+
+class _ModelKeywords(TypedDict, total=False):
+    """A model takes those of these that it lists."""
+
+    transcript: Annotated[str | None, _Help("the words of the recording that is given as the voice")]
+    instruct: Annotated[str | None, _Help("how to speak, or for VoiceDesign who speaks")]
+    temperature: Annotated[Number, _Help("0 is greedy", 0, 100)]
+    top_k: Annotated[Integer, _Help("sample from this many tokens; 0 for all", 0, 1 << 20)]
+    top_p: Annotated[Number, _Help("sample from this much of the probability", 0, 1)]
+    repetition_penalty: Annotated[Number, _Help("above 1 discourages repeats", 0.01, 100)]
+    max_frames: Annotated[Integer, _Help("cut a segment at this many 80 ms frames", 1, 1 << 20)]
+
+
+class _FamilyKeywords(TypedDict, total=False):
+    """Each of these belongs to one family, which picks it by name."""
+
+    predictor_temperature: Annotated[Number, _Help("Qwen3-TTS: the code predictor's own temperature", 0, 100)]
+    predictor_top_k: Annotated[Integer, _Help("Qwen3-TTS: the code predictor's own top-k", 0, 1 << 20)]
+    predictor_top_p: Annotated[Number, _Help("Qwen3-TTS: the code predictor's own top-p", 0, 1)]
+    noise_clamp: Annotated[Number, _Help("Pocket TTS: draw noise only within this bound", 0, 100)]
+    eos_threshold: Annotated[Number, _Help("Pocket TTS: the end logit at which speech ends")]
+    frames_after_eos: Annotated[Integer, _Help("Pocket TTS: frames from the one that ends speech on", 0, 1000)]
+    flow_steps: Annotated[Integer, _Help("Pocket TTS: steps of the flow head for each frame", 1, 256)]
+    cfg_alpha: Annotated[Number, _Help("Kyutai: the strength of guidance (default: 2)", 0, 20)]
+    codebooks: Annotated[Integer, _Help("Kyutai 1.6B: fewer is faster and rougher", 1, 64)]
+    padding_bonus: Annotated[Number, _Help("Kyutai: above 0 the model leaves longer between words", -100, 100)]
+
+
+class SpeechOptions(_CommonKeywords, _ModelKeywords, _FamilyKeywords, total=False):
+    """The keywords of `Model.speak`, as a type for options that are kept in a dict. `help(tts.speak)` lists them.
+
+    >>> calm: qtts.SpeechOptions = {"voice": "ryan", "temperature": 0.5}
+    >>> speech = tts.speak("Hello there.", **calm)
+    """
+
+
+_KINDS: dict[object, type] = {Integer: int, Number: float, bool | None: bool, str | None: str}
+
+
+def _table(declaration: type) -> dict[str, Option]:
+    table = {}
+    for name, annotation in get_type_hints(declaration, include_extras=True).items():
+        hint, about = get_args(annotation)
+        first = get_args(hint)[0]
+        if get_origin(first) is Literal:
+            table[name] = Option(name, str, about.text, choices=get_args(first))
+        else:
+            table[name] = Option(name, _KINDS.get(hint, object), about.text, about.least, about.most)
+    return table
+
+
+LOAD_OPTIONS = _table(LoadKeywords)
+COMMON_OPTIONS = _table(_CommonKeywords)
+MODEL_OPTIONS = _table(_ModelKeywords)
+FAMILY_OPTIONS = _table(_FamilyKeywords)
+
+
+def lists_options(declaration: type) -> Callable[[_Function], _Function]:
+    """A decorator that ends a function's docstring with the options of this TypedDict."""
+    lines = ["Options (None means the default):"]
+    for option in _table(declaration).values():
+        lines += textwrap.wrap(f"{option.name}: {option.help}", 100, initial_indent=" " * 4, subsequent_indent=" " * 8)
+
+    def extend(function: _Function) -> _Function:
+        function.__doc__ = inspect.cleandoc(function.__doc__ or "") + "\n\n" + "\n".join(lines)
+        return function
+
+    return extend
 
 
 def check_options(given: Mapping[str, Any], known: Iterable[Option], owner: str) -> dict[str, Any]:
-    """The options that were set, checked. None means the default."""
+    """The options that were set, checked. None means the default, even for an option of another model."""
     options = {option.name: option for option in known}
     for name, value in given.items():
-        if name not in options and (value is not None or name not in MODEL_OPTIONS):
-            close = difflib.get_close_matches(str(name), options, n=1, cutoff=0.8)
-            hint = f"Did you mean {close[0]}? " if close else ""
-            raise OptionError(f"{owner} has no option {name!r}. {hint}It takes: {', '.join(options)}.")
+        is_of_some_model = name in MODEL_OPTIONS or name in FAMILY_OPTIONS
+        if name in options or (value is None and is_of_some_model):
+            continue
+        close = difflib.get_close_matches(str(name), options, n=1, cutoff=0.8)
+        hint = f"Did you mean {close[0]}? " if close else ""
+        raise OptionError(f"{owner} has no option {name!r}. {hint}It takes: {', '.join(options)}.")
     return {name: options[name].check(value) for name, value in given.items() if value is not None}
+
+
+def _kv_cache_type(name: str) -> str:
+    if name.lower() not in _KV_NAMES:
+        raise OptionError(f"There is no kv_cache {name!r}. Use one of: {', '.join(_KV_NAMES)}.")
+    return _KV_NAMES[name.lower()]
+
+
+def _provider_list(providers: object) -> Sequence[Any]:
+    if isinstance(providers, str):
+        return [providers]
+    if isinstance(providers, list | tuple) and all(each and isinstance(each, str | tuple) for each in providers):
+        return providers
+    raise OptionError("providers must be a list of ONNX Runtime providers, such as ['CPUExecutionProvider'].")
+
+
+def _codec_path(codec: object) -> Path:
+    if not isinstance(codec, str | os.PathLike):
+        raise OptionError("codec must be the path of a codec file.")
+    return Path(codec).expanduser().absolute()
 
 
 @dataclass(frozen=True)
 class LoadOptions:
+    """The options of `qtts.load`, checked, with their defaults filled in."""
+
     threads: int
     vocoder_threads: int
-    given: frozenset[str]
+    given: frozenset[str]  # the names that the caller set
     kv_cache: str = "f16"
     chunk_frames: int | None = None
     voice_cache: int = 4
@@ -117,24 +250,16 @@ class LoadOptions:
         given = frozenset(values)
         threads = values.setdefault("threads", max(usable_cores(), values.get("vocoder_threads", 1)))
         overlapped = values.get("chunk_frames") != 0
-        if values.setdefault("vocoder_threads", max(1, threads // 2) if overlapped else threads) > threads:
+        values.setdefault("vocoder_threads", max(1, threads // 2) if overlapped else threads)
+        if values["vocoder_threads"] > threads:
             raise OptionError(f"vocoder_threads is a share of threads, so it can be at most {threads}. Raise threads.")
-        if "kv_cache" in values:
-            if values["kv_cache"].lower() not in _KV_NAMES:
-                raise OptionError(f"There is no kv_cache {values['kv_cache']!r}. Use one of: {', '.join(_KV_NAMES)}.")
-            values["kv_cache"] = _KV_NAMES[values["kv_cache"].lower()]
-        if isinstance(providers := values.get("providers"), str):
-            values["providers"] = [providers]
-        elif providers is not None and not (
-            isinstance(providers, list | tuple) and all(each and isinstance(each, str | tuple) for each in providers)
-        ):
-            raise OptionError("providers must be a list of ONNX Runtime providers, such as ['CPUExecutionProvider'].")
-        if "codec" in values:
-            if not isinstance(values["codec"], str | os.PathLike):
-                raise OptionError("codec must be the path of a codec file.")
-            values["codec"] = Path(values["codec"]).expanduser().absolute()
+        for name, parse in (("kv_cache", _kv_cache_type), ("providers", _provider_list), ("codec", _codec_path)):
+            if name in values:
+                values[name] = parse(values[name])
         return cls(given=given, **values)
 
     def refuse(self, owner: str, *names: str) -> None:
-        for name in self.given.intersection(names):
-            raise OptionError(f"{name} does not apply to {owner}. Leave it out, or use a model such as qwen3-0.6b.")
+        """Raise if the caller set one of these options, which `owner` cannot honour."""
+        for name in names:
+            if name in self.given:
+                raise OptionError(f"{name} does not apply to {owner}. Leave it out, or use a model such as qwen3-0.6b.")

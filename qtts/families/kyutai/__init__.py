@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtts.families.base import Family, Synthesizer
-from qtts.options import LoadOptions, Option
+from qtts.options import FAMILY_OPTIONS, LoadOptions
 from qtts.text.plan import TextRules
 
 if TYPE_CHECKING:
@@ -12,11 +12,7 @@ if TYPE_CHECKING:
     from qtts.files.hub import Source
 
 ARCHITECTURE = "kyutai-dsm-tts"
-OPTIONS = (
-    Option("cfg_alpha", float, "Kyutai: the strength of guidance (default: 2)", 0, 20),
-    Option("codebooks", int, "Kyutai 1.6B: fewer is faster and rougher", 1, 64),
-    Option("padding_bonus", float, "Kyutai: above 0 the model leaves longer between words", -100, 100),
-)
+OPTIONS = tuple(FAMILY_OPTIONS[name] for name in ("cfg_alpha", "codebooks", "padding_bonus"))
 
 
 def _recognises(path: Path) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtts.families.base import Family, Synthesizer
-from qtts.options import LoadOptions, Option
+from qtts.options import FAMILY_OPTIONS, LoadOptions
 from qtts.text.plan import TextRules
 
 if TYPE_CHECKING:
@@ -12,12 +12,7 @@ if TYPE_CHECKING:
     from qtts.files.hub import Source
 
 ARCHITECTURE = "pocket-tts"
-OPTIONS = (
-    Option("noise_clamp", float, "Pocket TTS: draw noise only within this bound", 0, 100),
-    Option("eos_threshold", float, "Pocket TTS: the end logit at which speech ends"),
-    Option("frames_after_eos", int, "Pocket TTS: frames from the one that ends speech on", 0, 1000),
-    Option("flow_steps", int, "Pocket TTS: steps of the flow head for each frame", 1, 256),
-)
+OPTIONS = tuple(FAMILY_OPTIONS[name] for name in ("noise_clamp", "eos_threshold", "frames_after_eos", "flow_steps"))
 
 
 def _recognises(path: Path) -> bool:

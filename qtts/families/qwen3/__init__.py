@@ -5,17 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtts.families.base import Family, Synthesizer
-from qtts.options import LoadOptions, Option
+from qtts.options import FAMILY_OPTIONS, LoadOptions
 
 if TYPE_CHECKING:
     from qtts.files.conversion import Conversion
     from qtts.files.hub import Source
 
-OPTIONS = (
-    Option("predictor_temperature", float, "Qwen3-TTS: the code predictor's own temperature", 0, 100),
-    Option("predictor_top_k", int, "Qwen3-TTS: the code predictor's own top-k", 0, 1 << 20),
-    Option("predictor_top_p", float, "Qwen3-TTS: the code predictor's own top-p", 0, 1),
-)
+OPTIONS = tuple(FAMILY_OPTIONS[name] for name in ("predictor_temperature", "predictor_top_k", "predictor_top_p"))
 
 
 def _recognises(path: Path) -> bool:
