@@ -43,6 +43,11 @@ def _read(path: Path, separator: str | None = None) -> list[str]:
         return []
 
 
+def _first_word(path: Path, default: str) -> str:
+    words = _read(path)
+    return words[0] if words else default
+
+
 def _cgroup_folders(root: Path = Path("/")) -> list[Path]:
     """This process's cgroup and those above it, any of which may set a limit."""
     top = root / "sys/fs/cgroup"
@@ -55,6 +60,7 @@ def _cgroup_folders(root: Path = Path("/")) -> list[Path]:
 
 
 def _quota(root: Path) -> float:
+    """The cores' worth of CPU time that a container may use."""
     limits = [math.inf]
     for folder in _cgroup_folders(root):
         words = _read(folder / "cpu.max") or _read(folder / "cpu.cfs_quota_us") + _read(folder / "cpu.cfs_period_us")
@@ -66,12 +72,13 @@ def _quota(root: Path) -> float:
 def _linux_cores(allowed: set[int], root: Path) -> int:
     """Physical performance cores: a sibling thread or a slow core would hold each step back."""
     cpus = {cpu: root / f"sys/devices/system/cpu/cpu{cpu}" for cpu in allowed}
-    capacity = {cpu: int((_read(folder / "cpu_capacity") or ["1"])[0]) for cpu, folder in cpus.items()}
+    capacity = {cpu: int(_first_word(folder / "cpu_capacity", "1")) for cpu, folder in cpus.items()}
     fast = {cpu for cpu in allowed if capacity[cpu] >= 0.6 * max(capacity.values())}
     for listed in _read(root / "sys/devices/cpu_core/cpus"):  # Intel's hybrid chips
         spans = [[int(end) for end in span.split("-")] for span in listed.split(",")]
         fast = {cpu for cpu in fast if any(span[0] <= cpu <= span[-1] for span in spans)} or fast
-    return len({(_read(cpus[cpu] / "topology/thread_siblings_list") or [str(cpu)])[0] for cpu in fast})
+    physical = {_first_word(cpus[cpu] / "topology/thread_siblings_list", str(cpu)) for cpu in fast}
+    return len(physical)
 
 
 def _apple_performance_cores() -> int:
@@ -81,9 +88,12 @@ def _apple_performance_cores() -> int:
 
 
 def usable_cores(root: Path = Path("/")) -> int:
+    """How many threads are worth running."""
     if hasattr(os, "sched_getaffinity"):
-        return max(1, int(min(_linux_cores(os.sched_getaffinity(0), root), _quota(root) + 0.5)))
-    cores = (sys.platform == "darwin" and _apple_performance_cores()) or psutil.cpu_count(logical=False) or 1
+        cores = _linux_cores(os.sched_getaffinity(0), root)
+        return max(1, int(min(cores, _quota(root) + 0.5)))  # a quota is rounded to the nearest core
+    cores = _apple_performance_cores() if sys.platform == "darwin" else 0
+    cores = cores or psutil.cpu_count(logical=False) or 1
     process = psutil.Process()
     return min(cores, len(process.cpu_affinity())) if hasattr(process, "cpu_affinity") else cores
 

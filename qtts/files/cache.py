@@ -30,6 +30,14 @@ def _folder_for(source: Path) -> Path:
     return cache_folder() / "models" / digest(str(source.resolve()))
 
 
+def _stamp(source: Path) -> object:
+    try:
+        status = source.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
 def prune() -> None:
     """Drop what was derived from files that are gone."""
     for note in (cache_folder() / "models").glob("*/source"):
@@ -41,7 +49,7 @@ def prune() -> None:
 
 
 def _checksum(path: Path) -> bytes:
-    """Of a small file whole. Reading all of a large one would slow each start, so of blocks spread over it."""
+    """Covers all of a small file. Reading all of a large one would slow each start, so it is only sampled."""
     size = path.stat().st_size
     with path.open("rb") as file:
         if size <= _CHECKED_WHOLE:
@@ -57,9 +65,12 @@ def _checksum(path: Path) -> bytes:
 def derived(
     source: Path, kind: str, key: object, write: Callable[[Path], object], valid: Callable[[Path], bool]
 ) -> Path | None:
-    """The cached file of this kind for `source`, written first if need be. None if the cache cannot be written."""
-    status, folder = source.stat(), _folder_for(source)
-    path = folder / f"{kind}.{digest(status.st_size, status.st_mtime_ns, status.st_ino, key)}"
+    """The cached file of this kind for `source`, written first if need be. None if the cache cannot be written.
+
+    If `write` reads an open `GGUFFile`, `key` must hold its `stamp()`: by now `source` may name another file, or none.
+    """
+    folder = _folder_for(source)
+    path = folder / f"{kind}.{digest(_stamp(source), key)}"
     checksum = folder / f"checksum-{kind}"
     with contextlib.suppress(OSError):
         if checksum.read_bytes() == _checksum(path) and valid(path):

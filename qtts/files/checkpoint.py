@@ -26,13 +26,18 @@ _TYPES: dict[str, Any] = {
 
 
 def _some(names: Sequence[str]) -> str:
-    return " ".join(", ".join(names[:3]).split())[:600] + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    """The first three, on one line of bounded length."""
+    listed = " ".join(", ".join(names[:3]).split())[:600]
+    return f"{listed} and {len(names) - 3} more" if len(names) > 3 else listed
 
 
 def header_of(data: bytes) -> dict[str, Any]:
     """A safetensors file's names and metadata, or nothing if it is not one."""
+    if data[8:9] != b"{":
+        return {}
+    length = int.from_bytes(data[:8], "little")
     try:
-        return dict(json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])) if data[8:9] == b"{" else {}
+        return dict(json.loads(data[8 : 8 + length]))
     except (ValueError, TypeError, RecursionError):
         return {}
 
@@ -52,14 +57,14 @@ class Checkpoint:
     def __init__(self, *paths: Path) -> None:
         self.path = paths[0]
         self.shapes: dict[str, tuple[int, ...]] = {}
-        self._homes: dict[str, tuple[Path, str]] = {}
+        self._locations: dict[str, tuple[Path, str]] = {}  # each tensor's shard, and its name there
         self._lengths: dict[tuple[Path, str], NDArray[np.float32]] = {}  # of the rows of weight-normalised tensors
         for path in paths:
             file = self._open(path)
             for name in file.keys():  # noqa: SIM118  (not a dict)
                 if name in self.shapes:
                     raise ModelError(f"The tensor {name} is in two shards beside {path}. Download the model again.")
-                self.shapes[name], self._homes[name] = tuple(file.get_slice(name).get_shape()), (path, name)
+                self.shapes[name], self._locations[name] = tuple(file.get_slice(name).get_shape()), (path, name)
 
     @staticmethod
     def _open(path: Path) -> Any:
@@ -74,22 +79,23 @@ class Checkpoint:
         if len(set(names.values())) < len(names):
             raise ModelError(f"{self.path} holds a tensor under two spellings. Download the model again.")
         self.shapes = {new: self.shapes[old] for old, new in names.items()}
-        self._homes = {new: self._homes[old] for old, new in names.items()}
+        self._locations = {new: self._locations[old] for old, new in names.items()}
         return self
 
     def include(self, other: "Checkpoint") -> None:
         self.shapes |= other.shapes
-        self._homes |= other._homes
+        self._locations |= other._locations
         self._lengths |= other._lengths
 
     def without_weight_norm(self) -> Self:
         """Read each pair of `weight_v` (the rows' directions) and `weight_g` (their lengths) as one `weight`."""
-        pairs = [name[:-2] for name in self.shapes if name.endswith(".weight_v") and f"{name[:-1]}g" in self.shapes]
+        weights = [name.removesuffix("_v") for name in self.shapes if name.endswith(".weight_v")]
+        pairs = [name for name in weights if f"{name}_g" in self.shapes]
         for name in pairs:
-            rows = self.shapes[f"{name}_v"][:1]
-            if not rows or not self.shapes[f"{name}_g"] or (math.prod(self.shapes[f"{name}_g"]),) != rows:
+            directions, lengths = self.shapes[f"{name}_v"], self.shapes[f"{name}_g"]
+            if not directions or not lengths or math.prod(lengths) != directions[0]:
                 raise ModelError(f"In {self.path}, {name}_g does not fit {name}_v. Download the model again.")
-            self._lengths[self._homes[f"{name}_v"]] = self.floats(f"{name}_g").ravel()
+            self._lengths[self._locations[f"{name}_v"]] = self.floats(f"{name}_g").ravel()
         names = {f"{name}_v": name for name in pairs} | {f"{name}_g": None for name in pairs}
         return self.renamed(lambda name: names.get(name, name))
 
@@ -111,7 +117,7 @@ class Checkpoint:
 
     def slabs(self, name: str, first: int = 0, last: int | None = None) -> Iterator[NDArray[np.float32]]:
         """A tensor's values as float32, in runs of its first dimension."""
-        shape, (path, stored) = self.shapes[name], self._homes[name]
+        shape, (path, stored) = self.shapes[name], self._locations[name]
         last = shape[0] if last is None else last
         step = max(1, _SLAB_VALUES // max(1, math.prod(shape[1:])))
         for start in range(first, last, step):

@@ -12,7 +12,8 @@ from qtts.files.checkpoint import Checkpoint
 from qtts.files.gguf_file import TensorInfo, TensorType
 from qtts.files.gguf_writer import QUANTS, Pending, matrix_type
 
-# A "repeated" matrix is read many times in each frame. The last two keep at least 8 bits.
+# How far a tensor may be quantised. A "float" stays F32, and a "matrix" takes the chosen type. So does a "repeated"
+# one, which is read many times in each frame. A lookup "table" and a "delicate" matrix keep at least 8 bits.
 Role = Literal["float", "matrix", "repeated", "table", "delicate"]
 MIXED = "mixed"  # Q5_0 for what is repeated, and Q8_0 for the rest
 EXACT = "exact"  # for verifying: BF16 where that loses nothing, and F32 elsewhere
@@ -63,7 +64,10 @@ class Entry:
                 counts = np.maximum(checkpoint.floats(self.usage), 1e-5)[:, None]
                 yield (checkpoint.floats(self.source) / counts).astype(np.float32)
 
-        shape = (self.rows[1] - self.rows[0], *self.shape[1:]) if self.rows else self.shape
+        shape = self.shape
+        if self.rows:
+            first, last = self.rows
+            shape = (last - first, *shape[1:])
         return Pending(TensorInfo(str(self.target), shape, self._type(checkpoint, quant)), slabs)
 
 

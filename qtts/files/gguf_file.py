@@ -3,7 +3,10 @@
 import hashlib
 import math
 import mmap
+import os
 import struct
+import threading
+import weakref
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +18,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as TensorType
 from numpy.typing import NDArray
 
-from qtts.errors import ModelError
+from qtts.errors import ModelError, one_line
 from qtts.files import cache
 from qtts.files.fields import Fields
 from qtts.files.sniff import unreadable
@@ -110,12 +113,18 @@ class _Metadata(Mapping[str, Any]):
 
 
 class GGUFFile:
+    """An open GGUF file. It goes on reading the same bytes when its name is deleted or given to another file."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path
         self.tensors: dict[str, TensorInfo] = {}
+        self._seeking = threading.Lock()  # Windows has no `os.pread`
         try:
-            with path.open("rb") as file:
-                self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            self.path = path.absolute()
+            self.real_path = Path(os.path.realpath(path))  # where any link led when the file was opened
+            self._file = self.real_path.open("rb")
+            weakref.finalize(self, self._file.close)
+            self._status = os.fstat(self._file.fileno())
+            self._data = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
             self._parse(_Cursor(self._data))
         except (struct.error, OverflowError) as error:
             raise unreadable(path, "GGUF", "it is cut off") from error
@@ -129,7 +138,8 @@ class GGUFFile:
             raise ValueError("it does not start with GGUF")
         if (version := cursor.scalar("I")) not in (2, 3):
             raise ValueError(f"version {version} is unknown")
-        tensor_count, key_count = cursor.count("Q", _MOST_ENTRIES, "tensors"), cursor.count("Q", _MOST_ENTRIES, "keys")
+        tensor_count = cursor.count("Q", _MOST_ENTRIES, "tensors")
+        key_count = cursor.count("Q", _MOST_ENTRIES, "keys")
         places: dict[str, tuple[int, int]] = {}
         for _ in range(key_count):
             key, kind = cursor.string(), cursor.scalar("I")
@@ -143,23 +153,36 @@ class GGUFFile:
         for _ in range(tensor_count):
             name = cursor.string()
             sizes = [cursor.scalar("Q") for _ in range(cursor.count("I", 4, "dimensions"))]
-            listed.append((name, tuple(reversed(sizes)), TensorType(cursor.scalar("I")), cursor.scalar("Q")))
+            tensor_type = TensorType(cursor.scalar("I"))
+            offset = cursor.scalar("Q")
+            listed.append((name, tuple(reversed(sizes)), tensor_type, offset))
         alignment = self.fields.integer("general.alignment", 32, least=8)
-        self._header_size = -(-cursor.at // alignment) * alignment
+        self._header_size = math.ceil(cursor.at / alignment) * alignment
         for name, shape, kind, offset in listed:
             tensor = TensorInfo(name, shape, kind, self._header_size + offset)
             if name in self.tensors:
                 raise ValueError(f"the tensor {name[:80]!r} occurs twice")
-            if not shape or not tensor.size or shape[-1] % gguf.GGML_QUANT_SIZES[kind][0] or tensor.offset % 8:
+            block_values = gguf.GGML_QUANT_SIZES[kind][0]
+            if not shape or not tensor.size or shape[-1] % block_values or tensor.offset % 8:
                 raise ValueError(f"the tensor {name[:80]!r} has an impossible shape or offset")
             if tensor.offset + tensor.nbytes > len(self._data):
                 raise ValueError(f"it is cut off before the end of the tensor {name[:80]!r}")
             self.tensors[name] = tensor
 
     def stamp(self) -> object:
-        """A cache key that changes when the file is replaced."""
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns, status.st_ino
+        """A cache key that tells this file from any other that has had its name."""
+        return self._status.st_size, self._status.st_mtime_ns, self._status.st_ino
+
+    def still_has_its_name(self) -> bool:
+        """Whether opening `real_path` now would give this very file."""
+        try:
+            return os.path.samestat(self.real_path.stat(), self._status)
+        except OSError:
+            return False
+
+    def contents(self) -> memoryview:
+        """The whole file, mapped."""
+        return memoryview(self._data)
 
     def header_digest(self) -> str:
         return hashlib.sha256(self._data[: self._header_size]).hexdigest()[:16]
@@ -173,8 +196,9 @@ class GGUFFile:
             return tensor
         if [size for size in tensor.shape if size != 1] != [size for size in shape if size != 1]:
             raise self.misshapen(tensor, shape)
-        if gguf.GGML_QUANT_SIZES[tensor.type][0] > 1 and shape[-1] != tensor.shape[-1]:
-            return tensor
+        is_quantised = gguf.GGML_QUANT_SIZES[tensor.type][0] > 1
+        if is_quantised and shape[-1] != tensor.shape[-1]:
+            return tensor  # its blocks run along the last dimension, so that cannot change
         return TensorInfo(name, shape, tensor.type, tensor.offset)
 
     def misshapen(self, tensor: TensorInfo, shape: tuple[int, ...]) -> ModelError:
@@ -190,13 +214,18 @@ class GGUFFile:
     def read(self, tensor: TensorInfo, first: int = 0, last: int | None = None) -> NDArray[np.uint8]:
         """A copy of some rows' bytes. Unlike mapped pages, it does not stay in memory once dropped."""
         rows = tensor.shape[0] if len(tensor.shape) > 1 else 1
-        size, count = tensor.nbytes // rows, min(rows, rows if last is None else last) - first
+        last = rows if last is None else min(last, rows)
+        row_bytes = tensor.nbytes // rows
+        stored = np.empty((last - first, row_bytes), np.uint8)
         try:
-            return np.fromfile(self.path, np.uint8, count * size, offset=tensor.offset + first * size).reshape(
-                count, size
-            )
-        except (OSError, ValueError) as error:
-            raise unreadable(self.path, "GGUF", "it changed while in use") from error
+            with self._seeking:
+                self._file.seek(tensor.offset + first * row_bytes)
+                size = self._file.readinto(stored.data)
+        except OSError as error:
+            raise ModelError(f"Cannot read {self.path}: {one_line(error)}. Load the model again.") from error
+        if size < stored.nbytes:
+            raise ModelError(f"{self.path} was cut short while in use. Convert or download it, and load it again.")
+        return stored
 
     def widen(self, tensor: TensorInfo, stored: NDArray[np.uint8]) -> NDArray[np.float32]:
         try:
@@ -235,7 +264,10 @@ class GGUFView(GGUFFile):
     """
 
     def __init__(self, parts: Sequence[GGUFFile], rename: Callable[[str], str]) -> None:
-        self.path, self.architecture, self._parts = parts[0].path, parts[0].architecture, parts
+        first = parts[0]
+        self.path, self.real_path, self.architecture = first.path, first.real_path, first.architecture
+        self._status, self._data = first._status, first._data
+        self._parts = parts
         self._keys: ChainMap[str, Any] = ChainMap({}, *(cast(Any, part.fields.values) for part in parts))
         self.fields = Fields(self._keys, self.path)
         self.tensors = {}
@@ -273,6 +305,7 @@ def architecture_of(path: Path) -> str:
         raise unreadable(path, "GGUF", error) from error
     if not start.startswith(b"GGUF") and path.suffix.lower() != ".gguf":
         return ""
+    # The header takes 24 bytes. Then come the first key's length (8), its name and type (24), and its value's length.
     if start.startswith(b"GGUF") and start[32:56] == b"general.architecture\x08\0\0\0" and len(start) == 256:
         return start[64 : 64 + _read_length(start, 56)[0]].decode(errors="replace")
     return GGUFFile(path).architecture

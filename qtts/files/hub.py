@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from qtts.errors import DownloadError, Error, ModelError, OutputError, one_line
 from qtts.files import atomic
 from qtts.machine import cache_folder
@@ -27,9 +29,7 @@ class HubRefusal(DownloadError):
 
 @contextlib.contextmanager
 def exclusively(folder: Path, what: str) -> Iterator[None]:
-    """Keep other processes that ask the same away from a folder. A killed process lets go."""
-    from filelock import FileLock, Timeout
-
+    """Lock a folder against other processes that call this. The lock of a killed process is released."""
     atomic.make_folder(folder.parent)
     lock = FileLock(folder.with_name(f".{folder.name}.lock"))
     try:
@@ -107,7 +107,9 @@ class Source:
     def _local_reference(self, reference: str) -> tuple["Source", str]:
         """The user's own config may name any file: from its folder, or else from the working one."""
         path = Path(os.path.expanduser(reference))  # noqa: PTH111  (Path's raises for an unknown user)
-        path = path if os.path.isfile(path) and not os.path.isfile(self.folder / path) else self.folder / path  # noqa: PTH113
+        beside_config = self.folder / path
+        if os.path.isfile(beside_config) or not os.path.isfile(path):  # noqa: PTH113
+            path = beside_config
         return Source(path.parent), path.name
 
     def other(self, repository: str, revision: str | None) -> "HubSource":
@@ -191,7 +193,7 @@ class HubSource(Source):
 
     @staticmethod
     def _matches(path: Path, remote: Any, *, unknown: bool) -> bool:
-        """The hub's tag is a large file's SHA-256."""
+        """A large file's ETag is its SHA-256. With another kind of ETag and the right size, the answer is `unknown`."""
         if remote.size is not None and path.stat().st_size != remote.size:
             return False
         if not re.fullmatch(r"[0-9a-f]{64}", remote.etag or ""):

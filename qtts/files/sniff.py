@@ -27,7 +27,8 @@ def unreadable(path: Path, expected: str, reason: BaseException | str) -> ModelE
     except OSError as error:
         return ModelError(f"Cannot read {path}: {one_line(error)}. Check the path, or download the model again.")
     detail = reason if isinstance(reason, str) else one_line(reason)
-    return ModelError(f"{path} is {actual or f'not valid {expected} ({detail})'}. Download or convert it again.")
+    description = actual or f"not valid {expected} ({detail})"
+    return ModelError(f"{path} is {description}. Download or convert it again.")
 
 
 def read_small(path: Path, expected: str) -> bytes:

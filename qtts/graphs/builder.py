@@ -45,7 +45,7 @@ class Graph:
         info = file.info(name, shape)
         tensor = TensorProto(name=label, data_type=kind, dims=shape, data_location=TensorProto.EXTERNAL)
         for key, value in {
-            "location": file.path.resolve().name,
+            "location": file.real_path.name,
             "offset": info.offset,
             "length": info.nbytes,
         }.items():

@@ -16,21 +16,36 @@ State = Mapping[str, NDArray[Any]]
 
 
 class Session:
-    """A graph, loaded. It may read weights from the folder of `origin`, and nowhere else."""
+    """A graph, loaded. It may read weights from the folder of `origin`, and nowhere else.
 
-    def __init__(self, graph: bytes, origin: Path, threads: int, providers: Sequence[Any] | None = None) -> None:
+    Given `contents`, it opens no file, and takes those bytes for the file that the graph knows by `origin`'s name.
+    """
+
+    def __init__(
+        self,
+        graph: bytes,
+        origin: Path,
+        threads: int,
+        providers: Sequence[Any] | None = None,
+        *,
+        contents: memoryview | None = None,
+    ) -> None:
         self.origin = origin
         available = onnxruntime.get_available_providers()
         for provider in providers or ():
-            if (provider if isinstance(provider, str) else provider[0]) not in available:
+            name = provider if isinstance(provider, str) else provider[0]  # or a pair of a name and its options
+            if name not in available:
                 raise OptionError(f"This ONNX Runtime has no provider {provider!r}. Use: {', '.join(available)}.")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # it plans a buffer for each chunk length that it sees
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        folder = str(origin.resolve().parent)
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        if contents is None:
+            folder = str(origin.resolve().parent)
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        else:
+            options.add_external_initializers_from_files_in_memory([origin.name], [contents], [len(contents)])
         try:
             self.runtime = onnxruntime.InferenceSession(
                 graph, options, providers=list(providers or ["CPUExecutionProvider"]), enable_fallback=False

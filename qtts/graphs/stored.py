@@ -30,7 +30,7 @@ class Recipe:
     def key(self, file: GGUFFile) -> str:
         spec = importlib.util.find_spec(self.module)
         sources = [*sorted(map(str, Path(__file__).parent.glob("*.py"))), str(spec and spec.origin)]
-        return cache.digest(self, file.path.resolve().name, file.header_digest(), cache.code_digest(*sources))
+        return cache.digest(self, file.real_path.name, file.header_digest(), cache.code_digest(*sources))
 
     def build(self, file: GGUFFile) -> bytes:
         from qtts.graphs.builder import Graph
@@ -59,7 +59,8 @@ def _as_float32(file: GGUFFile, recipe: Recipe) -> GGUFFile:
         write_gguf(path, file.architecture, {}, [widened(tensor) for tensor in used])
 
     size = 4 * sum(tensor.size for tensor in used)
-    path = cache.derived(file.path, f"f32-{recipe.function}", (), write, lambda path: path.stat().st_size > size)
+    kind = f"f32-{recipe.function}"
+    path = cache.derived(file.real_path, kind, file.stamp(), write, lambda path: path.stat().st_size > size)
     if path is None:
         raise ModelError(f"{file.path} must be unpacked into the cache. Set QTTS_HOME to a writable folder with room.")
     return GGUFFile(path)
@@ -74,20 +75,38 @@ def _read_if_current(path: Path, key: str) -> bytes | None:
     return graph if graph.endswith(key.encode()) else None  # the key is the last thing that is serialised
 
 
-def open_graph(file: GGUFFile, recipe: Recipe, threads: int, providers: Sequence[Any] | None = None) -> Session:
-    weights = _as_float32(file, recipe)
+def _graph(file: GGUFFile, weights: GGUFFile, recipe: Recipe) -> bytes:
+    """From beside the model or from the cache, or else newly built. `weights` is `file` as float32."""
+    if not file.still_has_its_name():  # what is stored under that name is now another model's
+        return recipe.build(weights)
     key = recipe.key(weights)
-    graph = _read_if_current(recipe.path_beside(file), key)
-    if graph is None:
-        path = cache.derived(
-            file.path,
-            f"graph-{recipe.function}",
-            key,
-            lambda path: path.write_bytes(recipe.build(weights)),
-            lambda path: _read_if_current(path, key) is not None,
-        )
-        graph = _read_if_current(path, key) if path else None
-    return Session(graph or recipe.build(weights), weights.path, threads, providers)
+    if graph := _read_if_current(recipe.path_beside(file), key):
+        return graph
+    path = cache.derived(
+        file.real_path,
+        f"graph-{recipe.function}",
+        (key, file.stamp()),
+        lambda path: path.write_bytes(recipe.build(weights)),
+        lambda path: _read_if_current(path, key) is not None,
+    )
+    graph = _read_if_current(path, key) if path else None
+    return graph or recipe.build(weights)
+
+
+def open_graph(file: GGUFFile, recipe: Recipe, threads: int, providers: Sequence[Any] | None = None) -> Session:
+    """A session with the weights of this very file, whatever has become of its name."""
+    weights = _as_float32(file, recipe)
+    graph = _graph(file, weights, recipe)
+    # ONNX Runtime maps weights that it opens by name, but copies those that it is handed. So try the name first.
+    if weights.still_has_its_name():
+        try:
+            session = Session(graph, weights.real_path, threads, providers)
+            if weights.still_has_its_name():
+                return session
+        except ModelError:
+            if weights.still_has_its_name():
+                raise
+    return Session(graph, weights.real_path, threads, providers, contents=weights.contents())
 
 
 def run_once(file: GGUFFile, recipe: Recipe, **inputs: NDArray[Any]) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """Text as callers give it: whole, or in pieces that may end anywhere."""
 
+import asyncio
 import enum
 import itertools
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
@@ -22,8 +23,6 @@ Piece = str | _Signal
 
 def from_async(pieces: AsyncIterable[Piece]) -> Iterator[Piece]:
     """The pieces of an asynchronous source on the running loop, for another thread to read."""
-    import asyncio
-
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:

@@ -1,10 +1,12 @@
 """Our reader against the `gguf` package's writer, and our writer against its reader."""
 
 import contextlib
+import os
 import struct
 
 import gguf
 import numpy as np
+import psutil
 import pytest
 
 from qtts.errors import ModelError
@@ -147,3 +149,23 @@ def test_odd_rows_stay_float_and_tables_keep_eight_bits():
     assert matrix_type("q4_0", 65) == TensorType.F32
     assert matrix_type("q4_0", 64, table=True) == TensorType.Q8_0
     assert matrix_type("f16", 65, table=True) == TensorType.F16
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows refuses to cut a mapped file")
+def test_a_file_that_is_cut_while_open_is_our_error(foreign_gguf):
+    file = GGUFFile(foreign_gguf({"x": noise(1, 256, 256)}))
+    os.truncate(file.path, 100_000)
+    with pytest.raises(ModelError, match="cut short"):
+        file.floats("x")
+
+
+def test_a_dropped_file_is_closed(foreign_gguf):
+    path = foreign_gguf({"x": VALUES}).resolve()
+
+    def is_open():
+        return str(path) in [each.path for each in psutil.Process().open_files()]
+
+    file = GGUFFile(path)
+    assert is_open()
+    del file
+    assert not is_open()
