@@ -1,6 +1,7 @@
 """Writing files so that they appear whole or not at all."""
 
 import contextlib
+import hashlib
 import os
 import secrets
 import shutil
@@ -10,22 +11,46 @@ from pathlib import Path
 import psutil
 
 from qtts.errors import Error, OutputError, one_line
-
-_SUFFIX = ".partial"
-
-
-def _prefix(target: Path) -> str:
-    """Shortened, so that a target with the longest possible name can have a temporary file too."""
-    return f".{target.name[:50]}."
+from qtts.machine import cache_folder
 
 
-def _remove_abandoned(target: Path) -> None:
+def _partial(target: Path, writer: str) -> Path:
+    """The name is shortened, so that a target with the longest possible name can have a temporary file too."""
+    return target.with_name(f".{target.name[:50]}.{writer}.partial")
+
+
+def _remove_abandoned(target: Path, notes: Path, tag: str) -> None:
     """Delete what killed processes left of earlier attempts at this file."""
-    for sibling in target.parent.iterdir():
-        if sibling.name.startswith(_prefix(target)) and sibling.suffix == _SUFFIX:
-            owner = sibling.name.split(".")[-2].partition("-")[0]
-            if owner.isdecimal() and not psutil.pid_exists(int(owner)):
-                sibling.unlink(missing_ok=True)
+    for note in notes.glob(f"{tag}.*"):
+        writer = note.suffix.removeprefix(".")
+        pid = writer.partition("-")[0]
+        if pid.isdecimal() and not psutil.pid_exists(int(pid)):
+            _partial(target, writer).unlink(missing_ok=True)
+            note.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _temporary(target: Path) -> Iterator[Path]:
+    """A path beside `target`, whose file is removed after the block.
+
+    Meanwhile an empty note in the cache names the writer. If that is killed, the next writer of this target finds
+    what it left through the note, and need not list the target's folder, which may be huge.
+    """
+    writer = f"{os.getpid()}-{secrets.token_hex(3)}"
+    tag = hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
+    notes = cache_folder() / "writing"
+    partial, note = _partial(target, writer), notes / f"{tag}.{writer}"
+    try:
+        with contextlib.suppress(OSError):  # saving must work without a cache
+            notes.mkdir(parents=True, exist_ok=True)
+            note.touch()
+            _remove_abandoned(target, notes, tag)
+        partial.touch()
+        yield partial
+    finally:
+        for path in (partial, note):
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 @contextlib.contextmanager
@@ -36,26 +61,20 @@ def replacing(target: Path) -> Iterator[Path]:
     if os.path.exists(target) and not os.path.isfile(target):  # noqa: PTH110, PTH113
         raise OutputError(f"Cannot write {target}: it is not a regular file. Give a file name.")
     real = Path(os.path.realpath(target))
-    partial = real.with_name(f"{_prefix(real)}{os.getpid()}-{secrets.token_hex(3)}{_SUFFIX}")
     try:
-        with contextlib.suppress(OSError):
-            _remove_abandoned(real)
-        partial.touch()
-        yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        if real.exists():
-            shutil.copymode(real, partial)
-        partial.replace(real)
+        with _temporary(real) as partial:
+            yield partial
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
+            if real.exists():
+                shutil.copymode(real, partial)
+            partial.replace(real)
     except OSError as error:
         if isinstance(error, Error):
             raise
         raise OutputError(
             f"Cannot write {target}: {one_line(error)}. Check that the folder exists, is writable and has room."
         ) from error
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
 
 
 def write_bytes(target: Path, data: bytes) -> None:

@@ -46,6 +46,32 @@ def test_a_dead_writer_is_cleaned_up_after_and_a_live_one_is_not(target):
         assert set(target.parent.iterdir()) == {target, partial}
 
 
+def test_a_save_does_not_list_its_folder(target, monkeypatch):
+    listed = []
+
+    def counting(listing):
+        def counted(folder):
+            listed.append(os.path.realpath(folder))
+            return listing(folder)
+
+        return counted
+
+    for name in ("listdir", "scandir"):
+        monkeypatch.setattr(os, name, counting(getattr(os, name)))
+    atomic.write_bytes(target, b"new")
+    assert listed.count(os.path.realpath(target.parent)) == 0
+    assert list(target.parent.iterdir()) == [target]
+    assert listed.count(os.path.realpath(target.parent)) == 1
+
+
+def test_saves_leave_no_notes_and_need_none(target, home, monkeypatch):
+    atomic.write_bytes(target, b"first")
+    assert not list((home / "cache" / "writing").iterdir())
+    monkeypatch.setenv("QTTS_HOME", str(target / "not a folder"))
+    atomic.write_bytes(target, b"second")
+    assert target.read_bytes() == b"second"
+
+
 def test_a_name_as_long_as_the_file_system_allows_can_be_written(tmp_path):
     target = tmp_path / ("声" * 83 + ".wav")
     atomic.write_bytes(target, b"new")
