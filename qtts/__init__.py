@@ -1,4 +1,12 @@
-"""Offline neural text-to-speech for CPUs. The names in `__all__` are the whole public interface."""
+"""Offline neural text-to-speech for CPUs. The names in `__all__` are the whole public interface.
+
+>>> import qtts
+>>> tts = qtts.load("qwen3-0.6b")
+>>> speech = tts.speak("Hello there.", voice="ryan")
+>>> speech.save("hello.wav")
+
+The examples in other docstrings go on from here.
+"""
 
 from qtts.engine.stream import AsyncStream, Stream
 from qtts.errors import (
@@ -11,7 +19,8 @@ from qtts.errors import (
     TextError,
     VoiceError,
 )
-from qtts.model import Model, load
+from qtts.model import BatchItem, Model, load
+from qtts.options import SpeechOptions
 from qtts.speech import Chunk, ModelInfo, Segment, Speech, Timings, Word
 from qtts.text.pieces import FLUSH
 from qtts.voices.voice import Voice
@@ -19,6 +28,7 @@ from qtts.voices.voice import Voice
 __all__ = [
     "FLUSH",
     "AsyncStream",
+    "BatchItem",
     "Chunk",
     "DownloadError",
     "Error",
@@ -30,6 +40,7 @@ __all__ = [
     "OutputError",
     "Segment",
     "Speech",
+    "SpeechOptions",
     "Stream",
     "TextError",
     "Timings",

@@ -5,7 +5,7 @@ from types import ModuleType
 
 
 class Error(Exception):
-    """The base of all qtts errors."""
+    """The base of all qtts errors. Its message is one line, with the cause and the remedy."""
 
     def __str__(self) -> str:
         return " ".join(super().__str__().splitlines())  # a name from a file may hold a line break
@@ -40,6 +40,7 @@ class MissingExtraError(Error, ImportError):
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra `purpose` needs."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -50,5 +51,6 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 def one_line(error: BaseException) -> str:
     """Another library's message, fit to stand inside ours."""
-    text = " ".join((getattr(error, "strerror", None) or str(error) or type(error).__name__).split())
+    message = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    text = " ".join(message.split())
     return text.rstrip(".") if len(text) < 300 else text[:300] + "..."

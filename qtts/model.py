@@ -4,7 +4,7 @@ import os
 import weakref
 from collections import deque
 from collections.abc import AsyncIterable, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Required, Self, Unpack, overload
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from qtts.families import find_model
 from qtts.families.base import Description, Synthesizer
 from qtts.languages import AUTO, choose_language
 from qtts.machine import release_freed, require_memory
-from qtts.options import COMMON_OPTIONS, LoadOptions
+from qtts.options import COMMON_OPTIONS, LoadKeywords, LoadOptions, SpeechOptions, lists_options
 from qtts.speech import ModelInfo, Speech, Timings
 from qtts.store import catalogue
 from qtts.store.advice import too_slow
@@ -26,8 +26,23 @@ from qtts.voices.library import CloneOptions, VoiceLibrary
 from qtts.voices.voice import Voice
 
 
-def load(model: str | os.PathLike[str], **options: Any) -> "Model":
-    """Load a catalogue name (pulled if it is missing), a model folder or a model file."""
+class BatchItem(SpeechOptions, total=False):
+    """An item of `Model.speak_batch`: its `text`, and speech options that override the shared ones.
+
+    >>> items: list[qtts.BatchItem] = [{"text": "One."}, {"text": "Two.", "voice": "serena"}]
+    >>> one, two = tts.speak_batch(items)
+    """
+
+    text: Required[str | Iterable[Piece]]
+
+
+@lists_options(LoadKeywords)
+def load(model: str | os.PathLike[str], **options: Unpack[LoadKeywords]) -> "Model":
+    """Load a catalogue name (pulled if it is missing), a model folder or a model file.
+
+    >>> with qtts.load("qwen3-0.6b", threads=2) as model:
+    ...     model.speak("Hello there.").save("hello.wav")
+    """
     parsed = LoadOptions.parse(options)
     family, path = find_model(catalogue.locate(model))
     require_memory(path, parsed.codec, lambda: family.weight_bytes(path, parsed.codec))
@@ -37,7 +52,11 @@ def load(model: str | os.PathLike[str], **options: Any) -> "Model":
 
 
 class Model:
-    """Made by `qtts.load`. Safe to call from several threads, whose work is then batched."""
+    """A loaded model, made by `qtts.load`. Safe to call from several threads, whose work is then batched.
+
+    `speak` gives all the audio at once, `stream` and `astream` give it as it is made, and `clone` makes a voice.
+    Leaving a `with` block closes the model.
+    """
 
     def __init__(self, synthesizer: Synthesizer, options: LoadOptions, text_rules: TextRules) -> None:
         self._description, self._text_rules = synthesizer.description, text_rules
@@ -51,87 +70,141 @@ class Model:
 
     @property
     def sample_rate(self) -> int:
+        """Samples a second of the audio that it makes."""
         return self._description.sample_rate
 
     @property
     def voices(self) -> list[str]:
-        """The presets."""
+        """The names of its preset voices, for the `voice` option."""
         return list(self._description.presets)
 
     @property
     def voice_licences(self) -> dict[str, str]:
-        """Of the presets that have a licence of their own."""
+        """The licence of each preset that has one of its own, by name."""
         return dict(self._description.preset_licences)
 
     @property
     def languages(self) -> list[str]:
+        """The languages that it speaks, for the `language` option."""
         return list(self._description.languages)
 
     @property
     def options(self) -> list[str]:
-        """The speech options that this model honours."""
+        """The names of the speech options that this model honours."""
         return [*COMMON_OPTIONS, *(option.name for option in self._description.options)]
 
     @property
     def most_speakers(self) -> int:
+        """How many voices a list that is given as `voice` may hold. Two make a dialogue."""
         return self._description.most_speakers
 
     @property
     def can_clone(self) -> bool:
+        """Whether it takes a recording as a voice."""
         return self._description.why_no_cloning is None
 
     @property
     def info(self) -> ModelInfo:
+        """What was loaded, and how it runs."""
         return self._description.info
 
-    def speak(self, text: str | Iterable[Piece], **options: Any) -> Speech:
+    @lists_options(SpeechOptions)
+    def speak(self, text: str | Iterable[Piece], **options: Unpack[SpeechOptions]) -> Speech:
+        """Speak a text of any length, or its pieces, and give all the audio.
+
+        `Model.options` names the options that this model honours. Setting another is an `OptionError`.
+
+        >>> speech = tts.speak("Hello there.", voice="ryan", language="en", seed=1)
+        >>> speech.save("hello.wav")
+        """
         return self._join(Stream(self, self._scheduler, *self._call(text, options, live=False)))
 
-    def stream(self, text: str | Iterable[Piece], *, live: bool = True, **options: Any) -> Stream:
+    @lists_options(SpeechOptions)
+    def stream(self, text: str | Iterable[Piece], *, live: bool = True, **options: Unpack[SpeechOptions]) -> Stream:
         """Speech as it is made. With `live=False` the total time counts instead of the next sound, as for a file.
 
-        An iterable of text is read on another thread.
+        An iterable of text is read on another thread. Its pieces may end anywhere, and `qtts.FLUSH` among them speaks
+        what is waiting.
+
+        >>> for chunk in tts.stream(["Pieces may end mid-", "word."], voice="ryan"):
+        ...     samples = chunk.samples
         """
         return Stream(self, self._scheduler, *self._call(text, options, live=live))
 
+    @lists_options(SpeechOptions)
     def astream(
-        self, text: str | Iterable[Piece] | AsyncIterable[Piece], *, live: bool = True, **options: Any
+        self, text: str | Iterable[Piece] | AsyncIterable[Piece], *, live: bool = True, **options: Unpack[SpeechOptions]
     ) -> AsyncStream:
         """`stream` for asyncio. The text may be an asynchronous iterable.
 
         The voice is prepared on another thread, so an error in a recording or voice file comes at iteration.
+
+        >>> async def answer(words, send):
+        ...     async for chunk in tts.astream(words, voice="ryan"):
+        ...         await send(chunk.samples)
         """
         pieces = from_async(text) if isinstance(text, AsyncIterable) else text
         return AsyncStream(self, self._scheduler, *self._call(pieces, options, live=live, defer=True))
 
+    @overload
     def speak_batch(
-        self, items: Iterable[str | Mapping[str, Any]], *, return_errors: bool = False, **options: Any
-    ) -> list[Any]:
-        """A `Speech` for each item: a text, or a mapping of `text` and options that override the shared ones."""
+        self,
+        items: Iterable[str | BatchItem],
+        *,
+        return_errors: Literal[False] = False,
+        **options: Unpack[SpeechOptions],
+    ) -> list[Speech]: ...
+
+    @overload
+    def speak_batch(
+        self, items: Iterable[str | BatchItem], *, return_errors: bool, **options: Unpack[SpeechOptions]
+    ) -> list[Speech | Error]: ...
+
+    @lists_options(SpeechOptions)
+    def speak_batch(
+        self, items: Iterable[str | BatchItem], *, return_errors: bool = False, **options: Unpack[SpeechOptions]
+    ) -> list[Speech] | list[Speech | Error]:
+        """A `Speech` for each item: a text, or a mapping of `text` and options that override the shared ones.
+
+        The items are generated together, which is quicker than one by one. The first to fail raises its error, but
+        with `return_errors=True` the error takes that item's place in the list.
+
+        >>> one, two = tts.speak_batch(["One.", {"text": "Two.", "voice": "serena"}], seed=1)
+        """
         if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
             raise TextError("speak_batch takes a list of texts, or of mappings with a text. For one text use speak.")
 
-        def start(item: Any) -> Stream:
-            own = {**options, **item} if isinstance(item, Mapping) else {**options, "text": item}
-            return Stream(self, self._scheduler, *self._call(own.pop("text", None), own, live=False, batch=start))
+        batch = object()  # tells the scheduler that these calls belong together
 
-        def attempt(step: Any, argument: Any) -> Any:
+        def start(item: object) -> Stream | Error:
+            own: dict[str, Any] = {**options, **item} if isinstance(item, Mapping) else {**options, "text": item}
+            text = own.pop("text", None)
             try:
-                return argument if isinstance(argument, Error) else step(argument)
+                return Stream(self, self._scheduler, *self._call(text, own, live=False, batch=batch))
+            except Error as error:
+                if not return_errors:
+                    raise
+                return error
+
+        def finish(started: Stream | Error) -> Speech | Error:
+            if isinstance(started, Error):
+                return started
+            try:
+                return self._join(started)
             except Error as error:
                 if not return_errors:
                     raise
                 return error
 
         results = []
-        under_way: deque[Any] = deque()
+        under_way: deque[Stream | Error] = deque()
         try:
             for item in items:
-                under_way.append(attempt(start, item))
+                under_way.append(start(item))
                 if len(under_way) >= self._scheduler.policy.window:
-                    results.append(attempt(self._join, under_way.popleft()))
+                    results.append(finish(under_way.popleft()))
             while under_way:
-                results.append(attempt(self._join, under_way.popleft()))
+                results.append(finish(under_way.popleft()))
         finally:
             for stream in under_way:
                 if isinstance(stream, Stream):
@@ -148,10 +221,19 @@ class Model:
         raw: bool = False,
         keep_recording: bool = False,
     ) -> Voice:
-        """A voice from a recording: a path, the bytes of a file, or an array with its `sample_rate`.
-        `start` skips that many seconds of it.
+        """Make a voice from a recording. Clone only with the speaker's consent.
 
-        One that keeps its recording works with other models too, which encode it again.
+        Args:
+            recording: A path, the bytes of an audio file, an array, a `(samples, rate)` pair or a `Speech`.
+            transcript: The words of the recording, for a model that takes them.
+            sample_rate: Of a bare array.
+            start: Seconds of the recording to skip.
+            raw: Use the recording as it is, without trimming it.
+            keep_recording: Keep it in the voice, which then works with other models too: they encode it again.
+
+        >>> with qtts.load("qwen3-0.6b-base") as model:
+        ...     voice = model.clone("me.m4a")
+        ...     speech = model.speak("In my own voice.", voice=voice)
         """
         self._scheduler.require_open()
         start = None if start is None else COMMON_OPTIONS["voice_start"].check(start)

@@ -2,18 +2,29 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Samples = NDArray[np.float32]
+from qtts.audio import Samples as Samples
+from qtts.audio import playback
+from qtts.audio.encoding import FormatName
+from qtts.audio.writing import Writable, audio_bytes, save_audio
+
 Finish = Literal["end", "limit", "silence", "cancelled"]
 
 
 @dataclass(frozen=True)
 class Word:
+    """A word, and when it is spoken.
+
+    Attributes:
+        text: The word.
+        start, end: Seconds from the start of the speech.
+        estimated: True if the times are a guess from the text, and False if the model gave them.
+    """
+
     text: str
     start: float
     end: float
@@ -22,30 +33,64 @@ class Word:
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """A stretch of text that the model read in one go. Times are seconds from the start of the speech."""
+    """A stretch of text that the model read in one go.
+
+    Attributes:
+        text: What the model read.
+        start, end: Seconds from the start of the speech.
+        words: Its words, with their times.
+        finish: Why it ended: `end` (the model finished), `limit` (it was cut at a number of frames), `silence` (it was
+            cut after a long silence) or `cancelled`.
+        codes: The codec's tokens, [frames, codebooks], or None for a model without any.
+    """
 
     text: str
     start: float
     end: float
     words: list[Word]
     finish: Finish
-    codes: NDArray[np.int32] | None = field(repr=False)  # [frames, codebooks]
+    codes: NDArray[np.int32] | None = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
+    """The next piece of a stream.
+
+    Attributes:
+        samples: Mono float32, with full scale at 1.
+        sample_rate: Samples a second.
+        start: Seconds from the start of the speech.
+        segment_index: Which segment it belongs to, from 0. None in a pause.
+        words: Those that start in this chunk.
+        segment: The finished segment, on its last chunk. Otherwise None.
+        text: Its segment's text, as far as that is known.
+    """
+
     samples: Samples = field(repr=False)
     sample_rate: int
     start: float
-    segment_index: int | None  # None in a pause
-    words: list[Word]  # those that start in this chunk
-    segment: Segment | None  # on a segment's last chunk
-    text: str | None = None  # its segment's, as far as that is known
+    segment_index: int | None
+    words: list[Word]
+    segment: Segment | None
+    text: str | None = None
 
 
 @dataclass
 class Timings:
-    """Seconds. A stage that served several streams at once counts in full for each."""
+    """Where the time went, in seconds. A stage that served several streams at once counts in full for each.
+
+    Attributes:
+        speaker_encoding: Preparing the voice.
+        tokenizing: Turning text into tokens.
+        prefill: Reading the prompt.
+        talker: The backbone, frame by frame.
+        code_predictor: The model that completes each frame after the backbone.
+        vocoder: Turning frames into samples.
+        post_processing: Changing the speed.
+        overlapped: Generating and decoding at once.
+        first_frame, first_audio: From the call until each existed.
+        rtf: The real-time factor: seconds with any stage at work, for each second of audio. Pauses are not counted.
+    """
 
     speaker_encoding: float = 0.0
     tokenizing: float = 0.0
@@ -54,30 +99,83 @@ class Timings:
     code_predictor: float = 0.0
     vocoder: float = 0.0
     post_processing: float = 0.0
-    overlapped: float = 0.0  # generating and decoding at once
+    overlapped: float = 0.0
     first_frame: float = 0.0
     first_audio: float = 0.0
-    rtf: float = 0.0  # seconds with any stage at work, for each second of audio, pauses not counted
+    rtf: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Speech:
+    """All the audio of a text, from `Model.speak`.
+
+    Attributes:
+        samples: Mono float32, with full scale at 1.
+        sample_rate: Samples a second.
+        segments: The stretches of text that were read, with their times and words.
+        seed: Give it as `seed` to get this speech again.
+        timings: Where the time went.
+    """
+
     samples: Samples = field(repr=False)
     sample_rate: int
     segments: list[Segment]
     seed: int
     timings: Timings
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write WAV, FLAC, Ogg or MP3, by the suffix. The file appears whole or not at all."""
-        from qtts.audio.writing import audio_file
+    def save(
+        self,
+        path: str | os.PathLike[str] | Writable,
+        *,
+        format: FormatName | None = None,
+        sample_rate: int | None = None,
+    ) -> None:
+        """Write to a path, where the file appears whole or not at all, or to a binary file object, which stays open.
 
-        with audio_file(Path(path), self.sample_rate) as write:
+        `format` and `sample_rate` are as in `to_bytes`. By default the name's suffix gives the format, and a file
+        object without such a name gets WAV.
+
+        >>> speech.save("hello.wav")
+        >>> with open("hello.bin", "wb") as file:
+        ...     speech.save(file, format="flac", sample_rate=16000)
+        """
+        save_audio(path, self.samples, self.sample_rate, format, sample_rate)
+
+    def to_bytes(self, format: FormatName = "wav", *, sample_rate: int | None = None) -> bytes:
+        """The contents of an audio file.
+
+        Args:
+            format: `wav`, `flac`, `ogg` (Vorbis), `mp3` or `pcm` (bare 16-bit little-endian samples). With the `media`
+                extra, also `opus`, `aac` or `m4a`.
+            sample_rate: Resample to this. A rate that the format cannot hold is an error.
+
+        >>> telephone = speech.to_bytes("pcm", sample_rate=8000)
+        """
+        return audio_bytes(self.samples, self.sample_rate, format, sample_rate)
+
+    def play(self) -> None:
+        """Play on the default output device, and return when the sound has ended. Needs the `play` extra.
+
+        >>> speech.play()
+        """
+        with playback.speaker(self.sample_rate) as write:
             write(self.samples)
 
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """What was loaded, and how it runs.
+
+    Attributes:
+        family: Such as `qwen3`, `pocket`, `kyutai` or `piper`.
+        mode: Which kind of model of that family it is.
+        weight_type: How the weights are stored.
+        kernel_path: The CPU instructions that qtts's kernels use, or None if the model does not run in them.
+        onnx_provider: The ONNX Runtime provider that runs the vocoder.
+        kv_cache: The type of the attention cache, or None if the model has none.
+        threads: The cores in use.
+    """
+
     family: str
     mode: str
     weight_type: str

@@ -10,9 +10,10 @@ from support.outside import ROOT
 # A part may import those on earlier lines only.
 LAYERS = [
     {"errors"},
-    {"machine", "languages", "kernels", "speech"},
+    {"machine", "languages", "kernels"},
     {"options", "files"},
     {"audio", "graphs", "text"},
+    {"speech"},
     {"families", "voices"},  # a family's voice files make voices, which a family then prepares
     {"engine", "catalogue", "books"},
     {"advice"},
@@ -23,8 +24,8 @@ LAYERS = [
     {"__main__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
-# Inside a function: saving speech writes audio, and installing a model converts it and warms it up.
-LATE = {("speech", "audio"), ("catalogue", "tools"), ("catalogue", "__init__")}
+# Inside a function: installing a model converts it and warms it up.
+LATE = {("catalogue", "tools"), ("catalogue", "__init__")}
 FAMILIES = {path.parent.name for path in ROOT.glob("qtts/families/*/__init__.py")}
 
 

@@ -1,72 +1,172 @@
-"""Encoding audio as it is made, for a client that is already listening."""
+"""The audio formats, and encoding audio as it is made."""
 
+import contextlib
 import io
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from types import ModuleType
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 import soxr
 
-from qtts.audio.writing import to_int16, wav_header
+from qtts.audio import Samples
 from qtts.errors import import_extra
-from qtts.speech import Samples
 
-MEDIA_TYPES = {
-    "mp3": "audio/mpeg",
-    "opus": "audio/ogg",
-    "aac": "audio/aac",
-    "flac": "audio/flac",
-    "wav": "audio/wav",
-    "pcm": "audio/pcm",
-}
-RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)  # what all of these can hold
-# The container and its options, the codec, and bits a second.
-_CODECS: dict[str, tuple[str, dict[str, str], str, int]] = {
-    "mp3": ("mp3", {"id3v2_version": "0"}, "libmp3lame", 64_000),
-    "opus": ("ogg", {"page_duration": "20000"}, "libopus", 48_000),
-    "aac": ("adts", {}, "aac", 64_000),
-    "flac": ("flac", {"metadata_header_padding": "0"}, "flac", 0),
-}
+FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "ogg", "m4a"]
+RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)  # what MP3, AAC and Vorbis all hold
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
+_UNKNOWN_SIZE = 0xFFFFFFFF
+
+
+@dataclass(frozen=True)
+class Codec:
+    """How FFmpeg writes a format."""
+
+    container: str
+    name: str
+    bit_rate: int
+    options: Mapping[str, str] = field(default_factory=dict)  # the container's
+    live_options: Mapping[str, str] = field(default_factory=dict)  # and those that trade size for a shorter wait
+
+
+@dataclass(frozen=True)
+class Format:
+    """A file is written by libsndfile if it can be, since that needs no extra. It cannot stream, and FFmpeg can."""
+
+    media_type: str | None  # None if the server does not offer it
+    rates: Sequence[int] | None  # None for any
+    libsndfile: tuple[str, str] | None = None  # its format and subtype
+    ffmpeg: Codec | None = None
+
+
+# A format's name is also its suffix. `pcm` is bare 16-bit little-endian samples.
+FORMATS = {
+    "mp3": Format(
+        "audio/mpeg", RATES, ("MP3", "MPEG_LAYER_III"), Codec("mp3", "libmp3lame", 64_000, {"id3v2_version": "0"})
+    ),
+    "opus": Format(
+        "audio/ogg", _OPUS_RATES, ffmpeg=Codec("ogg", "libopus", 48_000, live_options={"page_duration": "20000"})
+    ),
+    "aac": Format("audio/aac", RATES, ffmpeg=Codec("adts", "aac", 64_000)),
+    "flac": Format("audio/flac", None, ("FLAC", "PCM_16"), Codec("flac", "flac", 0, {"metadata_header_padding": "0"})),
+    "wav": Format("audio/wav", None, ("WAV", "PCM_16")),
+    "pcm": Format("audio/pcm", None),
+    "ogg": Format(None, RATES, ("OGG", "VORBIS")),
+    "m4a": Format(None, RATES, ffmpeg=Codec("ipod", "aac", 64_000)),
+}
+MEDIA_TYPES = {name: each.media_type for name, each in FORMATS.items() if each.media_type}
+
+
+def require_ffmpeg(kind: str) -> ModuleType:
+    return import_extra("av", "media", f"Writing {kind}")
+
+
+def fitting_rate(kind: str, rate: int) -> int:
+    """`rate` if the format can hold it, and otherwise one that every format can."""
+    rates = FORMATS[kind].rates
+    if rates is None or rate in rates:
+        return rate
+    return 24000 if rate < 24000 else 48000
+
+
+def to_int16(samples: Samples) -> np.ndarray:
+    return np.round(np.clip(samples, -1, 1) * 32767).astype("<i2")
+
+
+def wav_header(sample_rate: int, samples: int | None = None) -> bytes:
+    """For 16-bit mono. With no length, players read to the end of the stream."""
+    data_size = _UNKNOWN_SIZE if samples is None else 2 * samples
+    riff_size = _UNKNOWN_SIZE if samples is None else 36 + data_size
+    integer_pcm, channels, sample_bytes = 1, 1, 2
+    layout = struct.pack("<HHIIHH", integer_pcm, channels, sample_rate, sample_bytes * sample_rate, sample_bytes, 16)
+    riff = struct.pack("<4sI4s", b"RIFF", riff_size, b"WAVE")
+    return riff + struct.pack("<4sI", b"fmt ", len(layout)) + layout + struct.pack("<4sI", b"data", data_size)
 
 
 class Resampler:
+    """Changes the sample rate of audio that comes in chunks. The `last` call also gives what was held back."""
+
     def __init__(self, rate: int, wanted: int) -> None:
         self._stream = soxr.ResampleStream(rate, wanted, 1) if rate != wanted else None
 
     def __call__(self, samples: Samples, *, last: bool = False) -> Samples:
-        return self._stream.resample_chunk(samples, last) if self._stream else samples
+        if self._stream is None:
+            return samples
+        return self._stream.resample_chunk(np.ascontiguousarray(samples, np.float32), last)
 
 
 class _Pipe:
     """Written to, and never sought in, so that a container goes back over nothing."""
 
     def __init__(self) -> None:
-        self.parts: list[bytes] = []
+        self._parts: list[bytes] = []
 
     def write(self, data: bytes) -> int:
-        self.parts.append(bytes(data))
+        self._parts.append(bytes(data))
         return len(data)
+
+    def read_all(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
+
+class _File:
+    """A file for FFmpeg, which keeps its first error for later. PyAV prints or loses those raised inside a callback."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._position = 0
+        self.error: OSError | None = None
+
+    def write(self, data: bytes) -> int:
+        try:
+            self._file.seek(self._position)
+            self._file.write(data)
+        except OSError as error:
+            self.error = self.error or error
+        self._position += len(data)
+        return len(data)
+
+    def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
+        if whence != io.SEEK_SET:  # FFmpeg asks for the size this way, and does without
+            return -1
+        self._position = position
+        return position
+
+    def tell(self) -> int:
+        return self._position
 
 
 class Encoder:
-    """Mono audio in one of MEDIA_TYPES. `pcm` is bare 16-bit samples. Each call gives the bytes that are ready."""
+    """Encodes mono audio as it arrives. Each call gives the bytes that are ready.
 
-    def __init__(self, kind: str, rate: int, wanted_rate: int | None = None, target: io.BytesIO | None = None) -> None:
-        wanted = wanted_rate or rate
-        if kind in _CODECS and wanted not in (_OPUS_RATES if kind == "opus" else RATES):
-            wanted = 24000 if wanted < 24000 else 48000
-        self.rate, self._resample, self._pipe, self._position = wanted, Resampler(rate, wanted), _Pipe(), 0
+    With a `file`, FFmpeg's formats are written there instead, so that their header can be completed at the end.
+    """
+
+    def __init__(self, kind: str, rate: int, wanted_rate: int | None = None, file: BinaryIO | None = None) -> None:
+        self.rate = fitting_rate(kind, wanted_rate or rate)
+        self._resample = Resampler(rate, self.rate)
+        self._pipe = _Pipe()
+        self._file = None if file is None else _File(file)
+        self._position = 0  # samples encoded
         self._container: Any = None
-        if kind == "wav":
-            self._pipe.write(wav_header(wanted))
-        elif kind != "pcm":
-            container, options, codec, bits = _CODECS[kind]
-            self._av = import_extra("av", "media", f"Streaming {kind}")
-            self._container = self._av.open(target or self._pipe, "w", container, {**options, "flush_packets": "1"})
-            self._stream = self._container.add_stream(codec, wanted, layout="mono")
-            self._stream.codec_context.bit_rate = min(bits, 4 * wanted)
-            self._container.start_encoding()
+        if codec := FORMATS[kind].ffmpeg:
+            self._av = require_ffmpeg(kind)
+            self._open(codec)
+        elif kind == "wav":
+            self._pipe.write(wav_header(self.rate))
+
+    def _open(self, codec: Codec) -> None:
+        options = dict(codec.options)
+        if self._file is None:
+            options |= {**codec.live_options, "flush_packets": "1"}
+        self._container = self._av.open(self._file or self._pipe, "w", codec.container, options)
+        self._stream = self._container.add_stream(codec.name, self.rate, layout="mono")
+        self._stream.codec_context.bit_rate = min(codec.bit_rate, 4 * self.rate)
+        self._container.start_encoding()
 
     def encode(self, samples: Samples, *, last: bool = False) -> bytes:
         values = to_int16(self._resample(samples, last=last))
@@ -74,24 +174,34 @@ class Encoder:
             self._pipe.write(values.tobytes())
         elif len(values):
             frame = self._av.AudioFrame.from_ndarray(values[None], format="s16", layout="mono")
-            frame.sample_rate, frame.pts, frame.time_base = self.rate, self._position, Fraction(1, self.rate)
+            frame.sample_rate = self.rate
+            frame.pts, frame.time_base = self._position, Fraction(1, self.rate)
             self._position += len(values)
             self._container.mux(self._stream.encode(frame))
         if last and self._container is not None:
             self._container.mux(self._stream.encode(None))
             self._container.close()
-        ready, self._pipe.parts = b"".join(self._pipe.parts), []
-        return ready
+        if self._file and self._file.error:
+            raise self._file.error
+        return self._pipe.read_all()
 
     def finish(self) -> bytes:
         return self.encode(np.zeros(0, np.float32), last=True)
 
+    def close(self) -> None:
+        """Let go of the file, finished or not. Otherwise FFmpeg writes to it when the encoder is collected."""
+        if self._container is not None:
+            with contextlib.suppress(self._av.FFmpegError):
+                self._container.close()
+
 
 def encode_whole(kind: str, samples: Samples, rate: int, wanted_rate: int | None = None) -> bytes:
-    """A file whose header knows its length."""
-    if kind in _CODECS:
-        target = io.BytesIO()
-        Encoder(kind, rate, wanted_rate, target).encode(samples, last=True)
-        return target.getvalue()
+    """What an `Encoder` would stream, but with a header that knows the length."""
+    if FORMATS[kind].ffmpeg:
+        file = io.BytesIO()
+        Encoder(kind, rate, wanted_rate, file).encode(samples, last=True)
+        return file.getvalue()
     data = Encoder("pcm", rate, wanted_rate).encode(samples, last=True)
-    return wav_header(wanted_rate or rate, len(data) // 2) + data if kind == "wav" else data
+    if kind == "wav":
+        return wav_header(wanted_rate or rate, len(data) // 2) + data
+    return data

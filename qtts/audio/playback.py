@@ -1,25 +1,23 @@
 """Playing audio on the default output device."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from qtts.audio.writing import Write
+from qtts.audio import Samples, Write
+from qtts.audio.encoding import Resampler
 from qtts.errors import OutputError, import_extra, one_line
-from qtts.speech import Samples
 
-_INSTEAD = "Write a file with -o speech.wav instead"
-_BLOCK_SECONDS = 0.1  # Ctrl-C is noticed between blocks
+_INSTEAD = "Write a file instead: -o speech.wav for the command, or Speech.save"
+_BLOCK_SECONDS = 0.1  # Ctrl-C and `is_cancelled` are noticed between blocks
 
 
 @contextlib.contextmanager
-def speaker(sample_rate: int) -> Iterator[Write]:
+def speaker(sample_rate: int, is_cancelled: Callable[[], bool] = lambda: False) -> Iterator[Write]:
     """`write` blocks while the device's buffer is full. Leaving the block well waits for the sound to end."""
-    import soxr
-
     try:
-        sounddevice = import_extra("sounddevice", "play", "Playing audio (without -o)")
+        sounddevice = import_extra("sounddevice", "play", "Playing audio")
     except OSError as error:
         raise OutputError(
             f"Cannot play audio: {one_line(error)}. Install it (on Debian: apt install libportaudio2). {_INSTEAD}."
@@ -27,14 +25,17 @@ def speaker(sample_rate: int) -> Iterator[Write]:
     try:
         # A Raspberry Pi's ALSA devices refuse rates other than their own.
         device_rate = int(sounddevice.query_devices(kind="output")["default_samplerate"])
-        resampler = soxr.ResampleStream(sample_rate, device_rate, 1)
+        resample = Resampler(sample_rate, device_rate)
+        block = int(_BLOCK_SECONDS * device_rate)
         with contextlib.closing(sounddevice.OutputStream(device_rate, channels=1, dtype="float32")) as device:
 
             def write(samples: Samples, *, last: bool = False) -> None:
-                resampled, block = resampler.resample_chunk(samples, last), int(_BLOCK_SECONDS * device_rate)
+                resampled = np.ascontiguousarray(resample(samples, last=last), np.float32)
                 if not device.active:
                     device.start()
                 for start in range(0, len(resampled), block):
+                    if is_cancelled():
+                        return
                     device.write(resampled[start : start + block])
 
             yield write

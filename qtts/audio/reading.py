@@ -6,12 +6,13 @@ import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol, runtime_checkable
 
 import numpy as np
+import soxr
 
+from qtts.audio import Samples
 from qtts.errors import Error, VoiceError, import_extra, one_line
-from qtts.speech import Samples, Speech
 
 LONGEST = 600  # seconds, at up to 48 kHz
 _MOST_SAMPLES = LONGEST * 48_000
@@ -22,6 +23,14 @@ _SILENCE = 1e-3  # -60 dB
 _OVERSHOOT = 2  # a lossy decoder passes full scale, but not this far
 _FORMATS = "WAV, FLAC, Ogg, MP3, m4a, aac or webm"
 _Blocks = Iterable[tuple[np.ndarray, int]]  # [samples, channels], and the rate
+
+
+@runtime_checkable
+class _Audio(Protocol):
+    """A `Speech` or a `Recording`."""
+
+    samples: Samples
+    sample_rate: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +44,6 @@ class Recording:
         return len(self.samples) / self.sample_rate
 
     def at(self, rate: int) -> Samples:
-        import soxr
-
         return self.samples if rate == self.sample_rate else soxr.resample(self.samples, self.sample_rate, rate, "HQ")
 
     def after(self, start: float) -> Samples:
@@ -56,7 +63,7 @@ class Recording:
 
 def read_recording(source: Any, sample_rate: int | None = None) -> Recording:
     """From a path, a file's bytes, an array with its `sample_rate`, a `(samples, rate)` pair or a `Speech`."""
-    if isinstance(source, Speech | Recording):
+    if isinstance(source, _Audio):
         source = source.samples, source.sample_rate
     is_pair = isinstance(source, tuple) and len(source) == 2 and np.isscalar(source[1])
     is_file = isinstance(source, str | os.PathLike | bytes | bytearray | memoryview)
@@ -67,7 +74,9 @@ def read_recording(source: Any, sample_rate: int | None = None) -> Recording:
     name = "the recording"
     if is_file:
         return _gather(_decode(io.BytesIO(source), name), name)
-    return _gather(_array_blocks(*(source if is_pair else (source, sample_rate))), name)
+    if is_pair:
+        source, sample_rate = source
+    return _gather(_array_blocks(source, sample_rate), name)
 
 
 def _read_path(path: Path) -> Recording:
@@ -96,14 +105,18 @@ def _array_blocks(values: Any, rate: Any) -> _Blocks:
         raise VoiceError("An array does not say how fast it plays. Give its sample_rate.")
     if not isinstance(rate, int | float | np.integer | np.floating) or not float(rate).is_integer():
         raise VoiceError(f"sample_rate must be a whole number of samples a second, not {rate!r:.60}.")
-    array = array[:, None] if array.ndim == 1 else array.T if array.shape[0] < array.shape[1] else array
+    if array.ndim == 1:
+        array = array[:, None]
+    elif array.shape[0] < array.shape[1]:  # the longer axis is time
+        array = array.T
     if array.shape[1] > _MOST_CHANNELS:
         raise VoiceError(f"The array has {array.shape[1]} channels. Give samples, in at most {_MOST_CHANNELS}.")
     if array.dtype.kind == "i" and array.itemsize == 8 and array.size:  # Python's integers do not say their depth
         if array.min() < -(2**15) or array.max() >= 2**15:
             raise VoiceError("64-bit integers do not say what full scale is. Give int16, int32, or floats up to 1.")
         array = array.astype(np.int16)
-    return ((array[start : start + _BLOCK], int(rate)) for start in range(0, len(array) if array.size else 0, _BLOCK))
+    length = len(array) if array.size else 0
+    return ((array[start : start + _BLOCK], int(rate)) for start in range(0, length, _BLOCK))
 
 
 def _media_container(head: bytes) -> str | None:
@@ -112,14 +125,18 @@ def _media_container(head: bytes) -> str | None:
         return "mov"
     if head.startswith(b"\x1a\x45\xdf\xa3"):
         return "matroska"
-    return "aac" if len(head) > 1 and head[0] == 0xFF and head[1] & 0xF6 == 0xF0 else None
+    has_adts_sync_word = len(head) > 1 and head[0] == 0xFF and head[1] & 0xF6 == 0xF0
+    return "aac" if has_adts_sync_word else None
 
 
 def _head(file: BinaryIO) -> bytes:
     """The first bytes after any ID3 tag."""
     head = file.read(10)
     if head.startswith(b"ID3") and len(head) == 10:
-        file.seek(10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:]))))
+        tag_size = 0
+        for byte in head[6:]:  # seven bits in each
+            tag_size = (tag_size << 7) + byte
+        file.seek(10 + tag_size)
         head = file.read(10)
     file.seek(0)
     return head
@@ -174,7 +191,9 @@ def _mono(block: np.ndarray) -> Samples:
     with np.errstate(all="ignore"):
         mean = block.mean(axis=1, dtype=np.float64)
         if block.dtype.kind != "f":
-            mean = mean / 2.0 ** (8 * block.itemsize - 1) - (block.dtype.kind == "u")
+            mean /= 2.0 ** (8 * block.itemsize - 1)
+        if block.dtype.kind == "u":  # unsigned samples are centred on half of their range
+            mean -= 1
         return mean.astype(np.float32)
 
 

@@ -9,9 +9,12 @@ from qtts.errors import VoiceError
 
 log = logging.getLogger("qtts")
 Span = tuple[int, int]  # in steps
-_STEPS = 100  # a second
+_STEPS = 100  # in a second: levels are measured in steps of 10 ms
 _RATE = 8_000  # every encoding keeps this band, so they all measure alike
-_MARGIN, _PAUSE, _FADE, _PAD = 15, 25, 2, 30  # steps
+_MARGIN = 15  # steps kept on each side of the speech
+_PAUSE = 25  # steps of quiet that end a phrase
+_FADE = 2  # steps
+_PAD = 30  # steps of silence added at the end
 _CLICK = 5  # steps; a sound this brief does not set the level
 _CLIPPED = 0.98
 _CLIPPING_COST = 10  # steps of speech that one clipped step cancels
@@ -34,12 +37,14 @@ def prepare_reference(recording: Recording, *, has_transcript: bool, longest: fl
                 f"Cannot use {recording.name} with a transcript: its speech lasts {(end - start) / _STEPS:.1f} s, and "
                 f"the limit is {longest:g} s. Shorten both to the same few sentences, or leave the transcript out."
             )
-        start, end = _best_span(
-            phrases, sounding * 1.0 - _CLIPPING_COST * _clipped(recording, len(levels)), levels, room
-        )
+        worth = sounding.astype(float) - _CLIPPING_COST * _clipped(recording, len(levels))
+        start, end = _best_span(phrases, worth, levels, room)
         log.info(
             "Using %.1f s to %.1f s of %s, which lasts %.1f s.",
-            *(start / _STEPS, end / _STEPS, recording.name, recording.seconds),
+            start / _STEPS,
+            end / _STEPS,
+            recording.name,
+            recording.seconds,
         )
     return _cut(recording, start - _MARGIN, end + _MARGIN)
 
@@ -92,7 +97,8 @@ def _best_span(phrases: list[Span], worth: np.ndarray, levels: np.ndarray, room:
         spans.append((start, end))
     spans = [(start, end) for start, end in spans if end - start >= _STEPS] or spans
     scores = np.array([worth[start:end].sum() for start, end in spans])
-    return spans[int(np.argmax(scores >= scores.max() - (1 - _GOOD_ENOUGH) * abs(scores.max())))]
+    good_enough = scores.max() - (1 - _GOOD_ENOUGH) * abs(scores.max())
+    return next(span for span, score in zip(spans, scores, strict=True) if score >= good_enough)
 
 
 def _cut(recording: Recording, start: int, end: int) -> Recording:

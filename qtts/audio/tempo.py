@@ -6,8 +6,8 @@ from types import ModuleType
 
 import numpy as np
 
+from qtts.audio import Samples
 from qtts.errors import import_extra
-from qtts.speech import Samples
 
 _FLUSH_SECONDS = 0.5
 _BLOCK = 512  # the filter gives nothing back until it has filled a frame as long as the one that it was given
@@ -43,14 +43,16 @@ class Tempo:
         for start in range(0, len(samples), _BLOCK):
             block = np.ascontiguousarray(samples[None, start : start + _BLOCK])
             frame = self._av.AudioFrame.from_ndarray(block, format="flt", layout="mono")
-            frame.sample_rate, frame.pts, frame.time_base = self._rate, position + start, Fraction(1, self._rate)
+            frame.sample_rate = self._rate
+            frame.pts, frame.time_base = position + start, Fraction(1, self._rate)
             self._graph.push(frame)
         while True:
             try:
                 parts.append(self._graph.pull().to_ndarray()[0])
             except BlockingIOError:
                 break
-        ready, due = np.concatenate(parts), round(self._taken / self._speed) - self._given
+        ready = np.concatenate(parts)
+        due = round(self._taken / self._speed) - self._given
         given, self._ready = ready[:due], ready[due:]
         self._given += len(given)
         return np.pad(given, (0, due - len(given))) if last else given

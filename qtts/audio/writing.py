@@ -1,85 +1,172 @@
-"""Writing audio as it arrives, to a file or a pipe."""
+"""Writing audio to a path, a file object, a pipe or memory."""
 
 import contextlib
-import struct
-from collections.abc import Callable, Iterator
+import io
+import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 import numpy as np
 
-from qtts.errors import OutputError, one_line
+from qtts.audio import Samples, Write
+from qtts.audio.encoding import FORMATS, Encoder, Resampler, fitting_rate, require_ffmpeg, to_int16
+from qtts.errors import OptionError, OutputError, one_line
 from qtts.files import atomic
-from qtts.speech import Samples
+from qtts.options import Option
 
-Write = Callable[[Samples], None]
-_FORMATS = {
-    ".wav": ("WAV", "PCM_16"),
-    ".flac": ("FLAC", "PCM_16"),
-    ".ogg": ("OGG", "VORBIS"),
-    ".mp3": ("MP3", "MPEG_LAYER_III"),
-}
-_BLOCK = 1 << 15  # libsndfile's Vorbis encoder overflows the stack on a long write
+SUFFIXES = ", ".join(f".{name}" for name in FORMATS)
+_FORMAT = Option("format", str, "the audio format", choices=tuple(FORMATS))
+_SAMPLE_RATE = Option("sample_rate", int, "samples a second", 8000, 192_000)
+_BLOCK = 1 << 15  # samples; libsndfile's Vorbis encoder overflows the stack on a long write
 _LONGEST_WAV = (2**32 - 64) // 2  # samples
-_UNKNOWN_SIZE = 0xFFFFFFFF
 
 
-def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in _FORMATS:
-        raise OutputError(f"Cannot tell the audio format of {path}. End its name with one of: {', '.join(_FORMATS)}.")
+class Writable(Protocol):
+    """A binary file, or anything else with its `write`."""
+
+    def write(self, data: bytes, /) -> object: ...
 
 
-def to_int16(samples: Samples) -> np.ndarray:
-    return np.round(np.clip(samples, -1, 1) * 32767).astype("<i2")
+def _suffix(name: str | os.PathLike[str]) -> str:
+    return Path(name).suffix.lower().removeprefix(".")
 
 
-def wav_header(sample_rate: int, samples: int | None = None) -> bytes:
-    """For 16-bit mono. With no length, players read to the end of the stream."""
-    sizes = (_UNKNOWN_SIZE, _UNKNOWN_SIZE) if samples is None else (36 + 2 * samples, 2 * samples)
-    layout = 16, 1, 1, sample_rate, 2 * sample_rate, 2, 16
-    return struct.pack("<4sI4s4sIHHIIHH4sI", b"RIFF", sizes[0], b"WAVE", b"fmt ", *layout, b"data", sizes[1])
+def check_suffix(path: Path) -> str:
+    """The format that this name asks for. Raises if there is none, or if it needs an extra that is missing."""
+    kind = _suffix(path)
+    if kind not in FORMATS:
+        raise OutputError(f"Cannot tell the audio format of {path}. End its name with one of: {SUFFIXES}.")
+    if FORMATS[kind].ffmpeg and not FORMATS[kind].libsndfile:
+        require_ffmpeg(kind)
+    return kind
+
+
+def _output_rate(kind: str, rate: int, wanted_rate: int | None) -> int:
+    if wanted_rate is None:
+        return fitting_rate(kind, rate)
+    checked: int = _SAMPLE_RATE.check(wanted_rate)
+    rates = FORMATS[kind].rates
+    if rates and checked not in rates:
+        raise OptionError(f"{kind} cannot hold a sample_rate of {checked}. Use one of: {', '.join(map(str, rates))}.")
+    return checked
 
 
 @contextlib.contextmanager
-def wav_stream(target: BinaryIO, sample_rate: int) -> Iterator[Write]:
-    header = [wav_header(sample_rate)]  # sent with the first audio, so that an early failure writes nothing
+def _libsndfile_writer(
+    target: Path | BinaryIO, container: str, subtype: str, rate: int, output_rate: int, name: str
+) -> Iterator[Write]:
+    import soundfile
 
-    def write(samples: Samples) -> None:
-        target.write((header.pop() if header else b"") + to_int16(samples).tobytes())
-        target.flush()
+    resample = Resampler(rate, output_rate)
+    try:
+        with soundfile.SoundFile(target, "w", output_rate, 1, subtype, format=container) as file:
 
-    yield write
+            def write(samples: Samples, *, last: bool = False) -> None:
+                samples = resample(samples, last=last)
+                if container == "WAV" and file.frames + len(samples) > _LONGEST_WAV:
+                    raise OutputError(f"{name} would pass the 4 GB that WAV allows. Use .flac or .mp3.")
+                for start in range(0, len(samples), _BLOCK):
+                    block = samples[start : start + _BLOCK]
+                    file.write(to_int16(block) if subtype == "PCM_16" else np.clip(block, -1, 1))
+
+            yield write
+            write(np.zeros(0, np.float32), last=True)
+            written = file.frames
+        # libsndfile does not report a failure to write what its encoders held back until the end.
+        if isinstance(target, Path) and container != "WAV" and written and _samples_in(target) < written:
+            raise OutputError(f"Cannot write {name}: its end is missing. Check that the disk has room.")
+    except soundfile.SoundFileError as error:
+        raise OutputError(f"Cannot write {name}: {one_line(error)}. Check that the disk has room.") from error
 
 
 def _samples_in(path: Path) -> int:
     import soundfile
 
+    count = 0
     with soundfile.SoundFile(path) as file:
-        return sum(iter(lambda: len(file.read(_BLOCK, "int16")), 0))
+        while block := len(file.read(_BLOCK, "int16")):
+            count += block
+    return count
 
 
 @contextlib.contextmanager
-def audio_file(path: Path, sample_rate: int) -> Iterator[Write]:
-    """The file appears, whole, when the block ends well."""
-    import soundfile
+def _encoder_writer(file: BinaryIO, kind: str, rate: int, output_rate: int) -> Iterator[Write]:
+    with contextlib.closing(Encoder(kind, rate, output_rate, file)) as encoder:
 
-    check_suffix(path)
-    container, encoding = _FORMATS[path.suffix.lower()]
+        def write(samples: Samples) -> None:
+            for start in range(0, len(samples), _BLOCK):
+                file.write(encoder.encode(samples[start : start + _BLOCK]))
+
+        yield write
+        file.write(encoder.finish())
+
+
+@contextlib.contextmanager
+def audio_file(path: Path, rate: int, kind: str | None = None, wanted_rate: int | None = None) -> Iterator[Write]:
+    """The file appears, whole, when the block ends well. Its format is `kind`, or else that of its suffix."""
+    kind = check_suffix(path) if kind is None else _FORMAT.check(kind)
+    output_rate = _output_rate(kind, rate, wanted_rate)
     with atomic.replacing(path) as partial:
-        try:
-            with soundfile.SoundFile(partial, "w", sample_rate, 1, encoding, format=container) as file:
-
-                def write(samples: Samples) -> None:
-                    if container == "WAV" and file.frames + len(samples) > _LONGEST_WAV:
-                        raise OutputError(f"{path} would pass the 4 GB that WAV allows. Use .flac or .mp3.")
-                    for start in range(0, len(samples), _BLOCK):
-                        block = samples[start : start + _BLOCK]
-                        file.write(to_int16(block) if encoding == "PCM_16" else np.clip(block, -1, 1))
-
+        if layout := FORMATS[kind].libsndfile:
+            with _libsndfile_writer(partial, *layout, rate, output_rate, str(path)) as write:
                 yield write
-                written = file.frames
-            # libsndfile does not report a failure to write what its encoders held back until the end.
-            if container != "WAV" and written and _samples_in(partial) < written:
-                raise OutputError(f"Cannot write {path}: its end is missing. Check that the disk has room.")
-        except soundfile.SoundFileError as error:
-            raise OutputError(f"Cannot write {path}: {one_line(error)}. Check that the disk has room.") from error
+        else:
+            with partial.open("wb") as file, _encoder_writer(file, kind, rate, output_rate) as write:
+                yield write
+
+
+def audio_bytes(samples: Samples, rate: int, kind: str, wanted_rate: int | None = None) -> bytes:
+    """What `audio_file` would write."""
+    kind, file = _FORMAT.check(kind), io.BytesIO()
+    output_rate = _output_rate(kind, rate, wanted_rate)
+    if layout := FORMATS[kind].libsndfile:
+        writer = _libsndfile_writer(file, *layout, rate, output_rate, "the audio")
+    else:
+        writer = _encoder_writer(file, kind, rate, output_rate)
+    with writer as write:
+        write(samples)
+    return file.getvalue()
+
+
+def save_audio(
+    target: str | os.PathLike[str] | Writable, samples: Samples, rate: int, kind: str | None, wanted_rate: int | None
+) -> None:
+    if isinstance(target, str | os.PathLike):
+        with audio_file(Path(target), rate, kind, wanted_rate) as write:
+            write(samples)
+        return
+    if not hasattr(target, "write"):
+        raise OutputError(f"Cannot save to this {type(target).__name__}. Give a path or a binary file object.")
+    if kind is None:
+        suffix = _suffix(str(getattr(target, "name", "")))
+        kind = suffix if suffix in FORMATS else "wav"
+    # Encoded in memory, because a header is completed last and the caller's file may be unable to seek.
+    data = audio_bytes(samples, rate, kind, wanted_rate)
+    try:
+        _write_all(target, data)
+    except (OSError, TypeError, ValueError) as error:
+        raise OutputError(
+            f"Cannot write to the file object: {one_line(error)}. Check that it is open with mode 'wb' and has room."
+        ) from error
+
+
+def _write_all(file: Writable, data: bytes) -> None:
+    if isinstance(file, io.RawIOBase):  # without a buffer, one call may write only a part
+        rest = memoryview(data)
+        while rest:
+            count = file.write(rest)
+            if not count:
+                raise BlockingIOError("it takes no more without blocking")
+            rest = rest[count:]
+        return
+    file.write(data)
+    if hasattr(file, "flush"):
+        file.flush()
+
+
+@contextlib.contextmanager
+def wav_stream(target: BinaryIO, sample_rate: int) -> Iterator[Write]:
+    """For a pipe. The header goes with the first audio, so that an early failure writes nothing."""
+    encoder = Encoder("wav", sample_rate)
+    yield lambda samples: _write_all(target, encoder.encode(samples))

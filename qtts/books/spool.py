@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from qtts.audio.writing import to_int16
+from qtts.audio.encoding import to_int16
 from qtts.errors import OutputError, one_line
 from qtts.speech import Samples, Segment, Word
 

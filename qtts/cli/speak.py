@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import qtts
+from qtts.audio.writing import SUFFIXES
 from qtts.cli import flags
 from qtts.cli.cuts import warn_if_cut
 from qtts.cli.running import UsageError
@@ -29,7 +30,7 @@ def add_commands(commands: flags.Commands) -> None:
     parser.add_argument("text", nargs="?", metavar="TEXT", help="default: standard input")
     parser.add_argument("-f", "--file", help="read the text from this file: plain, markdown or EPUB")
     parser.add_argument("--encoding", help="of the file or pipe, such as cp1252 (default: UTF-8, UTF-16 or UTF-32)")
-    parser.add_argument("-o", "--output", metavar="OUT", help="a .wav, .flac, .ogg or .mp3 file, or - to stream WAV")
+    parser.add_argument("-o", "--output", metavar="OUT", help=f"an audio file ({SUFFIXES}), or - to stream WAV")
     parser.add_argument("-m", "--model", help="a name from `qtts models`, or a path (default: the first installed)")
     parser.add_argument("--subtitles", type=Path, metavar="OUT", help="also write an .srt or .vtt file")
     parser.add_argument("--restart", action="store_true", help="discard what an interrupted run left for this output")

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Self
 
+from qtts.audio import playback
 from qtts.engine.delivery import Delivery
 from qtts.engine.request import Request, Take
 from qtts.engine.scheduler import Scheduler
@@ -49,12 +50,16 @@ def _feed(
         scheduler.stop(request, error)
 
 
-class _Handle:
+class _BaseStream:
+    """What `Stream` and `AsyncStream` share."""
+
     def __init__(
         self, owner: object, scheduler: Scheduler, request: Request, items: Iterator[Item], first_index: int = 0
     ) -> None:
         self._owner = owner  # a model lives as long as its streams
-        self._scheduler, self._request, self._delivery = scheduler, request, Delivery(scheduler, request)
+        self._scheduler, self._request = scheduler, request
+        self._delivery = Delivery(scheduler, request)
+        self._cancelled = threading.Event()
         scheduler.add(request)
         weakref.finalize(self, scheduler.stop, request)
         self._window_filled = threading.Event()
@@ -63,37 +68,67 @@ class _Handle:
 
     @property
     def seed(self) -> int:
+        """Give it as `seed` to get this speech again."""
         return self._request.rules.seed
 
     @property
     def timings(self) -> Timings | None:
-        """None until the stream has ended."""
+        """Where the time went. None until the stream has ended."""
         return self._delivery.timings
 
     def cancel(self) -> None:
         """Stop the work, from any thread. A segment that was playing ends with the finish `cancelled`."""
+        self._cancelled.set()
         self._scheduler.stop(self._request)
 
+    def _wait_for_chunk(self) -> Chunk | None:
+        """None at the end."""
+        changed = threading.Event()
+        self._request.wake = changed.set
+        try:
+            while (chunk := self._delivery.poll()) is None and self.timings is None:
+                changed.wait(_SIGNAL_CHECK_SECONDS)
+                changed.clear()
+        except BaseException:
+            self._delivery.finish()
+            raise
+        return chunk
 
-class Stream(_Handle):
-    """Chunks of speech, in order. Leaving a loop over it, or dropping it, stops the work."""
+    def _play(self) -> None:
+        try:
+            with playback.speaker(self._request.sample_rate, self._cancelled.is_set) as write:
+                while chunk := self._wait_for_chunk():
+                    write(chunk.samples)
+        finally:
+            self._delivery.finish()
+
+
+class Stream(_BaseStream):
+    """Chunks of speech, in order. Leaving a loop over it, or dropping it, stops the work.
+
+    >>> with tts.stream("Hello there.") as stream:
+    ...     for chunk in stream:
+    ...         samples = chunk.samples
+    """
+
+    def play(self) -> None:
+        """Play on the default output device as the speech is made, until it ends or `cancel` is called.
+
+        Needs the `play` extra.
+
+        >>> tts.stream("Hello there.").play()
+        """
+        self._play()
 
     def __iter__(self) -> Iterator[Chunk]:
         try:
-            yield from iter(lambda: next(self, None), None)
+            while chunk := self._wait_for_chunk():
+                yield chunk
         finally:
             self._delivery.finish()
 
     def __next__(self) -> Chunk:
-        news = threading.Event()
-        self._request.wake = news.set
-        try:
-            while (chunk := self._delivery.poll()) is None and self.timings is None:
-                news.wait(_SIGNAL_CHECK_SECONDS)
-                news.clear()
-        except BaseException:
-            self._delivery.finish()
-            raise
+        chunk = self._wait_for_chunk()
         if chunk is None:
             raise StopIteration
         return chunk
@@ -105,8 +140,24 @@ class Stream(_Handle):
         self._delivery.finish()
 
 
-class AsyncStream(_Handle):
-    """`Stream` for `async for`. Waiting for a chunk blocks neither the event loop nor a thread."""
+class AsyncStream(_BaseStream):
+    """`Stream` for `async for`. Waiting for a chunk blocks neither the event loop nor a thread.
+
+    >>> async def sizes():
+    ...     return [len(chunk.samples) async for chunk in tts.astream("Hello there.")]
+    """
+
+    async def play(self) -> None:
+        """`Stream.play`, on a thread of its own. Cancelling the task stops the sound.
+
+        >>> async def greet():
+        ...     await tts.astream("Hello there.").play()
+        """
+        try:
+            await asyncio.to_thread(self._play)
+        except asyncio.CancelledError:
+            self.cancel()
+            raise
 
     async def __aiter__(self) -> AsyncIterator[Chunk]:
         try:
@@ -118,27 +169,28 @@ class AsyncStream(_Handle):
     async def __anext__(self) -> Chunk:
         chunk: Chunk | None = None
 
-        def has_news() -> bool:
+        def has_chunk_or_ended() -> bool:
             nonlocal chunk
-            return (chunk := self._delivery.poll()) is not None or self.timings is not None
+            chunk = self._delivery.poll()
+            return chunk is not None or self.timings is not None
 
-        await self._until(has_news)
+        await self._until(has_chunk_or_ended)
         if chunk is None:
             raise StopAsyncIteration
         return chunk
 
     async def _until(self, is_true: Callable[[], bool]) -> None:
-        loop, news = asyncio.get_running_loop(), asyncio.Event()
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
 
         def wake() -> None:
             with contextlib.suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(news.set)
+                loop.call_soon_threadsafe(changed.set)
 
         self._request.wake = wake
         try:
             while not is_true():
-                await news.wait()
-                news.clear()
+                await changed.wait()
+                changed.clear()
         except BaseException:
             self._delivery.finish()
             raise

@@ -14,7 +14,7 @@ from wyoming.ping import Ping, Pong
 from wyoming.tts import SynthesizeStopped
 
 import qtts
-from qtts.audio.writing import to_int16
+from qtts.audio.encoding import to_int16
 from qtts.languages import language_code, language_name
 from qtts.server.guard import race
 from qtts.server.idle import idle_limit

@@ -11,6 +11,8 @@ from qtts.text.plan import Item, Pause, Spoken, TextRules, whole_segments
 
 
 class _Signal(enum.Enum):
+    """Put `qtts.FLUSH` among the pieces of a text to have what is waiting spoken now, though its sentence is open."""
+
     FLUSH = "qtts.FLUSH"
 
     def __repr__(self) -> str:

@@ -82,6 +82,9 @@ class Voice:
     """A speaker, for the `voice` option. It never changes.
 
     `Model.clone` and `Voice.load` give one, and `Voice(embedding)` makes one from a bare speaker embedding.
+
+    >>> qtts.Voice.from_recording("me.m4a").save("me.voice")
+    >>> voice = qtts.Voice.load("me.voice")
     """
 
     def __init__(self, embedding: ArrayLike) -> None:
@@ -148,6 +151,7 @@ class Voice:
         return atomic.write_bytes(target, self.to_bytes())
 
     def to_bytes(self) -> bytes:
+        """The contents of a `.voice` file, which `Voice.load` takes."""
         return voice_file.pack(self._contents)
 
     def with_embedding(self, embedding: ArrayLike) -> Self:
@@ -162,6 +166,7 @@ class Voice:
 
     @property
     def embedding(self) -> NDArray[np.float32] | None:
+        """The speaker embedding, a read-only vector, if the voice has one."""
         return self._contents.tensors.get("embedding")
 
     @property
@@ -171,6 +176,7 @@ class Voice:
 
     @property
     def transcript(self) -> str | None:
+        """The words of its recording, if they were given."""
         return self._contents.transcript
 
     @property
@@ -185,6 +191,7 @@ class Voice:
 
     @property
     def description(self) -> str | None:
+        """The words that it was designed from, if it was made by `qtts voice add --describe`."""
         return self._contents.description
 
     @functools.cached_property

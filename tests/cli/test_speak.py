@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 import qtts
-from qtts.audio.writing import to_int16
+from qtts.audio.encoding import to_int16
 from qtts.engine.costs import BatchWork
 from qtts.engine.policy import Policy
 from qtts.options import COMMON_OPTIONS, Option

@@ -6,6 +6,7 @@ Run this file to append what is new to that list.
 import argparse
 import dataclasses
 import inspect
+import typing
 from pathlib import Path
 
 import qtts
@@ -35,6 +36,9 @@ def signature(name, function):
 def members(name, kind):
     if issubclass(kind, Exception):
         yield from (f"{name} is a kind of {base.__name__}" for base in kind.__mro__[1:-2])
+        return
+    if typing.is_typeddict(kind):
+        yield from (f"{name} has the key {key}" for key in kind.__annotations__)
         return
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     yield from (f"{name}.{field} is field {place}" for place, field in enumerate(fields, 1))
@@ -99,7 +103,7 @@ def test_every_promise_is_kept():
 
 def test_an_addition_breaks_nothing_and_a_change_is_named(monkeypatch):
     monkeypatch.setattr(qtts.Model, "sing", lambda self: None, raising=False)
-    monkeypatch.setattr(qtts.Speech, "save", lambda self, path, quality=1: None)
+    monkeypatch.setattr(qtts.Speech, "save", lambda self, path, quality=1, *, format=None, sample_rate=None: None)
     assert broken() == []
     monkeypatch.setattr(qtts.Speech, "save", lambda self, path, quality: None)
     monkeypatch.delitem(LOAD_OPTIONS, "voice_cache")

@@ -6,8 +6,7 @@ import openai
 import pytest
 from websockets.sync.client import connect
 
-from qtts.audio.encoding import MEDIA_TYPES, encode_whole
-from qtts.audio.writing import wav_header
+from qtts.audio.encoding import MEDIA_TYPES, encode_whole, wav_header
 from support.server_clients import decode
 from support.whisper import transcribe, word_error_rate
 
