@@ -131,7 +131,7 @@ def kyutai_model(tmp_path_factory, kyutai_checkpoint):
 @pytest.fixture(scope="session")
 def piper_model():
     """The folder of a real voice, downloaded once and kept between runs. For slow tests."""
-    from qtts.store.catalogue import pull
+    from qtts.cli.models import pull
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("QTTS_HOME", str(LASTING / "home"))

@@ -9,6 +9,7 @@ import types
 import pytest
 
 import qtts
+from qtts.cli.models import pull
 from qtts.families import families
 from qtts.files.hub import HubRefusal
 from qtts.store import catalogue
@@ -40,7 +41,7 @@ def test_entries_are_pinned_and_in_order():
 
 
 def test_pull_installs_warms_and_drops_the_download(home):
-    folder = catalogue.pull(NAME)
+    folder = pull(NAME)
     assert catalogue.installed() == {NAME: catalogue.Installed(folder, "q8_0", ENTRY.revision)}
     assert not ENTRY.source().folder.exists()
     assert list(home.glob("cache/models/*/*"))
@@ -52,11 +53,11 @@ def test_pull_installs_warms_and_drops_the_download(home):
 
 
 def test_a_kept_download_serves_another_weight_type(hub):
-    catalogue.pull(NAME, keep=True)
-    folder = catalogue.pull(NAME, "F32")
+    pull(NAME, keep=True)
+    folder = pull(NAME, "F32")
     assert hub.starts_of(WEIGHTS) == [0]
     assert [path.name[-8:] for path in folder.glob("*talker*")] == ["F32.gguf"]
-    catalogue.pull(NAME)
+    pull(NAME)
     assert catalogue.installed()[NAME].quant == "f32"
 
 
@@ -104,7 +105,7 @@ def test_a_refusal_is_explained(hub, status, message):
 def test_the_disk_is_checked_before_any_request(hub, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=3e9))
     with pytest.raises(qtts.OutputError, match=r"needs 4\.\d\d GB .* 3.00 GB is free"):
-        catalogue.pull(NAME)
+        pull(NAME)
     assert hub.requests == 0
 
 
@@ -112,7 +113,7 @@ def test_a_failed_change_keeps_the_installed_model(hub):
     catalogue.locate(NAME)
     hub.repositories.clear()
     with pytest.raises(qtts.DownloadError):
-        catalogue.pull(NAME, "q4_0")
+        pull(NAME, "q4_0")
     assert catalogue.installed()[NAME].quant == "q8_0"
 
 

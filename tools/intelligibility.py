@@ -15,12 +15,10 @@ import soundfile
 import soxr
 
 import qtts
-from qtts.cli import flags
-from qtts.cli.cuts import warn_if_cut
-from qtts.cli.running import Parser, run
 from qtts.errors import Error, ModelError
 from qtts.speech import Samples
 from qtts.store import catalogue
+from qtts.terminal import Parser, add_load_flags, load_options, run, warn_if_cut
 from qtts.tools.bench.peers import Peer
 
 log = logging.getLogger("qtts")
@@ -93,7 +91,7 @@ def word_error_rate(expected: str, heard: str) -> float:
 
 def _speak(arguments: argparse.Namespace, folder: Path) -> list[Path]:
     paths = [folder / f"{index}.wav" for index in range(len(SENTENCES))]
-    with qtts.load(arguments.model, **flags.load_options(arguments)) as model:
+    with qtts.load(arguments.model, **load_options(arguments)) as model:
         if model.languages and "english" not in model.languages:
             raise ModelError(f"The sentences are English, which {arguments.model} does not speak. Use another model.")
         log.info("Speaking %d sentences.", len(SENTENCES))
@@ -122,7 +120,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = Parser(prog="python -m qtts.tools.intelligibility", description=summary)
     parser.add_argument("-m", "--model", default=catalogue.default_name(), help="a name or path (default: %(default)s)")
     parser.add_argument("--voice", help="as for qtts speak (default: the model's)")
-    flags.add_load_flags(parser)
+    add_load_flags(parser)
     parser.set_defaults(run=_measure)
     return parser
 

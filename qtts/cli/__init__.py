@@ -1,16 +1,14 @@
-"""The `qtts` command. Each module here adds its subcommands, and imports what is heavy only when one runs."""
+"""The `qtts` command. Each module here adds its subcommands, and translates their flags to the library."""
 
 import argparse
 from collections.abc import Sequence
+from importlib.metadata import version
 
-from qtts.cli.running import Parser, run
+from qtts.cli import bench, models, serve, speak, verify, voice
+from qtts.terminal import Parser, run
 
 
 def _parser() -> argparse.ArgumentParser:
-    from importlib.metadata import version
-
-    from qtts.cli import bench, models, serve, speak, verify, voice
-
     parser = Parser(prog="qtts", description="Offline neural text-to-speech for CPUs.")
     parser.add_argument("--version", action="version", version=f"qtts {version('qtts')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -2,37 +2,34 @@
 
 import argparse
 import collections
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from qtts.cli import flags
-from qtts.cli.tables import print_table, size_text
+import qtts
 from qtts.errors import ModelError
+from qtts.families import families, find_model
+from qtts.machine import data_folder
+from qtts.store import catalogue
+from qtts.terminal import QUANT_HELP, Commands, add_command, print_table, size_text
 
 
-def add_commands(commands: flags.Commands) -> None:
-    def add(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
-        parser = commands.add_parser(name, help=summary, description=summary)
-        parser.set_defaults(run=run)
-        return parser
+def add_commands(commands: Commands) -> None:
+    add_command(commands, "models", "list the catalogue and what is installed", _models)
 
-    add("models", _models, "list the catalogue and what is installed")
+    pulling = add_command(commands, "pull", "download, convert and install a model of the catalogue", _pull)
+    pulling.add_argument("name", metavar="NAME", help="a name from `qtts models`")
+    pulling.add_argument("--quant", help=f"{QUANT_HELP} (default: as installed, or the catalogue's)")
 
-    pull = add("pull", _pull, "download, convert and install a model of the catalogue")
-    pull.add_argument("name", metavar="NAME", help="a name from `qtts models`")
-    pull.add_argument("--quant", help=f"{flags.QUANT_HELP} (default: as installed, or the catalogue's)")
-
-    remove = add("remove", _remove, "delete an installed model, with its caches and download")
+    remove = add_command(commands, "remove", "delete an installed model, with its caches and download", _remove)
     remove.add_argument("name", metavar="NAME", help="a name from `qtts models`")
 
-    convert = add("convert", _convert, "turn a checkpoint into a model folder")
+    convert = add_command(commands, "convert", "turn a checkpoint into a model folder", _convert)
     convert.add_argument(
         "source", metavar="SRC", help="a checkpoint folder, OWNER/NAME[@REVISION], or a Pocket TTS YAML (path or hf://)"
     )
     convert.add_argument("out", metavar="OUT", type=Path, help="the folder to write to")
-    convert.add_argument("--quant", default="q8_0", help=f"{flags.QUANT_HELP} (default: q8_0; f32 is lossless)")
-    for parser in (pull, convert):
+    convert.add_argument("--quant", default="q8_0", help=f"{QUANT_HELP} (default: q8_0; f32 is lossless)")
+    for parser in (pulling, convert):
         parser.add_argument("--keep", action="store_true", help="keep the download, to convert it again later")
         parser.add_argument(
             "--vocoder", metavar="TYPE", help="f32, or for Qwen3-TTS int8: faster, lossy, and calibrated now"
@@ -44,15 +41,12 @@ def add_commands(commands: flags.Commands) -> None:
             help="layers stay f32 if int8 would take the vocoder under this signal-to-noise ratio (default: 30)",
         )
 
-    inspect = add("inspect", _inspect, "say what a model holds, without loading it")
+    inspect = add_command(commands, "inspect", "say what a model holds, without loading it", _inspect)
     inspect.add_argument("path", metavar="PATH", help="a model's folder or name, or any .gguf file")
     inspect.add_argument("--tensors", action="store_true", help="list each tensor of a .gguf file too")
 
 
 def _models(arguments: argparse.Namespace) -> None:
-    from qtts.machine import data_folder
-    from qtts.store import catalogue
-
     installed = catalogue.installed()
     rows = [("NAME", "INSTALLED", "DOWNLOAD", "ABOUT", "LICENCE")]
     for name, entry in catalogue.entries().items():
@@ -63,16 +57,26 @@ def _models(arguments: argparse.Namespace) -> None:
     print(f"\nWithout -m, qtts speak uses {default}. Models are kept in {data_folder() / 'models'}")
 
 
-def _pull(arguments: argparse.Namespace) -> None:
-    from qtts.store import catalogue
+def pull(
+    name: str,
+    quant: str | None = None,
+    keep: bool = False,
+    vocoder: str | None = None,
+    vocoder_snr: float | None = None,
+) -> Path:
+    """Install a model, and speak once to fill the caches for a quick start."""
+    folder = catalogue.install(name, quant, keep, vocoder, vocoder_snr)
+    with qtts.load(folder) as model:
+        model.warm_up()
+    return folder
 
-    folder = catalogue.pull(arguments.name, arguments.quant, arguments.keep, arguments.vocoder, arguments.vocoder_snr)
+
+def _pull(arguments: argparse.Namespace) -> None:
+    folder = pull(arguments.name, arguments.quant, arguments.keep, arguments.vocoder, arguments.vocoder_snr)
     print(f"{arguments.name} is ready in {folder}")
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    from qtts.store import catalogue
-
     catalogue.remove(arguments.name)
     print(f"Removed {arguments.name}.")
 
@@ -85,9 +89,7 @@ def _convert(arguments: argparse.Namespace) -> None:
 
 
 def _inspect(arguments: argparse.Namespace) -> None:
-    from qtts.families import families, find_model
     from qtts.files.gguf_file import GGUFFile
-    from qtts.store import catalogue
 
     path = catalogue.locate_installed(arguments.path)
     facts: dict[str, Any] = {}
@@ -114,6 +116,10 @@ def _inspect(arguments: argparse.Namespace) -> None:
 
 def _fact_text(value: Any) -> str:
     if isinstance(value, dict):  # names, grouped by what is said of them
-        groups = {said: [name for name in value if value[name] == said] for said in value.values()}
+        groups: dict[str, list[str]] = {}
+        for name, said in value.items():
+            groups.setdefault(said, []).append(name)
         return "; ".join(f"{said}: {', '.join(names)}" for said, names in groups.items()) or "none"
-    return (", ".join(map(str, value)) or "none") if isinstance(value, list) else str(value)
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "none"
+    return str(value)

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import qtts
-from qtts.cli import flags
-from qtts.cli.running import UsageError
 from qtts.errors import import_extra
 from qtts.options import COMMON_OPTIONS
 from qtts.server.settings import Settings
+from qtts.store.choice import default_model
+from qtts.terminal import Commands, UsageError, add_command, add_load_flags, load_options
 from qtts.voices import turns
 
 _NEEDED = ("starlette", "uvicorn", "websockets", "python_multipart", "msgpack", "wyoming", "prometheus_client", "av")
@@ -22,9 +22,9 @@ _LIMITS = {
 }
 
 
-def add_commands(commands: flags.Commands) -> None:
+def add_commands(commands: Commands) -> None:
     summary = "serve models to OpenAI, vLLM-Omni, moshi and Wyoming clients, and to a browser"
-    parser = commands.add_parser("serve", help=summary, description=summary)
+    parser = add_command(commands, "serve", summary, _serve)
     add, many = parser.add_argument, functools.partial(parser.add_argument, action="append", default=[])
     many("-m", "--model", metavar="[NAME=]MODEL", help="may be repeated; the first is the default")
     add("--host", default=Settings.host, help="default: %(default)s")
@@ -41,8 +41,7 @@ def add_commands(commands: flags.Commands) -> None:
     for name, meaning in _LIMITS.items():
         flag, default = "--" + name.replace("_", "-"), getattr(Settings, name)
         add(flag, type=int, default=default, metavar="N", help=f"the most {meaning} (default: {default})")
-    flags.add_load_flags(parser)
-    parser.set_defaults(run=_serve)
+    add_load_flags(parser)
 
 
 def _settings(arguments: argparse.Namespace) -> Settings:
@@ -70,7 +69,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
 
 
 def _named(model: str) -> tuple[str, str]:
-    """Clients see a path's last part only."""
+    """The name that clients use, and what to load. Without NAME=, they see only the last part of a path."""
     name, marked, rest = model.partition("=")
     if marked and name and "/" not in name and not Path(model).exists():
         return name, rest
@@ -79,9 +78,7 @@ def _named(model: str) -> tuple[str, str]:
 
 
 def _serve(arguments: argparse.Namespace) -> None:
-    from qtts.cli.choice import default_model
-
-    settings, options = _settings(arguments), flags.load_options(arguments)
+    settings, options = _settings(arguments), load_options(arguments)
     for module in _NEEDED:
         import_extra(module, "server", "qtts serve")
     from qtts.server.app import serve

@@ -9,8 +9,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from qtts.cli.running import UsageError
+from qtts.books.epub import epub_text, is_zip
 from qtts.errors import OptionError, TextError, one_line
+from qtts.terminal import UsageError
 from qtts.text.decoding import decode_pieces, decode_text
 
 _BLOCK = 1 << 16
@@ -26,8 +27,6 @@ def _read(file: str) -> bytes:
 
 
 def _document(data: bytes, origin: str, encoding: str | None) -> str:
-    from qtts.books.epub import epub_text, is_zip
-
     if not is_zip(data):
         return decode_text(data, origin, encoding, _REMEDY)
     if encoding:
@@ -36,8 +35,6 @@ def _document(data: bytes, origin: str, encoding: str | None) -> str:
 
 
 def _standard_input(encoding: str | None) -> str | Iterator[str]:
-    from qtts.books.epub import is_zip
-
     try:
         descriptor = sys.stdin.fileno()
     except io.UnsupportedOperation:  # a program that calls `main` has replaced it

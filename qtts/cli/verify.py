@@ -3,8 +3,7 @@
 import argparse
 import json
 
-from qtts.cli import flags
-from qtts.cli.tables import print_table
+from qtts.terminal import Commands, add_command, print_table
 
 _COLUMNS = {
     "talker_kl": ("TALKER KL", "{:.2g}"),
@@ -15,10 +14,9 @@ _COLUMNS = {
 }
 
 
-def add_commands(commands: flags.Commands) -> None:
+def add_commands(commands: Commands) -> None:
     summary = "measure a converted model against its source weights"
-    parser = commands.add_parser("verify", help=summary, description=summary)
-    parser.set_defaults(run=_verify)
+    parser = add_command(commands, "verify", summary, _verify)
     parser.add_argument("model", metavar="MODEL", help="an installed model's name, or a model's folder or file")
     parser.add_argument("--source", metavar="SRC", help="as for convert (default: what the model was converted from)")
     parser.add_argument("--keep", action="store_true", help="keep the source's download")

@@ -5,35 +5,52 @@ import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import qtts
-from qtts.cli import flags
-from qtts.cli.running import UsageError
-from qtts.cli.tables import print_table
-from qtts.cli.voice_samples import SAMPLES
+from qtts.audio.reading import read_recording
 from qtts.errors import OptionError, OutputError, VoiceError
 from qtts.languages import language_name
 from qtts.options import COMMON_OPTIONS
-from qtts.voices.voice import changed, contents_of
-
-if TYPE_CHECKING:
-    from qtts.voices.voice import Voice
+from qtts.store import catalogue
+from qtts.terminal import Commands, UsageError, add_command, print_table
+from qtts.voices import store
+from qtts.voices.voice import Voice, changed, contents_of, is_voice, voice_formats
 
 log = logging.getLogger("qtts")
-_DESIGN_MODEL = "qwen3-1.7b-design"
+_DESIGN_MODEL = catalogue.first_name(lambda entry: entry.designs)
 _DESIGN_FLAGS = "design_model", "language", "seed"
 _ABOUT_WIDTH = 60
+# What a described voice says for its sample: about ten seconds, with a statement and a question.
+SAMPLES = {
+    "english": "Good morning. I walked down to the harbour early today, just as the boats were coming in. "
+    "Would you like to join me tomorrow, if the weather holds?",
+    "chinese": "早上好。今天一早我走到港口，正好看见渔船陆续回来。如果明天天气不错，你愿意和我一起去吗？",
+    "french": "Bonjour. Ce matin, j'ai marché jusqu'au port, juste au moment où les bateaux rentraient. "
+    "Voulez-vous venir avec moi demain, s'il fait beau ?",
+    "german": "Guten Morgen. Heute früh bin ich zum Hafen gegangen, als gerade die Boote zurückkamen. "
+    "Möchten Sie morgen mitkommen, wenn das Wetter schön bleibt?",
+    "italian": "Buongiorno. Stamattina ho camminato fino al porto, proprio mentre rientravano le barche. "
+    "Ti va di venire con me domani, se il tempo è bello?",
+    "japanese": "おはようございます。今朝早く港まで歩いたら、ちょうど船が戻ってきました。"
+    "明日も晴れたら、一緒に行きませんか？",
+    "korean": "안녕하세요. 오늘 아침 일찍 항구까지 걸어갔는데, 마침 배들이 들어오고 있었어요. "
+    "내일 날씨가 좋으면 같이 가실래요?",
+    "portuguese": "Bom dia. Hoje cedo caminhei até o porto, quando os barcos estavam chegando. "
+    "Quer vir comigo amanhã, se o tempo continuar bom?",
+    "russian": "Доброе утро. Сегодня мы гуляли у гавани, как раз когда возвращались лодки. "
+    "Хотите пойти с нами завтра, если будет хорошая погода?",
+    "spanish": "Buenos días. Esta mañana caminé hasta el puerto, justo cuando llegaban los barcos. "
+    "¿Quieres venir conmigo mañana, si hace buen tiempo?",
+}
 
 
-def add_commands(commands: flags.Commands) -> None:
+def add_commands(commands: Commands) -> None:
     summary = "keep named voices"
     group = commands.add_parser("voice", help=summary, description=summary)
     actions = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def action(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
-        parser = actions.add_parser(name, help=summary, description=summary)
-        parser.set_defaults(run=run)
+        parser = add_command(actions, name, summary, run)
         if run is not _list:
             parser.add_argument("name", metavar="NAME", help="the voice's name, in any case")
         return parser
@@ -64,9 +81,6 @@ def add_commands(commands: flags.Commands) -> None:
 
 
 def _add(arguments: argparse.Namespace) -> None:
-    from qtts.voices import store
-    from qtts.voices.voice import is_voice
-
     if (arguments.source is None) == (arguments.describe is None):
         raise UsageError("Give a recording or voice file, or --describe TEXT, and not both.")
     if arguments.no_keep_recording and arguments.model is None:
@@ -82,16 +96,12 @@ def _add(arguments: argparse.Namespace) -> None:
     print(f'Stored {arguments.name}. Try: qtts speak "Hello." --voice "{arguments.name}"')
 
 
-def _from_part(arguments: argparse.Namespace) -> "Voice":
-    from qtts.audio.reading import read_recording
-
+def _from_part(arguments: argparse.Namespace) -> Voice:
     start, whole = COMMON_OPTIONS["voice_start"].check(arguments.start), read_recording(arguments.source)
     return qtts.Voice.from_recording(whole.after(start), arguments.transcript, whole.sample_rate)
 
 
-def _from_file(arguments: argparse.Namespace) -> "Voice":
-    from qtts.voices.voice import is_voice
-
+def _from_file(arguments: argparse.Namespace) -> Voice:
     for flag in _DESIGN_FLAGS:
         if getattr(arguments, flag) is not None:
             raise UsageError(f"--{flag.replace('_', '-')} goes with --describe. Leave it out.")
@@ -104,7 +114,7 @@ def _from_file(arguments: argparse.Namespace) -> "Voice":
     return qtts.Voice.load(arguments.source)
 
 
-def _described(arguments: argparse.Namespace) -> "Voice":
+def _described(arguments: argparse.Namespace) -> Voice:
     """A description gives another speaker each time, so one sample is spoken and kept as the recording."""
     if arguments.transcript is not None:
         raise UsageError("--describe speaks a sample of its own, so it takes no --transcript. Leave it out.")
@@ -123,12 +133,12 @@ def _described(arguments: argparse.Namespace) -> "Voice":
     return changed(voice, description=arguments.describe)
 
 
-def _encoded(voice: "Voice", model_name: str, *, keep_recording: bool) -> "Voice":
+def _encoded(voice: Voice, model_name: str, *, keep_recording: bool) -> Voice:
     if voice.recording is None:
         raise VoiceError("This voice kept no recording, so there is nothing to encode. Leave out -m.")
     with qtts.load(model_name) as model:
         # With the recording, the transcript is kept for the models that take one.
-        is_for_others = keep_recording and not model._synthesizer.takes("transcript")
+        is_for_others = keep_recording and "transcript" not in model.options
         encoded = model.clone(
             voice.recording, None if is_for_others else voice.transcript, keep_recording=keep_recording
         )
@@ -136,8 +146,6 @@ def _encoded(voice: "Voice", model_name: str, *, keep_recording: bool) -> "Voice
 
 
 def _row(name: str) -> tuple[str, ...]:
-    from qtts.voices import store
-
     try:
         voice = store.find(name)
     except VoiceError as error:  # one damaged file must not hide the rest
@@ -152,8 +160,6 @@ def _row(name: str) -> tuple[str, ...]:
 
 
 def _list_presets(model: str) -> None:
-    from qtts.store import catalogue
-
     facts = catalogue.describe(catalogue.locate_installed(model))
     licences = facts.get("voice licences", {})
     if facts["voices"]:
@@ -164,8 +170,6 @@ def _list_presets(model: str) -> None:
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    from qtts.voices import store
-
     if arguments.model is not None:
         _list_presets(arguments.model)
     if names := store.names():
@@ -176,16 +180,11 @@ def _list(arguments: argparse.Namespace) -> None:
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    from qtts.voices import store
-
     store.remove(arguments.name)
     print(f"Removed {arguments.name}.")
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from qtts.voices import store
-    from qtts.voices.voice import voice_formats
-
     suffixes = [".voice", *(each.suffix for each in voice_formats() if each.write)]
     if arguments.out.suffix.lower() not in suffixes:
         raise OutputError(

@@ -1,1 +1,1 @@
-"""`qtts serve`. Each protocol translates to `service.py`, which speaks through the public interface."""
+"""`qtts serve`. Each of `protocols/` translates to `service.py`, which speaks through the public interface."""

@@ -15,15 +15,16 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
 import qtts
 from qtts.errors import one_line
 from qtts.files import atomic
-from qtts.server import moshi, openai, page, text_socket, uploads, wyoming
+from qtts.server import page
 from qtts.server.guard import Guard, error_response, is_loopback
-from qtts.server.refusal import Refusal
+from qtts.server.messages import Refusal
+from qtts.server.protocols import moshi, omni, openai, wyoming
 from qtts.server.service import DROPPED_HEADER, Service
 from qtts.server.settings import LARGEST_BODY, SHUTDOWN_SECONDS, Settings
 
@@ -48,8 +49,8 @@ async def _http_error(request: Request, error: Exception) -> Response:
     return response
 
 
-ROUTES = [Route("/health", _health), Route("/metrics", _metrics)]
-ROUTES += [route for module in (openai, uploads, text_socket, moshi, page) for route in module.ROUTES]
+ROUTES: list[BaseRoute] = [Route("/health", _health), Route("/metrics", _metrics)]
+ROUTES += [*openai.ROUTES, *omni.ROUTES, *moshi.ROUTES, *page.ROUTES]
 
 
 def application(service: Service) -> ASGIApp:
@@ -77,7 +78,9 @@ def _bind(host: str, port: int) -> socket.socket:
 
 def _address(scheme: str, listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+    if ":" in host:  # IPv6
+        host = f"[{host}]"
+    return f"{scheme}://{host}:{port}"
 
 
 def _web_server(service: Service) -> uvicorn.Server:

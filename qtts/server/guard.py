@@ -4,17 +4,16 @@ import asyncio
 import contextlib
 import hmac
 import ipaddress
-from collections.abc import Coroutine
-from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from qtts.server.refusal import Refusal
+from qtts.server.messages import Refusal
 from qtts.server.service import Service
 from qtts.server.settings import LARGEST_BODY, STALL_SECONDS
+from qtts.server.transport import race
 
 _OPEN_PATHS = ("/", "/health", "/api/build_info")
 _PAGE_FILES = "/page/"
@@ -37,19 +36,6 @@ def _host_of(address: str) -> str:
 def error_response(refusal: Refusal) -> JSONResponse:
     headers = {429: {"Retry-After": "1"}, 500: {"x-should-retry": "false"}, 401: {"WWW-Authenticate": "Bearer"}}
     return JSONResponse(refusal.body(), refusal.status, headers.get(refusal.status))
-
-
-async def race(*works: Coroutine[Any, Any, Any]) -> None:
-    """Run these until one ends, then cancel the rest and wait for them."""
-    tasks = [asyncio.ensure_future(work) for work in works]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()
 
 
 class _Stalled(OSError):

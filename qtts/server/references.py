@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from qtts.audio.reading import read_recording
-from qtts.server.refusal import Refusal
+from qtts.server.messages import Refusal
 from qtts.server.service import Service
 from qtts.server.settings import LARGEST_RECORDING, LONGEST_REFERENCE_SECONDS, Settings
 

@@ -14,9 +14,8 @@ import qtts
 from qtts.engine.stream import Progress
 from qtts.machine import release_freed
 from qtts.options import COMMON_OPTIONS
-from qtts.server.message import Message
+from qtts.server.messages import Message, Refusal
 from qtts.server.records import Metrics, write_request_log
-from qtts.server.refusal import Refusal
 from qtts.server.settings import Settings
 from qtts.text.pieces import Piece
 from qtts.voices import store, turns
@@ -30,7 +29,7 @@ _Result = TypeVar("_Result")
 
 @dataclass
 class Order:
-    """What to speak with. A protocol fills it in."""
+    """A request in the library's terms: the model and the speech options. A protocol fills it in."""
 
     protocol: str
     model_name: str
@@ -38,15 +37,15 @@ class Order:
     options: dict[str, Any] = field(default_factory=dict)  # a model that cannot honour one refuses the request
     dropped: list[str] = field(default_factory=list)
 
-    def wish(self, sent_as: str, option: str, value: Any) -> None:
+    def set_or_drop(self, sent_as: str, option: str, value: Any) -> None:
         """An option that stock clients send unasked: a model that cannot honour it speaks without it."""
         if value is not None and option in self.model.options:
             self.options[option] = value
         elif value is not None:
             self.dropped.append(sent_as)
 
-    def take_latency(self, fields: Message) -> None:
-        self.wish("latency", "latency", fields.choice("latency", COMMON_OPTIONS["latency"].choices))
+    def read_latency(self, fields: Message) -> None:
+        self.set_or_drop("latency", "latency", fields.choice("latency", COMMON_OPTIONS["latency"].choices))
 
     def drop_latency(self) -> None:
         """For audio that is sent whole."""
@@ -159,8 +158,8 @@ class Utterance:
                 "model": order.model_name,
                 "text": text,
                 "dropped": order.dropped,
+                "options": {**order.options, "seed": self._stream.seed},
             }
-            facts |= {"options": {**order.options, "seed": self._stream.seed}}
             asyncio.get_running_loop().run_in_executor(None, write_request_log, folder, facts, self.segments)
 
     def _leave(self, error: BaseException | None) -> None:
@@ -168,7 +167,12 @@ class Utterance:
             self._text.end()
         self._service.busy -= 1
         self._service.tidy_soon()
-        outcome = "spoken" if error is None else "failed" if isinstance(error, qtts.Error | Refusal) else "abandoned"
+        if error is None:
+            outcome = "spoken"
+        elif isinstance(error, qtts.Error | Refusal):
+            outcome = "failed"
+        else:
+            outcome = "abandoned"
         timings = self._stream.timings if self._stream else None
         self._service.metrics.count(self.order.protocol, self.order.model_name, outcome, self.seconds, timings)
         for segment in self.segments:

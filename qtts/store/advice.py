@@ -22,19 +22,20 @@ class Cost:
         return self.weights * _BYTES_PER_WEIGHT[quant]
 
 
-COSTS = {
-    "pocket-2m": Cost(0.74e6, 31e6),
-    "pocket-7m": Cost(4e6, 69e6),
-    "pocket": Cost(84.5e6, 271e6),
-    "pocket-french-24l": Cost(311e6, 271e6),
-    "qwen3-0.6b": Cost(1.655e9, 2.48e9),
-    "qwen3-1.7b": Cost(2.66e9, 2.48e9),
-    "kyutai-0.75b": Cost(1.03e9, 219e6),
-    "kyutai-1.6b": Cost(2.4e9, 219e6),
-}
+def _stated_costs() -> dict[str, Cost]:
+    costs = {
+        name: Cost(entry.frame_weights, entry.vocoder_macs)
+        for name, entry in catalogue.entries().items()
+        if entry.frame_weights and entry.vocoder_macs
+    }
+    return dict(sorted(costs.items(), key=lambda item: item[1].weights))
 
 
-def _like(work: BatchWork, present: Cost, weight_bytes: float, other: Cost, quant: str) -> BatchWork:
+COSTS = _stated_costs()  # by the model's name, the lightest first
+
+
+def _scaled(work: BatchWork, present: Cost, weight_bytes: float, other: Cost, quant: str) -> BatchWork:
+    """The work that was measured on the present model, scaled to another model and weight type."""
     return BatchWork(
         work.reading * other.weight_bytes(quant) / weight_bytes,
         work.multiplying * other.weights / present.weights,
@@ -53,13 +54,14 @@ def _quicker(work: BatchWork, family: str, weight_type: str, weight_bytes: float
     weights = weight_bytes / (_BYTES_PER_WEIGHT | {"f32": 4, "f16": 2, "bf16": 2}).get(quant, 1)
     present = Cost(weights, min(relatives, key=lambda cost: abs(cost.weights - weights)).vocoder_macs)
     for smaller in QUANTS:
-        if _like(work, present, weight_bytes, present, smaller).rtf < _COMFORTABLE_RTF:
+        if _scaled(work, present, weight_bytes, present, smaller).rtf < _COMFORTABLE_RTF:
             yield f"convert or pull it with --quant {smaller}"
-    costs = COSTS | {f"pocket-{language}": COSTS["pocket"]}
-    for name in (name for name in entries if name in costs):
-        other = costs[name]
-        suits = other.weights < weights and entries[name].language in (None, language)
-        if suits and _like(work, present, weight_bytes, other, "q8_0").rtf < _COMFORTABLE_RTF:
+    for name, entry in entries.items():
+        other = COSTS.get(entry.costs_like or name)
+        if other is None:
+            continue
+        suits = other.weights < weights and entry.language in (None, language)
+        if suits and _scaled(work, present, weight_bytes, other, "q8_0").rtf < _COMFORTABLE_RTF:
             yield f"use -m {name}"
 
 
@@ -67,7 +69,8 @@ def too_slow(work: BatchWork, family: str, weight_type: str, weight_bytes: float
     """What to tell a listener, if even a batch is slower than speech."""
     if work.rtf <= 1:
         return None
-    remedy = next(_quicker(work, family, weight_type, weight_bytes, language), "try -m pocket-2m, the quickest model")
+    last_resort = f"try -m {next(iter(COSTS))}, the quickest model"
+    remedy = next(_quicker(work, family, weight_type, weight_bytes, language), last_resort)
     return (
         f"This machine takes about {work.rtf:.1f} s for each second of this model's speech, so there will be waits "
         f"between sentences. To keep up, {remedy}. Or write a file with -o."

@@ -8,6 +8,7 @@ import logging
 import os
 import shutil
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _RECORD, _FORMAT_VERSION = "installed.json", 1
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     """models.toml explains the fields."""
 
     name: str
@@ -41,6 +42,12 @@ class Entry:
     language: str | None = None
     clones: bool = False
     presets: str = ""
+    designs: bool = False
+    dialogue: bool = False
+    voice_tensor: str | None = None
+    frame_weights: float | None = None
+    vocoder_macs: float | None = None
+    costs_like: str | None = None
 
     @property
     def folder(self) -> Path:
@@ -66,17 +73,22 @@ class Installed:
 
 
 @functools.cache
-def entries() -> dict[str, Entry]:
+def entries() -> dict[str, CatalogueEntry]:
     """By name, in order of preference."""
     package = Path(__file__).parents[1]
     path = package / "_data" / "models.toml"
     if not path.exists():  # an editable install
         path = package.parent / "models.toml"
-    return {name: Entry(name, **fields) for name, fields in tomllib.loads(path.read_text("utf-8")).items()}
+    return {name: CatalogueEntry(name, **fields) for name, fields in tomllib.loads(path.read_text("utf-8")).items()}
 
 
 def default_name() -> str:
     return next(iter(entries()))
+
+
+def first_name(suits: Callable[[CatalogueEntry], object]) -> str:
+    """The preferred model of a kind that the catalogue is known to have."""
+    return next(name for name, entry in entries().items() if suits(entry))
 
 
 def _suggestion(name: str) -> str:
@@ -84,13 +96,13 @@ def _suggestion(name: str) -> str:
     return (f"Did you mean {close[0]}? " if close else "") + f"The catalogue has: {', '.join(entries())}."
 
 
-def find_entry(name: str) -> Entry:
+def find_entry(name: str) -> CatalogueEntry:
     if name not in entries():
         raise ModelError(f"There is no model named {name!r}. {_suggestion(name)}")
     return entries()[name]
 
 
-def _installation(entry: Entry) -> Installed | None:
+def _installation(entry: CatalogueEntry) -> Installed | None:
     """None unless the record is there and so is each file that it lists, at its full size."""
     try:
         record = json.loads((entry.folder / _RECORD).read_bytes())
@@ -145,29 +157,30 @@ def describe(path: Path) -> dict[str, Any]:
     return family.describe(file)
 
 
-def pull(
+def install(
     name: str,
     quant: str | None = None,
     keep: bool = False,
     vocoder: str | None = None,
     vocoder_snr: float | None = None,
 ) -> Path:
-    """Install a model, change its weight type or get its gated weights, and fill the caches for a quick start."""
-    import qtts
-
+    """Install a model, change its weight type, or get its gated weights. Returns its folder."""
     entry = find_entry(name)
     _install(entry, quant, vocoder, vocoder_snr, keep=keep)
-    with qtts.load(entry.folder) as model:
-        model.warm_up()
     return entry.folder
 
 
-def _beside(entry: Entry, purpose: str) -> Path:
+def _beside(entry: CatalogueEntry, purpose: str) -> Path:
     return entry.folder.with_name(f".{entry.name}.{purpose}")
 
 
 def _install(
-    entry: Entry, quant: str | None, vocoder: str | None = None, vocoder_snr: float | None = None, *, keep: bool
+    entry: CatalogueEntry,
+    quant: str | None,
+    vocoder: str | None = None,
+    vocoder_snr: float | None = None,
+    *,
+    keep: bool,
 ) -> None:
     """The folder is filled under another name and renamed, so a kill at any point leaves no half of a model."""
     from qtts.store.convert import check_family, check_quant, check_vocoder
@@ -200,7 +213,7 @@ def _install(
             log.warning("%s still cannot clone. %s", entry.name, error)
 
 
-def _fetch(entry: Entry, source: HubSource, quant: str, int8_snr: float | None, *, keep: bool) -> None:
+def _fetch(entry: CatalogueEntry, source: HubSource, quant: str, int8_snr: float | None, *, keep: bool) -> None:
     from qtts.store.convert import convert_source
 
     new = _beside(entry, "new")
@@ -219,7 +232,7 @@ def _fetch(entry: Entry, source: HubSource, quant: str, int8_snr: float | None, 
         _swap(entry, new)
 
 
-def _swap(entry: Entry, new: Path | None) -> None:
+def _swap(entry: CatalogueEntry, new: Path | None) -> None:
     """Put `new`, or nothing, in the place of the model's folder."""
     old = _beside(entry, "old")
     shutil.rmtree(old, ignore_errors=True)
@@ -240,14 +253,14 @@ def _swap(entry: Entry, new: Path | None) -> None:
     cache.prune()
 
 
-def _undo_half_a_swap(entry: Entry) -> None:
+def _undo_half_a_swap(entry: CatalogueEntry) -> None:
     """A kill between the two renames leaves the earlier model whole, under another name."""
     if _beside(entry, "new").exists() and not entry.folder.exists():
         with contextlib.suppress(OSError):
             _beside(entry, "old").rename(entry.folder)
 
 
-def _require_room(entry: Entry, source: HubSource, quant: str) -> None:
+def _require_room(entry: CatalogueEntry, source: HubSource, quant: str) -> None:
     from gguf import GGML_QUANT_SIZES
 
     from qtts.files.gguf_writer import QUANTS

@@ -10,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qtts.audio.reading import read_recording
+from qtts.audio.reference import prepare_reference
 from qtts.errors import VoiceError, one_line
 from qtts.families import families
 from qtts.families.base import LONGEST_REFERENCE, VoiceFormat
@@ -106,9 +108,6 @@ class Voice:
     @classmethod
     def from_recording(cls, recording: Any, transcript: str | None = None, sample_rate: int | None = None) -> Self:
         """A voice that holds only its recording. Any model that can clone encodes it when it is first used."""
-        from qtts.audio.reading import read_recording
-        from qtts.audio.reference import prepare_reference
-
         transcript, whole = checked_transcript(transcript), read_recording(recording, sample_rate)
         reference = prepare_reference(whole, has_transcript=transcript is not None, longest=LONGEST_REFERENCE)
         return cls._from(Contents(transcript=transcript, recording=reference.to_flac()))

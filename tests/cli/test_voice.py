@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.cli.voice_samples import SAMPLES
+from qtts.cli.voice import SAMPLES
 from qtts.store import catalogue
 from qtts.voices import store
 from support.memos import talk, write_encoded

@@ -4,8 +4,8 @@ import json
 import struct
 import zlib
 
+from qtts.books.book import changes
 from qtts.books.epub import epub_text
-from qtts.books.job import changes
 from qtts.books.spool import open_spool, spool_path
 from qtts.speech import Segment
 from qtts.text.decoding import decode_pieces

@@ -10,11 +10,10 @@ import pytest
 from starlette.datastructures import QueryParams
 
 import qtts
-from qtts.server import moshi, wyoming
-from qtts.server.fields import audio_format, speech_order
-from qtts.server.message import Message
-from qtts.server.moshi_fields import MoshiOrder, query_fields
-from qtts.server.refusal import Refusal
+from qtts.server.messages import Message, Refusal
+from qtts.server.protocols import moshi, wyoming
+from qtts.server.protocols.moshi import MoshiOrder, query_fields
+from qtts.server.protocols.openai import audio_format, speech_order
 from qtts.server.service import Service
 from qtts.server.settings import Settings
 from support.damage import changed_bytes, changed_values, survives

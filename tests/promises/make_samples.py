@@ -16,6 +16,7 @@ import pytest
 import qtts
 from qtts.books.spool import Spool
 from qtts.cli import main
+from qtts.cli.models import pull
 from qtts.store import catalogue
 from qtts.tools.generated import convert_checkpoint, kyutai, pocket, qwen3, tensors
 from support.hub import serving
@@ -55,7 +56,7 @@ def make_models(patch, sources):
     qwen3.write_checkpoint(sources / QWEN, "0.6B-Base")
     with serving(patch) as hub:
         hub.publish(entry.repository, entry.revision, sources / QWEN)
-        catalogue.pull(QWEN, "f32", vocoder="int8").rename(QWEN)
+        pull(QWEN, "f32", vocoder="int8").rename(QWEN)
     config = pocket.write_checkpoint(sources / "pocket", tiny_settings())
     convert_checkpoint("pocket", config.parent, Path("pocket"), "f32", config.name)
     for folder, name in (("kyutai-large", LARGE), ("kyutai-small", SMALL)):

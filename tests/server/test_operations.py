@@ -11,7 +11,7 @@ from websockets.sync.client import connect
 import qtts
 from qtts.cli import main
 from qtts.server import app
-from qtts.server.refusal import Refusal
+from qtts.server.messages import Refusal
 from support.server import running
 from support.server_clients import client, metric, speak, spoken, unread_stream
 

@@ -20,7 +20,8 @@ from wyoming.event import Event, read_event, write_event
 
 import qtts
 from qtts.cli import main
-from qtts.server import app, guard, moshi, references, responses, text_socket, wyoming
+from qtts.server import app, guard, references, transport
+from qtts.server.protocols import moshi, omni, wyoming
 from qtts.server.service import Service
 from qtts.server.settings import Settings
 from qtts.voices import store, turns
@@ -62,10 +63,10 @@ def server(qtts_home):
 @pytest.fixture
 def held(server, monkeypatch):
     """No audio comes until `release`, which first lets every limit pass."""
-    for module, name in [(moshi, "_IDLE_SECONDS"), (text_socket, "_IDLE_SECONDS"), (wyoming, "STALL_SECONDS")]:
+    for module, name in [(moshi, "_IDLE_SECONDS"), (omni, "_IDLE_SECONDS"), (wyoming, "STALL_SECONDS")]:
         monkeypatch.setattr(module, name, LIMIT)
     monkeypatch.setattr(guard, "STALL_SECONDS", LIMIT)
-    monkeypatch.setattr(responses, "_KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr(transport, "_KEEP_ALIVE_SECONDS", 0.01)
     server.family.may_decode.clear()
 
     def release():

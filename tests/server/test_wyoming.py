@@ -197,7 +197,9 @@ def test_a_stream_over_the_limit_ends_there_with_one_error(strict):
 
 @pytest.mark.slow
 def test_a_stream_that_falls_silent_is_closed(qwen_model, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import qtts.server.wyoming as wyoming\nwyoming.STALL_SECONDS = 1\n")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import qtts.server.protocols.wyoming as wyoming\nwyoming.STALL_SECONDS = 1\n"
+    )
     with running("-m", qwen_model(), "--wyoming-port", 0, env={"PYTHONPATH": tmp_path}) as impatient:
         events = exchange(impatient, SynthesizeStart(), SynthesizeChunk("Still"), last=None)
         assert "No text arrived for 1 s" in events[-1].data["text"]

@@ -3,7 +3,7 @@ import sys
 import pytest
 import soundfile
 
-from qtts.cli.running import run
+from qtts.terminal import run
 from qtts.tools import intelligibility
 from qtts.tools.intelligibility import SENTENCES, word_errors
 from support.recordings import hum

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 import qtts
-from qtts.cli.running import Parser, run
-from qtts.cli.tables import print_table
 from qtts.families.base import StageClock
+from qtts.terminal import Parser, print_table, run
 from qtts.tools.bench.projection import COSTS, Machine
 
 _PROBE_ROWS, _PROBE_COLUMNS, _SQUARE = 4096, 1024, 512

@@ -17,6 +17,7 @@ from qtts.errors import Error, ModelError, OptionError
 from qtts.machine import usable_cores
 from qtts.store import catalogue
 from qtts.store.convert import check_quant
+from qtts.tools import generated
 from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.scenarios import START_UP, Scenario
 
@@ -44,10 +45,8 @@ def choose_subject(model: str | None, quant: str | None) -> Subject:
     present = catalogue.installed().get(name)
     if present and quant in (None, present.quant):
         return Subject(name, present.folder, generated=False)
-    from qtts.tools.generated import generated_model
-
     quant = quant or catalogue.entries()[name].quant
-    path = generated_model(name, quant)
+    path = generated.generated_model(name, quant)
     log.info("%s is not installed at %s, so this times generated weights of the same shapes.", name, quant)
     return Subject(name, path, generated=True)
 
@@ -69,7 +68,8 @@ class Engine:
         """Speak these in one new process."""
         job = json.dumps({**self.job, "scenarios": [dataclasses.asdict(each) for each in scenarios]})
         folder = self.commit.package / "tools" / "bench" if self.commit else Path(__file__).parent
-        command, environment = [self.python, "-P", str(folder / "worker.py")], self.commit and self.commit.environment
+        command = [self.python, "-P", str(folder / "worker.py")]
+        environment = self.commit.environment if self.commit else None
         spawned_at, stderr = time.time(), subprocess.PIPE if self.quiet else None
         done = subprocess.run(
             command, input=job.encode(), stdout=subprocess.PIPE, stderr=stderr, env=environment, check=False
@@ -183,17 +183,3 @@ def measure(engines: dict[str, Engine], scenarios: Sequence[Scenario], runs: int
 def heading(subject: Subject) -> dict[str, Any]:
     machine = {"system": platform.system(), "architecture": platform.machine(), "cores": usable_cores()}
     return {"format_version": 1, "model": subject.name, "generated_weights": subject.generated, "machine": machine}
-
-
-def bench(
-    subject: Subject,
-    options: dict[str, Any],
-    scenarios: Sequence[Scenario],
-    runs: int,
-    speech: dict[str, Any] | None = None,
-) -> dict[str, Any]:
-    from qtts.tools.bench.limits import probe_machine
-
-    result = heading(subject) | measure({"qtts": Engine.ours(subject, options, speech)}, scenarios, runs)["qtts"]
-    machine = probe_machine(result["threads"])
-    return result | {"probe": dataclasses.asdict(machine), "projected_rtf": machine.table()}

@@ -14,22 +14,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qtts.cli import flags
-from qtts.cli.bench import add_bench_flags, check_counts, speech_options
-from qtts.cli.running import Parser, run
 from qtts.errors import Error, ModelError, OptionError
 from qtts.families import find_model
+from qtts.families.qwen3.files import open_codec
 from qtts.files import atomic, cache
 from qtts.files.hub import exclusively
 from qtts.machine import cache_folder
 from qtts.options import LoadOptions
 from qtts.store import catalogue
 from qtts.store.convert import check_quant
+from qtts.terminal import Parser, load_options, run
 from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.measure import Engine, Subject, best_of, choose_subject, heading, measure
 from qtts.tools.bench.report import print_comparison
-from qtts.tools.bench.scenarios import Scenario, scenarios
-from qtts.tools.generated import generated_model
+from qtts.tools.bench.scenarios import Scenario, add_bench_flags, check_counts, scenarios, speech_options
+from qtts.tools.generated import generated_model, kyutai
+from qtts.tools.generated.pocket import write_stand_in
 
 log = logging.getLogger("qtts")
 _NOT_COSTS = ("audio_s", "frames", "gb_per_s", "gaps", "gaps_ms", "stutters")
@@ -37,8 +37,6 @@ Jobs = dict[str, dict[str, Any]]  # for the worker, by the name of a setting tha
 
 
 def _qwen_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
-    from qtts.families.qwen3.files import open_codec
-
     family, talker = find_model(subject.path)
     voices = family.describe(talker)["voices"]
     job = {
@@ -52,8 +50,6 @@ def _qwen_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
 
 
 def _pocket_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
-    from qtts.tools.generated.pocket import write_stand_in
-
     config = scratch / write_stand_in(subject.name, scratch)  # seeded, so it is the one that ours was converted from
     job = {"engine": "pocket-tts", "config": str(config), "voice": str(scratch / "embeddings" / "alba.safetensors")}
     return {f"torch threads {count}": job | {"threads": count} for count in (1, 2) if count <= options.threads}
@@ -61,8 +57,6 @@ def _pocket_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
 
 def kept_checkpoint(name: str) -> Path:
     """The seeded checkpoint that ours was converted from. It is gigabytes, so it stays in the cache."""
-    from qtts.tools.generated import kyutai
-
     home = cache_folder() / "generated" / f"{name}-checkpoint"
     folder = home / cache.code_digest(kyutai.__file__)
     with exclusively(home, "the peer's checkpoint"):
@@ -207,7 +201,7 @@ def _comparison(subject: Subject, results: dict[str, Any], title: str, note: str
 
 def _compare(arguments: argparse.Namespace) -> None:
     check_counts(arguments)
-    options = flags.load_options(arguments)
+    options = load_options(arguments)
     chosen, speech = scenarios(arguments.scenario, arguments.frames), speech_options(arguments)
     if arguments.commit:
         commit, subject = Commit.unpack(arguments.commit), choose_subject(arguments.model, arguments.quant)

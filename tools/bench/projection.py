@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from qtts.cli.tables import print_table
 from qtts.store.advice import COSTS, QUANTS, Cost
+from qtts.terminal import print_table
 
 _FRAME_SECONDS = 0.08
 # The share of a probe's rate that each stage keeps while the other runs beside it, as measured on Qwen3-TTS 0.6B.

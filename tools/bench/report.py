@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qtts.cli.tables import print_table
+from qtts.terminal import print_table
 from qtts.tools.bench.projection import print_projection
 
 _ROWS = {

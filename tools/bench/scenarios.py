@@ -1,8 +1,12 @@
-"""What the benchmarks ask an engine to speak."""
+"""What the benchmarks ask an engine to speak, and the flags that choose it."""
 
+import argparse
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from qtts.terminal import QUANT_HELP, UsageError, add_load_flags
 
 _SENTENCE = (
     "When the morning ferry finally left the harbour, the fog had lifted just enough "
@@ -48,3 +52,30 @@ SCENARIOS = {
 def scenarios(names: Sequence[str] | None, frames: int | None = None) -> list[Scenario]:
     chosen = [SCENARIOS[name] for name in names or ("sentence", "text", "listener")]
     return [dataclasses.replace(each, frames=frames, peer_frames=frames) if frames else each for each in chosen]
+
+
+def add_bench_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-m", "--model", help="a name or a path (default: the catalogue's first)")
+    parser.add_argument("--quant", help=f"{QUANT_HELP}; generated weights stand in if that is not installed")
+    parser.add_argument(
+        "--scenario", action="append", choices=SCENARIOS, help="may be repeated (default: sentence, text and listener)"
+    )
+    parser.add_argument(
+        "--frames", type=int, metavar="N", help="frames in a segment (default: 100 alone, 50 to 55 in a text)"
+    )
+    parser.add_argument("--runs", type=int, default=3, metavar="N", help="timed runs (default: 3)")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--codebooks", type=int, metavar="N", help="Kyutai 1.6B: how many to generate")
+    parser.add_argument("--cfg-alpha", type=float, metavar="X", help="Kyutai: the strength of guidance")
+    add_load_flags(parser)
+
+
+def speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those that change how much work a frame is."""
+    return {name: value for name in ("codebooks", "cfg_alpha") if (value := getattr(arguments, name)) is not None}
+
+
+def check_counts(arguments: argparse.Namespace) -> None:
+    for name in ("frames", "runs"):
+        if (count := getattr(arguments, name)) is not None and count < 1:
+            raise UsageError(f"--{name} must be 1 or more, not {count}.")

@@ -19,14 +19,13 @@ from typing import Any
 
 import psutil
 
-from qtts.cli.bench import check_counts
-from qtts.cli.running import Parser, UsageError, run
 from qtts.errors import Error, import_extra
 from qtts.options import LoadOptions
+from qtts.terminal import Parser, UsageError, run
 from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.measure import Engine, Subject, choose_subject, figures, heading
-from qtts.tools.bench.peers import PEERS
-from qtts.tools.bench.scenarios import START_UP, scenarios
+from qtts.tools.bench.peers import choose_peer
+from qtts.tools.bench.scenarios import START_UP, check_counts, scenarios
 
 log = logging.getLogger("qtts")
 _FRAME_SECONDS, _FRAME_BYTES = 0.08, 3840
@@ -70,11 +69,15 @@ def _together(port: int, clients: int, text: str, frames: int) -> dict[str, floa
     return {"audio_per_s": clients * frames * _FRAME_SECONDS / (time.perf_counter() - start), "first_audio_s": slowest}
 
 
+def _weights_note(subject: Subject) -> str:
+    return ", generated weights" if subject.generated else ""
+
+
 def _clients(arguments: argparse.Namespace) -> None:
     check_counts(arguments)
     if arguments.clients < 1:
         raise UsageError("--clients must be 1 or more.")
-    subject, peer = choose_subject("qwen3-0.6b", "q8_0"), PEERS["qwen3"]
+    peer, subject = choose_peer("qwen3-0.6b", "q8_0")
     (scenario,) = scenarios(["sentence"], arguments.frames)
     (start_up,) = scenarios(["sentence"], min(START_UP.frames, arguments.frames))
     commit = Commit.unpack(arguments.commit) if arguments.commit else None
@@ -96,7 +99,7 @@ def _clients(arguments: argparse.Namespace) -> None:
         log.info("Run %d of %d.", number, arguments.runs)
         runs.append({**serve(None), "peer_audio_per_s": rival()})
     result = {**heading(subject), "clients": arguments.clients, "frames": arguments.frames, "runs": runs}
-    lines = [f"{subject.name} at q8_0{', generated weights' * subject.generated}. Seconds of audio a second:"]
+    lines = [f"{subject.name} at q8_0{_weights_note(subject)}. Seconds of audio a second:"]
     for kind, choose in (("best", max), ("median", statistics.median)):
         total, theirs = (choose([each[name] for each in runs]) for name in ("audio_per_s", "peer_audio_per_s"))
         result[kind] = {"audio_per_s": total, "peer_audio_per_s": theirs, "ratio": total / theirs}
@@ -129,9 +132,8 @@ def _soak(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps({**heading(subject), "requests": kinds, "rounds": rounds}, indent=2))
         return
-    print(
-        f"{subject.name}{', generated weights' * subject.generated}:", ", ".join(f"{n} {k}" for k, n in kinds.items())
-    )
+    counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    print(f"{subject.name}{_weights_note(subject)}: {counts}")
     for name in ("rss_mb", "threads", "open_files", "utterances"):
         print(f"{name:10}", *(f"{each[name]:7}" for each in rounds))
 

@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from qtts.cli.tables import print_table
 from qtts.engine.forecast import Limits
 from qtts.engine.outline import Outline
 from qtts.engine.policy import Decode, Policy, Step
 from qtts.engine.request import Request, Rules, Take
 from qtts.families.base import StageClock
 from qtts.store.advice import COSTS, Cost
+from qtts.terminal import print_table
 from qtts.text.plan import Pause
 from qtts.tools.bench.scenarios import SCENARIOS
 

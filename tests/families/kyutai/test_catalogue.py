@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import qtts
+from qtts.cli.models import pull
 from qtts.families.kyutai.voices import PRESETS, REPOSITORY
 from qtts.store import catalogue
 from qtts.store.convert import convert
@@ -33,7 +34,7 @@ def codes(model, voice):
 
 
 def test_a_pulled_model_has_presets_and_fetches_other_voices_once(hub, caplog, kyutai_checkpoint):
-    with qtts.load(catalogue.pull(LARGE)) as model:
+    with qtts.load(pull(LARGE)) as model:
         assert model.voices == list(PRESETS) and set(model.voice_licences.values()) == {"CC0", "CC-BY-4.0"}
         assert np.array_equal(codes(model, None), codes(model, "alba")) and "The voice" not in caplog.text
         named, requests = codes(model, "expresso/a.wav"), hub.requests
@@ -63,5 +64,5 @@ def test_a_hub_id_converts_with_presets_or_without(hub, tmp_path, caplog):
 @pytest.mark.parametrize("asked", [{"quant": "mixed"}, {"vocoder": "int8"}])
 def test_what_the_family_lacks_is_refused_before_a_download(hub, asked):
     with pytest.raises(qtts.OptionError, match="A kyutai model has no"):
-        catalogue.pull(LARGE, **asked)
+        pull(LARGE, **asked)
     assert hub.requests == 0

@@ -9,7 +9,7 @@ import soundfile
 import qtts
 from qtts.books.spool import Spool
 from qtts.cli import main
-from qtts.cli.choice import likely_model
+from qtts.store.choice import likely_model
 from support.hub import empty_home, serving
 from support.kyutai import LARGE, SMALL
 from support.recordings import hum
@@ -44,7 +44,7 @@ def test_a_dialogue_has_the_library_s_sound_and_true_times(kyutai_model):
 
 
 def test_a_resumed_dialogue_is_the_uninterrupted_one(kyutai_model, monkeypatch, capsys):
-    monkeypatch.setattr("qtts.cli.speak._SHORT_TEXT", 10)
+    monkeypatch.setattr("qtts.books.book._SHORT_TEXT", 10)
     text, add_segment = (
         'Go on, do. <break time="0.2s"/> Yes.\n\nNo, I will not go on so.\n\nOh.\n\nWell, then.',
         Spool.add_segment,

@@ -8,10 +8,10 @@ import yaml
 
 import qtts
 from qtts.cli import main
-from qtts.cli.choice import default_model
 from qtts.families.pocket.variants import GATED, OPEN, PRESET_REVISION
 from qtts.files import hub as hub_files
 from qtts.store import catalogue
+from qtts.store.choice import default_model
 from qtts.store.convert import convert
 from support import hub as hub_server
 from support.memos import talk, write_encoded

@@ -13,14 +13,15 @@ from qtts.voices import store
 from qtts.voices.voice import Voice, contents_of, is_voice
 
 log = logging.getLogger("qtts")
-_EMBEDDING_MODEL = "kyutai-1.6b"
 
 
 @dataclass(frozen=True)
 class _Choice:
+    """The models that suit a voice, in order of preference."""
+
     installed: list[str]
-    fetchable: list[catalogue.Entry]
-    wanted: str = "model"
+    fetchable: list[catalogue.CatalogueEntry]
+    wanted: str = "model"  # what an error calls them
 
 
 def _for_preset(voice: str) -> _Choice:
@@ -35,36 +36,45 @@ def _for_preset(voice: str) -> _Choice:
     raise VoiceError(f"There is no voice or file {voice[:200]!r}. Use one of: {', '.join([*store.names(), *known])}.")
 
 
-def _among(*names: str) -> _Choice:
-    return _Choice([name for name in names if name in catalogue.installed()], [catalogue.entries()[names[0]]], names[0])
+def _among(entries: list[catalogue.CatalogueEntry]) -> _Choice:
+    """Any of these that is installed. Only the first is fetched."""
+    installed = catalogue.installed()
+    return _Choice([entry.name for entry in entries if entry.name in installed], entries[:1], entries[0].name)
 
 
-def _for_own(voice: Voice | None) -> _Choice:
-    """None is a recording. A voice that kept none needs its own family, but no encoder."""
-    if voice is not None and "speaker_wavs" in contents_of(voice).tensors:
-        return _among(_EMBEDDING_MODEL)
-    family = contents_of(voice).family if voice is not None and voice.recording is None else None
-    entries = {
-        name: each for name, each in catalogue.entries().items() if each.clones and family in (None, each.family)
-    }
-    installed = [name for name, found in catalogue.installed().items() if name in entries and (found.clones or family)]
-    if not entries:
-        raise VoiceError(f"This voice is for {family} models, and the catalogue has none. Give one with -m.")
-    return _Choice(installed, list(entries.values()), "model that clones")
+def _for_recording() -> _Choice:
+    cloning = {name: entry for name, entry in catalogue.entries().items() if entry.clones}
+    installed = [name for name, found in catalogue.installed().items() if name in cloning and found.clones]
+    return _Choice(installed, list(cloning.values()), "model that clones")
+
+
+def _for_voice(voice: Voice) -> _Choice:
+    contents, entries = contents_of(voice), catalogue.entries().values()
+    if takers := [entry for entry in entries if entry.voice_tensor in contents.tensors]:
+        return _among(takers)
+    if contents.recording is not None or contents.family is None:
+        return _for_recording()
+    # It needs a model of its own family, but no encoder, so one that was installed without gated weights will do.
+    relatives = {entry.name: entry for entry in entries if entry.clones and entry.family == contents.family}
+    if not relatives:
+        raise VoiceError(f"This voice is for {contents.family} models, and the catalogue has none. Give one with -m.")
+    installed = [name for name in catalogue.installed() if name in relatives]
+    return _Choice(installed, list(relatives.values()), "model that clones")
 
 
 def _choice(voice: str | list[str] | None) -> _Choice:
+    entries = list(catalogue.entries().values())
     if isinstance(voice, list):
-        return _among(_EMBEDDING_MODEL)
+        return _among([entry for entry in entries if entry.dialogue])
     if voice is None:
-        return _Choice(list(catalogue.installed()), list(catalogue.entries().values()))
-    if store.stored_name(voice) in store.names():
-        return _for_own(store.find(voice))
+        return _Choice(list(catalogue.installed()), entries)
+    if stored := store.find(voice):
+        return _for_voice(stored)
     if os.path.isfile(path := os.path.expanduser(voice)):  # noqa: PTH111, PTH113
-        return _for_own(Voice.load(path) if is_voice(Path(path)) else None)
+        return _for_voice(Voice.load(path)) if is_voice(Path(path)) else _for_recording()
     for family in families().values():
         if family.is_published_voice(voice):
-            return _among(*(name for name, entry in catalogue.entries().items() if entry.family == family.name))
+            return _among([entry for entry in entries if entry.family == family.name])
     if Path(voice).suffix or Path(voice).name != voice:  # told now, so that a slip does not cost a download
         raise VoiceError(f"There is no file {voice}. Check the path.")
     return _for_preset(voice)

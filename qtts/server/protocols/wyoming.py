@@ -16,12 +16,10 @@ from wyoming.tts import SynthesizeStopped
 import qtts
 from qtts.audio.encoding import to_int16
 from qtts.languages import language_code, language_name
-from qtts.server.guard import race
-from qtts.server.idle import idle_limit
-from qtts.server.message import Message
-from qtts.server.refusal import Refusal
+from qtts.server.messages import Message, Refusal
 from qtts.server.service import Order, Service, TextFeed, Utterance
 from qtts.server.settings import STALL_SECONDS
+from qtts.server.transport import idle_limit, race
 from qtts.voices import store
 
 _LARGEST_EVENT = 1 << 20
@@ -48,7 +46,8 @@ async def _read_event(reader: asyncio.StreamReader) -> tuple[str, Message] | Non
 def _info(service: Service) -> Info:
     credit, speakers = Attribution("qtts", ""), dict[str, set[str]]()
     for model in service.models.values():
-        for name in model.voices + store.names() * model.can_clone or ["default"]:
+        names = model.voices + store.names() if model.can_clone else model.voices
+        for name in names or ["default"]:
             speakers.setdefault(name, set()).update(map(language_code, model.languages or ["english"]))
     voices = [TtsVoice(name, credit, True, name, None, sorted(languages)) for name, languages in speakers.items()]
     version = importlib.metadata.version("qtts")
@@ -67,7 +66,7 @@ def _order(service: Service, data: Message) -> Order:
     order = service.order("wyoming", None, name, speaks)
     order.choose_voice(name)
     order.options["language"] = language
-    order.take_latency(data)
+    order.read_latency(data)
     return order
 
 

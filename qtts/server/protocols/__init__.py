@@ -1,0 +1,1 @@
+"""A module for each protocol. It translates requests to the service, and speech to what its clients expect."""

@@ -1,0 +1,367 @@
+"""moshi-server's routes. It has two TTS modules whose forms do not clash, so each route takes both."""
+
+import asyncio
+import base64
+import importlib.metadata
+import itertools
+import os
+import platform
+import re
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any
+
+import msgpack
+import numpy as np
+import safetensors.numpy
+from starlette.datastructures import QueryParams
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route, WebSocketRoute
+from starlette.websockets import WebSocket
+
+import qtts
+from qtts.audio.encoding import Encoder, Resampler, encode_whole
+from qtts.audio.reading import read_recording
+from qtts.model import description_of
+from qtts.server.messages import Message, Refusal
+from qtts.server.references import file_within
+from qtts.server.service import Order, Service, Utterance
+from qtts.server.transport import Body, SpeechResponse, conversation, next_frame, race
+from qtts.speech import Samples
+from qtts.voices.voice import is_voice
+
+# What the official script, and the official server's own config, ask for when the user names no voice.
+_STOCK_VOICES = dict.fromkeys(
+    ("expresso/ex03-ex01_happy_001_channel1_334s.wav", "unmute-prod-website/default_voice.wav"), ()
+)
+_NUMBERS = {"seed": int, "top_k": int, "max_seq_len": int, "temperature": float, "cfg_alpha": float}
+_VOICE_SECONDS = 10
+_MOST_LISTED = 20  # of the folder's files, in an error
+_SIGNED = re.compile(r".*\.(?P<signature>\w+@\d+)\.safetensors")  # how moshi names an embedding for one model
+_OFFSET = re.compile(r"(?P<name>.+)[+ ](?P<start>\d+(\.\d*)?)")  # a bare + in a query arrives as a space
+_RATE, _FRAME = 24000, 1920
+_FORMATS = ("OggOpus", "Pcm", "OggOpusMessagePack", "PcmMessagePack")
+_IDLE_SECONDS = 360  # without text. A client that has gone is noticed sooner, by its missing pongs
+_POLICY_VIOLATION = 1008
+_BUILD_FACTS = ("build_timestamp", "build_date", "git_branch", "git_timestamp", "git_date", "git_hash", "rustc_version")
+
+
+def query_fields(query: QueryParams) -> Message:
+    values: dict[str, Any] = dict(query)
+    for name, kind in _NUMBERS.items():
+        try:
+            values[name] = kind(query[name]) if name in query else None
+        except ValueError:
+            wanted = "a whole number" if kind is int else "a number"
+            raise Refusal(f"{name} must be {wanted}.", param=name) from None
+    voices = [each for listed in query.getlist("voices") for each in listed.split(",")]
+    return Message(values | {"voices": voices or None})
+
+
+def _takes_embeddings(model: qtts.Model) -> bool:
+    return description_of(model).voice_suffix is not None
+
+
+def _own_embedding(folder: Path | None, name: str, model: qtts.Model) -> Path | None:
+    """The file that was made for this very model, named in full or by its recording."""
+    suffix = description_of(model).voice_suffix
+    if not (folder and name and suffix):
+        return None
+    return file_within(folder, name.removesuffix(suffix) + suffix)
+
+
+def _voice_file(folder: Path | None, name: str, *, clones: bool) -> tuple[Path, float | None] | None:
+    """A file of the operator's folder, and where to start in it. A recording's embedding may stand in for it."""
+    if not folder or not name:
+        return None
+    path = file_within(folder, name)
+    if not clones and not (path and is_voice(path)):
+        path = _embedding_beside(folder, name) or path
+    if path:
+        return path, None
+    offset = _OFFSET.fullmatch(name)
+    if offset and (path := file_within(folder, offset["name"])):
+        return path, float(offset["start"])
+    return None
+
+
+def _names_in(folder: Path) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(each for each in folders if not each.startswith("."))
+        names = (Path(parent, each).relative_to(folder).as_posix() for each in sorted(files) if each[0] != ".")
+        yield from (name for name in names if file_within(folder, name))
+
+
+def _embedding_beside(folder: Path, name: str) -> Path | None:
+    try:
+        parent, start = (folder / name).parent.resolve(), f"{Path(name).name}."
+        siblings = sorted(parent.iterdir()) if parent.is_relative_to(folder.resolve()) else []
+    except (OSError, ValueError, RuntimeError):
+        return None
+    for each in siblings:
+        is_embedding = each.name.startswith(start) and each.suffix == ".safetensors"
+        if is_embedding and not _SIGNED.fullmatch(each.name) and (path := file_within(folder, str(each))):
+            return path
+    return None
+
+
+def _read_voice_file(folder: Path, path: Path, start: float | None) -> qtts.Voice:
+    if start is not None:
+        raise Refusal(f"{path.name} is not a recording, so it has no start to skip. Leave out the +.", param="voice")
+    for each in path.parent.iterdir():  # some formats open the files beside them
+        if each.stem.lower() == path.stem.lower() and each.is_symlink() and not file_within(folder, str(each)):
+            raise Refusal(f"{each.name} leads out of the voice folder. Put the file itself there.", param="voice")
+    return qtts.Voice.load(path)
+
+
+def _read_recording(path: Path, start: float) -> qtts.Voice:
+    recording = read_recording(path)
+    if start > recording.seconds - 1:
+        raise Refusal(f"{path.name} lasts {recording.seconds:.1f} s. Start at least 1 s before its end.", param="voice")
+    first, rate = round(start * recording.sample_rate), recording.sample_rate
+    return qtts.Voice.from_recording(recording.samples[first : first + _VOICE_SECONDS * rate], sample_rate=rate)
+
+
+def _read_voice(folder: Path, path: Path, start: float | None) -> qtts.Voice:
+    try:
+        return _read_voice_file(folder, path, start) if is_voice(path) else _read_recording(path, start or 0)
+    except qtts.VoiceError as error:  # a client need not learn where the folder lies
+        raise Refusal(str(error).replace(f"{folder.resolve()}{os.sep}", ""), param="voice") from error
+
+
+class MoshiOrder:
+    """Made at once, so that `Ready` need not wait for a voice to be read."""
+
+    def __init__(self, service: Service, fields: Message) -> None:
+        names = fields.get("voices", list) or [fields.get("voice", str, "")]
+        if not all(isinstance(name, str) for name in names) or (
+            fields.values.get("voices") and fields.values.get("voice")
+        ):
+            raise Refusal("Give either voice, or voices as a list of names.", param="voices")
+        self._service, self._fields, folder = service, fields, service.settings.voice_dir
+        is_file = _voice_file(folder, names[0], clones=True) is not None
+        owners = [model for model in service.models.values() if _own_embedding(folder, names[0], model)]
+
+        def suits(model: qtts.Model) -> bool:
+            if owners:
+                return model in owners
+            speakers = min(len(names), max(each.most_speakers for each in service.models.values()))
+            return model.most_speakers >= speakers and (speakers > 1 or model.can_clone or not is_file)
+
+        self.order = order = service.order("moshi", fields.get("model", str), names[0], suits)
+        if len(names) > order.model.most_speakers:
+            order.dropped.append("voices")
+        self._voices = [self._find(service, name) for name in names[: order.model.most_speakers]]
+        self._read_settings()
+
+    def _read_settings(self) -> None:
+        order, fields = self.order, self._fields
+        seed, temperature, top_k = fields.get("seed", int), fields.get("temperature", float), fields.get("top_k", int)
+        is_greedy = (temperature is not None and temperature <= 0) or (top_k is not None and top_k <= 1)
+        order.options["seed"] = seed and seed % 2**64
+        order.read_latency(fields)
+        order.set_or_drop("temperature", "temperature", 0 if is_greedy else temperature)
+        order.set_or_drop("top_k", "top_k", None if is_greedy else top_k)
+        guidance, trained = fields.get("cfg_alpha", float), description_of(order.model).choices.get("cfg_alpha")
+        if guidance is None or trained is None or guidance in trained:
+            order.set_or_drop("cfg_alpha", "cfg_alpha", guidance)
+        else:
+            order.dropped.append("cfg_alpha")
+        self.most_frames = fields.within("max_seq_len", int, 1, 1 << 20)
+
+    def _find(self, service: Service, name: str) -> Any:
+        folder = service.settings.voice_dir
+        if path := _own_embedding(folder, name, self.order.model):
+            return folder, path, None
+        if file := _voice_file(folder, name, clones=self.order.model.can_clone):
+            return folder, *file
+        try:
+            self.order.choose_voice(name, _STOCK_VOICES)
+        except Refusal as error:
+            files = ", ".join(itertools.islice(_names_in(folder), _MOST_LISTED)) if folder else ""
+            if files:
+                raise Refusal(f"{error} Or use a file of the voice folder, such as: {files}.", param="voice") from None
+            raise
+        return self.order.options.pop("voice", None)
+
+    def use_embedding(self, message: Message) -> None:
+        try:
+            with np.errstate(over="ignore"):  # a voice refuses infinity
+                values = np.array(message.need("embeddings", list), np.float32).reshape(message.need("shape", list))
+        except (ValueError, TypeError, OverflowError) as error:
+            raise Refusal("A Voice message needs numbers as embeddings, and a shape that fits them.") from error
+        if values.ndim == 3 and len(values) == 1:
+            if not _takes_embeddings(self.order.model):
+                name = self._fields.get("model", str)
+                self.order = self._service.order("moshi", name, None, _takes_embeddings)
+                self._read_settings()
+            # The message carries the one tensor of moshi's voice files, so it is read as such a file.
+            self._voices = [qtts.Voice.load(safetensors.numpy.save({"speaker_wavs": values}))]
+        else:
+            self._voices = [qtts.Voice(values)]
+
+    async def complete(self) -> Order:
+        voices = [
+            await self._service.readers.run(_read_voice, *each) if isinstance(each, tuple) else each
+            for each in self._voices
+        ]
+        if len(voices) > 1:  # in a dialogue, the default has to be named
+            voices = [each or next(iter(self.order.model.voices), None) for each in voices]
+        self.order.options["voice"] = voices if len(voices) > 1 else voices[0]
+        return self.order
+
+
+async def _frames(utterance: Utterance, most: int | None) -> AsyncGenerator[Samples | qtts.Word, None]:
+    """Words, and audio in frames of exactly 80 ms. `most` frames end it."""
+    resample, held, count = Resampler(utterance.order.model.sample_rate, _RATE), np.zeros(0, np.float32), 0
+    chunks = aiter(utterance)
+    while True:
+        chunk = await anext(chunks, None)
+        for word in chunk.words if chunk else ():
+            if most is None or word.start * _RATE < most * _FRAME:
+                yield word
+        held = np.concatenate([held, resample(chunk.samples if chunk else held[:0], last=chunk is None)])
+        held = held if chunk else np.pad(held, (0, -len(held) % _FRAME))
+        while len(held) >= _FRAME:
+            yield held[:_FRAME]
+            held, count = held[_FRAME:], count + 1
+            if count == most:
+                return
+        if chunk is None:
+            return
+
+
+def _word(word: qtts.Word) -> dict[str, Any]:
+    return {"text": word.text, "start_s": round(word.start, 3), "stop_s": round(word.end, 3)}
+
+
+class _Connection:
+    def __init__(self, socket: WebSocket, kind: str) -> None:
+        self._socket, self._service = socket, socket.app.state.service
+        self._packs, self._opus = kind.endswith("MessagePack"), Encoder("opus", _RATE) if "Opus" in kind else None
+        self._feed, self._has_words = self._service.feed(), asyncio.Event()
+        self._utterance: Utterance | None = None
+
+    async def tell(self, kind: str, **fields: Any) -> None:
+        if self._packs:
+            await self._socket.send_bytes(msgpack.packb({"type": kind, **fields}, use_single_float=kind == "Audio"))
+
+    async def _send_audio(self, samples: Samples, *, last: bool = False) -> None:
+        if self._opus:
+            data = self._opus.encode(samples, last=last)
+            if data and self._packs:
+                await self.tell("OggOpus", data=list(data))
+            elif data:
+                await self._socket.send_bytes(data)
+        elif len(samples) and self._packs:
+            await self.tell("Audio", pcm=samples.tolist())
+        elif len(samples):
+            await self._socket.send_bytes(samples.astype("<f4").tobytes())
+
+    def _is_waiting(self) -> bool:
+        return self._utterance is not None and self._utterance.owes_speech
+
+    async def listen(self, order: MoshiOrder) -> None:
+        while (frame := await next_frame(self._socket, _IDLE_SECONDS, self._is_waiting)) != b"\0":
+            message = Message({"type": "Text", "text": frame}) if isinstance(frame, str) else _unpacked(frame)
+            kind = message.choice("type", ("Text", "Eos", "Voice"), "")
+            if kind == "Eos":
+                break
+            if kind == "Voice" and not self._has_words.is_set():
+                order.use_embedding(message)
+            elif kind == "Text" and (text := message.need("text", str)).strip():
+                self._feed.put(f"{text} ")  # a message is whole words
+                self._has_words.set()
+        self._feed.end()
+        self._has_words.set()
+        while True:  # only to notice that the client has gone
+            await next_frame(self._socket)
+
+    async def speak(self, order: MoshiOrder) -> None:
+        await self._send_audio(np.zeros(0, np.float32))  # the Ogg header
+        await self._has_words.wait()
+        if not self._feed.text:
+            return
+        self._utterance = self._service.speak(await order.complete(), self._feed)
+        async with self._utterance as utterance, aclosing(_frames(utterance, order.most_frames)) as frames:
+            async for item in frames:
+                if isinstance(item, qtts.Word):
+                    await self.tell("Text", **_word(item))
+                else:
+                    await self._send_audio(item)
+        await self._send_audio(np.zeros(0, np.float32), last=True)
+
+
+def _unpacked(frame: bytes) -> Message:
+    try:
+        return Message(msgpack.unpackb(frame))
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        raise Refusal("A binary frame must be one msgpack map, or one zero byte to end the text.") from error
+
+
+async def _converse(socket: WebSocket) -> None:
+    service: Service = socket.app.state.service
+    kind = Message(dict(socket.query_params)).choice("format", _FORMATS, _FORMATS[0])
+    order: MoshiOrder | Refusal
+    try:
+        service.require_room()
+        order = MoshiOrder(service, query_fields(socket.query_params))
+    except (Refusal, qtts.Error) as error:
+        order = Refusal.of(error)
+        if not kind.endswith("MessagePack"):  # it has no way to hear an error later
+            raise order from None
+    connection = _Connection(socket, kind)
+    async with conversation(socket, None if isinstance(order, Refusal) else order.order.headers()):
+        try:
+            if isinstance(order, Refusal):
+                raise order
+            await connection.tell("Ready")
+            await race(connection.listen(order), connection.speak(order))
+        except (Refusal, qtts.Error) as error:
+            message = Refusal.of(error).message
+            await connection.tell("Error", message=message)
+            if not kind.endswith("MessagePack"):
+                await socket.close(_POLICY_VIOLATION, message.encode()[:120].decode(errors="ignore"))
+
+
+async def _streamed_wav(utterance: Utterance, most: int | None) -> Body:
+    encoder = Encoder("wav", _RATE)
+    async with aclosing(_frames(utterance, most)) as frames:
+        async for item in frames:
+            if not isinstance(item, qtts.Word):
+                yield encoder.encode(item)
+
+
+async def _post(request: Request) -> Response:
+    service: Service = request.app.state.service
+    service.require_room()
+    fields = Message.parse(await request.body())
+    asked, turns = MoshiOrder(service, fields), fields.values.get("text")
+    if not isinstance(turns, list):
+        utterance = service.speak(await asked.complete(), fields.need("text", str))
+        return SpeechResponse(utterance, lambda: _streamed_wav(utterance, asked.most_frames), "audio/wav")
+    text = "\n\n".join(" ".join(Message({"text": turn}).need("text", str).split()) for turn in turns)
+    async with service.speak(await asked.complete(), text, live=False) as utterance:
+        items = [item async for item in _frames(utterance, asked.most_frames)]
+    samples = np.concatenate([np.zeros(0, np.float32), *(item for item in items if not isinstance(item, qtts.Word))])
+    wav, headers = encode_whole("wav", samples, _RATE), asked.order.headers()
+    if not fields.get("return_timestamps", bool):
+        return Response(wav, media_type="audio/wav", headers=headers)
+    transcript = [_word(item) for item in items if isinstance(item, qtts.Word)]
+    return JSONResponse({"wav": base64.b64encode(wav).decode(), "transcript": transcript}, headers=headers)
+
+
+async def _build_info(request: Request) -> Response:
+    machine = dict.fromkeys(("rustc_host_triple", "cargo_target_triple"), platform.machine())
+    version = {"git_describe": f"qtts {importlib.metadata.version('qtts')}"}
+    return JSONResponse(dict.fromkeys(_BUILD_FACTS, "") | machine | version)
+
+
+ROUTES = [
+    WebSocketRoute("/api/tts_streaming", _converse),
+    Route("/api/tts_streaming", _post, methods=["POST"]),
+    Route("/api/tts", _post, methods=["POST"]),
+    Route("/api/build_info", _build_info),
+]
