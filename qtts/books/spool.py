@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from qtts.audio.encoding import to_int16
 from qtts.errors import OutputError, one_line
@@ -135,8 +136,6 @@ class Spool:
 
 @contextlib.contextmanager
 def _locked(output: Path) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
     path = output.with_name(f".{output.name}.lock")
     lock = FileLock(path)
     try:

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from pathlib import Path
 
+from filelock import FileLock
+
 from qtts.errors import OutputError, VoiceError, one_line
 from qtts.files import atomic
 from qtts.machine import data_folder
@@ -74,8 +76,6 @@ def place_for(name: str, replace: bool = False) -> Path:
 
 
 def add(name: str, voice: Voice, replace: bool = False) -> None:
-    from filelock import FileLock
-
     place_for(name, replace)
     data = voice.to_bytes()
     atomic.make_folder(folder())
