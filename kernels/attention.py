@@ -1,4 +1,4 @@
-"""Grouped-query attention: rotate and remember a row's keys and values, then attend over its cache."""
+"""Grouped-query attention: rotate and cache a row's keys and values, then attend over its cache."""
 
 import numpy as np
 
@@ -27,12 +27,12 @@ from qtts.kernels.vectors import LANES, exp, load, splat, store, total
 _CACHE = np.dtype(
     [(name, "i8") for name in ("slots", "layer", "group", "kv_heads", "head_dim", "width", "format", "row_bytes")]
 )
-_REMEMBER = np.dtype(
+_STORE_KV = np.dtype(
     [("query_norm", NORM), ("key_norm", NORM), ("cache", _CACHE), ("source", ROWS), ("rotation", ROWS)]
     + [(name, "i8") for name in ("normed", "adjacent")]
 )
 _ATTEND = np.dtype([("cache", _CACHE), ("target", ROWS), ("queries", ROWS), ("window", "i8")])
-_remember_at, _attend_at, _slot_at = record_reader(_REMEMBER), record_reader(_ATTEND), record_reader(SLOT)
+_store_kv_at, _attend_at, _slot_at = record_reader(_STORE_KV), record_reader(_ATTEND), record_reader(SLOT)
 _SLOT_BYTES, _NORM_BYTES = SLOT.itemsize, NORM.itemsize
 _SPAN = 32  # positions between updates of the running softmax
 
@@ -43,10 +43,11 @@ def _cache_operand(program: Program, positions: Positions, layer: int, rows: int
     width = padded(shape.head_dim)
     require((group + 1) * (2 * width + 2 * _SPAN) <= SCRATCH_VALUES, "the attention heads are too large")
     sizes = group, shape.kv_heads, shape.head_dim, width, shape.kv_format, row_bytes(shape.kv_format, width)
+    program.keep(positions)
     return program.address(positions.slots), layer, *sizes
 
 
-def remember(
+def store_kv(
     program: Program,
     source: Floats,
     positions: Positions,
@@ -66,16 +67,26 @@ def remember(
         norms is not None,
         shape.rope_adjacent,
     )
-    program.add(Operation.REMEMBER, _REMEMBER, arguments, source, tasks_per_row=shape.kv_heads, grain=4)
+    program.add(Operation.STORE_KV, _STORE_KV, arguments, source, tasks_per_row=shape.kv_heads, grain=4)
 
 
-def attend(program: Program, target: Floats, queries: Floats, positions: Positions, layer: int) -> None:
+def attend(program: Program, queries: Floats, positions: Positions, layer: int, *, out: Floats | None = None) -> Floats:
     """Each row attends over its cache, up to and including its own position."""
     shape = positions.shape
+    target = program.result(*queries.shape) if out is None else out
     size = len(target), shape.heads * shape.head_dim
     cache = _cache_operand(program, positions, layer, len(target), shape.heads // shape.kv_heads)
     arguments = cache, program.rows(target, size), program.rows(queries, size), shape.window
     program.add(Operation.ATTEND, _ATTEND, arguments, target, tasks_per_row=shape.kv_heads, grain=1)
+    return target
+
+
+def self_attention(
+    program: Program, qkv: Floats, positions: Positions, layer: int, norms: tuple[Norm, Norm] | None = None
+) -> Floats:
+    """softmax(q k / sqrt(head size)) v over each row's cache, after its own key and value have joined that."""
+    store_kv(program, qkv, positions, layer, norms)
+    return attend(program, qkv[:, : positions.shape.heads * positions.shape.head_dim], positions, layer)
 
 
 @inlined
@@ -104,8 +115,8 @@ def _rotate(head: int, rotation: Floats, adjacent: int) -> None:
 
 
 @kernel
-def run_remember(arguments: int, task: int, scratch: int) -> None:
-    op = _remember_at(arguments)
+def run_store_kv(arguments: int, task: int, scratch: int) -> None:
+    op = _store_kv_at(arguments)
     cache = op.cache
     index, kv_head = task // cache.kv_heads, task % cache.kv_heads
     slot = _slot_at(cache.slots + index * _SLOT_BYTES)

@@ -14,16 +14,16 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from qtts.kernels import llvm
-from qtts.kernels.attention import run_attend, run_remember
+from qtts.kernels.attention import run_attend, run_store_kv
 from qtts.kernels.cpu import IS_ARM, PATH
 from qtts.kernels.jit import kernel
 from qtts.kernels.llvm import I32, I64, Builder, Value
 from qtts.kernels.memory import record_reader, view
-from qtts.kernels.product import run_pack, run_product
+from qtts.kernels.product import run_linear, run_pack
 from qtts.kernels.program import STEP, Operation
 from qtts.kernels.rowwise import run_activate, run_combine, run_norm
 from qtts.kernels.sampling import run_sample
-from qtts.kernels.tables import run_gather
+from qtts.kernels.tables import run_embed
 
 # Indices into a team's board of int64. What different threads write lies on different cache lines.
 _UNCLAIMED, _STEP, _ROWS, _TASKS, _GRAIN = range(5)
@@ -91,8 +91,8 @@ def _relax(board: int, spins: int) -> None:
 def _run_tasks(step_address: int, first: int, last: int, rows: int, scratch: int) -> None:
     step = _step_at(step_address)
     operation, arguments = step.operation, step.arguments
-    if operation == Operation.PRODUCT.value:
-        run_product(arguments, first, last, rows, scratch)
+    if operation == Operation.LINEAR.value:
+        run_linear(arguments, first, last, rows, scratch)
         return
     for task in range(first, last):
         if operation == Operation.PACK.value:
@@ -103,10 +103,10 @@ def _run_tasks(step_address: int, first: int, last: int, rows: int, scratch: int
             run_activate(arguments, task, scratch)
         elif operation == Operation.COMBINE.value:
             run_combine(arguments, task, scratch)
-        elif operation == Operation.GATHER.value:
-            run_gather(arguments, task, scratch)
-        elif operation == Operation.REMEMBER.value:
-            run_remember(arguments, task, scratch)
+        elif operation == Operation.EMBED.value:
+            run_embed(arguments, task, scratch)
+        elif operation == Operation.STORE_KV.value:
+            run_store_kv(arguments, task, scratch)
         elif operation == Operation.ATTEND.value:
             run_attend(arguments, task, scratch)
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qtts.kernels.config import TransformerConfig
 from qtts.kernels.memory import Floats, allocate
 from qtts.kernels.program import require
 from qtts.kernels.tables import ROW_FORMATS, encode_rows, row_bytes
@@ -17,7 +18,7 @@ MOST_ROWS = 64  # of one stream in one pass
 
 @dataclass(frozen=True)
 class Attention:
-    """The shape of a stack's attention."""
+    """The shape of a KV cache, and of the attention that reads it."""
 
     layers: int
     heads: int
@@ -34,6 +35,11 @@ class Attention:
         require(self.rope_base is None or self.head_dim % 2 == 0, "rotary positions need an even head size")
         require(self.kv_format in ROW_FORMATS, f"a KV cache cannot be {self.kv_format.name}")
         require(self.window >= 0, "a window cannot be negative")
+
+    @classmethod
+    def of(cls, config: TransformerConfig, kv_format: Format) -> "Attention":
+        sizes = config.layers, config.heads, config.kv_heads, config.head_dim
+        return cls(*sizes, kv_format, config.rope_base, config.rope_adjacent, config.window or 0)
 
 
 class KVCache:

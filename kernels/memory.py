@@ -28,11 +28,14 @@ def padded(count: int, multiple: int = BLOCK) -> int:
     return -(-count // multiple) * multiple
 
 
+def map_zeros(size: int) -> mmap.mmap:
+    return mmap.mmap(-1, max(1, size), access=_PRIVATE)
+
+
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Aligned zeros that take memory only once written, and give it back to the OS when dropped."""
     count = int(np.prod(shape))
-    pages = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), access=_PRIVATE)
-    return np.frombuffer(pages, dtype, count).reshape(shape)
+    return np.frombuffer(map_zeros(count * np.dtype(dtype).itemsize), dtype, count).reshape(shape)
 
 
 @intrinsic

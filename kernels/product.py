@@ -25,43 +25,41 @@ from qtts.kernels.tiles import BLOCK_BYTES, ZERO_POINT, Format, Matrix
 from qtts.kernels.vectors import LANES, larger_magnitude, load, rounded, splat, store, total
 
 _PACK = np.dtype([("source", ROWS), ("packed", "i8"), ("format", "i8"), ("zero_point", "i8")])
-_PRODUCT = np.dtype(
-    [("target", ROWS), ("bias", ROWS)]
-    + [(name, "i8") for name in ("tiles", "tile_bytes", "blocks", "format", "packed", "accumulate")]
+_LINEAR = np.dtype(
+    [("target", ROWS), ("bias", ROWS), ("plus", ROWS)]
+    + [(name, "i8") for name in ("tiles", "tile_bytes", "blocks", "format", "packed")]
 )
-_pack_at, _product_at = record_reader(_PACK), record_reader(_PRODUCT)
+_pack_at, _linear_at = record_reader(_PACK), record_reader(_LINEAR)
 _NEEDS_MAGNITUDES = PATH.adds_pairs
 _BYTES_WORTH_SHARING = 32768
 
 
-def product(
-    program: Program,
-    target: Floats,
-    source: Floats,
-    matrix: Matrix,
-    bias: Floats | None = None,
-    *,
-    accumulate: bool = False,
-) -> None:
-    """target = source @ matrix.T + bias, or `+=` with `accumulate`."""
+def linear(
+    program: Program, source: Floats, matrix: Matrix, *, plus: Floats | None = None, out: Floats | None = None
+) -> Floats:
+    """source @ matrix.T + its bias + plus"""
+    target = program.result(len(source), matrix.rows) if out is None else out
+    tiles = matrix.checked_tiles()
     rows, blocks = len(target), padded(matrix.columns) // BLOCK
     require(dot.BAND * rows * LANES <= SCRATCH_VALUES, f"{rows} rows are too many for one product")
     packed = program.workspace(rows * blocks * dot.FLOAT_BYTES)
     packing = (program.rows(source, (rows, matrix.columns)), packed, matrix.format, ZERO_POINT.get(matrix.format, 0))
     program.add(Operation.PACK, _PACK, packing, source)
     tile_bytes = LANES * blocks * BLOCK_BYTES[matrix.format]
-    operands = program.rows(target, (rows, matrix.rows)), program.constant(bias, matrix.rows)
-    weights = program.address(matrix.tiles), tile_bytes, blocks, matrix.format
+    shape = rows, matrix.rows
+    operands = program.rows(target, shape), program.constant(matrix.bias, matrix.rows), program.optional(plus, shape)
+    weights = program.address(tiles), tile_bytes, blocks, matrix.format
     program.add(
-        Operation.PRODUCT,
-        _PRODUCT,
-        (*operands, *weights, packed, accumulate),
+        Operation.LINEAR,
+        _LINEAR,
+        (*operands, *weights, packed),
         target,
         tasks=padded(matrix.rows, LANES) // LANES,
         tasks_per_row=0,
         grain=_BYTES_WORTH_SHARING // tile_bytes,
     )
-    program.weight_bytes += matrix.tiles.nbytes
+    program.weight_bytes += tiles.nbytes
+    return target
 
 
 @kernel
@@ -94,23 +92,23 @@ def run_pack(arguments: int, index: int, rows: int, scratch: int) -> None:
 def _write_tile(op: Record, results: Floats, start: int, rows: int) -> None:
     bias = row(op.bias, 0)
     for index in range(rows):
-        target = row(op.target, index)
+        target, plus = row(op.target, index), row(op.plus, index)
         if start + LANES <= len(target):
             values = load(results, index * LANES)
             if len(bias):
                 values = values + load(bias, start)
-            store(target, start, values + load(target, start) if op.accumulate else values)
+            store(target, start, values + load(plus, start) if len(plus) else values)
             continue
         for column in range(start, len(target)):
             value = results[index * LANES + column - start]
             if len(bias):
                 value += bias[column]
-            target[column] = value + target[column] if op.accumulate else value
+            target[column] = value + plus[column] if len(plus) else value
 
 
 @kernel
-def run_product(arguments: int, first: int, last: int, rows: int, scratch: int) -> None:
-    op = _product_at(arguments)
+def run_linear(arguments: int, first: int, last: int, rows: int, scratch: int) -> None:
+    op = _linear_at(arguments)
     size = rows * LANES
     for band in range(first, last, dot.BAND):
         tiles = min(dot.BAND, last - band)

@@ -39,26 +39,35 @@ def norm_operand(program: Program, norm: Norm, width: int) -> tuple[object, ...]
     return program.constant(norm.weight, width), program.constant(norm.bias, width), norm.eps, norm.centred
 
 
-def normalise(program: Program, target: Floats, source: Floats, norm: Norm) -> None:
+def normalise(program: Program, source: Floats, norm: Norm, *, out: Floats | None = None) -> Floats:
+    target = program.result(*source.shape) if out is None else out
     operands = program.rows(target, target.shape), program.rows(source, target.shape)
     program.add(Operation.NORM, _NORMALISE, (norm_operand(program, norm, target.shape[1]), *operands), target)
+    return target
 
 
-def activate(program: Program, target: Floats, source: Floats, activation: Activation) -> None:
+def activate(program: Program, source: Floats, activation: Activation, *, out: Floats | None = None) -> Floats:
+    halves = 2 if activation == Activation.SWIGLU else 1
+    target = program.result(len(source), source.shape[1] // halves) if out is None else out
     rows, width = target.shape
-    source_shape = rows, 2 * width if activation == Activation.SWIGLU else width
-    operands = program.rows(target, target.shape), program.rows(source, source_shape)
+    operands = program.rows(target, target.shape), program.rows(source, (rows, halves * width))
     program.add(Operation.ACTIVATE, _ACTIVATE, (*operands, activation), target)
+    return target
 
 
 def combine(
-    program: Program, target: Floats, source: Floats, times: Floats | None = None, plus: Floats | None = None
-) -> None:
-    """target = source * times + plus, element by element. With neither, a copy."""
-    operands = [
-        (0, 0, 0) if array is None else program.rows(array, target.shape) for array in (target, source, times, plus)
-    ]
-    program.add(Operation.COMBINE, _COMBINE, tuple(operands), target)
+    program: Program,
+    source: Floats,
+    times: Floats | None = None,
+    plus: Floats | None = None,
+    *,
+    out: Floats | None = None,
+) -> Floats:
+    """source * times + plus, element by element. With neither, a copy."""
+    target = program.result(*source.shape) if out is None else out
+    operands = tuple(program.optional(array, target.shape) for array in (target, source, times, plus))
+    program.add(Operation.COMBINE, _COMBINE, operands, target)
+    return target
 
 
 @kernel

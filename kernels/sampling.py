@@ -11,32 +11,39 @@ from qtts.kernels.program import Operation, Program
 
 FRESH, SEEN, BANNED = 0, 1, 2  # a token's mark: a SEEN token is penalised, a BANNED one never drawn
 NOT_FINITE = -1  # the result when a logit is NaN or infinite
-_SAMPLE = np.dtype([(name, ROWS) for name in ("target", "logits", "rules", "draws", "marks")])
+DRAW = -1  # in `given`: this row's token is the model's to choose
+_SAMPLE = np.dtype([(name, ROWS) for name in ("target", "logits", "rules", "draws", "marks", "given")])
 _sample_at = record_reader(_SAMPLE)
 
 
 def sample(
     program: Program,
-    target: NDArray[np.int32],
     logits: Floats,
     rules: Floats,
     draws: Floats,
     marks: NDArray[np.uint8] | None = None,
-) -> None:
-    """Draw one token for each row into the column `target`.
+    *,
+    given: NDArray[np.int32] | None = None,
+    out: NDArray[np.int32] | None = None,
+) -> NDArray[np.int32]:
+    """A column of tokens, one drawn for each row.
 
     A row of `rules` is temperature (0 is greedy), top-k (0 for all; ties are kept), top-p and the
-    repetition penalty. `draws` is a column of uniform numbers in [0, 1).
+    repetition penalty. `draws` is a column of uniform numbers in [0, 1). Where the column `given`
+    holds a token and not DRAW, that is the result instead, as in teacher forcing.
     """
+    target = program.result(len(logits), 1, np.int32) if out is None else out
     rows = len(target)
     arguments = (
         program.rows(target, (rows, 1), np.int32),
         program.rows(logits, (rows, logits.shape[1])),
         program.rows(rules, (rows, 4)),
         program.rows(draws, (rows, 1)),
-        (0, 0, 0) if marks is None else program.rows(marks, logits.shape, np.uint8),
+        program.optional(marks, logits.shape, np.uint8),
+        program.optional(given, (rows, 1), np.int32),
     )
     program.add(Operation.SAMPLE, _SAMPLE, arguments, target, grain=1)
+    return target
 
 
 @kernel
@@ -130,4 +137,7 @@ def run_sample(arguments: int, index: int, scratch: int) -> None:
     op = _sample_at(arguments)
     marks = view(address_of(op.marks, index), op.marks.width, np.uint8)
     token = _draw(row(op.logits, index), marks, row(op.rules, index), row(op.draws, index)[0], scratch)
+    given = view(address_of(op.given, index), op.given.width, np.int32)
+    if len(given) and given[0] != DRAW and token != NOT_FINITE:
+        token = given[0]
     view(address_of(op.target, index), 1, np.int32)[0] = token

@@ -13,11 +13,11 @@ from qtts.kernels.vectors import LANES, from_half, larger_magnitude, largest_mag
 
 ROW_FORMATS = (Format.F32, Format.F16, Format.Q8)
 _Q8_BYTES = BLOCK_BYTES[Format.Q8]
-_GATHER = np.dtype(
-    [("target", ROWS), ("ids", ROWS)]
-    + [(name, "i8") for name in ("table", "row_bytes", "count", "format", "accumulate")]
+_EMBED = np.dtype(
+    [("target", ROWS), ("plus", ROWS), ("ids", ROWS)]
+    + [(name, "i8") for name in ("table", "row_bytes", "count", "format")]
 )
-_gather_at = record_reader(_GATHER)
+_embed_at = record_reader(_EMBED)
 
 
 def row_bytes(kind: Format, width: int) -> int:
@@ -37,23 +37,36 @@ def encode_rows(kind: Format, values: Floats) -> Bytes:
     return np.concatenate(parts, axis=-1).reshape(*rows.shape[:-1], -1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
+    """An embedding table. Like a `Matrix`, it may be given its data after it has been described."""
+
     format: Format
     width: int
-    data: Bytes  # [rows, whole blocks as bytes]
+    data: Bytes | None = None  # [rows, whole blocks as bytes]
 
     def __post_init__(self) -> None:
         require(self.format in ROW_FORMATS, f"a table cannot be {self.format.name}")
-        fits = self.data.shape[1:] == (row_bytes(self.format, self.width),) and self.data.dtype == np.uint8
-        require(fits and self.data.flags.c_contiguous, f"these are not {self.format.name} rows of {self.width} values")
+        if self.data is not None:
+            self.checked_data()
+
+    def checked_data(self) -> Bytes:
+        data, size = self.data, row_bytes(self.format, self.width)
+        if data is None or data.shape[1:] != (size,) or data.dtype != np.uint8 or not data.flags.c_contiguous:
+            raise ValueError(f"these are not {self.format.name} rows of {self.width} values")
+        return data
 
 
-def gather(program: Program, target: Floats, ids: NDArray[np.int32], table: Table, *, accumulate: bool = False) -> None:
-    """target = table[ids], or `+=` with `accumulate`. `ids` is a column; an id outside the table gives zeros."""
-    operands = program.rows(target, (len(target), table.width)), program.rows(ids, (len(target), 1), np.int32)
-    source = program.address(table.data), table.data.shape[1], len(table.data), table.format
-    program.add(Operation.GATHER, _GATHER, (*operands, *source, accumulate), target)
+def embed(
+    program: Program, ids: NDArray[np.int32], table: Table, *, plus: Floats | None = None, out: Floats | None = None
+) -> Floats:
+    """table[ids] + plus. `ids` is a column; an id outside the table gives zeros."""
+    target, data = program.result(len(ids), table.width) if out is None else out, table.checked_data()
+    shape = len(target), table.width
+    operands = program.rows(target, shape), program.optional(plus, shape), program.rows(ids, (len(target), 1), np.int32)
+    source = program.address(data), data.shape[1], len(data), table.format
+    program.add(Operation.EMBED, _EMBED, (*operands, *source), target)
+    return target
 
 
 @inlined
@@ -103,12 +116,12 @@ def write_row(kind: int, address: int, values: Floats) -> None:
 
 
 @kernel
-def run_gather(arguments: int, index: int, scratch: int) -> None:
-    op = _gather_at(arguments)
+def run_embed(arguments: int, index: int, scratch: int) -> None:
+    op = _embed_at(arguments)
     target, chosen = row(op.target, index), view(address_of(op.ids, index), 1, np.int32)[0]
-    if not op.accumulate:
-        for column in range(len(target)):
-            target[column] = 0
+    plus = row(op.plus, index)
+    for column in range(len(target)):
+        target[column] = plus[column] if len(plus) else 0
     if 0 <= chosen < op.count:
         read_row(op.format, op.table + chosen * op.row_bytes, scratch, (len(target) + BLOCK - 1) // BLOCK * BLOCK)
         values = view(scratch, len(target), np.float32)

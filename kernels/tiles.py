@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtts.kernels.cpu import PATH
-from qtts.kernels.memory import BLOCK, padded
+from qtts.kernels.memory import BLOCK, Floats, padded
 
 Bytes = NDArray[np.uint8]
 
@@ -38,17 +38,25 @@ def tiled_bytes(kind: Format, rows: int, columns: int) -> int:
     return padded(rows, PATH.lanes) * (padded(columns) // BLOCK) * BLOCK_BYTES[kind]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Matrix:
+    """A linear layer's weights. A loader may describe it first, and give it its tiles before it is used."""
+
     format: Format
     rows: int
     columns: int
-    tiles: Bytes
+    tiles: Bytes | None = None
+    bias: Floats | None = None
 
     def __post_init__(self) -> None:
-        expected = tiled_bytes(self.format, self.rows, self.columns)
-        if self.tiles.shape != (expected,) or self.tiles.dtype != np.uint8 or not self.tiles.flags.c_contiguous:
+        if self.tiles is not None:
+            self.checked_tiles()
+
+    def checked_tiles(self) -> Bytes:
+        tiles, expected = self.tiles, tiled_bytes(self.format, self.rows, self.columns)
+        if tiles is None or tiles.shape != (expected,) or tiles.dtype != np.uint8 or not tiles.flags.c_contiguous:
             raise ValueError(f"a {self.rows} x {self.columns} {self.format.name} matrix takes {expected} bytes")
+        return tiles
 
 
 def _interleave(field: Bytes, unit: int) -> Bytes:

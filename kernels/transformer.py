@@ -1,14 +1,16 @@
 """The transformer that every model family shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from qtts.kernels.attention import attend, remember
+from qtts.kernels.attention import attend, self_attention, store_kv
 from qtts.kernels.kv_cache import MOST_ROWS, Attention, KVCache, Positions
-from qtts.kernels.memory import Floats, allocate
-from qtts.kernels.product import product
+from qtts.kernels.memory import Floats
+from qtts.kernels.product import linear
 from qtts.kernels.program import Program, require
 from qtts.kernels.rowwise import Activation, Norm, activate, normalise
 from qtts.kernels.team import Team
@@ -20,21 +22,19 @@ class CrossAttention:
     """Attention to a memory that does not change, with no positions and no mask."""
 
     norm: Norm
-    query: Matrix
-    kv: Matrix  # acts on the memory's source
-    output: Matrix
+    q_proj: Matrix
+    kv_proj: Matrix  # acts on the memory's source
+    o_proj: Matrix
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A pre-norm layer without biases."""
-
     attention_norm: Norm
-    qkv: Matrix  # queries, keys and values, stacked
-    output: Matrix
+    qkv_proj: Matrix  # queries, keys and values, stacked
+    o_proj: Matrix
     feed_forward_norm: Norm
-    up: Matrix  # for SwiGLU, the gate stacked on the up projection
-    down: Matrix
+    up_proj: Matrix  # for SwiGLU, the gate's rows and then its own
+    down_proj: Matrix
     head_norms: tuple[Norm, Norm] | None = None  # on each query and key head, before rotation
     cross: CrossAttention | None = None
 
@@ -48,71 +48,69 @@ class Transformer:
 
     @property
     def width(self) -> int:
-        return self.layers[0].qkv.columns
+        return self.layers[0].qkv_proj.columns
 
     @property
     def memory_shape(self) -> Attention | None:
         return replace(self.attention, rope_base=None, window=0) if self.layers[0].cross else None
 
 
-class Buffers:
-    """What a pass over `rows` rows works in. Passes that run one after another may share it."""
-
-    def __init__(self, model: Transformer, rows: int) -> None:
-        layer = model.layers[0]
-        self.normed, self.qkv = allocate((rows, model.width)), allocate((rows, layer.qkv.rows))
-        self.mixed = allocate((rows, layer.output.columns))
-        self.raised, self.activated = allocate((rows, layer.up.rows)), allocate((rows, layer.down.columns))
-
-
-def add_pass(
-    program: Program,
-    model: Transformer,
-    x: Floats,
-    positions: Positions,
-    buffers: Buffers,
-    memories: Positions | None = None,
-) -> None:
-    """Add the steps that take `x` through every layer and the final norm, in place."""
+def forward(
+    p: Program, model: Transformer, x: Floats, positions: Positions, memories: Positions | None = None
+) -> Floats:
+    """x [rows, width] through every layer and the final norm."""
     require(positions.shape == model.attention, "the positions belong to another model")
     require((memories and memories.shape) == model.memory_shape, "the memories belong to another model")
-    normed, qkv, mixed = (array[: len(x)] for array in (buffers.normed, buffers.qkv, buffers.mixed))
-    raised, activated = buffers.raised[: len(x)], buffers.activated[: len(x)]
     for index, layer in enumerate(model.layers):
-        normalise(program, normed, x, layer.attention_norm)
-        product(program, qkv, normed, layer.qkv)
-        remember(program, qkv, positions, index, layer.head_norms)
-        attend(program, mixed, qkv[:, : mixed.shape[1]], positions, index)
-        product(program, x, mixed, layer.output, accumulate=True)
+        qkv = linear(p, normalise(p, x, layer.attention_norm), layer.qkv_proj)
+        x = linear(p, self_attention(p, qkv, positions, index, layer.head_norms), layer.o_proj, plus=x)
         if layer.cross and memories:
-            queries = qkv[:, : mixed.shape[1]]
-            normalise(program, normed, x, layer.cross.norm)
-            product(program, queries, normed, layer.cross.query)
-            attend(program, mixed, queries, memories, index)
-            product(program, x, mixed, layer.cross.output, accumulate=True)
-        normalise(program, normed, x, layer.feed_forward_norm)
-        product(program, raised, normed, layer.up)
-        activate(program, activated, raised, model.activation)
-        product(program, x, activated, layer.down, accumulate=True)
-    if model.final_norm:
-        normalise(program, x, x, model.final_norm)
+            queries = linear(p, normalise(p, x, layer.cross.norm), layer.cross.q_proj)
+            x = linear(p, attend(p, queries, memories, index), layer.cross.o_proj, plus=x)
+        up = linear(p, normalise(p, x, layer.feed_forward_norm), layer.up_proj)
+        x = linear(p, activate(p, up, model.activation), layer.down_proj, plus=x)
+    return normalise(p, x, model.final_norm) if model.final_norm else x
 
 
-def memorise(model: Transformer, team: Team, source: Floats) -> KVCache:
+def forward_at(p: Program, model: Transformer, x: Floats, caches: Sequence[KVCache], places: Sequence[int]) -> Floats:
+    """`forward` at positions that are the same in every run: each cache has a row of x for each of `places`."""
+    positions = Positions(model.attention, len(x))
+    positions.place([(cache, place) for cache in caches for place in places])
+    return forward(p, model, x, positions)
+
+
+def cross_attention_cache(model: Transformer, team: Team, source: Floats) -> KVCache:
     """The keys and values of these rows for every layer's cross-attention."""
     shape, crosses = model.memory_shape, [layer.cross for layer in model.layers if layer.cross]
-    if shape is None or source.ndim != 2 or source.shape[1] != crosses[0].kv.columns or not len(source):
+    if shape is None or source.ndim != 2 or source.shape[1] != crosses[0].kv_proj.columns or not len(source):
         raise ValueError(f"the model cannot attend to a source of shape {source.shape}")
-    program, positions, memory = Program(MOST_ROWS), Positions(shape, MOST_ROWS), KVCache(shape, len(source))
-    x, kv = allocate((MOST_ROWS, source.shape[1])), allocate((MOST_ROWS, crosses[0].kv.rows))
+    p, positions, memory = Program(MOST_ROWS), Positions(shape, MOST_ROWS), KVCache(shape, len(source))
+    x = p.input(source.shape[1])
     for index, cross in enumerate(crosses):
-        product(program, kv, x, cross.kv)
-        remember(program, kv, positions, index, queries=False)
+        store_kv(p, linear(p, x, cross.kv_proj), positions, index, queries=False)
     for rows in np.split(source, range(MOST_ROWS, len(source), MOST_ROWS)):
         x[: len(rows)] = rows
         positions.extend([memory] * len(rows))
-        team.run(program, len(rows))
+        team.run(p, len(rows))
     return memory
+
+
+class RowFunction:
+    """A program from rows to rows that do not depend on each other, for any number of them."""
+
+    def __init__(self, team: Team, width: int, dtype: DTypeLike, build: Callable[[Program, Any], Floats]) -> None:
+        self._team, self.program = team, Program(MOST_ROWS)
+        self._inputs = self.program.input(width, dtype)
+        self._outputs = build(self.program, self._inputs)
+
+    def __call__(self, inputs: NDArray[Any]) -> Floats:
+        outputs = np.empty((len(inputs), self._outputs.shape[1]), np.float32)
+        for start in range(0, len(inputs), MOST_ROWS):
+            count = min(MOST_ROWS, len(inputs) - start)
+            self._inputs[:count] = inputs[start : start + count]
+            self._team.run(self.program, count)
+            outputs[start : start + count] = self._outputs[:count]
+        return outputs
 
 
 class Runner:
@@ -121,10 +119,10 @@ class Runner:
     def __init__(self, model: Transformer, team: Team) -> None:
         self.model, self._team = model, team
         self.program = Program(MOST_ROWS)
-        self._x = allocate((MOST_ROWS, model.width))
+        self._x = self.program.input(model.width)
         self._positions = Positions(model.attention, MOST_ROWS)
         self._memories = Positions(shape, MOST_ROWS) if (shape := model.memory_shape) else None
-        add_pass(self.program, model, self._x, self._positions, Buffers(model, MOST_ROWS), self._memories)
+        self._hidden = forward(self.program, model, self._x, self._positions, self._memories)
 
     def new_cache(self) -> KVCache:
         return KVCache(self.model.attention)
@@ -142,7 +140,7 @@ class Runner:
             if self._memories:
                 self._memories.place([(memory, memory.length - 1) for memory in memories[rows]])
             self._team.run(self.program, count)
-            outputs[rows] = self._x[:count]
+            outputs[rows] = self._hidden[:count]
         for positions in filter(None, (self._positions, self._memories)):
             positions.clear()
         return outputs

@@ -276,6 +276,10 @@ def description_of(model: Model) -> Description:
     return model._description
 
 
+def synthesizer_of(model: Model) -> Synthesizer[Any, Any]:
+    return model._synthesizer
+
+
 def resumed_stream(model: Model, text: str, done: int, **options: Any) -> Stream:
     """What `stream(live=False)` gives after its first `done` segments. Times start from 0."""
     request, items = model._call(text, options, live=False)

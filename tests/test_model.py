@@ -167,7 +167,7 @@ from support.server import eventually
 from support.server_clients import recording
 
 class Slow(Cloning):
-    def encode_voice(self, *arguments):
+    def encode(self, *arguments):
         self.encodings += 1
         turns._exiting.wait()
         threading.Event().wait(0.3)

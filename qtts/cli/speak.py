@@ -18,7 +18,7 @@ from qtts.cli.text_input import read_replacements, read_text
 from qtts.families import families, find_model
 from qtts.files import atomic
 from qtts.model import speed_advice
-from qtts.options import COMMON_OPTIONS, MODEL_OPTIONS, Option
+from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, MODEL_OPTIONS, Option
 from qtts.speech import Samples
 from qtts.store import catalogue
 from qtts.store.choice import default_model, likely_model
@@ -57,8 +57,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def _speech_table() -> list[Option]:
-    own = {option.name: option for family in families().values() for option in family.options}
-    return list((COMMON_OPTIONS | MODEL_OPTIONS | own).values())
+    return list((COMMON_OPTIONS | MODEL_OPTIONS | FAMILY_OPTIONS).values())
 
 
 def _speech_options(arguments: argparse.Namespace) -> dict[str, Any]:

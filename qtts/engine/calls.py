@@ -4,15 +4,12 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from qtts.audio.tempo import require_tempo
 from qtts.engine.request import Request, Rules
 from qtts.engine.scheduler import Scheduler
-from qtts.engine.stream import UNSETTLED
-from qtts.errors import VoiceError
-from qtts.families.base import StageClock, Synthesizer
+from qtts.families.base import StageClock
 from qtts.options import COMMON_OPTIONS, check_options
 from qtts.text.pieces import plan_as_it_arrives
 from qtts.text.plan import Item, More, Spoken, TextRules
@@ -36,26 +33,12 @@ def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
 
 
 def after(items: Iterator[Item], done: int) -> Iterator[Item]:
+    """What follows the first `done` segments."""
     for item in items:
         if not done and not isinstance(item, More):
             yield item
             yield from items
         done -= isinstance(item, Spoken)
-
-
-class _AnyVoice:
-    """Stands in for a voice that is not prepared yet, so that a family can check the other options."""
-
-    def __getattr__(self, name: str) -> None:
-        return None
-
-
-def _takes_voices(synthesizer: Synthesizer) -> bool:
-    try:
-        synthesizer.require_voices()
-    except VoiceError:
-        return False
-    return True
 
 
 def _once_settled(settle: Callable[[], Iterator[Item]]) -> Iterator[Item]:
@@ -75,43 +58,40 @@ def make_call(
 ) -> Call:
     """With `defer`, the voice is prepared by the thread that reads the items, before it gets the first."""
     scheduler.require_open()
-    started, synthesizer = time.perf_counter(), scheduler.synthesizer
-    options = check_options(
-        given, [*COMMON_OPTIONS.values(), *synthesizer.options], f"This {synthesizer.info.family} model"
-    )
+    started, model = time.perf_counter(), scheduler.description
+    known = [*COMMON_OPTIONS.values(), *model.options, *model.refused_options]
+    options = check_options(given, known, f"This {model.info.family} model")
     raw, speed = options.get("raw", False), options.get("speed", 1.0)
     if speed != 1:
         require_tempo()
-    language = synthesizer.languages[0] if len(synthesizer.languages) == 1 else None
+    language = model.languages[0] if len(model.languages) == 1 else None
     items = plan_as_it_arrives(text, options, text_rules, language)
-    reading = CloneOptions(options.get("transcript"), options.get("voice_start"), raw)
-    prepare_voice = voices.find(options.get("voice"), reading)
+    clone_options = CloneOptions(options.get("transcript"), options.get("voice_start"), raw)
+    prepare_voice = voices.find(options.get("voice"), clone_options)
     rules = Rules(
-        settings=UNSETTLED,
+        settings=scheduler.synthesizer.settings(options),
         seed=options.get("seed", secrets.randbits(32)),
         live=live,
-        guarded=not (raw or synthesizer.always_ends),
+        guarded=not (raw or model.always_ends),
         retries=options.get("retries", 0 if live or raw else _RETRIES),
         max_frames=options.get("max_frames"),
         speed=speed,
         smooth=options.get("latency") != "lowest",
         batch=batch,
     )
-    request = Request(rules, synthesizer.sample_rate, StageClock(), started)
+    request = Request(rules, model.sample_rate, StageClock(), started)
 
     def settle() -> Iterator[Item]:
         clock = StageClock()
         with scheduler.changed:
             request.note_work("preparing", 1)
         voice = prepare_voice(clock, lambda: not request.stopped)
-        settings = synthesizer.prepare({**options, "voice": voice})
         with scheduler.changed:
-            request.rules = replace(rules, settings=settings)
+            request.voice, request.has_voice = voice, True
             request.note_work("preparing", -1)
             request.clock.add(clock)
-        return _warning_at_second_segment(items) if synthesizer.invents_speaker(settings) else items
+        return _warning_at_second_segment(items) if voice is None else items
 
-    if defer and _takes_voices(synthesizer):  # with presets only, there is nothing slow
-        synthesizer.prepare({**options, "voice": _AnyVoice()})
+    if defer and model.takes_voices:  # with presets only, there is nothing slow
         return request, _once_settled(settle)
     return request, settle()

@@ -83,7 +83,7 @@ class Delivery:
         if not take.audio:
             return _NOTHING
         samples, frames = take.audio[0], self._scheduler.policy.release(take, time.perf_counter())
-        count = int(min(len(samples), frames * (self._scheduler.synthesizer.frame_samples or 1) - current.samples_in))
+        count = int(min(len(samples), frames * (self._scheduler.description.frame_samples or 1) - current.samples_in))
         if count <= 0:
             self._scheduler.changed.notify_all()  # a held call is exempt from the bound on look-ahead
             return None
@@ -102,7 +102,7 @@ class Delivery:
 
     def _length(self, current: _OpenSegment) -> float | None:
         """The segment's seconds, once they are known."""
-        take, size = current.take, self._scheduler.synthesizer.frame_samples
+        take, size = current.take, self._scheduler.description.frame_samples
         if take.finish is None or not (size or take.done):
             return None
         samples = len(take.frames) * size if size else current.samples_in + take.waiting_samples
@@ -128,10 +128,10 @@ class Delivery:
             end = self._now()
         words = current.words.until(self._now(), end, last=finish is not None) if finish != "cancelled" else []
         if finish and end is not None:
-            codes, synthesizer = None, self._scheduler.synthesizer
-            if synthesizer.codebooks and synthesizer.frame_samples:
-                frames = take.frames[: current.samples_in // synthesizer.frame_samples]
-                codes = np.array(frames, np.int32) if frames else np.zeros((0, synthesizer.codebooks), np.int32)
+            codes, model = None, self._scheduler.description
+            if model.codebooks and model.frame_samples:
+                frames = take.frames[: current.samples_in // model.frame_samples]
+                codes = np.array(frames, np.int32) if frames else np.zeros((0, model.codebooks), np.int32)
             segment = Segment(take.text, current.start, end, current.words.within(end), finish, codes)
             self._open = None
         return Chunk(samples, self._request.sample_rate, start, take.index, words, segment, take.text)

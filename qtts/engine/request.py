@@ -89,6 +89,8 @@ class Request:
     def __init__(self, rules: Rules, sample_rate: int, clock: StageClock, started: float) -> None:
         self.rules, self.sample_rate, self.clock, self.started = rules, sample_rate, clock, started
         self.queue: deque[Take | Pause] = deque()  # in order, until handed over
+        self.voice: Any = None  # as the family prepared it
+        self.has_voice = False  # until then, no take is queued
         self.text_ended = False
         self.cancelled = False
         self.error: BaseException | None = None

@@ -9,17 +9,16 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from qtts.engine.closed import ClosedSynthesizer, closed_error
 from qtts.engine.forecast import Limits
 from qtts.engine.policy import Decode, Policy, Step
 from qtts.engine.request import Request, Take
 from qtts.engine.silence import SilenceGuard
 from qtts.errors import ModelError
-from qtts.families.base import Generation, StageClock, Synthesizer
+from qtts.families.base import Generation, StageClock, Synthesizer, closed_error
 from qtts.options import LoadOptions
 from qtts.speech import Samples
 
@@ -37,7 +36,7 @@ def _close_all() -> None:
 def _abandon_all() -> None:
     """In a forked child, freeing an ONNX Runtime session would wait for ever for threads that are not there."""
     for scheduler in list(_running):
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(scheduler.synthesizer))
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(scheduler._synthesizer))
         scheduler.changed = threading.Condition()  # one of those threads may have held the old one
 
 
@@ -46,15 +45,16 @@ if hasattr(os, "register_at_fork"):
 
 
 class Scheduler:
-    def __init__(self, synthesizer: Synthesizer, options: LoadOptions) -> None:
-        self.synthesizer = synthesizer
+    def __init__(self, synthesizer: Synthesizer[Any, Any], options: LoadOptions) -> None:
+        self._synthesizer: Synthesizer[Any, Any] | None = synthesizer  # None once its weights have been let go
+        self.description = model = synthesizer.description
         limits = Limits(
             cores=options.threads,
             vocoder_threads=options.vocoder_threads,
-            max_batch=synthesizer.max_batch,
-            first_chunk=min(synthesizer.first_chunk, options.chunk_frames or synthesizer.first_chunk),
-            chunk_frames=options.chunk_frames or synthesizer.chunk_frames,
-            frame_seconds=(synthesizer.frame_samples or 0) / synthesizer.sample_rate,
+            max_batch=model.max_batch,
+            first_chunk=min(model.first_chunk, options.chunk_frames or model.first_chunk),
+            chunk_frames=options.chunk_frames or model.chunk_frames,
+            frame_seconds=(model.frame_samples or 0) / model.sample_rate,
             sequential=options.chunk_frames == 0,
         )
         self.policy = Policy(limits)
@@ -72,6 +72,12 @@ class Scheduler:
         for thread in self._threads:
             thread.start()
         _running.add(self)
+
+    @property
+    def synthesizer(self) -> Synthesizer[Any, Any]:
+        if self._synthesizer is None:
+            raise closed_error()
+        return self._synthesizer
 
     def require_own_process(self) -> None:
         if os.getpid() != self._process:
@@ -113,7 +119,7 @@ class Scheduler:
         if wait:
             for thread in self._threads:
                 thread.join()
-            self.synthesizer, self._requests = ClosedSynthesizer(self.synthesizer), []
+            self._synthesizer, self._requests = None, []
             self._steps.clear()
             self._decodes.clear()
             self._vocoder_pool = None
@@ -185,10 +191,8 @@ class Scheduler:
             self.changed.notify_all()
 
     def _begin(self, take: Take) -> Generation:
-        arguments = take.request.rules.settings, take.random(), take.request.clock
-        if isinstance(take.source, str):
-            return self.synthesizer.begin(take.source, *arguments)
-        return self.synthesizer.begin_script(take.source, *arguments)
+        request = take.request
+        return self.synthesizer.begin(take.source, request.voice, request.rules.settings, take.random(), request.clock)
 
     def _collect(self, take: Take, generation: Generation) -> None:
         request, rules = take.request, take.request.rules
@@ -228,7 +232,7 @@ class Scheduler:
             if frames and not request.stopped:
                 with clock("vocoder"), self.synthesizer.lend(1):
                     if take.decoder is None:
-                        take.decoder = self.synthesizer.decoder(request.rules.settings)
+                        take.decoder = self.synthesizer.decoder(request.voice)
                         if take.lead_in:
                             take.decoder.decode(np.stack(take.lead_in))
                     samples = take.decoder.decode(np.stack(frames))
@@ -247,7 +251,7 @@ class Scheduler:
             self.changed.notify_all()
 
     def _publish(self, take: Take, frames: int, samples: Samples) -> None:
-        request, frame_samples = take.request, self.synthesizer.frame_samples
+        request, frame_samples = take.request, self.description.frame_samples
         take.decoded += frames
         take.done = take.finish is not None and not take.pending
         request.decoded_samples += len(samples)

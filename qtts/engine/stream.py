@@ -15,7 +15,6 @@ from qtts.speech import Chunk, Timings
 from qtts.text.plan import Item, More, Pause, Script
 
 _SIGNAL_CHECK_SECONDS = 0.2  # on Windows, Ctrl-C does not interrupt a wait
-UNSETTLED = object()  # a request's settings, until its voice is ready
 
 
 def _feed(
@@ -234,7 +233,7 @@ class Progress:
 
     @property
     def lacks_voice(self) -> bool:
-        return self._request.rules.settings is UNSETTLED
+        return not self._request.has_voice
 
     @property
     def owes_speech(self) -> bool:

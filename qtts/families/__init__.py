@@ -5,7 +5,7 @@ import importlib
 from pathlib import Path
 
 from qtts.errors import ModelError
-from qtts.families.base import Family
+from qtts.families.base import HOW_TO_CONVERT, IS_A_CODEC, Family
 
 _MODEL_SUFFIXES = (".gguf", ".onnx")
 
@@ -15,6 +15,22 @@ def families() -> dict[str, Family]:
     folders = sorted(path.parent.name for path in Path(__file__).parent.glob("*/__init__.py"))
     found = (importlib.import_module(f"{__name__}.{folder}").FAMILY for folder in folders)
     return {family.name: family for family in found}
+
+
+def _what_it_is(path: Path) -> str:
+    """Of a file that no family runs."""
+    from qtts.files.gguf_file import GGUFFile, architecture_of
+
+    if path.suffix.lower() != ".gguf":
+        return "is not a model. Give a .gguf file, a Piper .onnx with its .onnx.json, or a folder."
+    for family in families().values():
+        if explanation := family.explain(path):
+            return explanation
+    architecture = architecture_of(path) or "unnamed"
+    if architecture.endswith("tokenizer"):
+        return IS_A_CODEC
+    guess = " It seems to be a language model." if "token_embd.weight" in GGUFFile(path).tensors else ""
+    return f"is a GGUF of the architecture {architecture[:60]!r}, which qtts does not run.{guess} {HOW_TO_CONVERT}"
 
 
 def find_model(path: Path) -> tuple[Family, Path]:
@@ -33,7 +49,6 @@ def find_model(path: Path) -> tuple[Family, Path]:
     if any(path.glob("*.safetensors")) and not files:
         raise ModelError(f"{path} is a checkpoint, not a converted model. Run: qtts convert {path} OUT")
     if files:
-        from qtts.families.strangers import explain
-
-        raise explain(files)
+        likeliest = min(files, key=lambda file: (file.suffix.lower() != ".gguf", "tokenizer" in file.name))
+        raise ModelError(f"{likeliest} {_what_it_is(likeliest)}")
     raise ModelError(f"{path} holds no model. Make one with `qtts convert`, or see `qtts models`.")

@@ -1,33 +1,42 @@
-"""All that the rest of qtts knows about a model family."""
+"""All that the rest of qtts knows about a model family.
+
+A `Family` finds, converts and loads models. A loaded one is a `Synthesizer`, which does the work, with a `Description`
+of what it is.
+"""
 
 import contextlib
 import hashlib
-import importlib.util
+import re
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.errors import VoiceError
+from qtts.audio.reading import Recording
+from qtts.errors import ModelError, VoiceError
+from qtts.files.hub import Source
+from qtts.files.voice_file import Contents
 from qtts.options import LoadOptions, Option
 from qtts.speech import ModelInfo, Samples
 from qtts.text.plan import Script, TextRules
 
-if TYPE_CHECKING:
-    from qtts.audio.reading import Recording
+if TYPE_CHECKING:  # the gguf library is slow to import
     from qtts.files.conversion import Conversion
-    from qtts.files.hub import Source
-    from qtts.files.voice_file import Contents
+    from qtts.files.gguf_file import GGUFFile
 
 LONGEST_REFERENCE = 30.0  # seconds
 NON_COMMERCIAL = "CC-BY-NC-4.0 (no commercial use)"
+HOW_TO_CONVERT = "See `qtts models`, or make a model from its original checkpoint with `qtts convert`."
+IS_A_CODEC = "is a codec, which cannot speak alone. Load the talker file that goes with it."
+_SELDOM_READ = re.compile(r"text_embd|token_embd|_enc\.|^voice\.")  # text tables, encoders and presets
+PreparedVoice = TypeVar("PreparedVoice")  # whatever a family works out once for a voice
+Settings = TypeVar("Settings")  # and for a call's options
 
 
 class StageClock:
@@ -49,6 +58,25 @@ class StageClock:
             self.seconds[stage] += time.perf_counter() - start
 
 
+@dataclass
+class Trace:
+    """What a generation predicted and chose at each step. With `given` it must choose those: teacher forcing."""
+
+    given: Sequence[NDArray[Any]] = ()
+    choices: list[NDArray[Any]] = field(default_factory=list)
+    predictions: defaultdict[str, list[NDArray[Any]]] = field(default_factory=lambda: defaultdict(list))  # by stage
+    allowed: dict[str, list[int]] = field(default_factory=dict)  # of a stage's logits, if not all can be drawn
+
+    @property
+    def next_given(self) -> NDArray[Any] | None:
+        return self.given[len(self.choices)] if len(self.choices) < len(self.given) else None
+
+    def record(self, choice: NDArray[Any], **predictions: NDArray[Any]) -> None:
+        self.choices.append(choice.copy())
+        for stage, values in predictions.items():
+            self.predictions[stage].append(values.copy())
+
+
 class Generation:
     """One attempt at one segment. Families add their state: everything that changes belongs here."""
 
@@ -61,6 +89,7 @@ class Generation:
         self.error: Exception | None = None  # fails this segment's stream, and no other
         self.frame_budget = frame_budget  # more than this text can need
         self.frame_limit = frame_limit  # where the official package gives up
+        self.trace: Trace | None = None
 
     @property
     def prefilling(self) -> bool:
@@ -71,6 +100,11 @@ class Generation:
     def starved(self) -> bool:
         """Whether it must wait for more of its script."""
         return False
+
+    @property
+    def given(self) -> NDArray[Any] | None:
+        """What its next choice must be, under teacher forcing."""
+        return self.trace.next_given if self.trace else None
 
 
 class Decoder(ABC):
@@ -89,7 +123,7 @@ class VoiceModel:
     """Which weights a voice belongs to. The key is stored in voices, so the way that it is made must never change."""
 
     key: str
-    name: str
+    name: str = field(compare=False)
 
     @classmethod
     def of(cls, label: str, telltale: NDArray[np.float32]) -> "VoiceModel":
@@ -105,174 +139,144 @@ class Description:
     info: ModelInfo
     sample_rate: int
     frame_samples: int | None  # None if frames vary in length
-    languages: Sequence[str]
-    options: Sequence[Option]  # that it honours, beyond the common ones
-    presets: Sequence[str] = ()
-    preset_licences: Mapping[str, str] = field(default_factory=dict)  # of those that do not share the model's
-    most_speakers: int = 1
-    why_no_cloning: str | None = None
+    codebooks: int = 0  # codes in a frame; 0 if frames are not codes
+    languages: Sequence[str] = ()
+
+    options: Sequence[Option] = ()  # that it honours, beyond the common ones
+    refused_options: Sequence[Option] = ()  # that it refuses itself, to name a model that takes them
     choices: Mapping[str, Sequence[float]] = field(default_factory=dict)  # for options that take some values only
-    voice_suffix: str | None = None  # what a recording's name is given to name its embedding for this very model
+
+    presets: Sequence[str] = ()
+    default_preset: str | None = None
+    preset_licences: Mapping[str, str] = field(default_factory=dict)  # of those that do not share the model's
+    voice_model: VoiceModel | None = None
+    takes_voices: bool = False  # other than its presets; then its synthesizer has `cloning`
+    why_no_encoder: str | None = None  # if it takes such voices but cannot make one from a recording
+    voice_suffix: str | None = None  # added to a recording's name, it names the embedding for this very model
+    longest_reference: float = LONGEST_REFERENCE
+    most_speakers: int = 1
+
+    first_chunk: int = 1  # the fewest frames that decode faster than they play
+    chunk_frames: int = 4
+    max_batch: int = 16
+    always_ends: bool = False  # then it needs no guards
     bytes_per_frame: int = 0  # of weights that one frame reads
 
     def takes(self, option: str) -> bool:
         return any(each.name == option for each in self.options)
 
-
-class Synthesizer(ABC):
-    """A loaded model. `begin` and `step` are called on one thread; the rest on any."""
-
-    info: ModelInfo
-    sample_rate: int
-    frame_samples: int | None = 1920  # None if frames vary in length
-    codebooks = 0  # codes in a frame; 0 if frames are not codes
-    voices: list[str]  # presets
-    voice_licences: Mapping[str, str] = {}  # of presets that do not share the model's
-    languages: list[str]
-    options: list[Option]  # beyond the common ones
-    first_chunk = 1  # the fewest frames that decode faster than they play
-    chunk_frames = 4
-    max_batch = 16
-    always_ends = False  # then it needs no guards
-    most_speakers = 1
-    bytes_per_frame = 0  # weights that one frame reads
-    voice_model: VoiceModel  # if it takes voices
-    longest_reference = LONGEST_REFERENCE
-
-    def takes(self, option: str) -> bool:
-        return any(each.name == option for each in self.options)
+    @property
+    def why_no_voices(self) -> str | None:
+        if self.takes_voices:
+            return None
+        presets = f", or a preset: {', '.join(self.presets)}" if self.presets else ""
+        return f"This model cannot take a cloned voice. Use one that clones, such as qwen3-0.6b-base{presets}."
 
     @property
-    def description(self) -> Description:
-        try:
-            why = self.require_cloning()  # type: ignore[func-returns-value]
-        except VoiceError as error:
-            why = str(error)
-        embeds = self.info.mode == "embeddings"
-        table = self.config.conditions.get("cfg") if embeds else None  # type: ignore[attr-defined]
-        return Description(
-            info=self.info,
-            sample_rate=self.sample_rate,
-            frame_samples=self.frame_samples,
-            languages=self.languages,
-            options=[each for each in self.options if self.takes(each.name)],
-            presets=self.voices,
-            preset_licences=self.voice_licences,
-            most_speakers=self.most_speakers,
-            why_no_cloning=why,
-            choices={"cfg_alpha": [float(each) for each in table.values]} if table else {},
-            voice_suffix=f".{self.voice_model.key}.safetensors" if embeds else None,
-            bytes_per_frame=self.bytes_per_frame,
-        )
+    def why_no_cloning(self) -> str | None:
+        return self.why_no_voices or self.why_no_encoder
 
-    @property
-    def default_voice(self) -> str | None:
-        return next(iter(self.voices), None)
 
-    def find_voice(self, name: str) -> Path | None:
+class Cloning(ABC, Generic[PreparedVoice]):
+    """The part of a model that takes voices other than its presets. It may be used on any thread."""
+
+    @abstractmethod
+    def encode(self, recording: Recording, transcript: str | None) -> dict[str, NDArray[Any]]:
+        """A voice's tensors. Never called if the description gives a reason why not."""
+
+    @abstractmethod
+    def prepare(self, voice: Contents) -> PreparedVoice:
+        """Check a voice's tensors, and do once what all its segments need."""
+
+    def dialogue(self, speakers: Sequence[PreparedVoice]) -> PreparedVoice:
+        """One voice from several, for a model whose `most_speakers` is over 1."""
+        raise VoiceError("This model takes one voice. Give one.")
+
+    def find(self, name: str) -> Path | None:
         """The file of a voice that goes by a name of the family's own."""
         return None
 
-    def prepare_dialogue(self, speakers: Sequence[Any]) -> Any:
-        """One prepared voice from up to `most_speakers`."""
-        raise NotImplementedError
 
-    def prepare_preset(self, name: str) -> Any:
-        """Like `prepare_voice`, for one of `voices`."""
-        return name
+class Synthesizer(ABC, Generic[PreparedVoice, Settings]):
+    """What a loaded model does. `begin` and `step` are called on one thread; the rest on any."""
 
-    def require_voices(self) -> None:
-        """Fail unless the model can speak in a voice that is not a preset."""
-        raise VoiceError(
-            "This model cannot take a cloned voice. Use one that clones, such as qwen3-0.6b-base"
-            + (f", or a preset: {', '.join(self.voices)}." if self.voices else ".")
-        )
-
-    def require_cloning(self) -> None:
-        """Fail unless it can also make such a voice from a recording."""
-        self.require_voices()
-
-    def encode_voice(self, recording: "Recording", transcript: str | None) -> dict[str, NDArray[Any]]:
-        """A voice's tensors. Called only if `require_cloning` passes."""
-        raise NotImplementedError
-
-    def prepare_voice(self, voice: "Contents") -> Any:
-        """Check a voice's tensors, and do once what all its segments need. Called only if `require_voices` passes."""
-        raise NotImplementedError
+    description: Description
+    cloning: Cloning[PreparedVoice] | None = None
 
     @abstractmethod
-    def prepare(self, options: Mapping[str, Any]) -> Any:
-        """Whatever `begin` and `decoder` need to know of one call's checked options. Its voice is a prepared one."""
+    def preset(self, name: str) -> PreparedVoice: ...
 
     @abstractmethod
-    def begin(self, text: str, settings: Any, random: np.random.Generator, clock: StageClock) -> Generation: ...
+    def settings(self, options: Mapping[str, Any]) -> Settings:
+        """Refuse what this model cannot honour of a call's options, and keep what `begin` needs of them."""
 
-    def begin_script(self, script: Script, settings: Any, random: np.random.Generator, clock: StageClock) -> Generation:
-        """`begin`, for a family that takes text word by word."""
-        raise NotImplementedError
+    @abstractmethod
+    def begin(
+        self,
+        text: str | Script,
+        voice: PreparedVoice | None,
+        settings: Settings,
+        random: np.random.Generator,
+        clock: StageClock,
+    ) -> Generation:
+        """Only a family that takes text word by word is given a script. With no voice, the model invents one."""
 
     @abstractmethod
     def step(self, generations: Sequence[Any], clock: StageClock) -> None:
-        """Take each a short way on: through a part of its prompt, or by one frame."""
+        """Take each of its own generations a short way on: through a part of its prompt, or by one frame."""
 
     @abstractmethod
-    def decoder(self, settings: Any) -> Decoder: ...
-
-    def invents_speaker(self, settings: Any) -> bool:
-        """Whether each segment gets a speaker of its own, because nothing in the settings fixes one."""
-        return False
+    def decoder(self, voice: PreparedVoice | None) -> Decoder: ...
 
     def lend(self, cores: int) -> contextlib.AbstractContextManager[None]:
         """Leave this many cores to a decoder for a while."""
         return contextlib.nullcontext()
 
-    def close(self) -> None:  # noqa: B027  (most have nothing to stop)
+    def close(self) -> None:
         """Stop any threads."""
 
 
 @dataclass(frozen=True)
 class VoiceFormat:
-    """Another engine's voice file. A family lists these as `FORMATS` in its module `voice_formats`."""
+    """Another engine's voice file."""
 
     suffix: str
-    read: Callable[[bytes, Path | None], "Contents"]
-    write: Callable[["Contents", Path], None] | None
+    read: Callable[[bytes, Path | None], Contents]
+    write: Callable[[Contents, Path], None] | None
     sniff: Callable[[bytes], bool] | None = None  # for bytes that have no name
 
 
-@dataclass(frozen=True)
+def closed_error() -> ModelError:
+    return ModelError("This model was closed. Load it again.")
+
+
+def not_finite(path: Path) -> ModelError:
+    return ModelError(f"{path} gave NaN or infinite values. Its weights may be damaged: convert it again.")
+
+
+def resident_bytes(file: "GGUFFile") -> int:
+    """Of the tensors that must stay in memory while the model speaks."""
+    return sum(tensor.nbytes for name, tensor in file.tensors.items() if not _SELDOM_READ.search(name))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Family:
-    """A family's front door. It must be cheap to import, so its functions import what they need."""
+    """A family's front door. It must be cheap to import, so its functions import the heavy libraries that they need."""
 
     name: str
-    options: tuple[Option, ...]  # its own
-    recognises: Callable[[Path], bool]  # is this the main file of one of its models?
-    load: Callable[[Path, LoadOptions], Synthesizer]
-    describe: Callable[[Path], dict[str, Any]]
-    # Plans the conversion of `entry` in a source, or returns None if that is not one of its checkpoints.
-    plan_conversion: Callable[["Source", str, str | None], "Conversion | None"]
+    options: tuple[Option, ...] = ()  # its own
     text: TextRules = TextRules()  # noqa: RUF009  (frozen)
+    recognises: Callable[[Path], bool]  # is this the main file of one of its models?
+    describe: Callable[[Path], dict[str, Any]]  # for `qtts inspect`, without loading it
+    weight_bytes: Callable[[Path, Path | None], int]  # that stay in memory, given the main file and the codec option
+    load: Callable[[Path, LoadOptions], Synthesizer[Any, Any]]
+    # Takes a source, a weight type and an entry file. None if that is not one of its checkpoints.
+    plan_conversion: Callable[[Source, str, str | None], "Conversion | None"]
+
+    # The rest is optional.
+    explain: Callable[[Path], str | None] = lambda path: None  # what a related file is that it cannot run
+    voice_formats: Sequence[VoiceFormat] = ()  # other engines' voice files
+    is_published_voice: Callable[[str], bool] = lambda name: False  # can `Cloning.find` fetch this name?
     has_predictor: bool = False  # layers that each frame reads many times, which `--quant mixed` shrinks
-
-    def weight_bytes(self, main: Path, codec: Path | None) -> int:
-        from qtts.families.footprint import weight_bytes
-
-        return weight_bytes(self, main, codec)
-
-    def is_published_voice(self, name: str) -> bool:
-        return bool((voices := self.part("voices")) and voices.is_published_name(name))
-
-    @property
-    def verification(self) -> Any:
-        return self.part("verification")
-
-    @property
-    def add_int8_vocoder(self) -> Any:
-        return (found := self.part("calibration")) and found.add_int8_vocoder
-
-    def voice_formats(self) -> Sequence[VoiceFormat]:
-        return found.FORMATS if (found := self.part("voice_formats")) else ()
-
-    def part(self, name: str) -> ModuleType | None:
-        module = f"qtts.families.{self.name}.{name}"
-        return importlib.import_module(module) if importlib.util.find_spec(module) else None
+    reference_quant: str | None = None  # a weight type that loses nothing, if `qtts verify` covers the family
+    add_int8_vocoder: Callable[[Path, float], None] | None = None  # takes the main file and the least SNR

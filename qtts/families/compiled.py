@@ -1,30 +1,30 @@
-"""What the families that run in the kernels have in common."""
+"""What the families that run in the kernels have in common: loading, and prefill in a batch."""
 
 import contextlib
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
-from qtts.errors import ModelError
-from qtts.families.base import Generation, Synthesizer
+from qtts.families.base import Generation, PreparedVoice, Settings, Synthesizer
 from qtts.files import cache
 from qtts.files.gguf_file import GGUFFile
+from qtts.files.weights import Weights, load_weights
+from qtts.graphs.session import Session
 from qtts.kernels.cpu import PATH
-from qtts.kernels.kv_cache import MOST_ROWS, KVCache
+from qtts.kernels.kv_cache import KV_FORMATS, MOST_ROWS, KVCache
 from qtts.kernels.memory import Floats
 from qtts.kernels.team import Team, compile_kernels
 from qtts.kernels.transformer import Runner
 from qtts.options import LoadOptions
 from qtts.speech import ModelInfo
 
-if TYPE_CHECKING:
-    from qtts.graphs.session import Session
-
 log = logging.getLogger("qtts")
+ModelWeights = TypeVar("ModelWeights")
+Vocoder = TypeVar("Vocoder")
 
 
 def start_team(threads: int) -> Team:
@@ -34,63 +34,71 @@ def start_team(threads: int) -> Team:
     return Team(threads)
 
 
-def not_finite(path: Path) -> ModelError:
-    return ModelError(f"{path} gave NaN or infinite values. Its weights may be damaged: convert it again.")
-
-
-def finite(samples: Floats, path: Path) -> Floats:
-    """A vocoder's weights are mapped, not read, so damage to them first shows in its samples."""
-    if not np.isfinite(samples).all():
-        raise not_finite(path)
-    return samples
-
-
-class Reading(Generation):
-    """A stream with rows for a transformer: a prompt at first, then one for each frame."""
-
-    unread: Floats
-    cache: KVCache
-
-    @property
-    def prefilling(self) -> bool:
-        return len(self.unread) > 1
-
-
-Reader = TypeVar("Reader", bound=Reading)
-
-
-def read_on(runner: Runner, streams: Sequence[Reader]) -> tuple[list[Reader], Floats]:
-    """One pass: a row of each stream, and as much of new prompts as fits beside them.
-
-    Gives the streams that have read all their rows, and the last output of each.
-    """
-    spare = MOST_ROWS - len(streams)
-    parts, caches, done, last_rows = [], [], [], []
-    for each in streams:
-        count = min(len(each.unread), 1 + spare)
-        spare -= count - 1
-        parts.append(each.unread[:count])
-        caches += [each.cache] * count
-        each.unread = each.unread[count:]
-        if not len(each.unread):
-            done.append(each)
-            last_rows.append(len(caches) - 1)
-    return done, runner.run(np.concatenate(parts), caches)[last_rows]
-
-
-class CompiledSynthesizer(Synthesizer):
+class CompiledSynthesizer(Synthesizer[PreparedVoice, Settings]):
     team: Team
 
-    def describe(self, family: str, mode: str, file: GGUFFile, vocoder: "Session", options: LoadOptions) -> ModelInfo:
-        sizes: Counter[str] = Counter()
-        for name, tensor in file.tensors.items():
-            if ".blk." in name and len(tensor.shape) == 2 and not name.startswith("tok_"):
-                sizes[tensor.type.name.lower()] += tensor.size
-        weight_type = "+".join(kind for kind, size in sizes.most_common() if size > 0.02 * sizes.total())
-        return ModelInfo(family, mode, weight_type, PATH.name, vocoder.provider, options.kv_cache, options.threads)
+    def _load(
+        self,
+        file: GGUFFile,
+        options: LoadOptions,
+        read_weights: Callable[[Weights], ModelWeights],
+        open_vocoder: Callable[[], Vocoder],
+    ) -> tuple[ModelWeights, Vocoder]:
+        """Start the team too. ONNX Runtime lets go of the GIL while it loads, so the vocoder loads meanwhile."""
+        with ThreadPoolExecutor(1) as pool:
+            vocoder = pool.submit(open_vocoder)
+            weights = load_weights(file, read_weights, KV_FORMATS[options.kv_cache])
+            self.team = start_team(options.threads)
+            return weights, vocoder.result()
 
     def lend(self, cores: int) -> contextlib.AbstractContextManager[None]:
         return self.team.lend(cores)
 
     def close(self) -> None:
         self.team.close()
+
+
+def model_info(
+    family: str, mode: str, file: GGUFFile, vocoder: Session, options: LoadOptions, *, int8_vocoder: bool = False
+) -> ModelInfo:
+    sizes: Counter[str] = Counter()
+    for name, tensor in file.tensors.items():
+        if ".blk." in name and len(tensor.shape) == 2 and not name.startswith("tok_"):
+            sizes[tensor.type.name.lower()] += tensor.size
+    weight_type = "+".join(kind for kind, size in sizes.most_common() if size > 0.02 * sizes.total())
+    if int8_vocoder:
+        weight_type += ", int8 vocoder"
+    return ModelInfo(family, mode, weight_type, PATH.name, vocoder.provider, options.kv_cache, options.threads)
+
+
+class PromptedGeneration(Generation):
+    """One whose transformer reads a prompt at first, and then one row for each frame."""
+
+    inputs: Floats  # [rows, width], not yet read
+    cache: KVCache
+
+    @property
+    def prefilling(self) -> bool:
+        return len(self.inputs) > 1
+
+
+Prompted = TypeVar("Prompted", bound=PromptedGeneration)
+
+
+def run_backbone(runner: Runner, generations: Sequence[Prompted]) -> tuple[list[Prompted], Floats]:
+    """One pass: a row of each generation, and as much of new prompts as fits beside them.
+
+    Gives those that have now read all their inputs, and the last hidden state of each.
+    """
+    spare_rows = MOST_ROWS - len(generations)
+    rows, caches, ready, last_rows = [], [], [], []
+    for each in generations:
+        count = min(len(each.inputs), 1 + spare_rows)
+        spare_rows -= count - 1
+        rows.append(each.inputs[:count])
+        caches += [each.cache] * count
+        each.inputs = each.inputs[count:]
+        if not len(each.inputs):
+            ready.append(each)
+            last_rows.append(len(caches) - 1)
+    return ready, runner.run(np.concatenate(rows), caches)[last_rows]

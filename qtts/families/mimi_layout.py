@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from qtts.files.conversion import Entry, module
 from qtts.files.fields import Fields
-from qtts.graphs.shapes import Mimi, Stack
+from qtts.graphs.shapes import Mimi
+from qtts.kernels.config import TransformerConfig
 
 
 def _require_published_design(fields: Fields, texts: dict[str, str], *flags: str) -> None:
@@ -17,7 +18,9 @@ def _require_published_design(fields: Fields, texts: dict[str, str], *flags: str
             raise fields.invalid(key, "true, as in the published models")
 
 
-def read_mimi(seanet: Fields, transformer: Fields, frame_samples: int, latent_width: int, gelu: str = "tanh") -> Mimi:
+def read_mimi(
+    seanet: Fields, transformer: Fields, frame_samples: int, latent_width: int, *, exact_gelu: bool = False
+) -> Mimi:
     seanet.text("pad_mode", among=("constant",))
     seanet.integer("n_residual_layers", most=1)
     seanet.integer("channels", most=1)
@@ -32,9 +35,19 @@ def read_mimi(seanet: Fields, transformer: Fields, frame_samples: int, latent_wi
     ratios = tuple(seanet.integers("ratios", most=64))
     if len(ratios) > 8 or frame_samples % math.prod(ratios) or frame_samples == math.prod(ratios):
         raise seanet.invalid("ratios", f"such that their product is a proper divisor of {frame_samples}")
-    sizes = transformer.integer("num_layers", most=64), width, transformer.integer("dim_feedforward"), heads, heads
-    rope_base, window = transformer.number("max_period", 1e4, least=1), transformer.integer("context", most=4096)
-    stack = Stack(*sizes, width // heads, rope_base, 1e-5, window, gelu, rope_adjacent=True)
+    stack = TransformerConfig(
+        layers=transformer.integer("num_layers", most=64),
+        width=width,
+        feed_forward=transformer.integer("dim_feedforward"),
+        heads=heads,
+        kv_heads=heads,
+        head_dim=width // heads,
+        activation="gelu" if exact_gelu else "gelu_tanh",
+        eps=1e-5,
+        rope_base=transformer.number("max_period", 1e4, least=1),
+        rope_adjacent=True,
+        window=transformer.integer("context", most=4096),
+    )
     first, residual, last = (seanet.integer(f"{kind}kernel_size", most=64) for kind in ("", "residual_", "last_"))
     filters, compress = seanet.integer("n_filters"), seanet.integer("compress")
     return Mimi(
@@ -42,7 +55,7 @@ def read_mimi(seanet: Fields, transformer: Fields, frame_samples: int, latent_wi
     )
 
 
-def _transformer(source: str, target: str, stack: Stack) -> Iterator[Entry]:
+def _transformer(source: str, target: str, stack: TransformerConfig) -> Iterator[Entry]:
     width = stack.width
     for index in range(stack.layers):
         layer, block = f"{source}_transformer.transformer.layers.{index}", f"{target}.blk.{index}"
@@ -72,23 +85,23 @@ def _residual(source: str, target: str, at: int, width: int, mimi: Mimi) -> Iter
 
 
 def encoder_entries(prefix: str, mimi: Mimi) -> Iterator[Entry]:
-    names, width, inner = (f"{prefix}encoder", "tok_enc"), mimi.filters, mimi.stack.width
+    names, width, inner = (f"{prefix}encoder", "tok_enc"), mimi.filters, mimi.transformer.width
     yield from _conv(*names, 0, width, 1, mimi.kernel)
     for stage, ratio in enumerate(reversed(mimi.ratios)):
         yield from _residual(*names, 3 * stage + 1, width, mimi)
         yield from _conv(*names, 3 * stage + 3, 2 * width, width, 2 * ratio)
         width *= 2
     yield from _conv(*names, 3 * len(mimi.ratios) + 2, inner, width, mimi.last_kernel)
-    yield from _transformer(*names, mimi.stack)
+    yield from _transformer(*names, mimi.transformer)
     yield from module(
         f"{prefix}downsample.conv.conv", "tok_enc.downsample", mimi.latent_width, inner, 2 * mimi.resampling
     )
 
 
 def decoder_entries(prefix: str, mimi: Mimi) -> Iterator[Entry]:
-    names, width, inner = (f"{prefix}decoder", "tok_dec"), mimi.filters << len(mimi.ratios), mimi.stack.width
+    names, width, inner = (f"{prefix}decoder", "tok_dec"), mimi.filters << len(mimi.ratios), mimi.transformer.width
     yield from module(f"{prefix}upsample.convtr.convtr", "tok_dec.upsample", inner, 1, 2 * mimi.resampling)
-    yield from _transformer(*names, mimi.stack)
+    yield from _transformer(*names, mimi.transformer)
     yield from _conv(*names, 0, width, inner, mimi.kernel)
     for stage, ratio in enumerate(mimi.ratios):
         at, shape = 3 * stage + 2, (width, width // 2, 2 * ratio)

@@ -14,10 +14,14 @@ from numpy.typing import NDArray
 from qtts.files import cache
 from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
 from qtts.kernels import tiles
+from qtts.kernels.config import TransformerConfig
 from qtts.kernels.cpu import PATH
+from qtts.kernels.kv_cache import Attention
 from qtts.kernels.memory import BLOCK, allocate, padded
+from qtts.kernels.rowwise import Activation, Norm
 from qtts.kernels.tables import ROW_FORMATS, Table, row_bytes
 from qtts.kernels.tiles import BLOCK_BYTES, Bytes, Format, Matrix, tiled_bytes
+from qtts.kernels.transformer import CrossAttention, Layer, Transformer
 
 Built = TypeVar("Built")
 
@@ -32,6 +36,7 @@ _FORMATS = {
     TensorType.Q4_K: Format.Q4_OFFSET,
 }
 _SLAB_ROWS = 256
+_CROSS_EPS = 1e-5
 
 
 def _is_quantised(tensor: TensorInfo) -> bool:
@@ -62,21 +67,27 @@ class _Piece:
 
 
 class Weights:
-    """Hands a model its matrices, tables and vectors, each checked against the shape that the model expects."""
+    """Hands a model its weights, each checked against the shape that the model expects.
 
-    def __init__(self, file: GGUFFile, store: Bytes | None) -> None:
-        self.file, self._store = file, store
-        self.pieces: list[_Piece] = []
+    Vectors are read at once. Matrices and tables are only described, and `load_weights` then fills them all from one
+    file in the cache.
+    """
+
+    def __init__(self, file: GGUFFile, kv_format: Format = Format.F16) -> None:
+        self.file, self._kv_format = file, kv_format
+        self.pieces: list[tuple[_Piece, Matrix | Table]] = []
         self.size = 0
 
     def vector(self, name: str, size: int) -> NDArray[np.float32]:
-        if self._store is None:
-            self.file.info(name, (size,))
-            return np.empty(size, np.float32)
         return self.file.floats(name, size)
 
     def matrix(self, name: str, rows: int, columns: int) -> Matrix:
         return self.stacked({name: rows}, columns)
+
+    def linear(self, name: str, rows: int, columns: int, *, bias: bool = False) -> Matrix:
+        matrix = self.matrix(f"{name}.weight", rows, columns)
+        matrix.bias = self.vector(f"{name}.bias", rows) if bias else None
+        return matrix
 
     def stacked(self, rows: dict[str, int], columns: int) -> Matrix:
         """Several matrices as one, so that one product serves them all."""
@@ -85,16 +96,67 @@ class Weights:
         kind = kinds.pop() if len(kinds) == 1 else None
         if kind is None:  # a mixture, or a type with no kernel of its own
             kind = Format.Q8 if all(map(_is_quantised, tensors)) else Format.F32
-        height = sum(rows.values())
-        return Matrix(kind, height, columns, self._place(tensors, kind, True, tiled_bytes(kind, height, columns)))
+        matrix = Matrix(kind, sum(rows.values()), columns)
+        self._place(matrix, tensors, tiled_bytes(kind, matrix.rows, columns))
+        return matrix
 
     def table(self, name: str, rows: int, width: int) -> Table:
         tensor = self._rows_of(name, rows, width)
         kind = _FORMATS.get(tensor.type)
         if kind is not None and kind in ROW_FORMATS and width % BLOCK == 0:
             return Table(kind, width, self.file.mapped(tensor))
-        kind = Format.F16 if _is_quantised(tensor) else Format.F32
-        return Table(kind, width, self._place((tensor,), kind, False, rows * row_bytes(kind, width)).reshape(rows, -1))
+        table = Table(Format.F16 if _is_quantised(tensor) else Format.F32, width)
+        self._place(table, (tensor,), rows * row_bytes(table.format, width))
+        return table
+
+    def norm(self, name: str, width: int, eps: float, *, layer_norm: bool = False) -> Norm:
+        bias = self.vector(f"{name}.bias", width) if layer_norm else None
+        return Norm(self.vector(f"{name}.weight", width), eps, bias, centred=layer_norm)
+
+    def transformer(
+        self, config: TransformerConfig, blocks: str, final_norm: str | None, norms: str | None = None
+    ) -> Transformer:
+        """Layer i has llama.cpp's names under `blocks`.i, with its norms under `norms`.i if that is given."""
+        layers = [
+            self._layer(config, f"{blocks}.{index}", f"{norms or blocks}.{index}") for index in range(config.layers)
+        ]
+        activation = {"swiglu": Activation.SWIGLU, "gelu_tanh": Activation.GELU}[config.activation]
+        last = self._norm_of(config, final_norm) if final_norm else None
+        return Transformer(Attention.of(config, self._kv_format), activation, layers, last)
+
+    def _norm_of(self, config: TransformerConfig, name: str, width: int | None = None) -> Norm:
+        return self.norm(name, width or config.width, config.eps, layer_norm=config.activation != "swiglu")
+
+    def _layer(self, config: TransformerConfig, name: str, norms: str) -> Layer:
+        width, inner = config.width, config.feed_forward
+        queries, keys = config.heads * config.head_dim, config.kv_heads * config.head_dim
+        # Kyutai's checkpoints come with these stacked, and Qwen's with them apart.
+        if f"{name}.attn_qkv.weight" in self.file.tensors:
+            qkv = {"attn_qkv": queries + 2 * keys}
+            up = {"ffn_up": 2 * inner if config.activation == "swiglu" else inner}
+        else:
+            qkv, up = {"attn_q": queries, "attn_k": keys, "attn_v": keys}, {"ffn_gate": inner, "ffn_up": inner}
+        head_norms, cross = None, None
+        if config.qk_norm:
+            q_norm, k_norm = (self._norm_of(config, f"{name}.attn_{part}_norm", config.head_dim) for part in "qk")
+            head_norms = q_norm, k_norm
+        if config.cross_attention:
+            cross = CrossAttention(
+                norm=self.norm(f"{name}.cross_norm", width, _CROSS_EPS, layer_norm=True),
+                q_proj=self.linear(f"{name}.cross_q", width, width),
+                kv_proj=self.linear(f"{name}.cross_kv", 2 * width, width),
+                o_proj=self.linear(f"{name}.cross_output", width, width),
+            )
+        return Layer(
+            attention_norm=self._norm_of(config, f"{norms}.attn_norm"),
+            qkv_proj=self.stacked({f"{name}.{part}.weight": rows for part, rows in qkv.items()}, width),
+            o_proj=self.linear(f"{name}.attn_output", width, queries),
+            feed_forward_norm=self._norm_of(config, f"{norms}.ffn_norm"),
+            up_proj=self.stacked({f"{name}.{part}.weight": rows for part, rows in up.items()}, width),
+            down_proj=self.linear(f"{name}.ffn_down", width, inner),
+            head_norms=head_norms,
+            cross=cross,
+        )
 
     def _rows_of(self, name: str, rows: int, columns: int) -> TensorInfo:
         tensor = self.file.info(name, (rows, columns))
@@ -102,11 +164,9 @@ class Weights:
             raise self.file.misshapen(tensor, (rows, columns))
         return tensor
 
-    def _place(self, tensors: tuple[TensorInfo, ...], kind: Format, tiled: bool, size: int) -> Bytes:
-        piece = _Piece(tensors, kind, tiled, self.size, size)
-        self.pieces.append(piece)
+    def _place(self, target: Matrix | Table, tensors: tuple[TensorInfo, ...], size: int) -> None:
+        self.pieces.append((_Piece(tensors, target.format, isinstance(target, Matrix), self.size, size), target))
         self.size += padded(size, 64)
-        return allocate((size,), np.uint8) if self._store is None else self._store[piece.offset : piece.offset + size]
 
 
 def _rows_as(file: GGUFFile, tensor: TensorInfo, kind: Format, first: int) -> Bytes:
@@ -144,24 +204,36 @@ def _repacked(file: GGUFFile, pieces: list[_Piece]) -> Iterator[Bytes]:
         yield np.zeros(-piece.size % 64, np.uint8)
 
 
-def load_weights(file: GGUFFile, build: Callable[[Weights], Built]) -> Built:
-    """What `build` makes of the file's weights. It is called twice: first to learn which it wants, and how."""
-    plan = Weights(file, None)
-    build(plan)
+def _store(file: GGUFFile, pieces: list[_Piece], size: int) -> Bytes:
+    """The repacked pieces, mapped from the cache, or in memory if that cannot be written."""
 
     def write(path: Path) -> None:
         with path.open("wb", buffering=1 << 22) as target:
-            for part in _repacked(file, plan.pieces):
+            for part in _repacked(file, pieces):
                 target.write(part.data)
 
-    key = plan.pieces, file.stamp(), cache.code_digest(__file__, tiles.__file__)
-    path = cache.derived(file.path, f"tiles-{PATH.name}", key, write, lambda path: path.stat().st_size == plan.size)
+    key = pieces, file.stamp(), cache.code_digest(__file__, tiles.__file__)
+    path = cache.derived(file.path, f"tiles-{PATH.name}", key, write, lambda path: path.stat().st_size == size)
     if path is not None:
         with path.open("rb") as source:
             store = np.frombuffer(mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
     else:
-        store, at = allocate((plan.size,), np.uint8), 0
-        for part in _repacked(file, plan.pieces):
+        store, at = allocate((size,), np.uint8), 0
+        for part in _repacked(file, pieces):
             store[at : at + len(part)] = part
             at += len(part)
-    return build(Weights(file, store))
+    return store
+
+
+def load_weights(file: GGUFFile, describe: Callable[[Weights], Built], kv_format: Format = Format.F16) -> Built:
+    """What `describe` makes of the file's weights, with its matrices and tables filled."""
+    weights = Weights(file, kv_format)
+    described = describe(weights)
+    store = _store(file, [piece for piece, _ in weights.pieces], weights.size)
+    for piece, target in weights.pieces:
+        stored = store[piece.offset : piece.offset + piece.size]
+        if isinstance(target, Matrix):
+            target.tiles = stored
+        else:
+            target.data = stored.reshape(piece.tensors[0].shape[0], -1)
+    return described

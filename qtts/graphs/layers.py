@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto
 
 from qtts.graphs.builder import END, Graph
-from qtts.graphs.shapes import Stack
+from qtts.kernels.config import TransformerConfig
 
 
 def to_channels(g: Graph, x: str) -> str:
@@ -90,13 +90,13 @@ def rms_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
     return g.op("Mul", g.op("Div", x, root), g.weight(f"{name}.weight", width))
 
 
-def _position_tables(g: Graph, x: str, stack: Stack) -> tuple[str, str, str]:
+def _position_tables(g: Graph, x: str, stack: TransformerConfig) -> tuple[str, str, str]:
     """Cosines and signed sines [time, 2, half a head], and the mask [time, past + time]."""
     count = g.op("Squeeze", g.op("Shape", x, start=0, end=1))
     positions = g.positions(count)
     column = g.op("Unsqueeze", positions, [1])
     exponents = np.arange(0, stack.head_dim, 2, dtype=np.float32) / np.float32(stack.head_dim)
-    rates = 1 / np.float64(stack.rope_base) ** exponents
+    rates = 1 / np.float64(stack.rope_base or 1) ** exponents
     angles = g.op("Mul", g.op("Cast", g.op("Unsqueeze", column, [2]), to=TensorProto.FLOAT), np.stack([-rates, rates]))
     first = g.op("Gather", positions, 0)
     seen = g.op("Range", g.op("Sub", first, (stack.window or 1) - 1), g.op("Add", first, count), 1)
@@ -108,7 +108,7 @@ def _position_tables(g: Graph, x: str, stack: Stack) -> tuple[str, str, str]:
     return g.op("Cos", angles), g.op("Sin", angles), g.op("Where", visible, 0.0, -1e30)
 
 
-def _attention(g: Graph, x: str, name: str, stack: Stack, tables: tuple[str, str, str]) -> str:
+def _attention(g: Graph, x: str, name: str, stack: TransformerConfig, tables: tuple[str, str, str]) -> str:
     cosines, sines, mask = tables
     size = stack.head_dim
 
@@ -133,17 +133,17 @@ def _attention(g: Graph, x: str, name: str, stack: Stack, tables: tuple[str, str
     return linear(g, joined, f"{name}.attn_output", stack.heads * size, stack.width)
 
 
-def _feed_forward(g: Graph, x: str, name: str, stack: Stack) -> str:
+def _feed_forward(g: Graph, x: str, name: str, stack: TransformerConfig) -> str:
     raised = linear(g, x, f"{name}.ffn_up", stack.width, stack.feed_forward)
     if stack.activation == "swiglu":
         gate = linear(g, x, f"{name}.ffn_gate", stack.width, stack.feed_forward)
         raised = g.op("Mul", g.op("Mul", gate, g.op("Sigmoid", gate)), raised)
     else:
-        raised = g.op("Gelu", raised, approximate="tanh" if stack.activation == "tanh" else "none")
+        raised = g.op("Gelu", raised, approximate="tanh" if stack.activation == "gelu_tanh" else "none")
     return linear(g, raised, f"{name}.ffn_down", stack.feed_forward, stack.width)
 
 
-def transformer(g: Graph, x: str, prefix: str, stack: Stack) -> str:
+def transformer(g: Graph, x: str, prefix: str, stack: TransformerConfig) -> str:
     norm = rms_norm if stack.activation == "swiglu" else layer_norm
     tables = _position_tables(g, x, stack)
     for index in range(stack.layers):

@@ -29,9 +29,9 @@ def encode(g: Graph, mimi: Mimi) -> str:
         x = g.op("Add", x, plain_conv(g, g.op("Elu", y), f"tok_enc.res.{at}.blk.3", inner, width, 1))
         x = _downsampling(g, g.op("Elu", x), f"tok_enc.conv.{at + 2}", width, 2 * width, 2 * ratio, ratio)
         width *= 2
-    last, inner = f"tok_enc.conv.{3 * len(mimi.ratios) + 2}", mimi.stack.width
+    last, inner = f"tok_enc.conv.{3 * len(mimi.ratios) + 2}", mimi.transformer.width
     x = _downsampling(g, g.op("Elu", x), last, width, inner, mimi.last_kernel)
-    x = to_channels(g, transformer(g, to_steps(g, x), "tok_enc", mimi.stack))
+    x = to_channels(g, transformer(g, to_steps(g, x), "tok_enc", mimi.transformer))
     sizes = inner, mimi.latent_width, 2 * mimi.resampling, mimi.resampling
     return to_steps(g, _downsampling(g, x, "tok_enc.downsample", *sizes, mode="edge"))
 
@@ -96,8 +96,8 @@ def decode(g: Graph, x: str, mimi: Mimi, *, clipped: bool = False) -> None:
 
     Its convolutions are short and narrow, so they run faster as matrix products than in ONNX Runtime's blocked layout.
     """
-    inner, width = mimi.stack.width, mimi.filters << len(mimi.ratios)
-    x = transformer(g, _upsample(g, x, inner, mimi.resampling), "tok_dec", mimi.stack)
+    inner, width = mimi.transformer.width, mimi.filters << len(mimi.ratios)
+    x = transformer(g, _upsample(g, x, inner, mimi.resampling), "tok_dec", mimi.transformer)
     x = _conv(g, x, "tok_dec.conv.0", inner, width, mimi.kernel)
     for stage, ratio in enumerate(mimi.ratios):
         x = _transposed_conv(g, _elu(g, x), f"tok_dec.conv.{3 * stage + 2}", width, width // 2, ratio)

@@ -2,23 +2,7 @@
 
 from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class Stack:
-    """A causal transformer with rotary positions and layer scales."""
-
-    layers: int
-    width: int
-    feed_forward: int
-    heads: int
-    kv_heads: int
-    head_dim: int
-    rope_base: float
-    eps: float
-    window: int | None  # steps that one sees, itself included; None for all, which cannot stream
-    activation: str  # "swiglu", with RMSNorm; or a GELU, "erf" or "tanh", with LayerNorm
-    rope_adjacent: bool = False
-    ring_steps: int = 1  # that enter the window together, so that each has the oldest key of the last
+from qtts.kernels.config import TransformerConfig
 
 
 @dataclass(frozen=True)
@@ -31,7 +15,7 @@ class Mimi:
     residual_kernel: int
     last_kernel: int
     compress: int
-    stack: Stack
+    transformer: TransformerConfig
     resampling: int  # the transformer's steps in a frame
     latent_width: int
 

@@ -107,7 +107,7 @@ def convert_source(
         atomic.require_room(out, conversion.size * (1 if int8_snr is None else 2), "The converted model")
         write_with_progress(conversion, staging)
         add_int8_vocoder(staging, int8_snr)
-        if origin and family.verification:
+        if origin and family.reference_quant:
             record = json.dumps({"format_version": _RECORD_VERSION, "source": origin})
             atomic.write_bytes(find_model(staging)[1].with_suffix(SOURCE_SUFFIX), record.encode())
         return _move_in(staging, out)

@@ -9,6 +9,7 @@ from typing import Any
 
 from qtts.errors import ModelError
 from qtts.families import find_model
+from qtts.families.measuring import measure
 from qtts.files import atomic, cache
 from qtts.files.hub import HubSource, Source, exclusively
 from qtts.machine import cache_folder
@@ -41,10 +42,9 @@ def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict
     """The family's figures. The source is converted without loss into the cache, and deleted from it afterwards."""
     family, path = find_model(catalogue.locate_installed(model))
     result = {"model": str(path), "family": family.name}
-    verification = family.verification
-    if verification is None and path.suffix == ".gguf":
+    if family.reference_quant is None and path.suffix == ".gguf":
         raise ModelError(f"qtts cannot verify a {family.name} model. To judge a weight type, listen to it beside bf16.")
-    if verification is None:
+    if family.reference_quant is None:
         return result | {"note": f"There is nothing to verify: a {family.name} model is used as it was published."}
     scratch = cache_folder() / "verify"
     found, entry = _source_of(path, source, scratch)
@@ -52,14 +52,14 @@ def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict
     with exclusively(scratch, "another verification"), found.in_use(keep=keep or was_kept):
         shutil.rmtree(scratch, ignore_errors=True)
         try:
-            source_family, conversion = plan(found, entry, verification.REFERENCE_QUANT)
+            source_family, conversion = plan(found, entry, family.reference_quant)
             if source_family is not family:
                 raise ModelError(f"{found} is not a {family.name} checkpoint. Name the right one with --source.")
             atomic.require_room(scratch, 2 * conversion.size, _PURPOSE)  # its weights are repacked too
             atomic.make_folder(scratch)
             write_with_progress(conversion, scratch)
             log.info("Measuring %s against %s.", path.name, found)
-            return result | {"source": str(found)} | verification.measure(path, find_model(scratch)[1])
+            return result | {"source": str(found)} | measure(path, find_model(scratch)[1])
         finally:
             gc.collect()  # Windows cannot delete a file that is still mapped
             shutil.rmtree(scratch, ignore_errors=True)

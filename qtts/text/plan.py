@@ -44,6 +44,9 @@ class Script:
         else:
             self.events.append(more.event)
 
+    def __str__(self) -> str:
+        return self.text
+
     @property
     def text(self) -> str:
         return " ".join(event for event in self.events if isinstance(event, str))

@@ -7,13 +7,15 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from qtts.audio.reading import read_recording
+from qtts.audio.reference import prepare_reference
 from qtts.errors import OptionError, VoiceError, one_line
 from qtts.families import families
-from qtts.families.base import NON_COMMERCIAL, StageClock, Synthesizer
+from qtts.families.base import NON_COMMERCIAL, Cloning, StageClock, Synthesizer, closed_error
 from qtts.files.voice_file import Contents
 from qtts.voices import store
 from qtts.voices.turns import IsWanted, Turns
@@ -23,7 +25,7 @@ log = logging.getLogger("qtts")
 _LONGEST_RAW_SECONDS = 120  # the encoders' memory grows with the square of the length
 # Work that needs much memory goes one at a time, in two lines: a saved voice need not wait for recordings.
 _RECORDINGS, _REFERENCES = object(), object()
-# The slow half of getting a voice. It gives what the synthesizer's `prepare` takes.
+# The slow half of getting a voice. It gives what the synthesizer's `begin` takes.
 Preparation = Callable[[StageClock, IsWanted], Any]
 
 
@@ -39,82 +41,94 @@ class CloneOptions:
 @dataclass(frozen=True)
 class _Unencoded:
     recording: Path | bytes
-    reading: CloneOptions
+    options: CloneOptions
 
 
 class VoiceLibrary:
-    def __init__(self, synthesizer: Synthesizer, slots: int) -> None:
-        self._synthesizer, self._slots = synthesizer, slots
+    def __init__(self, synthesizer: Synthesizer[Any, Any], slots: int) -> None:
+        self._synthesizer: Synthesizer[Any, Any] | None = synthesizer
+        self._model, self._slots = synthesizer.description, slots
         self._prepared: OrderedDict[Hashable, Any] = OrderedDict()
         self._looking, self._turns = threading.Lock(), Turns()
 
     def close(self) -> None:
-        self._synthesizer = None  # type: ignore[assignment]
-        self._prepared.clear()
+        self._synthesizer = None
+        with self._looking:
+            self._prepared.clear()
 
-    def clone(self, source: Any, reading: CloneOptions, sample_rate: int | None = None, *, keep: bool = False) -> Voice:
+    def _open_synthesizer(self) -> Synthesizer[Any, Any]:
+        if self._synthesizer is None:
+            raise closed_error()
+        return self._synthesizer
+
+    def _cloning(self, *, from_recording: bool = False) -> Cloning[Any]:
+        """The model's part for voices other than presets, or an error that says why it cannot serve."""
+        why_not = self._model.why_no_cloning if from_recording else self._model.why_no_voices
+        cloning = self._open_synthesizer().cloning
+        if why_not or cloning is None:
+            raise VoiceError(why_not)
+        return cloning
+
+    def clone(self, source: Any, options: CloneOptions, sample_rate: int | None = None, *, keep: bool = False) -> Voice:
         with self._turns.take(_RECORDINGS, lambda: True):
-            return self._encode(source, reading, sample_rate, keep=keep)
+            return self._encode(source, options, sample_rate, keep=keep)
 
     def _encode(
-        self, source: Any, reading: CloneOptions, sample_rate: int | None = None, *, keep: bool = False
+        self, source: Any, options: CloneOptions, sample_rate: int | None = None, *, keep: bool = False
     ) -> Voice:
-        from qtts.audio.reading import read_recording
-        from qtts.audio.reference import prepare_reference
-
-        synthesizer, transcript = self._synthesizer, checked_transcript(reading.transcript)
-        synthesizer.require_cloning()
-        if transcript and not synthesizer.takes("transcript"):
+        model, transcript = self._model, checked_transcript(options.transcript)
+        cloning = self._cloning(from_recording=True)
+        if transcript and not model.takes("transcript"):
             raise OptionError("This model clones from the sound alone. Leave the transcript out.")
         recording = read_recording(source, sample_rate)
-        if reading.start:
-            rest, rate = recording.after(reading.start), recording.sample_rate
-            most = None if transcript else round(synthesizer.longest_reference * rate)
+        if options.start:
+            rest, rate = recording.after(options.start), recording.sample_rate
+            most = None if transcript else round(model.longest_reference * rate)
             recording = replace(read_recording(rest[:most], rate), name=recording.name)
-        if not reading.raw:
-            longest = synthesizer.longest_reference
+        if not options.raw:
+            longest = model.longest_reference
             recording = prepare_reference(recording, has_transcript=transcript is not None, longest=longest)
         elif len(recording.samples) > _LONGEST_RAW_SECONDS * recording.sample_rate:
             raise VoiceError(f"{recording.name} is over {_LONGEST_RAW_SECONDS} s long. Shorten it, or leave out raw.")
-        tensors = synthesizer.encode_voice(recording, transcript)
-        model, kept = synthesizer.voice_model, recording.to_flac() if keep else None
-        return voice_from(Contents(tensors, synthesizer.info.family, model.key, model.name, transcript, recording=kept))
+        tensors, kept = cloning.encode(recording, transcript), recording.to_flac() if keep else None
+        key, name = astuple(model.voice_model) if model.voice_model else (None, None)
+        return voice_from(Contents(tensors, model.info.family, key, name, transcript, recording=kept))
 
-    def find(self, given: Any, reading: CloneOptions) -> Preparation:
+    def find(self, given: Any, options: CloneOptions) -> Preparation:
         """Quick, and raises what can be known without the slow half."""
-        synthesizer = self._synthesizer
+        model = self._model
         if isinstance(given, list | tuple):
-            return self._find_several(given, reading)
-        preset = next((name for name in synthesizer.voices if isinstance(given, str) and name == given.lower()), None)
+            return self._find_several(given, options)
+        preset = next((name for name in model.presets if isinstance(given, str) and name == given.lower()), None)
         if given is None or preset:
-            if reading.transcript is not None or reading.start is not None:
+            if options.transcript is not None or options.start is not None:
                 raise OptionError("transcript and voice_start are about a recording. Give the recording as voice too.")
-            name = preset or synthesizer.default_voice
+            name = preset or model.default_preset
             return lambda clock, is_wanted: name and self._cached(name, lambda: self._preset(name, clock), is_wanted)
         source = self._source(given)
         if source is None:
-            return lambda clock, is_wanted: self._prepare(self._family_voice(given), reading, clock, is_wanted)
+            return lambda clock, is_wanted: self._prepare(self._family_voice(given), options, clock, is_wanted)
         if isinstance(source, Voice):
-            self._fit(source, reading)
+            self._fit(source, options)
         elif not is_voice(source):
-            synthesizer.require_cloning()
-        return lambda clock, is_wanted: self._prepare(source, reading, clock, is_wanted)
+            self._cloning(from_recording=True)
+        return lambda clock, is_wanted: self._prepare(source, options, clock, is_wanted)
 
-    def _find_several(self, given: Sequence[Any], reading: CloneOptions) -> Preparation:
-        most = self._synthesizer.most_speakers
+    def _find_several(self, given: Sequence[Any], options: CloneOptions) -> Preparation:
+        most = self._model.most_speakers
         if not 1 <= len(given) <= most or any(each is None or isinstance(each, list | tuple) for each in given):
             remedy = "Give one or two" if most > 1 else "Give one, or for a dialogue use kyutai-1.6b"
             raise VoiceError(f"This model cannot take this list of {len(given)} voices. {remedy}.")
-        found = [self.find(each, reading) for each in given]
+        found = [self.find(each, options) for each in given]
 
         def prepare(clock: StageClock, is_wanted: IsWanted) -> Any:
             speakers = tuple(each(clock, is_wanted) for each in found)
             return self._cached(speakers, lambda: self._dialogue(speakers, clock), is_wanted)
 
-        return prepare if found[1:] else found[0]
+        return prepare if len(found) > 1 else found[0]
 
     def _prepare(
-        self, source: Voice | Path | bytes, reading: CloneOptions, clock: StageClock, is_wanted: IsWanted
+        self, source: Voice | Path | bytes, options: CloneOptions, clock: StageClock, is_wanted: IsWanted
     ) -> Any:
         if isinstance(source, Voice):
             key: Hashable = source._digest
@@ -131,33 +145,37 @@ class VoiceLibrary:
 
         def prepare() -> Any:
             if isinstance(source, Voice):
-                voice = self._fit(source, reading)
+                voice = self._fit(source, options)
             elif is_voice(source):
-                voice = self._fit(Voice.load(source), reading)
+                voice = self._fit(Voice.load(source), options)
             else:
-                voice = _Unencoded(source, reading)
-            line = _RECORDINGS if isinstance(voice, _Unencoded) else None if voice.codes is None else _REFERENCES
+                voice = _Unencoded(source, options)
+            line = None
+            if isinstance(voice, _Unencoded):
+                line = _RECORDINGS
+            elif voice.codes is not None:
+                line = _REFERENCES
             with self._turns.take(line, is_wanted) if line else contextlib.nullcontext(), clock("speaker_encoding"):
                 if isinstance(voice, _Unencoded):
-                    voice = self._encode(voice.recording, voice.reading)
+                    voice = self._encode(voice.recording, voice.options)
                 try:
-                    return self._synthesizer.prepare_voice(contents_of(voice))
+                    return self._cloning().prepare(contents_of(voice))
                 except VoiceError as error:
                     if isinstance(source, Path):
                         raise VoiceError(f"Cannot use {source}. {error}") from error
                     raise
 
-        return self._cached((key, reading), prepare, is_wanted)
+        return self._cached((key, options), prepare, is_wanted)
 
     def _dialogue(self, speakers: Sequence[Any], clock: StageClock) -> Any:
         with clock("speaker_encoding"):
-            return self._synthesizer.prepare_dialogue(speakers)
+            return self._cloning().dialogue(speakers)
 
     def _preset(self, name: str, clock: StageClock) -> Any:
-        if self._synthesizer.voice_licences.get(name) == NON_COMMERCIAL:
+        if self._model.preset_licences.get(name) == NON_COMMERCIAL:
             log.warning("The voice %s is under %s.", name, NON_COMMERCIAL)
         with clock("speaker_encoding"):
-            return self._synthesizer.prepare_preset(name)
+            return self._open_synthesizer().preset(name)
 
     def _source(self, given: Any) -> Voice | Path | bytes | None:
         """None for a name that may need a download."""
@@ -171,39 +189,39 @@ class VoiceLibrary:
             return stored
         if os.path.isfile(path := os.path.expanduser(given)):  # noqa: PTH111, PTH113  (Path's raise for odd names)
             return Path(path)
-        family = families().get(self._synthesizer.info.family)
-        published = family.part("voices") if family else None
-        if isinstance(given, str) and published and published.is_published_name(given):
+        family = families().get(self._model.info.family)
+        if isinstance(given, str) and family and family.is_published_voice(given):
             return None
         return self._family_voice(given)
 
     def _family_voice(self, given: Any) -> Path:
-        if isinstance(given, str) and (found := self._synthesizer.find_voice(given)):
+        cloning = self._open_synthesizer().cloning
+        if isinstance(given, str) and cloning and (found := cloning.find(given)):
             return found
-        known = [*self._synthesizer.voices, *store.names()]
+        known = [*self._model.presets, *store.names()]
         choices = f"one of: {', '.join(known)}; or " if known else ""
-        presets = "" if self._synthesizer.voices else " This model has no presets; qwen3-0.6b and qwen3-1.7b do."
+        presets = "" if self._model.presets else " This model has no presets; qwen3-0.6b and qwen3-1.7b do."
         raise VoiceError(
             f"There is no voice or file {str(given)[:200]!r}.{presets} Use {choices}the path of a recording or voice."
         )
 
-    def _fit(self, voice: Voice, reading: CloneOptions) -> Voice | _Unencoded:
+    def _fit(self, voice: Voice, options: CloneOptions) -> Voice | _Unencoded:
         """The voice as this model encodes it, or the recording to make that from."""
-        synthesizer, contents, transcript = self._synthesizer, contents_of(voice), reading.transcript
-        synthesizer.require_voices()
-        model = synthesizer.voice_model
-        fits = contents.family in (None, synthesizer.info.family) and contents.model_key in (None, model.key)
-        if reading.start and not voice.recording:
+        model, contents, transcript = self._model, contents_of(voice), options.transcript
+        self._cloning()
+        key, name = astuple(model.voice_model) if model.voice_model else (None, None)
+        fits = contents.family in (None, model.info.family) and contents.model_key in (None, key)
+        if options.start and not voice.recording:
             raise VoiceError("voice_start skips a part of a recording, and this voice kept none. Leave it out.")
-        if contents.tensors and fits and transcript in (None, voice.transcript) and not reading.start:
+        if contents.tensors and fits and transcript in (None, voice.transcript) and not options.start:
             return voice
         if voice.recording:
-            synthesizer.require_cloning()
-            own = voice.transcript if synthesizer.takes("transcript") and not reading.start else None
-            return _Unencoded(voice.recording, replace(reading, transcript=own if transcript is None else transcript))
+            self._cloning(from_recording=True)
+            own = voice.transcript if model.takes("transcript") and not options.start else None
+            return _Unencoded(voice.recording, replace(options, transcript=own if transcript is None else transcript))
         if not fits:
             raise VoiceError(
-                f"This voice fits {voice.model or f'{contents.family} models'}, not {model.name}, and it kept no "
+                f"This voice fits {voice.model or f'{contents.family} models'}, not {name}, and it kept no "
                 "recording. Use that model, or clone the recording again with this one."
             )
         if voice.codes is None:

@@ -26,7 +26,7 @@ _LONGEST_TRANSCRIPT = 4000
 @functools.cache
 def voice_formats() -> list[VoiceFormat]:
     """The voice files of other engines, as the families list them."""
-    return [each for family in families().values() for each in family.voice_formats()]
+    return [each for family in families().values() for each in family.voice_formats]
 
 
 def _foreign_format(data: bytes, path: Path | None) -> VoiceFormat | None:

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def few_frames(monkeypatch):
-    for name in ("qwen3.verification.FRAMES", "pocket.verification.FRAMES", "qwen3.calibration._FRAMES"):
+    for name in ("measuring.FRAMES", "qwen3.calibration._FRAMES"):
         monkeypatch.setattr(f"qtts.families.{name}", 6)
 
 

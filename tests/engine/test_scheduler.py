@@ -76,8 +76,7 @@ def test_a_file_runs_at_full_width():
 
 @pytest.mark.parametrize("threads", [4, 16])
 def test_a_file_can_keep_every_core_decoding(threads):
-    family = Scripted()
-    family.max_batch = 16
+    family = Scripted(max_batch=16)
     tts = qtts.Model(family, LoadOptions.parse({"threads": threads}), TextRules())
     family.may_decode.clear()
     try:

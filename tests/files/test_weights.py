@@ -8,8 +8,8 @@ from qtts.errors import ModelError
 from qtts.families.compiled import start_team
 from qtts.files.gguf_file import GGUFFile, TensorType
 from qtts.files.weights import load_weights
-from qtts.kernels.product import product
-from qtts.kernels.tables import gather
+from qtts.kernels.product import linear
+from qtts.kernels.tables import embed
 from qtts.kernels.tiles import Format
 from support.twins import noise, run
 
@@ -43,7 +43,7 @@ def tensor(name, rows, width=WIDTH, seed=1):
 
 def values_of(team, matrix):
     target = np.empty((matrix.columns, matrix.rows), np.float32)
-    return run(team, product, target, np.eye(matrix.columns, dtype=np.float32), matrix).T
+    return run(team, linear, target, np.eye(matrix.columns, dtype=np.float32), matrix).T
 
 
 def assert_holds(found, tensors, error):
@@ -85,7 +85,7 @@ def test_a_table_a_matrix_and_a_vector_share_a_file(team, foreign_gguf, name, wi
             weights.vector("vector", 5),
         ),
     )
-    rows = run(team, gather, np.empty((259, width), np.float32), np.arange(259, dtype=np.int32)[:, None], table)
+    rows = run(team, embed, np.empty((259, width), np.float32), np.arange(259, dtype=np.int32)[:, None], table)
     assert_holds(rows, [tensors["table"]], 0 if name in ("F32", "F16", "BF16", "Q8_0") else FLOAT16)
     assert_holds(values_of(team, matrix), [tensors["matrix"]], MATRICES[name][1])
     np.testing.assert_array_equal(vector, tensors["vector"])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qtts.kernels.attention import attend, remember
+from qtts.kernels.attention import attend, store_kv
 from qtts.kernels.kv_cache import KV_FORMATS, MOST_ROWS, Attention, KVCache, Positions
 from qtts.kernels.program import Program
 from qtts.kernels.rowwise import Norm
@@ -18,12 +18,17 @@ def rows_for(shape, count):
     return noise(1, count, (shape.heads + 2 * shape.kv_heads) * shape.head_dim)
 
 
+def stored(team, rows, *arguments, **options):
+    store_kv(program := Program(len(rows)), rows, *arguments, **options)
+    team.run(program, len(rows))
+
+
 def attend_in_passes(team, guards, qkv, cache, size, norms=None):
     shape = cache.shape
     program, positions = Program(size), Positions(shape, size)
     source, target = guards.empty(size, qkv.shape[1]), guards.empty(size, shape.heads * shape.head_dim)
-    remember(program, source, positions, shape.layers - 1, norms)
-    attend(program, target, source[:, : target.shape[1]], positions, shape.layers - 1)
+    store_kv(program, source, positions, shape.layers - 1, norms)
+    attend(program, source[:, : target.shape[1]], positions, shape.layers - 1, out=target)
     results = []
     for start in range(0, len(qkv), size):
         count = min(size, len(qkv) - start)
@@ -85,7 +90,7 @@ def test_keys_and_values_can_be_remembered_without_queries(team, guards, kv):
     attend_in_passes(team, guards, qkv, whole, 5)
     positions = Positions(shape, 5)
     positions.extend([bare] * 5)
-    twins.run(team, remember, guards.around(qkv[:, 64:]), positions, 0, queries=False)
+    stored(team, guards.around(qkv[:, 64:]), positions, 0, queries=False)
     assert whole.data.any()
     np.testing.assert_array_equal(bare.data, whole.data)
 
@@ -94,7 +99,7 @@ def test_rows_without_a_cache_are_skipped(team, guards, kv):
     shape = Attention(1, 2, 1, 16, kv)
     positions, qkv = Positions(shape, 3), rows_for(shape, 3)
     positions.extend([KVCache(shape)])
-    twins.run(team, remember, qkv, positions, 0)
+    stored(team, qkv, positions, 0)
     found = twins.run(team, attend, guards.empty(3, 32), qkv[:, :32], positions, 0)
     assert np.isfinite(found[0]).all()
     assert np.isnan(found[1:]).all()

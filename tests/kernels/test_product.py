@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qtts.kernels.product import product
+from qtts.kernels.product import linear
 from qtts.kernels.program import Program
 from qtts.kernels.tiles import Format
 from support import twins
@@ -16,11 +16,11 @@ pytestmark = pytest.mark.parametrize("kind", Format, ids=lambda kind: kind.name)
 def test_product_matches_its_twin(team, guards, kind, rows, height, width, biased, accumulate):
     weights = noise(1, height, width)
     weights[1::3, :32] = 0
-    matrix, exact = twins.matrix(kind, weights)
     source = guards.around(awkward(2, rows, width) if rows > 1 else noise(2, 1, width))
     bias, before = noise(3, height), noise(4, rows, height)
+    matrix, exact = twins.matrix(kind, weights, guards.around(bias) if biased else None)
     target = guards.around(before) if accumulate else guards.empty(rows, height)
-    run(team, product, target, source, matrix, guards.around(bias) if biased else None, accumulate=accumulate)
+    run(team, linear, target, source, matrix, plus=target if accumulate else None)
     expected = twins.product(source, exact, kind) + biased * bias + accumulate * before
     np.testing.assert_array_less(np.abs(target - expected), twins.product_slack(source, exact))
 
@@ -28,13 +28,13 @@ def test_product_matches_its_twin(team, guards, kind, rows, height, width, biase
 def test_the_largest_values_do_not_saturate_integer_sums(team, guards, kind):
     signs = np.concatenate([np.ones((1, 64)), -np.ones((1, 64)), np.sign(noise(1, 5, 64))]).astype(np.float32)
     matrix, exact = twins.matrix(kind, signs)
-    np.testing.assert_allclose(run(team, product, guards.empty(7, 7), signs, matrix), signs @ exact.T, atol=1e-4)
+    np.testing.assert_allclose(run(team, linear, guards.empty(7, 7), signs, matrix), signs @ exact.T, atol=1e-4)
 
 
 def test_tiny_weights_keep_their_subnormal_scales(team, guards, kind):
     matrix, exact = twins.matrix(kind, noise(1, 9, 64) * 2e-5)
     source = noise(2, 2, 64)
-    found = run(team, product, guards.empty(2, 9), source, matrix)
+    found = run(team, linear, guards.empty(2, 9), source, matrix)
     assert np.abs(found).max() > 1e-4
     np.testing.assert_allclose(found, twins.product(source, exact, kind), atol=1e-9)
 
@@ -43,16 +43,16 @@ def test_tiny_weights_keep_their_subnormal_scales(team, guards, kind):
 def test_a_bad_activation_spoils_its_own_row_only(team, guards, kind, poison):
     source = noise(2, 3, 70)
     source[1, 40] = poison
-    found = run(team, product, guards.empty(3, 21), source, twins.matrix(kind, noise(1, 21, 70))[0])
+    found = run(team, linear, guards.empty(3, 21), source, twins.matrix(kind, noise(1, 21, 70))[0])
     assert np.isfinite(found[[0, 2]]).all()
     assert not np.isfinite(found[1]).any()
 
 
 def test_a_smaller_batch_gives_the_same_bits_and_leaves_other_rows_alone(team, guards, kind):
     matrix, source = twins.matrix(kind, noise(1, 531, 300))[0], awkward(2, 12, 300)
-    whole = run(team, product, guards.empty(12, 531), source, matrix)
+    whole = run(team, linear, guards.empty(12, 531), source, matrix)
     program, target = Program(6), guards.empty(12, 531)
-    product(program, target, source, matrix)
+    linear(program, source, matrix, out=target)
     for streams in (1, 2, 5):
         team.run(program, streams)
         np.testing.assert_array_equal(target[: 2 * streams], whole[: 2 * streams])

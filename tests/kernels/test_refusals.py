@@ -1,15 +1,17 @@
 """The kernels check nothing, so the builders must."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from qtts.kernels.attention import attend, remember
+from qtts.kernels.attention import attend, store_kv
 from qtts.kernels.kv_cache import Attention, KVCache, Positions
-from qtts.kernels.product import product
+from qtts.kernels.product import linear
 from qtts.kernels.program import Program
 from qtts.kernels.rowwise import Activation, Norm, activate, combine, normalise
 from qtts.kernels.sampling import sample
-from qtts.kernels.tables import Table, gather
+from qtts.kernels.tables import Table, embed
 from qtts.kernels.tiles import Format, Matrix
 from support import twins
 
@@ -27,27 +29,27 @@ MATRIX = twins.matrix(Format.Q8, z(5, 32))[0]
 TABLE = Table(Format.F32, 32, z(3, 128, dtype=np.uint8))
 SHAPE, IDS = Attention(1, 2, 1, 8, Format.F16, 1e4), z(2, 1, dtype=np.int32)
 WRONG = {
-    "source width": (lambda p: product(p, z(2, 5), z(2, 31), MATRIX), "shape"),
-    "target width": (lambda p: product(p, z(2, 6), z(2, 32), MATRIX), "shape"),
-    "source rows": (lambda p: product(p, z(2, 5), z(4, 32), MATRIX), "shape"),
-    "bias": (lambda p: product(p, z(2, 5), z(2, 32), MATRIX, z(4)), "shape"),
-    "float64": (lambda p: product(p, z(2, 5), z(2, 32, dtype=float), MATRIX), "float32"),
-    "strided": (lambda p: product(p, z(2, 5), z(2, 64)[:, ::2], MATRIX), "contiguous"),
-    "too many rows": (lambda p: product(p, z(70_000, 5), z(70_000, 32), MATRIX), "too many"),
-    "read-only product": (lambda p: product(p, frozen(z(2, 5)), z(2, 32), MATRIX), "read-only"),
-    "read-only copy": (lambda p: combine(p, frozen(z(2, 5)), z(2, 5)), "read-only"),
-    "rows among streams": (lambda p: combine(p, z(3, 4), z(3, 4)), "divide"),
-    "too wide": (lambda p: combine(p, z(2, 70_000), z(2, 70_000)), "too wide"),
-    "factor": (lambda p: combine(p, z(2, 4), z(2, 4), z(1, 4)), "shape"),
-    "norm weight": (lambda p: normalise(p, z(2, 4), z(2, 4), Norm(z(5), 0)), "shape"),
-    "gate": (lambda p: activate(p, z(2, 4), z(2, 4), Activation.SWIGLU), "shape"),
-    "ids": (lambda p: gather(p, z(2, 32), IDS.astype(np.int64), TABLE), "int32"),
-    "table width": (lambda p: gather(p, z(2, 31), IDS, TABLE), "shape"),
-    "rules": (lambda p: sample(p, IDS, z(2, 9), z(2, 3), z(2, 1)), "shape"),
-    "marks": (lambda p: sample(p, IDS, z(2, 9), z(2, 4), z(2, 1), z(2, 8, dtype=np.uint8)), "shape"),
-    "qkv": (lambda p: remember(p, z(2, 24), Positions(SHAPE, 2), 0), "shape"),
-    "layer": (lambda p: remember(p, z(2, 32), Positions(SHAPE, 2), 1), "positions"),
-    "positions": (lambda p: attend(p, z(2, 16), z(2, 16), Positions(SHAPE, 1), 0), "positions"),
+    "source width": (lambda p: linear(p, z(2, 31), MATRIX, out=z(2, 5)), "shape"),
+    "target width": (lambda p: linear(p, z(2, 32), MATRIX, out=z(2, 6)), "shape"),
+    "source rows": (lambda p: linear(p, z(4, 32), MATRIX, out=z(2, 5)), "shape"),
+    "bias": (lambda p: linear(p, z(2, 32), replace(MATRIX, bias=z(4)), out=z(2, 5)), "shape"),
+    "float64": (lambda p: linear(p, z(2, 32, dtype=float), MATRIX, out=z(2, 5)), "float32"),
+    "strided": (lambda p: linear(p, z(2, 64)[:, ::2], MATRIX, out=z(2, 5)), "contiguous"),
+    "too many rows": (lambda p: linear(p, z(70_000, 32), MATRIX, out=z(70_000, 5)), "too many"),
+    "read-only product": (lambda p: linear(p, z(2, 32), MATRIX, out=frozen(z(2, 5))), "read-only"),
+    "read-only copy": (lambda p: combine(p, z(2, 5), out=frozen(z(2, 5))), "read-only"),
+    "rows among streams": (lambda p: combine(p, z(3, 4), out=z(3, 4)), "divide"),
+    "too wide": (lambda p: combine(p, z(2, 70_000), out=z(2, 70_000)), "too wide"),
+    "factor": (lambda p: combine(p, z(2, 4), z(1, 4), out=z(2, 4)), "shape"),
+    "norm weight": (lambda p: normalise(p, z(2, 4), Norm(z(5), 0), out=z(2, 4)), "shape"),
+    "gate": (lambda p: activate(p, z(2, 4), Activation.SWIGLU, out=z(2, 4)), "shape"),
+    "ids": (lambda p: embed(p, IDS.astype(np.int64), TABLE, out=z(2, 32)), "int32"),
+    "table width": (lambda p: embed(p, IDS, TABLE, out=z(2, 31)), "shape"),
+    "rules": (lambda p: sample(p, z(2, 9), z(2, 3), z(2, 1), out=IDS), "shape"),
+    "marks": (lambda p: sample(p, z(2, 9), z(2, 4), z(2, 1), z(2, 8, dtype=np.uint8), out=IDS), "shape"),
+    "qkv": (lambda p: store_kv(p, z(2, 24), Positions(SHAPE, 2), 0), "shape"),
+    "layer": (lambda p: store_kv(p, z(2, 32), Positions(SHAPE, 2), 1), "positions"),
+    "positions": (lambda p: attend(p, z(2, 16), Positions(SHAPE, 1), 0, out=z(2, 16)), "positions"),
     "foreign cache": (lambda p: Positions(SHAPE, 1).extend([KVCache(Attention(1, 2, 1, 8, Format.Q8))]), "cache"),
     "full pass": (lambda p: Positions(SHAPE, 1).extend([KVCache(SHAPE)] * 2), "do not fit"),
     "groups": (lambda p: Attention(1, 3, 2, 8, Format.F16), "share"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from qtts.kernels.rowwise import Activation, Norm, activate, combine, normalise
-from qtts.kernels.tables import ROW_FORMATS, Table, gather
+from qtts.kernels.tables import ROW_FORMATS, Table, embed
 from support import twins
 from support.twins import awkward, noise, run
 
@@ -39,10 +39,10 @@ def test_combine(team, guards, width, multiply, add):
 
 @pytest.mark.parametrize("kind", ROW_FORMATS)
 @pytest.mark.parametrize("accumulate", [False, True])
-def test_gather_gives_zeros_for_an_id_outside_the_table(team, guards, width, kind, accumulate):
+def test_embed_gives_zeros_for_an_id_outside_the_table(team, guards, width, kind, accumulate):
     raw, exact = twins.stored(kind, np.minimum(awkward(1, 9, width), 60_000))
     ids, before = np.array([[8], [0], [1], [2], [8], [-1], [9]], np.int32), noise(2, 7, width)
     target = guards.around(before) if accumulate else guards.empty(7, width)
-    run(team, gather, target, guards.around(ids), Table(kind, width, raw), accumulate=accumulate)
+    run(team, embed, target, guards.around(ids), Table(kind, width, raw), plus=target if accumulate else None)
     expected = np.concatenate([exact[ids[:5, 0]], np.zeros((2, width), np.float32)])
     np.testing.assert_array_equal(target, expected + before * accumulate)

@@ -24,7 +24,7 @@ def program():
     program, source = Program(1), np.ones((256, 1024), np.float32)
     target = np.empty_like(source)
     for _ in range(8):
-        combine(program, target, source)
+        combine(program, source, out=target)
     return program
 
 

@@ -7,9 +7,10 @@ import pytest
 
 from qtts.families.compiled import start_team
 from qtts.kernels.kv_cache import KV_FORMATS, Attention
-from qtts.kernels.rowwise import Activation, Norm
+from qtts.kernels.program import Program
+from qtts.kernels.rowwise import Activation, Norm, combine
 from qtts.kernels.tiles import Format
-from qtts.kernels.transformer import CrossAttention, Layer, Runner, Transformer, memorise
+from qtts.kernels.transformer import CrossAttention, Layer, Runner, Transformer, cross_attention_cache
 from support import twins
 from support.twins import awkward, noise
 
@@ -84,7 +85,10 @@ def test_each_stream_attends_to_the_whole_of_its_own_memory(team):
     model, values = with_cross_attention(*build(Format.F32, Format.F32))
     model = dataclasses.replace(model, attention=dataclasses.replace(model.attention, window=9))
     runner, sources = Runner(model, team), [noise(rows, rows, WIDTH) for rows in (1, 37, 625)]
-    caches, memories = [runner.new_cache() for _ in sources], [memorise(model, team, each) for each in sources]
+    caches, memories = (
+        [runner.new_cache() for _ in sources],
+        [cross_attention_cache(model, team, each) for each in sources],
+    )
     inputs = noise(2, 30 * len(sources), WIDTH)
     outputs = runner.run(inputs, caches * 30, memories * 30)
     for stream, source in enumerate(sources):
@@ -99,7 +103,7 @@ def test_a_missing_or_misshapen_memory_is_refused(team):
         runner.run(noise(0, 1, WIDTH), [runner.new_cache()])
     for shape in ((0, WIDTH), (3, WIDTH + 1)):
         with pytest.raises(ValueError, match="cannot attend"):
-            memorise(model, team, noise(0, *shape))
+            cross_attention_cache(model, team, noise(0, *shape))
 
 
 @pytest.mark.parametrize("kind", [Format.Q8, Format.Q5, Format.Q4, Format.Q4_OFFSET])
@@ -181,3 +185,14 @@ def test_closing_ends_the_threads_and_the_team_still_works_alone(case):
     team.close()
     np.testing.assert_array_equal(prefill(model, team, inputs), outputs)
     assert set(threading.enumerate()) <= before
+
+
+def test_a_stack_of_layers_works_in_a_few_arrays_and_a_kept_result_is_its_own(team):
+    program, ones = Program(1), np.ones((1, 64), np.float32)
+    kept = x = combine(program, ones)
+    addresses = set()
+    for _ in range(20):
+        x = combine(program, x, plus=ones)
+        addresses.add(x.ctypes.data)
+    team.run(program, 1)
+    assert len(addresses) == 2 and (kept == 1).all() and (x == 21).all()

@@ -6,30 +6,28 @@ import threading
 import numpy as np
 
 import qtts
-from qtts.families.base import VoiceModel
+from qtts.families import base
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 from support.scripted import Scripted
 
 
-class Cloning(Scripted):
-    voice_model = VoiceModel("0" * 16, "scripted")
-
+class Cloning(Scripted, base.Cloning):
     def __init__(self):
-        super().__init__()
-        self.voices, self.may_encode = ["first", "second"], threading.Event()
+        voice_model = base.VoiceModel("0" * 16, "scripted")
+        super().__init__(
+            presets=["first", "second"], default_preset="first", voice_model=voice_model, takes_voices=True
+        )
+        self.cloning, self.may_encode = self, threading.Event()
         self.encodings = self.encoded = 0  # begun, and ended
 
-    def require_voices(self):
-        pass
-
-    def encode_voice(self, recording, transcript):
+    def encode(self, recording, transcript):
         self.encodings += 1
         self.may_encode.wait(120)  # so that a test which waits behind it fails, and does not hang
         self.encoded += 1
         return {"embedding": np.ones(4, np.float32)}
 
-    def prepare_voice(self, voice):
+    def prepare(self, voice):
         return "prepared"
 
 

@@ -7,8 +7,7 @@ import ml_dtypes  # noqa: F401  (teaches safetensors bfloat16)
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from qtts.families.base import StageClock
-from qtts.families.qwen3.frame import FirstCode, Predictor
+from qtts.families.base import StageClock, Trace
 
 
 def edited(checkpoint, folder, edit, file="model.safetensors"):
@@ -33,9 +32,9 @@ def decibels(samples, reference):
 
 
 def begin(tts, text, seed=0, **options):
-    synthesizer = tts._synthesizer
-    settings = tts._call(text, options, live=False)[0].rules.settings
-    return synthesizer.begin(text, settings, np.random.default_rng(seed), StageClock())
+    request = tts._call(text, options, live=False)[0]
+    random = np.random.default_rng(seed)
+    return tts._synthesizer.begin(text, request.voice, request.rules.settings, random, StageClock())
 
 
 def finish(tts, generations, frames):
@@ -48,17 +47,10 @@ def finish(tts, generations, frames):
 
 def forced_logits(tts, text, codes):
     """The talker's logits [frame, id] and the predictor's [frame, group, code], had they drawn these codes."""
-    synthesizer, generation = tts._synthesizer, begin(tts, text)
-    first, predictor = FirstCode(synthesizer.weights, 1), Predictor(synthesizer.weights, 1, forced=True)
-    rows, talker_logits, predictor_logits = generation.unread, [], []
-    for index, frame in enumerate(codes):
-        hidden = synthesizer.talker.runner.run(rows, [generation.cache] * len(rows))[-1]
-        first.hidden[0], predictor.hidden[0], predictor.codes[0] = hidden, hidden, frame
-        for program, logits in ((first, talker_logits), (predictor, predictor_logits)):
-            synthesizer.team.run(program.program, 1)
-            logits.append(program.logits[0].copy())
-        rows = predictor.summed + generation.trailing[min(index, len(generation.trailing) - 1)]
-    return np.array(talker_logits), np.array(predictor_logits)
+    generation = begin(tts, text)
+    generation.trace = trace = Trace(codes)
+    finish(tts, [generation], len(codes))
+    return np.array(trace.predictions["talker"]), np.array(trace.predictions["predictor"])
 
 
 def cosines(logits, reference):

@@ -12,7 +12,7 @@ import time
 import numpy as np
 
 import qtts
-from qtts.families.base import Decoder, Generation, Synthesizer
+from qtts.families.base import Decoder, Description, Generation, Synthesizer
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.text.plan import TextRules
 
@@ -50,11 +50,12 @@ class ScriptedDecoder(Decoder):
 
 
 class Scripted(Synthesizer):
-    sample_rate, frame_samples, codebooks, max_batch = RATE, FRAME, 1, 4
-    info = qtts.ModelInfo("scripted", "test", "f32", None, "none", None, 2)
+    frame_samples = FRAME
 
-    def __init__(self):
-        self.voices, self.languages, self.options = [], [], [MODEL_OPTIONS["max_frames"]]
+    def __init__(self, **facts):
+        info, options = qtts.ModelInfo("scripted", "test", "f32", None, "none", None, 2), [MODEL_OPTIONS["max_frames"]]
+        usual = {"sample_rate": RATE, "frame_samples": FRAME, "codebooks": 1, "max_batch": 4, "default_preset": "own"}
+        self.description = Description(info=info, options=options, **usual | facts)
         self.widths, self.chunks, self.begun, self.aborts, self.decoding_threads = [], [], [], 0, set()
         self.may_step, self.may_decode = threading.Event(), threading.Event()
         self.may_step.set(), self.may_decode.set()
@@ -64,10 +65,13 @@ class Scripted(Synthesizer):
     def decoding(self):
         return len(self.waiting)
 
-    def prepare(self, options, clock=None):
+    def preset(self, name):
+        return name
+
+    def settings(self, options):
         return None
 
-    def begin(self, text, settings, random, clock):
+    def begin(self, text, voice, settings, random, clock):
         self.begun.append(text)
         generation = Generation(BUDGET, 100_000)
         generation.script = script(text, random)
@@ -88,7 +92,7 @@ class Scripted(Synthesizer):
             else:
                 generation.frames.append(np.array([code], np.int32))
 
-    def decoder(self, settings):
+    def decoder(self, voice):
         return ScriptedDecoder(self)
 
     def settled(self):

@@ -20,7 +20,7 @@ from safetensors.numpy import load_file
 from qtts.families.compiled import start_team
 from qtts.files.gguf_writer import QUANTS
 from qtts.kernels.kv_cache import KV_FORMATS, Attention
-from qtts.kernels.product import product
+from qtts.kernels.product import linear
 from qtts.kernels.program import Program
 from qtts.kernels.rowwise import Activation, Norm
 from qtts.kernels.tiles import Format, Matrix, repack
@@ -120,7 +120,7 @@ class Trained:
             runner = Runner(Transformer(shape, Activation.SWIGLU, layers, self._norm("norm")), self.team)
             hidden = runner.run(inputs, [runner.new_cache()] * len(inputs))
             program, logits = Program(len(hidden)), np.empty_like(self.reference)
-            product(program, logits, hidden, head)
+            linear(program, hidden, head, out=logits)
             self.team.run(program, len(hidden))
             pairs = zip(map(log_softmax, self.reference), map(log_softmax, logits), strict=True)
             divergence = np.mean([np.sum(np.exp(wanted) * (wanted - found)) for wanted, found in pairs])

@@ -58,7 +58,7 @@ class Guards:
 
 def run(team, builder, target, *arguments, **options):
     program = Program(len(target))
-    builder(program, target, *arguments, **options)
+    builder(program, *arguments, **options, out=target)
     team.run(program, len(target))
     return target
 
@@ -73,9 +73,9 @@ def stored(kind, values):
     return raw.view(np.uint8), gguf.dequantize(raw, GGML[kind])[:, : values.shape[1]]
 
 
-def matrix(kind, values):
+def matrix(kind, values, bias=None):
     raw, exact = stored(kind, values)
-    return Matrix(kind, *values.shape, repack(kind, raw)), exact
+    return Matrix(kind, *values.shape, repack(kind, raw), bias), exact
 
 
 def int8_rounded(values, scale_type=np.float32):

@@ -9,10 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto, helper, numpy_helper
 
 import qtts
 from qtts.families.base import StageClock
+from qtts.families.compiled import start_team
+from qtts.families.measuring import begin
+from qtts.graphs.session import Session
+from qtts.kernels.product import linear
+from qtts.kernels.program import Program
+from qtts.kernels.tiles import Format, Matrix, tiled_bytes
+from qtts.model import synthesizer_of
 from qtts.terminal import Parser, print_table, run
+from qtts.tools.bench.measure import choose_subject
 from qtts.tools.bench.projection import COSTS, Machine
 
 _PROBE_ROWS, _PROBE_COLUMNS, _SQUARE = 4096, 1024, 512
@@ -33,24 +42,16 @@ def _seconds(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str
 
 def _streaming(team: Any) -> tuple[Callable[[], None], int]:
     """Nothing but products, and the bytes that they read."""
-    from qtts.kernels.memory import allocate
-    from qtts.kernels.product import product
-    from qtts.kernels.program import Program
-    from qtts.kernels.tiles import Format, Matrix, tiled_bytes
-
-    program, x, y = Program(1), allocate((1, _PROBE_COLUMNS)), allocate((1, _PROBE_ROWS))
+    program = Program(1)
+    x = program.input(_PROBE_COLUMNS)
     for _ in range(_PROBE_MATRICES):
         tiles = np.full(tiled_bytes(Format.Q8, _PROBE_ROWS, _PROBE_COLUMNS), 32, np.uint8)
-        product(program, y, x, Matrix(Format.Q8, _PROBE_ROWS, _PROBE_COLUMNS, tiles))
+        linear(program, x, Matrix(Format.Q8, _PROBE_ROWS, _PROBE_COLUMNS, tiles))
     return functools.partial(team.run, program, 1), program.weight_bytes
 
 
 def _multiplying() -> Callable[[], object]:
     """A float32 product of the kind that ONNX Runtime runs best, on one core."""
-    from onnx import TensorProto, helper, numpy_helper
-
-    from qtts.graphs.session import Session
-
     square = np.ones((_SQUARE, _SQUARE), np.float32)
     ports = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, square.shape)] for name in "xy"]
     nodes, weights = [helper.make_node("MatMul", ["x", "w"], ["y"])], [numpy_helper.from_array(square, "w")]
@@ -61,8 +62,6 @@ def _multiplying() -> Callable[[], object]:
 
 def probe_machine(cores: int) -> Machine:
     """While one stream speaks, half of the cores read weights and the rest decode."""
-    from qtts.families.compiled import start_team
-
     team = start_team(cores - cores // 2)
     try:
         stream, size = _streaming(team)
@@ -74,7 +73,7 @@ def probe_machine(cores: int) -> Machine:
 
 def _talker_at(synthesizer: Any, position: int) -> tuple[Callable[[], None], int]:
     """A pass with this many positions behind it, and the bytes that they take."""
-    runner = synthesizer.talker.runner
+    runner = synthesizer.model.talker
     cache, row = runner.new_cache(), np.ones((1, runner.model.width), np.float32)
     cache.reserve(position + 1)
     cache.data[:, :, :, :position] = 32
@@ -87,12 +86,11 @@ def _talker_at(synthesizer: Any, position: int) -> tuple[Callable[[], None], int
 
 
 def stage_rows(model: qtts.Model, rounds: int = 15) -> list[list[str]]:
-    synthesizer: Any = model._synthesizer
-    settings = model._call("Hello.", {}, live=False)[0].rules.settings
-    generation, clock = synthesizer.begin("Hello.", settings, np.random.default_rng(0), StageClock()), StageClock()
+    synthesizer: Any = synthesizer_of(model)
+    generation, clock = begin(synthesizer, "Hello.", synthesizer.description.default_preset), StageClock()
     while not generation.frames:
         synthesizer.step([generation], clock)
-    decoder, codes = synthesizer.decoder(settings), np.stack(generation.frames[:1] * synthesizer.chunk_frames)
+    decoder, codes = synthesizer.decoder(None), np.stack(generation.frames[:1] * synthesizer.description.chunk_frames)
     stream, streamed = _streaming(synthesizer.team)
     (early, early_bytes), (late, late_bytes) = (_talker_at(synthesizer, position) for position in (_EARLY, _LATE))
     works = {"stream": stream, "frame": lambda: synthesizer.step([generation], clock), "early": early, "late": late}
@@ -100,7 +98,7 @@ def stage_rows(model: qtts.Model, rounds: int = 15) -> list[list[str]]:
         seconds = _seconds(works | {"multiply": _multiplying(), "vocoder": lambda: decoder.decode(codes)}, rounds)
     bandwidth, arithmetic = streamed / seconds["stream"], _SQUARE**3 / seconds["multiply"]
     stages = {
-        "Talker and predictor": (seconds["frame"], synthesizer.bytes_per_frame / bandwidth),
+        "Talker and predictor": (seconds["frame"], synthesizer.description.bytes_per_frame / bandwidth),
         f"More at frame {_LATE} than at {_EARLY}": (
             seconds["late"] - seconds["early"],
             (late_bytes - early_bytes) / bandwidth,
@@ -112,8 +110,6 @@ def stage_rows(model: qtts.Model, rounds: int = 15) -> list[list[str]]:
 
 
 def _report(arguments: object) -> None:
-    from qtts.tools.bench.measure import choose_subject
-
     with qtts.load(choose_subject("qwen3-0.6b", "q8_0").path, vocoder_threads=1) as model:
         print_table(stage_rows(model))
 

@@ -15,8 +15,13 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+if sys.platform != "win32":
+    import resource
 
 _SEED = 1
 _DEVICE_SECONDS = 0.1
@@ -25,25 +30,27 @@ _DEVICE_SECONDS = 0.1
 class Ours:
     def __init__(self, job: dict[str, Any]) -> None:
         import qtts
+        from qtts.families import families
+        from qtts.model import description_of
         from qtts.text.pieces import plan_text
         from qtts.text.plan import Spoken
 
         logging.basicConfig(format="qtts: %(message)s")
         logging.getLogger("qtts").setLevel(logging.INFO)
         self._model = qtts.load(Path(job["model"]), **job["options"])
-        self._synthesizer = self._model._synthesizer
-        self.facts = {**dataclasses.asdict(self._model.info), "bytes_per_frame": self._synthesizer.bytes_per_frame}
+        self._description = description_of(self._model)
+        self.facts = {**dataclasses.asdict(self._model.info), "bytes_per_frame": self._description.bytes_per_frame}
         self._speech = job.get("speech", {})
         if self._model.info.family == "kyutai":  # its lead-in reads weights too, so frames are no measure of bytes
             self.facts["bytes_per_frame"] = 0
         self.facts["speech_options"] = self._speech
         whole = (each["text"] for each in job["scenarios"] if each["whole"])
-        plans = {text: plan_text(text, {}, self._model._text_rules, None) for text in whole}
+        plans = {text: plan_text(text, {}, families()[self._model.info.family].text, None) for text in whole}
         self._raw = {text for text, plan in plans.items() if sum(isinstance(item, Spoken) for item in plan) > 1}
 
     def speak(self, scenario: dict[str, Any], notes: dict[str, Any]) -> Iterator[tuple[float, bool]]:
         """Yields each chunk's seconds, and whether it is speech and not a pause."""
-        limit = {"max_frames": scenario["frames"]} if self._synthesizer.takes("max_frames") else {}
+        limit = {"max_frames": scenario["frames"]} if self._description.takes("max_frames") else {}
         raw = scenario["text"] in self._raw
         stream = self._model.stream(
             scenario["text"], live=scenario["live"], seed=_SEED, raw=raw, **limit, **self._speech
@@ -56,8 +63,8 @@ class Ours:
             notes["segments"] = notes.get("segments", 0) + (chunk.segment is not None)
             yield len(chunk.samples) / chunk.sample_rate, is_speech
         notes["timings"] = vars(stream.timings)
-        if self._synthesizer.frame_samples:
-            notes["frames"] = round(samples / self._synthesizer.frame_samples)
+        if self._description.frame_samples:
+            notes["frames"] = round(samples / self._description.frame_samples)
 
     def close(self) -> None:
         self._model.close()
@@ -65,7 +72,6 @@ class Ours:
 
 class QwenCpp:
     def __init__(self, job: dict[str, Any]) -> None:
-        from importlib.metadata import version
 
         from qwentts_cpp_cpu import QwenTTS
 
@@ -84,8 +90,6 @@ class QwenCpp:
 
 class OfficialPocket:
     def __init__(self, job: dict[str, Any]) -> None:
-        from importlib.metadata import version
-        from importlib.util import find_spec
 
         import torch
         from pocket_tts import TTSModel
@@ -116,7 +120,6 @@ class OfficialMoshi:
     _CLICK_FRAMES = 2  # both engines decode these, and drop them
 
     def __init__(self, job: dict[str, Any]) -> None:
-        from importlib.metadata import version
 
         os.environ["NO_TORCH_COMPILE"] = "1"
         import torch
@@ -185,8 +188,6 @@ def peak_memory() -> int | None:
 
             return psutil.Process().memory_info().peak_wset
         return None
-    import resource
-
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 

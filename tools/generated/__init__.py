@@ -10,6 +10,8 @@ import logging
 import shutil
 from pathlib import Path
 
+from filelock import FileLock
+
 from qtts.errors import ModelError, OptionError
 from qtts.families import families
 from qtts.files import atomic, cache
@@ -38,8 +40,6 @@ def convert_checkpoint(family: str, checkpoint: Path, folder: Path, quant: str, 
 
 def generated_model(name: str, quant: str, vocoder: str | None = None, vocoder_snr: float | None = None) -> Path:
     """The folder of a converted full-size model shaped like this one of the catalogue, made on first use."""
-    from filelock import FileLock
-
     from qtts.store.convert import add_int8_vocoder, check_family, check_quant, check_vocoder
 
     family = _family_of(name)

@@ -1,33 +1,19 @@
 """Codes to samples, and back."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.families.base import Decoder
-from qtts.families.compiled import finite
+from qtts.families.decoder import StatefulDecoder
 from qtts.families.kyutai.files import ModelFile
-from qtts.graphs.session import Run, State
+from qtts.graphs.session import State
 from qtts.graphs.stored import Recipe, open_graph, run_once
 from qtts.options import LoadOptions
 from qtts.speech import Samples
 
 _PRIMING_FRAMES = 16
-
-
-class _Decoder(Decoder):
-    def __init__(self, run: Run, books: int, path: Path) -> None:
-        self.run, self._books, self._path = run, books, path
-
-    def decode(self, frames: NDArray[Any]) -> Samples:
-        codes = np.pad(frames, [(0, 0), (0, self._books - frames.shape[1])], constant_values=-1)
-        return finite(self.run(codes=codes), self._path)
-
-    def abort(self) -> None:
-        self.run.abort()
 
 
 class Codec:
@@ -37,8 +23,12 @@ class Codec:
         recipe = Recipe("qtts.families.kyutai.codec_graph", "decoder", True, "tok_dec.", self._shapes)
         self.session = open_graph(file.gguf, recipe, options.vocoder_threads, options.providers)
 
-    def decoder(self, primed: State | None = None) -> _Decoder:
-        return _Decoder(Run(self.session, primed), self._shapes[1].count, self._file.gguf.path)
+    def decoder(self, primed: State | None = None) -> StatefulDecoder:
+        return StatefulDecoder(self.session, self._file.gguf.path, self._feed, primed)
+
+    def _feed(self, frames: NDArray[Any]) -> State:
+        left_out = self._shapes[1].count - frames.shape[1]
+        return {"codes": np.pad(frames, [(0, 0), (0, left_out)], constant_values=-1)}
 
     def prime(self, codes: NDArray[np.int32]) -> State:
         decoder = self.decoder()

@@ -13,6 +13,6 @@ from qtts.graphs.shapes import Codebooks, Mimi
 def decoder(g: Graph, mimi: Mimi, books: Codebooks) -> None:
     codes = g.input("codes", ["frames", books.count], TensorProto.INT32)
     # The official decoder writes a whole frame into its ring of keys before it attends.
-    mimi = replace(mimi, stack=replace(mimi.stack, ring_steps=mimi.resampling))
-    sizes = books.count, books.size, books.width, mimi.stack.width
+    mimi = replace(mimi, transformer=replace(mimi.transformer, ring_steps=mimi.resampling))
+    sizes = books.count, books.size, books.width, mimi.transformer.width
     decode(g, look_up_codes(g, codes, "tok_dec", *sizes, optional=True), mimi, clipped=True)

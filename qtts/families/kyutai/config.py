@@ -6,8 +6,12 @@ from typing import Any
 
 from qtts.families.mimi_layout import read_mimi
 from qtts.files.fields import Fields
-from qtts.graphs.shapes import Codebooks, Mimi, Stack
+from qtts.graphs.shapes import Codebooks, Mimi
+from qtts.kernels.config import TransformerConfig
+from qtts.options import FAMILY_OPTIONS
 
+ARCHITECTURE = "kyutai-dsm-tts"
+OPTIONS = tuple(FAMILY_OPTIONS[name] for name in ("cfg_alpha", "codebooks", "padding_bonus"))
 _WIDEST = 1 << 13
 _EPS = {"rms_norm_f32": 1e-8, "rms_norm": 1e-5}
 # The official package has these in its code, and a config names a file of its own only to differ from them.
@@ -34,13 +38,26 @@ class Condition:
     width: int
 
 
-def _stack(fields: Fields, prefix: str, feed_forward: int, window: int | None, rope_base: float) -> Stack:
+def _transformer(fields: Fields, prefix: str, feed_forward: int) -> TransformerConfig:
     width, heads = fields.integer(f"{prefix}dim", most=_WIDEST), fields.integer(f"{prefix}num_heads", most=64)
     if width % (2 * heads) or width > 256 * heads:
         raise fields.invalid(f"{prefix}num_heads", "such that the head size is even and at most 256")
     gated = 21 * width // 8 if feed_forward == 4 * width else 2 * feed_forward // 3
-    sizes = fields.integer(f"{prefix}num_layers", most=256), width, gated, heads, heads, width // heads
-    return Stack(*sizes, rope_base, _EPS[fields.text("norm", among=tuple(_EPS))], window, "swiglu", rope_adjacent=True)
+    is_backbone = not prefix
+    return TransformerConfig(
+        layers=fields.integer(f"{prefix}num_layers", most=256),
+        width=width,
+        feed_forward=gated,
+        heads=heads,
+        kv_heads=heads,
+        head_dim=width // heads,
+        activation="swiglu",
+        eps=_EPS[fields.text("norm", among=tuple(_EPS))],
+        rope_base=fields.number("max_period", 1e4, least=1) if is_backbone else None,
+        rope_adjacent=True,
+        window=fields.integer("context", most=1 << 14) if is_backbone else None,
+        cross_attention=is_backbone and fields.flag("cross_attention", False),
+    )
 
 
 def _require_published_design(fields: Fields) -> None:
@@ -69,8 +86,8 @@ def _conditions(fields: Fields) -> dict[str, Condition]:
 
 @dataclass(frozen=True)
 class Config:
-    backbone: Stack
-    depformer: Stack
+    backbone: TransformerConfig
+    depformer: TransformerConfig
     schedule: tuple[int, ...]  # the depformer's set of weights for each codebook
     delays: tuple[int, ...]  # of each codebook, in steps
     audio_delay: int  # steps by which all audio follows the text
@@ -96,16 +113,13 @@ class Config:
     @classmethod
     def read(cls, fields: Fields, codec: Fields) -> "Config":
         _require_published_design(fields)
-        sample_rate, frame_rate = (
-            codec.integer("sample_rate", most=384000),
-            codec.number("frame_rate", least=1, most=1000),
+        sample_rate = codec.integer("sample_rate", most=384000)
+        frame_rate = codec.number("frame_rate", least=1, most=1000)
+        frame_samples = int(sample_rate / frame_rate)
+        seanet, quantiser = codec.section("seanet"), codec.section("quantizer")
+        mimi = read_mimi(
+            seanet, codec.section("transformer"), frame_samples, seanet.integer("dimension"), exact_gelu=True
         )
-        frame_samples, seanet, quantiser = (
-            int(sample_rate / frame_rate),
-            codec.section("seanet"),
-            codec.section("quantizer"),
-        )
-        mimi = read_mimi(seanet, codec.section("transformer"), frame_samples, seanet.integer("dimension"), "erf")
         books = Codebooks(
             quantiser.integer("n_q", most=64), quantiser.integer("bins", most=1 << 14), quantiser.integer("dimension")
         )
@@ -117,27 +131,19 @@ class Config:
         schedule = fields.integers("depformer_weights_per_step_schedule", list(range(count)), least=0, most=count - 1)
         if len(schedule) != count:
             raise fields.invalid("depformer_weights_per_step_schedule", f"{count} long")
-        scale, tts, fuser = (
-            fields.number("hidden_scale", least=0.5, most=8),
-            fields.section("tts_config"),
-            fields.section("fuser", {}),
-        )
+        scale = fields.number("hidden_scale", least=0.5, most=8)
+        tts, fuser = fields.section("tts_config"), fields.section("fuser", {})
         feed_forward = fields.integer(
             "depformer_dim_feedforward", int(scale * fields.integer("depformer_dim")), least=2, most=4 * _WIDEST
         )
-        rope_base, text_count = (
-            fields.number("max_period", 1e4, least=1),
-            fields.integer("text_card", least=4, most=1 << 16),
-        )
+        text_count = fields.integer("text_card", least=4, most=1 << 16)
         voices = (
             fields.section("conditioners").section("speaker_wavs") if fields.flag("cross_attention", False) else None
         )
         identity = fields.section("model_id", {})
         return cls(
-            backbone=_stack(
-                fields, "", int(scale * fields.integer("dim")), fields.integer("context", most=1 << 14), rope_base
-            ),
-            depformer=_stack(fields, "depformer_", feed_forward, None, 0),
+            backbone=_transformer(fields, "", int(scale * fields.integer("dim"))),
+            depformer=_transformer(fields, "depformer_", feed_forward),
             schedule=tuple(schedule),
             delays=tuple(delays[1:]),
             audio_delay=math.floor(tts.number("audio_delay", most=10) * frame_rate),

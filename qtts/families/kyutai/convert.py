@@ -4,9 +4,10 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from qtts.audio.reading import read_recording
+from qtts.audio.reference import prepare_reference
 from qtts.errors import ModelError
-from qtts.families.kyutai import ARCHITECTURE
-from qtts.families.kyutai.config import MIMI, Config
+from qtts.families.kyutai.config import ARCHITECTURE, MIMI, Config
 from qtts.families.kyutai.files import PRESET, model_keys
 from qtts.families.kyutai.layout import mimi_entries, mimi_name, model_entries
 from qtts.families.kyutai.voice_formats import KEY, read_embedding
@@ -38,9 +39,6 @@ def _preset_files(source: Source, config: Config) -> dict[str, Path]:
 
 
 def _preset(name: str, path: Path, config: Config) -> Pending:
-    from qtts.audio.reading import read_recording
-    from qtts.audio.reference import prepare_reference
-
     if config.voice_width:
         values = read_embedding(read_small(path, "a voice"), path).tensors[KEY]
         if values.shape[1] != config.voice_width:

@@ -5,8 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from qtts.families.kyutai import ARCHITECTURE
-from qtts.families.kyutai.config import Config
+from qtts.families.kyutai.config import ARCHITECTURE, Config
 from qtts.families.kyutai.voices import PRESETS, licence_of
 from qtts.files.fields import Fields
 from qtts.files.gguf_file import GGUFFile

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from qtts.families.kyutai.config import Config
 from qtts.families.mimi_layout import decoder_entries, encoder_entries
 from qtts.files.conversion import Entry, codebook, module
-from qtts.graphs.shapes import Stack
+from qtts.kernels.config import TransformerConfig
 
 
 def _projections(source: str, target: str, width: int, sets: int, stacked: bool) -> Iterator[Entry]:
@@ -22,7 +22,7 @@ def _projections(source: str, target: str, width: int, sets: int, stacked: bool)
                 yield Entry(f"{source}.{side}_projs.{index}.weight", (rows, width), named, "matrix")
 
 
-def _gating(source: str, target: str, stack: Stack) -> Iterator[Entry]:
+def _gating(source: str, target: str, stack: TransformerConfig) -> Iterator[Entry]:
     yield from module(f"{source}.linear_in", f"{target}.ffn_up", 2 * stack.feed_forward, stack.width, role="matrix")
     yield from module(f"{source}.linear_out", f"{target}.ffn_down", stack.width, stack.feed_forward, role="matrix")
 
@@ -101,7 +101,7 @@ def mimi_name(name: str) -> str:
 
 def mimi_entries(config: Config) -> Iterator[Entry]:
     """Under the names that `mimi_name` gives. The encoder is of use only to a model whose voices are prefixes."""
-    books, width, used = config.books, config.mimi.stack.width, len(config.delays)
+    books, width, used = config.books, config.mimi.transformer.width, len(config.delays)
     yield from decoder_entries("", config.mimi)
     encoder = list(encoder_entries("", config.mimi))
     for side, other, first, count in (("first", "semantic", 0, 1), ("rest", "acoustic", 1, books.count - 1)):

@@ -1,46 +1,32 @@
 """Piper voices: one small ONNX graph from phonemes to samples, for boards too small for the other families."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qtts.errors import OptionError
 from qtts.families.base import Family, Synthesizer
+from qtts.families.piper.config import VoiceConfig, config_path
+from qtts.files import atomic
+from qtts.files.conversion import Conversion
+from qtts.files.hub import Source
 from qtts.options import LoadOptions
 
-if TYPE_CHECKING:
-    from qtts.files.conversion import Conversion
-    from qtts.files.hub import Source
 
-
-def config_path(model: Path) -> Path:
-    return model.with_name(f"{model.name}.json")
-
-
-def _recognises(path: Path) -> bool:
-    return path.suffix.lower() == ".onnx" and config_path(path).is_file()
-
-
-def _load(path: Path, options: LoadOptions) -> Synthesizer:
-    from qtts.families.piper.synthesizer import Piper
+def _load(path: Path, options: LoadOptions) -> Synthesizer[Any, Any]:
+    from qtts.families.piper.model import Piper
 
     return Piper(path, options)
 
 
 def _describe(path: Path) -> dict[str, Any]:
-    from qtts.families.piper.config import VoiceConfig
-
     config = VoiceConfig.read(path)
     return {"sample rate": config.sample_rate, "voices": list(config.speakers), "languages": [config.language]}
 
 
-def _plan_conversion(source: "Source", quant: str, entry: str | None) -> "Conversion | None":
+def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversion | None:
     """A voice is used as it is, so this is a copy."""
-    import shutil
-
-    from qtts.files import atomic
-    from qtts.files.conversion import Conversion
-
     if not entry or not entry.endswith(".onnx"):
         return None
     if quant != "f32":
@@ -57,4 +43,11 @@ def _plan_conversion(source: "Source", quant: str, entry: str | None) -> "Conver
     return Conversion(size // 4, size, write)
 
 
-FAMILY = Family("piper", (), _recognises, _load, _describe, _plan_conversion)
+FAMILY = Family(
+    name="piper",
+    recognises=lambda path: path.suffix.lower() == ".onnx" and config_path(path).is_file(),
+    describe=_describe,
+    weight_bytes=lambda path, codec: path.stat().st_size,
+    load=_load,
+    plan_conversion=_plan_conversion,
+)

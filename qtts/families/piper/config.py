@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from qtts.families.piper import config_path
 from qtts.files.fields import Fields
 from qtts.files.sniff import read_json
 from qtts.languages import language_name
+
+
+def config_path(model: Path) -> Path:
+    return model.with_name(f"{model.name}.json")
 
 
 def _check_what_piper_trusts(fields: Fields) -> None:

@@ -1,21 +1,22 @@
 """Latents to samples, and a recording to the backbone's input."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.families.base import Decoder
-from qtts.families.compiled import finite
+from qtts.families.decoder import StatefulDecoder
 from qtts.families.pocket.files import ModelFile
-from qtts.families.pocket.recording import ending_in_a_pause, resampled
-from qtts.graphs.session import Run, Session
+from qtts.graphs.session import Session
 from qtts.graphs.stored import Recipe, open_graph, run_once
 from qtts.options import LoadOptions
 from qtts.speech import Samples
 
 _GRAPHS = "qtts.families.pocket.codec_graph"
 _FADE_IN_SECONDS = 0.005
+_ZERO_CROSSINGS, _KAISER_BETA = 10, 5.0
+_BLOCK_SECONDS, _PAUSE_SECONDS, _QUIET = 0.02, 0.08, 10 ** (-35 / 20)
 
 
 def open_decoder(file: ModelFile, options: LoadOptions) -> Session:
@@ -23,25 +24,47 @@ def open_decoder(file: ModelFile, options: LoadOptions) -> Session:
     return open_graph(file.gguf, recipe, options.vocoder_threads, options.providers)
 
 
-class ChunkDecoder(Decoder):
-    """Each chunk of text starts from an empty state, and fades in."""
+class PassageDecoder(StatefulDecoder):
+    """Each passage of text starts from an empty state, and fades in."""
 
     def __init__(self, session: Session, sample_rate: int) -> None:
-        self._empty, self._run, self._path = session.initial_state, Run(session), session.origin
+        super().__init__(session, session.origin, lambda frames: {"latents": np.ascontiguousarray(frames[:, :-1])})
+        self._empty = session.initial_state
         self._fade = np.linspace(0, 1, int(_FADE_IN_SECONDS * sample_rate), dtype=np.float32)
 
     def decode(self, frames: NDArray[Any]) -> Samples:
         parts = []
         for some in np.split(frames, np.flatnonzero(frames[1:, -1]) + 1):
             if starts := some[0, -1]:
-                self._run.state = self._empty
-            parts.append(self._run(latents=np.ascontiguousarray(some[:, :-1])))
+                self.run.state = self._empty
+            parts.append(super().decode(some))
             if starts:
                 parts[-1][: len(self._fade)] *= self._fade[: len(parts[-1])]
-        return finite(np.concatenate(parts), self._path)
+        return np.concatenate(parts)
 
-    def abort(self) -> None:
-        self._run.abort()
+
+def resampled(samples: Samples, rate: int, target: int) -> Samples:
+    """With the filter of SciPy's `resample_poly`. The encoder hears the difference from soxr's, which is steeper."""
+    if rate == target:
+        return samples
+    up, down = (each // math.gcd(rate, target) for each in (target, rate))
+    reach = _ZERO_CROSSINGS * max(up, down)
+    taps = np.sinc(np.arange(-reach, reach + 1) / max(up, down)) * np.kaiser(2 * reach + 1, _KAISER_BETA)
+    by_age = np.pad(taps * up / taps.sum(), (0, -len(taps) % up)).reshape(-1, up)
+    newest, phases = np.divmod(np.arange(0, len(samples) * up, down) + reach, up)
+    padded, total = np.pad(samples, len(by_age)), np.zeros(len(newest))
+    for age, weights in enumerate(by_age):
+        total += weights[phases] * padded[len(by_age) - age :][newest]
+    return total.astype(np.float32)
+
+
+def ending_in_a_pause(samples: Samples, rate: int) -> Samples:
+    """The model carries on from the recording, so that must end as a sentence does."""
+    block = int(_BLOCK_SECONDS * rate)
+    levels = np.sqrt(np.square(samples[: len(samples) // block * block].reshape(-1, block)).mean(axis=1))
+    kept = samples[: (np.flatnonzero(levels >= _QUIET * levels.max())[-1] + 1) * block].copy()
+    kept[-block:] *= np.linspace(1, 0, block, dtype=np.float32)
+    return np.pad(kept, (0, int(_PAUSE_SECONDS * rate)))
 
 
 def voice_prompt(file: ModelFile, samples: Samples, rate: int) -> NDArray[np.float32]:

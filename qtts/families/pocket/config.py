@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 from qtts.families.mimi_layout import read_mimi
 from qtts.files.fields import Fields
-from qtts.graphs.shapes import Mimi, Stack
+from qtts.graphs.shapes import Mimi
+from qtts.kernels.config import TransformerConfig
+from qtts.options import FAMILY_OPTIONS
 
+ARCHITECTURE = "pocket-tts"
+OPTIONS = tuple(FAMILY_OPTIONS[name] for name in ("noise_clamp", "eos_threshold", "frames_after_eos", "flow_steps"))
 TIME_INPUTS = {"lsd": 2, "flow_matching": 1, "drifting": 0, "pointwise": 0}  # by the type of flow
 TIME_FREQUENCIES = 128
 _WIDEST = 1 << 13
@@ -35,19 +39,29 @@ class TextHabits:
         )
 
 
-def _backbone(fields: Fields) -> Stack:
+def _backbone(fields: Fields) -> TransformerConfig:
     width, heads = fields.integer("d_model", most=_WIDEST), fields.integer("num_heads", most=64)
     attention, kv_heads = fields.integer("attn_dim", width, most=_WIDEST), fields.integer("num_kv_heads", heads)
     if attention % (2 * heads) or attention > 256 * heads or heads % kv_heads:
         raise fields.invalid("num_heads", "a multiple of the KV heads that gives an even head size up to 256")
-    feed_forward = fields.integer("dim_feedforward", width * fields.integer("hidden_scale", most=8), most=8 * _WIDEST)
-    sizes = fields.integer("num_layers", most=256), width, feed_forward, heads, kv_heads, attention // heads
-    return Stack(*sizes, fields.number("max_period", least=1), 1e-5, None, "tanh", rope_adjacent=True)
+    usual_feed_forward = width * fields.integer("hidden_scale", most=8)
+    return TransformerConfig(
+        layers=fields.integer("num_layers", most=256),
+        width=width,
+        feed_forward=fields.integer("dim_feedforward", usual_feed_forward, most=8 * _WIDEST),
+        heads=heads,
+        kv_heads=kv_heads,
+        head_dim=attention // heads,
+        activation="gelu_tanh",
+        eps=1e-5,
+        rope_base=fields.number("max_period", least=1),
+        rope_adjacent=True,
+    )
 
 
 @dataclass(frozen=True)
 class Config:
-    backbone: Stack
+    backbone: TransformerConfig
     tokens: int
     text_rank: int | None  # the text table's width, if it is projected up
     squeezed: int | None  # the width that the head is given, if it is not the backbone's
@@ -75,9 +89,9 @@ class Config:
         sample_rate = mimi.integer("sample_rate", least=1000, most=384000)
         frame_samples = int(sample_rate / mimi.number("frame_rate", least=1, most=1000))
         seanet, transformer = mimi.section("seanet"), mimi.section("transformer")
-        decoding = (
-            mimi.section(f"decoder_{key}" if f"decoder_{key}" in mimi else key) for key in ("seanet", "transformer")
-        )
+        decoder_seanet = mimi.section("decoder_seanet") if "decoder_seanet" in mimi else seanet
+        decoder_transformer = mimi.section("decoder_transformer") if "decoder_transformer" in mimi else transformer
+        latent_width = mimi.section("quantizer").integer("dimension", most=1024)
         encoded = mimi.integer("inner_dim", seanet.integer("dimension"), most=_WIDEST)
         return cls(
             backbone=_backbone(model.section("transformer")),
@@ -91,9 +105,7 @@ class Config:
             sample_rate=sample_rate,
             frame_samples=frame_samples,
             encoder=read_mimi(seanet, transformer, frame_samples, encoded),
-            decoder=read_mimi(
-                next(decoding), next(decoding), frame_samples, mimi.section("quantizer").integer("dimension", most=1024)
-            ),
+            decoder=read_mimi(decoder_seanet, decoder_transformer, frame_samples, latent_width),
             habits=TextHabits.read(fields),
             temperature=fields.number("default_temperature", 0.3, most=100),
             eos_threshold=fields.number("default_eos_threshold", -4.0, least=-1e12),

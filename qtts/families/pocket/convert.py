@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from qtts.errors import ModelError
-from qtts.families.pocket import ARCHITECTURE
-from qtts.families.pocket.config import Config
+from qtts.families.pocket.config import ARCHITECTURE, Config
 from qtts.families.pocket.files import PRESET, model_keys
 from qtts.families.pocket.layout import entries
 from qtts.families.pocket.presets import DEFAULTS, HOW_TO_CLONE, LICENCES

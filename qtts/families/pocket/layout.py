@@ -65,6 +65,6 @@ def entries(config: Config) -> Iterator[Entry]:
     yield from _head(config)
     yield from encoder_entries("mimi.", config.encoder)
     yield from module(
-        "mimi.quantizer.output_proj", "tok_dec.latent_proj", config.decoder.stack.width, config.latent_width, 1
+        "mimi.quantizer.output_proj", "tok_dec.latent_proj", config.decoder.transformer.width, config.latent_width, 1
     )
     yield from decoder_entries("mimi.", config.decoder)

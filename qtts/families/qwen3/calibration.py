@@ -42,7 +42,7 @@ _READING_COST = 4  # reading a weight takes about as long as this many products 
 
 def _own_speech(talker: Path) -> list[Codes]:
     with loaded(talker, "f16") as model:
-        voices = model.voices or [None]
+        voices: list[str | None] = [*model.description.presets] or [None]
         return [
             run_to(model, begin(model, text, voices[-index % len(voices)]), _FRAMES)
             for index, text in enumerate(_FOR_SCALES + _FOR_NOISE)

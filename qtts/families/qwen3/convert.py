@@ -7,10 +7,11 @@ from typing import Any
 
 from qtts.errors import ModelError
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE, Config, VocoderConfig
-from qtts.families.qwen3.files import CODEC_FILE, require_matching_codec, vocoder_recipe
+from qtts.families.qwen3.files import CODEC_FILE, require_matching_codec
 from qtts.families.qwen3.keys import codec_keys, talker_keys
 from qtts.families.qwen3.layout import codec_entries, talker_entries
 from qtts.families.qwen3.tokenizer import ADDED, NORMAL, UNUSED
+from qtts.families.qwen3.vocoder import vocoder_recipe
 from qtts.files import atomic
 from qtts.files.checkpoint import Checkpoint
 from qtts.files.conversion import Conversion, plan_tensors
@@ -69,7 +70,7 @@ def _tokenizer_keys(source: Source, rows: int) -> dict[str, Any]:
 
 
 def _talker_file(config: Config, quant: str) -> str:
-    size = re.sub(r"[^\w.]", "", re.sub(r"^(\d+)b(\d+)$", r"\1.\2b", config.size))
+    size = re.sub(r"[^\w.]", "", config.size_label)
     return f"qwen-talker-{size}-{config.mode.replace('_', '')}-{quant.upper()}.gguf"
 
 

@@ -4,6 +4,7 @@ import enum
 import re
 from pathlib import Path
 
+from qtts.families.base import HOW_TO_CONVERT, IS_A_CODEC
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE
 from qtts.files.gguf_file import GGUFFile, architecture_of
 
@@ -47,3 +48,19 @@ def dialect_of(path: Path) -> Dialect | None:
     if "model_type" in keys or any(name.startswith("spk_enc.") for name in file.tensors):
         return Dialect.PREDICT_WOO
     return Dialect.QTS
+
+
+def explain(path: Path) -> str | None:
+    """Why this Qwen3-TTS file cannot be loaded, or None if it is not one."""
+    explanations: dict[Dialect | None, str] = {
+        Dialect.CODEC: IS_A_CODEC,
+        Dialect.QTS_PART: "is one part of a split model of the qts engine. Load the -talker- file that goes with it.",
+        Dialect.PREDICT_WOO: (
+            f"seems to be made for predict-woo's qwen3-tts.cpp, whose files qtts cannot run. {HOW_TO_CONVERT}"
+        ),
+        Dialect.UNKNOWN: (
+            "seems to be Qwen3-TTS in the layout of another engine, such as llama.cpp or CrispASR. "
+            f"qtts opens those of qwentts.cpp and the qts engine. {HOW_TO_CONVERT}"
+        ),
+    }
+    return explanations.get(dialect_of(path))

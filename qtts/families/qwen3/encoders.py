@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE, StackConfig, read_codec_stack
+from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE, read_codec_transformer
 from qtts.families.qwen3.keys import SPEAKER_ENCODER
 from qtts.files.fields import Fields
 from qtts.files.gguf_file import GGUFFile
-from qtts.graphs.shapes import Codebooks, Mimi, Stack
+from qtts.graphs.shapes import Codebooks, Mimi
 from qtts.graphs.stored import Recipe, run_once
 from qtts.speech import Samples
 
@@ -45,11 +45,6 @@ class SpeakerEncoderConfig:
         return cls(mels, keys.integer("embedding_length"), channels, kernels, dilations, groups, squeezed, attention)
 
 
-def graph_stack(stack: StackConfig, window: int | None, activation: str) -> Stack:
-    sizes = stack.layers, stack.width, stack.feed_forward, stack.heads, stack.kv_heads, stack.head_dim
-    return Stack(*sizes, stack.rope_base, stack.eps, window, activation)
-
-
 def _mel_filters(count: int) -> NDArray[np.float64]:
     """Triangles of unit area on Slaney's scale, which is linear to 1 kHz (15 mels) and logarithmic above."""
     step = np.log(6.4) / 27
@@ -76,13 +71,12 @@ def speaker_embedding(talker: GGUFFile, samples: Samples) -> NDArray[np.float32]
 
 def reference_codes(codec: GGUFFile, samples: Samples, books: int) -> NDArray[np.int32]:
     keys = codec.fields.under(f"{CODEC_ARCHITECTURE}.encoder")
-    stack = read_codec_stack(keys, "norm_eps")
+    stack = read_codec_transformer(keys, is_decoder=False)
     filters, compress = keys.integer("num_filters"), keys.integer("compress")
     first, residual, last = (keys.integer(f"{kind}kernel_size") for kind in ("", "residual_", "last_"))
     ratios = tuple(keys.integers("upsampling_ratios", most=64))
-    # The official package ignores the configured attention window on a CPU, so there is none here.
-    mimi = Mimi(ratios, filters, first, residual, last, compress, graph_stack(stack, None, "erf"), 2, stack.width)
-    codebooks = Codebooks(books, stack.vocabulary, keys.integer("codebook_dim"))
+    mimi = Mimi(ratios, filters, first, residual, last, compress, stack, 2, stack.width)
+    codebooks = Codebooks(books, keys.integer("codebook_size"), keys.integer("codebook_dim"))
     return run_once(
         codec, Recipe("qtts.graphs.mimi", "code_encoder", False, "tok_enc.", (mimi, codebooks)), samples=samples
     )

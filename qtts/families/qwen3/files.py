@@ -1,16 +1,15 @@
 """Finding the files of a model, and saying what they hold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from qtts.errors import ModelError, OptionError
+from qtts.families.base import resident_bytes
 from qtts.families.qwen3 import int8_file, qts_folder
 from qtts.families.qwen3.config import Config, VocoderConfig
 from qtts.families.qwen3.dialects import Dialect, dialect_of
 from qtts.files.gguf_file import GGUFFile, GGUFView
-from qtts.graphs.stored import Recipe
 from qtts.options import LoadOptions
 
 CODEC_FILE = "qwen-tokenizer-12hz-F32.gguf"
@@ -37,61 +36,58 @@ def open_codec(talker: Path, given: Path | None) -> GGUFFile:
 
 
 def require_matching_codec(config: Config, vocoder: VocoderConfig, path: Path) -> None:
-    if vocoder.books != config.groups or vocoder.book_size != config.predictor.vocabulary:
+    if vocoder.books != config.codebooks or vocoder.book_size != config.codebook_size:
         raise ModelError(
             f"The codec {path} has {vocoder.books} codebooks of {vocoder.book_size}, but the talker writes "
-            f"{config.groups} of {config.predictor.vocabulary}. Use the codec that came with the talker."
+            f"{config.codebooks} of {config.codebook_size}. Use the codec that came with the talker."
         )
-    if config.talker.vocabulary < vocoder.book_size or config.codec_ids["eos"] < vocoder.book_size:
+    if config.talker_vocabulary < vocoder.book_size or config.codec_ids["eos"] < vocoder.book_size:
         raise ModelError(f"The talker's ids overlap the codes of {path}. Use the codec that came with the talker.")
-
-
-def vocoder_recipe(codec: GGUFFile, int8: GGUFFile | None = None) -> Recipe:
-    module, config = "qtts.families.qwen3.vocoder_graph", VocoderConfig.read(codec.fields)
-    if int8 is None:
-        return Recipe(module, "vocoder", True, "tok_dec.", (config,))
-    arguments = config, int8.path.resolve(), int8.header_digest(), int8_file.takes_signed_weights()
-    return Recipe(module, "int8_vocoder", True, "tok_dec.", arguments)
 
 
 @dataclass(frozen=True)
 class ModelFiles:
     talker: GGUFFile  # with our tensor names and keys, whatever the dialect
     config: Config
-    codec: GGUFFile | None  # the qts engine's folders have none
-    open_vocoder: Callable[[], Any]
+    codec: GGUFFile | Path  # a path is the ONNX vocoder of the qts engine's folders
+    int8_vocoder: GGUFFile | None = None
 
 
 def _open_talker(path: Path) -> GGUFFile:
     return qts_folder.open_talker(path) if dialect_of(path) is Dialect.QTS else GGUFFile(path)
 
 
-def _with_stateless_vocoder(talker: GGUFFile, config: Config, options: LoadOptions) -> ModelFiles:
-    from qtts.families.qwen3.stateless_vocoder import StatelessVocoder
-
-    path = options.codec or talker.path.with_name(qts_folder.VOCODER_FILE)
-    if not path.is_file():
-        raise ModelError(
-            f"The vocoder {path} is missing. Put it there, or name a qwen-tokenizer-12hz GGUF with the codec option."
-        )
-    if config.codec_ids["eos"] < config.predictor.vocabulary:
-        raise ModelError(f"In {talker.path}, the special ids overlap the codes. Download the model again.")
-    return ModelFiles(talker, config, None, lambda: StatelessVocoder(path, config.groups, options))
+def _onnx_vocoder(talker: GGUFFile, codec: Path | None) -> Path | None:
+    if isinstance(talker, GGUFView) and (codec is None or codec.suffix.lower() == ".onnx"):
+        return codec or talker.path.with_name(qts_folder.VOCODER_FILE)
+    return None
 
 
 def open_model(path: Path, options: LoadOptions) -> ModelFiles:
-    from qtts.families.qwen3.vocoder import Vocoder
-
     talker = _open_talker(path)
     config = Config.read(talker.fields)
-    if isinstance(talker, GGUFView) and (options.codec is None or options.codec.suffix.lower() == ".onnx"):
-        return _with_stateless_vocoder(talker, config, options)
+    if onnx := _onnx_vocoder(talker, options.codec):
+        if not onnx.is_file():
+            raise ModelError(
+                f"The vocoder {onnx} is missing. "
+                "Put it there, or name a qwen-tokenizer-12hz GGUF with the codec option."
+            )
+        if config.codec_ids["eos"] < config.codebook_size:
+            raise ModelError(f"In {talker.path}, the special ids overlap the codes. Download the model again.")
+        return ModelFiles(talker, config, onnx)
     if "vocoder_context" in options.given:
         raise OptionError("vocoder_context does not apply: this model's vocoder keeps its whole state. Leave it out.")
     codec = open_codec(path, options.codec)
     require_matching_codec(config, VocoderConfig.read(codec.fields), codec.path)
-    int8 = int8_file.for_codec(path, codec)
-    return ModelFiles(talker, config, codec, lambda: Vocoder(codec, options, int8))
+    return ModelFiles(talker, config, codec, int8_file.for_codec(path, codec))
+
+
+def weight_bytes(path: Path, codec: Path | None) -> int:
+    talker = _open_talker(path)
+    if onnx := _onnx_vocoder(talker, codec):
+        return resident_bytes(talker) + onnx.stat().st_size
+    values = sum(tensor.size for name, tensor in open_codec(path, codec).tensors.items() if name.startswith("tok_dec."))
+    return resident_bytes(talker) + values * (1 if int8_file.beside(path) else 4)
 
 
 def describe(path: Path) -> dict[str, Any]:

@@ -6,15 +6,15 @@ from qtts.families.qwen3.config import (
     ARCHITECTURE,
     CODEC_ARCHITECTURE,
     Config,
-    StackConfig,
     VocoderConfig,
-    read_codec_stack,
+    read_codec_transformer,
 )
 from qtts.files.conversion import Entry, Role, codebook, module
 from qtts.files.fields import Fields
+from qtts.kernels.config import TransformerConfig
 
 
-def _attention(source: str, target: str, stack: StackConfig, role: Role, norm_bias: int = 0) -> Iterator[Entry]:
+def _attention(source: str, target: str, stack: TransformerConfig, role: Role, norm_bias: int = 0) -> Iterator[Entry]:
     queries, keys = stack.heads * stack.head_dim, stack.kv_heads * stack.head_dim
     for part, rows in (("q", queries), ("k", keys), ("v", keys)):
         yield from module(f"{source}.self_attn.{part}_proj", f"{target}.attn_{part}", rows, stack.width, role=role)
@@ -23,7 +23,7 @@ def _attention(source: str, target: str, stack: StackConfig, role: Role, norm_bi
     yield from module(f"{source}.post_attention_layernorm", f"{target}.ffn_norm", stack.width, bias=norm_bias)
 
 
-def _gated(source: str, target: str, stack: StackConfig, role: Role) -> Iterator[Entry]:
+def _gated(source: str, target: str, stack: TransformerConfig, role: Role) -> Iterator[Entry]:
     for part in ("gate", "up"):
         yield from module(
             f"{source}.mlp.{part}_proj", f"{target}.ffn_{part}", stack.feed_forward, stack.width, role=role
@@ -36,7 +36,7 @@ def _layer_scales(source: str, target: str, width: int) -> Iterator[Entry]:
     yield Entry(f"{source}.mlp_layer_scale.scale", (width,), f"{target}.ffn_scale")
 
 
-def _language_model(source: str, target: str, stack: StackConfig, role: Role) -> Iterator[Entry]:
+def _language_model(source: str, target: str, stack: TransformerConfig, role: Role) -> Iterator[Entry]:
     for index in range(stack.layers):
         layer, block = f"{source}.layers.{index}", f"{target}.blk.{index}"
         yield from _attention(layer, block, stack, role)
@@ -80,17 +80,17 @@ def talker_entries(keys: Fields) -> Iterator[Entry]:
         names = f"talker.text_projection.linear_fc{index}", f"talker.text_proj.fc{index}"
         yield from module(*names, rows, text, bias=rows, role="matrix")
     yield from module(
-        "talker.model.codec_embedding", "talker.codec_embd", config.talker.vocabulary, width, role="table"
+        "talker.model.codec_embedding", "talker.codec_embd", config.talker_vocabulary, width, role="table"
     )
     yield from _language_model("talker.model", "talker", config.talker, "matrix")
-    yield from module("talker.codec_head", "talker.codec_head", config.talker.vocabulary, width, role="matrix")
+    yield from module("talker.codec_head", "talker.codec_head", config.talker_vocabulary, width, role="matrix")
     source = "talker.code_predictor"
     yield from _language_model(f"{source}.model", "code_pred", predictor, "repeated")
-    for group in range(config.groups - 1):
+    for group in range(config.codebooks - 1):
         names = f"{source}.model.codec_embedding.{group}", f"code_pred.codec_embd.{group}"
-        yield from module(*names, predictor.vocabulary, width, role="table")
+        yield from module(*names, config.codebook_size, width, role="table")
         names = f"{source}.lm_head.{group}", f"code_pred.lm_head.{group}"
-        yield from module(*names, predictor.vocabulary, predictor.width, role="matrix")
+        yield from module(*names, config.codebook_size, predictor.width, role="matrix")
     if predictor.width != width:
         names = f"{source}.small_to_mtp_projection", "code_pred.mtp_proj"
         yield from module(*names, predictor.width, width, bias=predictor.width, role="matrix")
@@ -113,16 +113,16 @@ def _decoder_front(config: VocoderConfig) -> Iterator[Entry]:
             f"{source}.output_proj", f"{target}.output_proj", config.quantised_width, config.book_width, 1
         )
         yield from module(f"{source}.input_proj", None, config.book_width, config.quantised_width, 1)
-    latent, width = config.latent_width, config.stack.width
+    latent, width = config.latent_width, config.transformer.width
     yield from _conv("decoder.pre_conv.conv", "tok_dec.pre_conv", latent, config.quantised_width, 3)
     source, target = "decoder.pre_transformer", "tok_dec.pre_tfm"
     yield from module(f"{source}.input_proj", f"{target}.input_proj", width, latent, bias=width)
     yield from module(f"{source}.output_proj", f"{target}.output_proj", latent, width, bias=latent)
     yield from module(f"{source}.norm", f"{target}.norm", width)
-    for index in range(config.stack.layers):
+    for index in range(config.transformer.layers):
         layer, block = f"{source}.layers.{index}", f"{target}.blk.{index}"
-        yield from _attention(layer, block, config.stack, "float")
-        yield from _gated(layer, block, config.stack, "float")
+        yield from _attention(layer, block, config.transformer, "float")
+        yield from _gated(layer, block, config.transformer, "float")
         yield from _layer_scales(layer, block, width)
 
 
@@ -155,7 +155,11 @@ def _decoder_tail(config: VocoderConfig) -> Iterator[Entry]:
 def _encoder(codec: Fields) -> Iterator[Entry]:
     keys = codec.under("encoder")
     keys.integer("num_residual_layers", most=1)
-    stack, width, source = read_codec_stack(keys, "norm_eps"), keys.integer("num_filters"), "encoder.encoder.layers"
+    stack, width, source = (
+        read_codec_transformer(keys, is_decoder=False),
+        keys.integer("num_filters"),
+        "encoder.encoder.layers",
+    )
     ratios, kernel = keys.integers("upsampling_ratios", most=64), keys.integer("residual_kernel_size")
     yield from _conv(f"{source}.0.conv", "tok_enc.conv.0", width, 1, keys.integer("kernel_size"))
     for stage, ratio in enumerate(reversed(ratios)):
@@ -180,7 +184,7 @@ def _encoder(codec: Fields) -> Iterator[Entry]:
         yield from module(f"{source}.output_proj", f"{target}.output_proj", stack.width, inner, 1)
         for index in range(count):
             book, kept = f"{source}.layers.{index}.codebook", f"{target}.{index}.codebook" if index < used else None
-            yield from codebook(book, "embed_sum", kept, stack.vocabulary, keys.integer("codebook_dim"))
+            yield from codebook(book, "embed_sum", kept, keys.integer("codebook_size"), keys.integer("codebook_dim"))
             yield Entry(f"{book}.initialized", (1,))
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from qtts.errors import ModelError
 from qtts.families.base import Decoder
 from qtts.files.sniff import unreadable
-from qtts.graphs.session import Session
+from qtts.graphs.session import Session, State
 from qtts.options import LoadOptions
 from qtts.speech import Samples
 
@@ -42,7 +42,7 @@ class _OverlappingDecoder(Decoder):
             difference = (self._last_samples - overlap[-FADE_SAMPLES:])[::-1]
             faded = samples[:FADE_SAMPLES] + difference * np.linspace(1, 0, FADE_SAMPLES, endpoint=False)
             samples[:FADE_SAMPLES] = faded.clip(-1, 1)
-        self._past, self._last_samples = self._vocoder.prime(window), samples[-FADE_SAMPLES:].copy()
+        self._past, self._last_samples = self._vocoder.prime(window)["codes"], samples[-FADE_SAMPLES:].copy()
         return samples.copy()
 
     def abort(self) -> None:
@@ -92,11 +92,11 @@ class StatelessVocoder:
             raise self._not_the_vocoder(f"it does not give {self.frame_samples} samples a frame")
         return samples
 
-    def prime(self, codes: NDArray[Any]) -> NDArray[np.int64]:
+    def prime(self, codes: NDArray[Any]) -> State:
         """The left context for what follows these frames."""
         past = codes[max(0, len(codes) - self._context) :].astype(np.int64)
         past.flags.writeable = False
-        return past
+        return {"codes": past}
 
-    def decoder(self, primed: NDArray[np.int64] | None = None) -> Decoder:
-        return _OverlappingDecoder(self, np.zeros((0, self._books), np.int64) if primed is None else primed)
+    def decoder(self, primed: State | None = None) -> Decoder:
+        return _OverlappingDecoder(self, np.zeros((0, self._books), np.int64) if primed is None else primed["codes"])

@@ -1,32 +1,26 @@
 """Codes to samples."""
 
 import math
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qtts.families.base import Decoder
-from qtts.families.compiled import finite
+from qtts.families.decoder import StatefulDecoder
+from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.config import VocoderConfig
-from qtts.families.qwen3.files import vocoder_recipe
 from qtts.files.gguf_file import GGUFFile
 from qtts.graphs.session import Run, State
-from qtts.graphs.stored import open_graph
+from qtts.graphs.stored import Recipe, open_graph
 from qtts.options import LoadOptions
-from qtts.speech import Samples
 
 
-class _StatefulDecoder(Decoder):
-    def __init__(self, run: Run, path: Path) -> None:
-        self._run, self._path = run, path
-
-    def decode(self, frames: NDArray[Any]) -> Samples:
-        return finite(self._run(codes=frames, skip=np.zeros(1, np.int64)), self._path)
-
-    def abort(self) -> None:
-        self._run.abort()
+def vocoder_recipe(codec: GGUFFile, int8: GGUFFile | None = None) -> Recipe:
+    module, config = "qtts.families.qwen3.vocoder_graph", VocoderConfig.read(codec.fields)
+    if int8 is None:
+        return Recipe(module, "vocoder", True, "tok_dec.", (config,))
+    arguments = config, int8.path.resolve(), int8.header_digest(), int8_file.takes_signed_weights()
+    return Recipe(module, "int8_vocoder", True, "tok_dec.", arguments)
 
 
 def _tail_reach(config: VocoderConfig) -> int:
@@ -49,7 +43,7 @@ class Vocoder:
         config = VocoderConfig.read(codec.fields)
         self.sample_rate, self.frame_samples = config.sample_rate, math.prod(config.ratios + config.rates)
         self._tail_frames = _tail_reach(config)
-        self.is_int8, self._path = int8 is not None, codec.path
+        self._path = codec.path
         self.session = open_graph(codec, vocoder_recipe(codec, int8), options.vocoder_threads, options.providers)
 
     def prime(self, codes: NDArray[np.int32]) -> State:
@@ -59,4 +53,5 @@ class Vocoder:
         return run.state
 
     def decoder(self, primed: State | None = None) -> Decoder:
-        return _StatefulDecoder(Run(self.session, primed), self._path)
+        no_skip = np.zeros(1, np.int64)
+        return StatefulDecoder(self.session, self._path, lambda codes: {"codes": codes, "skip": no_skip}, primed)

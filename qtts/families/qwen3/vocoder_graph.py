@@ -6,7 +6,6 @@ from pathlib import Path
 from onnx import TensorProto
 
 from qtts.families.qwen3.config import VocoderConfig
-from qtts.families.qwen3.encoders import graph_stack
 from qtts.files.gguf_file import GGUFFile
 from qtts.graphs import int8, layers
 from qtts.graphs.builder import END, Graph
@@ -15,13 +14,13 @@ from qtts.graphs.layers import conv, linear, snake, to_channels, to_steps
 
 
 def _front(g: Graph, codes: str, config: VocoderConfig) -> str:
-    latent, width = config.latent_width, config.stack.width
+    latent, width = config.latent_width, config.transformer.width
     sizes = config.books, config.book_size, config.book_width, config.quantised_width
     x = to_channels(g, layers.look_up_codes(g, codes, "tok_dec", *sizes))
     x = to_steps(g, conv(g, x, "tok_dec.pre_conv", config.quantised_width, latent, 3))
     x = linear(g, x, "tok_dec.pre_tfm.input_proj", latent, width, bias=True)
-    x = layers.transformer(g, x, "tok_dec.pre_tfm", graph_stack(config.stack, config.window, "swiglu"))
-    x = layers.rms_norm(g, x, "tok_dec.pre_tfm.norm", width, config.stack.eps)
+    x = layers.transformer(g, x, "tok_dec.pre_tfm", config.transformer)
+    x = layers.rms_norm(g, x, "tok_dec.pre_tfm.norm", width, config.transformer.eps)
     return linear(g, x, "tok_dec.pre_tfm.output_proj", width, latent, bias=True)
 
 

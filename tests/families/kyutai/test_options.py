@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.families.kyutai.programs import Depformer, Embedder
+from qtts.families.kyutai.model import Depformer, embedder
 from support.kyutai import LARGE, SMALL
 from support.kyutai_cases import SEED
 from support.qwen import decibels
@@ -98,13 +98,13 @@ def test_max_frames_cuts_the_speech_short(loaded):
 def forced_logits(tts, tokens):
     """The depformer's logits for steps that are given these tokens, whatever it would choose."""
     model, steps = tts._synthesizer, len(tokens)
-    voice, runner = model.prepare_preset("alba"), model.speaker.runner
-    inputs = Embedder(model.weights, model.team)(tokens)
-    depformer = Depformer(model.weights, model.config, steps, model.codebooks, 1, forced=True)
+    voice, runner = model.preset("alba"), model.model.backbone
+    inputs = embedder(model.weights, model.team)(tokens)
+    depformer = Depformer(model.weights, model.config, steps, model.description.codebooks, 1)
     depformer.hidden[:] = runner.run(inputs, [runner.new_cache()] * steps, [voice.memory] * steps * bool(voice.memory))
-    depformer.text[:], depformer.codes[:] = tokens[:, :2], tokens[:, 2:]
+    depformer.text[:], depformer.given[:] = tokens[:, :2], tokens[:, 2:]
     model.team.run(depformer.program, steps)
-    return depformer.logits.copy()
+    return np.stack(depformer.logits, axis=1)
 
 
 @pytest.mark.parametrize(("name", "books"), [(LARGE, 32), (SMALL, 16)])

@@ -122,8 +122,8 @@ def test_a_recording_whose_only_sound_is_its_last_samples_does_not_crash(tts):
 def test_presets_and_recordings_share_the_voice_cache(pocket_model, tmp_path):
     soundfile.write(path := tmp_path / "me.wav", hum(1.5), 24000)
     with qtts.load(pocket_model(), voice_cache=2) as tts:
-        synthesizer = tts._synthesizer
-        with mock.patch.object(synthesizer, "encode_voice", wraps=synthesizer.encode_voice) as encode:
+        cloning = tts._synthesizer.cloning
+        with mock.patch.object(cloning, "encode", wraps=cloning.encode) as encode:
             first = speak(tts, path)
             speak(tts, "alba")
             assert decibels(speak(tts, path), first) > 100 and encode.call_count == 1  # speaking left it unchanged

@@ -9,8 +9,9 @@ import pytest
 
 import qtts
 from qtts.families import find_model
-from qtts.families.qwen3.files import describe, open_model
+from qtts.families.qwen3.files import describe, open_codec
 from qtts.families.qwen3.stateless_vocoder import FADE_SAMPLES, StatelessVocoder
+from qtts.families.qwen3.vocoder import Vocoder
 from qtts.options import LoadOptions
 from support.foreign import qts_vocoder, read_json, write_qts_ggufs
 from support.qwen import cosines, decibels, forced_logits
@@ -30,7 +31,7 @@ def vocoder_file(qwen_model, tmp_path_factory):
 @pytest.fixture(scope="module")
 def exact(qwen_model):
     path = find_model(qwen_model())[1]
-    return open_model(path, LoadOptions.parse({})).open_vocoder().decoder().decode(CODES)
+    return Vocoder(open_codec(path, None), LoadOptions.parse({})).decoder().decode(CODES)
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def test_edits_of_the_config_and_of_a_part_take_effect(folder, qwen_checkpoint, 
     config["talker_config"]["spk_id"] = {"Mine": 3000}
     (theirs / "config.json").write_text(json.dumps(config))
     with qtts.load(theirs) as tts:
-        assert tts._synthesizer.voices == ["mine"]
+        assert tts.voices == ["mine"]
 
 
 def test_what_is_missing_or_doubled_is_named(folder):

@@ -1,4 +1,4 @@
-"""Piper behind the family interface. A segment is one frame: its phonemes, with the seed of its noise."""
+"""Piper behind the family interface. A segment is one frame: all that the graph needs to speak it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtts.errors import Error, ModelError, import_extra, one_line
-from qtts.families.base import Decoder, Generation, StageClock, Synthesizer
+from qtts.families.base import Decoder, Description, Generation, StageClock, Synthesizer
 from qtts.families.piper.config import VoiceConfig
 from qtts.families.piper.noise import NOISE, NOISE_VALUES, graph_with_noise_input
 from qtts.files.sniff import unreadable
@@ -17,26 +17,34 @@ from qtts.graphs.session import Run, Session
 from qtts.languages import choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.speech import ModelInfo, Samples
+from qtts.text.plan import Script
+
+Scales = tuple[float, float, float]  # of the noise, the durations, and the noise on the durations
 
 
 @dataclass(frozen=True)
-class Settings:
-    speaker: int | None
-    scales: tuple[float, float, float]  # of the noise, the durations, and the noise on the durations
+class Speaker:
+    number: int | None  # None in a voice that has only one
+
+
+@dataclass(frozen=True)
+class _Frame:
+    sentences: list[list[int]]  # phoneme ids
+    scales: Scales
+    seed: int
 
 
 class _Decoder(Decoder):
-    def __init__(self, session: Session, settings: Settings) -> None:
-        self._run, self._settings = Run(session), settings
+    def __init__(self, session: Session, speaker: Speaker | None) -> None:
+        self._run, self._speaker = Run(session), speaker
 
     def decode(self, frames: NDArray[Any]) -> Samples:
-        seed, *sentences = frames[0]
-        random, speaker = np.random.default_rng(seed), self._settings.speaker
-        common = {"scales": np.array(self._settings.scales, np.float32)}
-        if speaker is not None:
-            common["sid"] = np.array([speaker], np.int64)
+        frame: _Frame = frames[0, 0]
+        random, common = np.random.default_rng(frame.seed), {"scales": np.array(frame.scales, np.float32)}
+        if self._speaker and self._speaker.number is not None:
+            common["sid"] = np.array([self._speaker.number], np.int64)
         parts = [np.zeros(0, np.float32)]
-        for ids in sentences:
+        for ids in frame.sentences:
             noise = {NOISE: random.standard_normal(NOISE_VALUES, np.float32)}
             phonemes = {"input": np.array([ids], np.int64), "input_lengths": np.array([len(ids)], np.int64)}
             parts.append(self._run(**phonemes, **common, **noise).ravel())
@@ -46,9 +54,7 @@ class _Decoder(Decoder):
         self._run.abort()
 
 
-class Piper(Synthesizer):
-    frame_samples = None
-
+class Piper(Synthesizer[Speaker, Scales]):
     def __init__(self, path: Path, options: LoadOptions) -> None:
         options.refuse("a Piper voice", "kv_cache", "chunk_frames", "codec", "voice_cache", "vocoder_context")
         piper = import_extra("piper", "piper", "A Piper voice")
@@ -59,20 +65,35 @@ class Piper(Synthesizer):
             raise unreadable(config.fields.path, "as a Piper config", error) from error
         self._session = Session(graph_with_noise_input(path), path, options.vocoder_threads, options.providers)
         self._voice = piper.PiperVoice(session=self._session.runtime, config=self._piper_config)
-        self.info = ModelInfo("piper", "preset", "f32", None, self._session.provider, None, options.threads)
-        self.sample_rate, self.voices, self.languages = config.sample_rate, list(config.speakers), [config.language]
-        self.options = [MODEL_OPTIONS["temperature"]]
+        self.description = Description(
+            info=ModelInfo("piper", "preset", "f32", None, self._session.provider, None, options.threads),
+            sample_rate=config.sample_rate,
+            frame_samples=None,
+            languages=[config.language],
+            options=[MODEL_OPTIONS["temperature"]],
+            presets=list(config.speakers),
+            default_preset=next(iter(config.speakers)),
+        )
 
-    def prepare(self, options: Mapping[str, Any]) -> Settings:
-        choose_language(options.get("language"), self.languages)
-        config, warmth = self._piper_config, options.get("temperature", 1.0)
-        scales = config.noise_scale * warmth, config.length_scale, config.noise_w_scale * warmth
-        return Settings(self._config.speakers[options["voice"]], scales)
+    def preset(self, name: str) -> Speaker:
+        return Speaker(self._config.speakers[name])
 
-    def begin(self, text: str, settings: Settings, random: np.random.Generator, clock: StageClock) -> Generation:
+    def settings(self, options: Mapping[str, Any]) -> Scales:
+        choose_language(options.get("language"), self.description.languages)
+        config, temperature = self._piper_config, options.get("temperature", 1.0)
+        return config.noise_scale * temperature, config.length_scale, config.noise_w_scale * temperature
+
+    def begin(
+        self,
+        text: str | Script,
+        voice: Speaker | None,
+        settings: Scales,
+        random: np.random.Generator,
+        clock: StageClock,
+    ) -> Generation:
         try:
             with clock("tokenizing"):
-                sentences = [self._voice.phonemes_to_ids(each) for each in self._voice.phonemize(text) if each]
+                sentences = [self._voice.phonemes_to_ids(each) for each in self._voice.phonemize(str(text)) if each]
         except Error:
             raise
         except Exception as error:  # from whichever phonemiser the config names
@@ -80,12 +101,12 @@ class Piper(Synthesizer):
                 f"Piper cannot make phonemes: {one_line(error)}. Check {self._config.fields.path}."
             ) from error
         generation = Generation(frame_budget=1, frame_limit=1)
-        generation.frames.append(np.array([int(random.integers(2**63)), *sentences], object))
+        generation.frames.append(np.array([_Frame(sentences, settings, int(random.integers(2**63)))], object))
         generation.ended = True
         return generation
 
     def step(self, generations: Sequence[Any], clock: StageClock) -> None:
         """`begin` left nothing to do."""
 
-    def decoder(self, settings: Settings) -> Decoder:
-        return _Decoder(self._session, settings)
+    def decoder(self, voice: Speaker | None) -> Decoder:
+        return _Decoder(self._session, voice)
