@@ -15,7 +15,6 @@ import qtts
 from qtts import machine
 from qtts.cli import main
 from qtts.families import find_model
-from qtts.families.footprint import weight_bytes
 from qtts.files.gguf_file import GGUFFile
 from qtts.store import catalogue
 
@@ -80,7 +79,7 @@ def text_readers():
 
 def test_too_little_memory_is_said_before_loading(qwen_model, monkeypatch, home, caplog):
     family, talker = find_model(qwen_model())
-    weights = weight_bytes(family, talker, None)
+    weights = family.weight_bytes(talker, None)
     unread = GGUFFile(talker).info("talker.text_embd.weight").nbytes
     assert 0 < weights < sum(file.stat().st_size for file in qwen_model().glob("*.gguf")) - unread
 

@@ -147,7 +147,7 @@ def test_a_voice_that_fails_to_be_prepared_is_refused_before_the_body(server, mo
     def refuse(voice):
         raise qtts.VoiceError("It does not fit.")
 
-    monkeypatch.setattr(server.family, "prepare_voice", refuse)
+    monkeypatch.setattr(server.family, "prepare", refuse)
     assert refusal(post(server, **SPEECH, speaker_embedding=[1, 2])) == "It does not fit."
 
 
@@ -292,7 +292,7 @@ from qtts.cli import main
 from support.cloning import Cloning, model_of
 
 class Endless(Cloning):
-    def encode_voice(self, *arguments):
+    def encode(self, *arguments):
         x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [300, 300]) for name in "xy")
         graph = helper.make_graph([helper.make_node("MatMul", ["x", "x"], ["y"])], "square", [x], [y])
         model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
