@@ -31,9 +31,10 @@ _STORE_KV = np.dtype(
     [("query_norm", NORM), ("key_norm", NORM), ("cache", _CACHE), ("source", ROWS), ("rotation", ROWS)]
     + [(name, "i8") for name in ("normed", "adjacent")]
 )
-_ATTEND = np.dtype([("cache", _CACHE), ("target", ROWS), ("queries", ROWS), ("window", "i8")])
+_ATTEND = np.dtype([("cache", _CACHE), ("target", ROWS), ("queries", ROWS), ("window", "i8"), ("store_kv", "i8")])
 _store_kv_at, _attend_at, _slot_at = record_reader(_STORE_KV), record_reader(_ATTEND), record_reader(SLOT)
 _SLOT_BYTES, _NORM_BYTES = SLOT.itemsize, NORM.itemsize
+_QUERY_BLOCK = 4  # rows that take each span in turn, while it is in the nearest cache
 _SPAN = 32  # positions between updates of the running softmax
 
 
@@ -41,10 +42,26 @@ def _cache_operand(program: Program, positions: Positions, layer: int, rows: int
     shape = positions.shape
     require(0 <= layer < shape.layers and rows == len(positions.slots), "the positions do not fit this pass")
     width = padded(shape.head_dim)
-    require((group + 1) * (2 * width + 2 * _SPAN) <= SCRATCH_VALUES, "the attention heads are too large")
+    require(_QUERY_BLOCK * (group + 1) * (2 * width + 2 * _SPAN) <= SCRATCH_VALUES, "the attention heads are too large")
     sizes = group, shape.kv_heads, shape.head_dim, width, shape.kv_format, row_bytes(shape.kv_format, width)
     program.keep(positions)
     return program.address(positions.slots), layer, *sizes
+
+
+def _store_kv_arguments(
+    program: Program, source: Floats, positions: Positions, layer: int, norms: tuple[Norm, Norm] | None, queries: bool
+) -> tuple[object, ...]:
+    shape, rows = positions.shape, len(source)
+    heads = shape.heads if queries else 0
+    require(source.flags.writeable, "the target is read-only")
+    return (
+        *(norm_operand(program, norm, shape.head_dim) for norm in norms or [Norm(None, 0)] * 2),
+        _cache_operand(program, positions, layer, rows, heads // shape.kv_heads),
+        program.rows(source, (rows, (heads + 2 * shape.kv_heads) * shape.head_dim)),
+        program.rows(positions.rotation, (rows, shape.head_dim)) if shape.rope_base else (0, 0, 0),
+        norms is not None,
+        shape.rope_adjacent,
+    )
 
 
 def store_kv(
@@ -57,36 +74,33 @@ def store_kv(
     queries: bool = True,
 ) -> None:
     """Norm and rotate rows of [queries, keys, values]. Queries change in place; the rest goes into the cache."""
-    shape, rows = positions.shape, len(source)
-    heads = shape.heads if queries else 0
-    arguments = (
-        *(norm_operand(program, norm, shape.head_dim) for norm in norms or [Norm(None, 0)] * 2),
-        _cache_operand(program, positions, layer, rows, heads // shape.kv_heads),
-        program.rows(source, (rows, (heads + 2 * shape.kv_heads) * shape.head_dim)),
-        program.rows(positions.rotation, (rows, shape.head_dim)) if shape.rope_base else (0, 0, 0),
-        norms is not None,
-        shape.rope_adjacent,
-    )
-    program.add(Operation.STORE_KV, _STORE_KV, arguments, source, tasks_per_row=shape.kv_heads, grain=4)
+    arguments = _store_kv_arguments(program, source, positions, layer, norms, queries)
+    program.add(Operation.STORE_KV, _STORE_KV, arguments, source, tasks_per_row=positions.shape.kv_heads, grain=4)
+
+
+def _add_attend(
+    program: Program, queries: Floats, positions: Positions, layer: int, out: Floats | None, store_first: int
+) -> Floats:
+    shape, target = positions.shape, program.result(*queries.shape) if out is None else out
+    size = len(target), shape.heads * shape.head_dim
+    cache = _cache_operand(program, positions, layer, len(target), shape.heads // shape.kv_heads)
+    arguments = cache, program.rows(target, size), program.rows(queries, size), shape.window, store_first
+    program.add(Operation.ATTEND, _ATTEND, arguments, target, tasks_per_row=shape.kv_heads, grain=1)
+    return target
 
 
 def attend(program: Program, queries: Floats, positions: Positions, layer: int, *, out: Floats | None = None) -> Floats:
-    """Each row attends over its cache, up to and including its own position."""
-    shape = positions.shape
-    target = program.result(*queries.shape) if out is None else out
-    size = len(target), shape.heads * shape.head_dim
-    cache = _cache_operand(program, positions, layer, len(target), shape.heads // shape.kv_heads)
-    arguments = cache, program.rows(target, size), program.rows(queries, size), shape.window
-    program.add(Operation.ATTEND, _ATTEND, arguments, target, tasks_per_row=shape.kv_heads, grain=1)
-    return target
+    """softmax(q k / sqrt(head size)) v over each row's cache, up to and including its own position."""
+    return _add_attend(program, queries, positions, layer, out, store_first=0)
 
 
 def self_attention(
     program: Program, qkv: Floats, positions: Positions, layer: int, norms: tuple[Norm, Norm] | None = None
 ) -> Floats:
-    """softmax(q k / sqrt(head size)) v over each row's cache, after its own key and value have joined that."""
-    store_kv(program, qkv, positions, layer, norms)
-    return attend(program, qkv[:, : positions.shape.heads * positions.shape.head_dim], positions, layer)
+    """`store_kv` and then `attend`, as one step."""
+    record = np.array([_store_kv_arguments(program, qkv, positions, layer, norms, queries=True)], _STORE_KV)
+    queries = qkv[:, : positions.shape.heads * positions.shape.head_dim]
+    return _add_attend(program, queries, positions, layer, None, store_first=program.address(record))
 
 
 @inlined
@@ -159,57 +173,97 @@ def _fold_scores(scores: Floats, count: int, running: Floats, mixed: Floats) -> 
     running[0], running[1] = peak, running[1] * (total(shrink) / np.float32(LANES)) + total(sums)
 
 
+@inlined
+def _head_bytes(cache: Record) -> int:
+    """Scratch holds this much for each head of each row: its query, mixed values, scores and running sums."""
+    return 8 * (cache.width + _SPAN)
+
+
+@inlined
+def _next_row(cache: Record, index: int, rows: int) -> int:
+    following = _slot_at(cache.slots + index * _SLOT_BYTES).next_row
+    return following if following < rows else -1
+
+
 @kernel
-def run_attend(arguments: int, task: int, scratch: int) -> None:
-    op = _attend_at(arguments)
+def _start_row(op: Record, index: int, kv_head: int, state: int) -> None:
     cache = op.cache
-    index, kv_head = task // cache.kv_heads, task % cache.kv_heads
-    slot = _slot_at(cache.slots + index * _SLOT_BYTES)
-    if slot.cache == 0:
-        return
-    width, group, size, mask = cache.width, cache.group, cache.row_bytes, slot.capacity - 1
-    keys, values = _keys_and_values(cache, slot, kv_head)
-    # For each head, scratch holds its query, mixed values, scores and running sums.
-    state, stride = scratch, 8 * (width + _SPAN)
-    mixed_at, scores_at, running_at = 4 * width, 8 * width, 8 * width + 4 * _SPAN
-    first_head = 4 * cache.head_dim * kv_head * group
-    scale = splat(1 / np.sqrt(cache.head_dim))
-    for member in range(group):
-        at = state + member * stride
-        query = stage(address_of(op.queries, index) + first_head + 4 * cache.head_dim * member, cache.head_dim, at)
+    width, scale = cache.width, splat(1 / np.sqrt(cache.head_dim))
+    for member in range(cache.group):
+        at, head = state + member * _head_bytes(cache), kv_head * cache.group + member
+        query = stage(address_of(op.queries, index) + 4 * cache.head_dim * head, cache.head_dim, at)
         for start in range(0, width, LANES):
             store(query, start, load(query, start) * scale)
-            store(view(at + mixed_at, width, np.float32), start, splat(0))
-        running = view(at + running_at, 2, np.float32)
+            store(view(at + 4 * width, width, np.float32), start, splat(0))
+        running = view(at + 8 * width + 4 * _SPAN, 2, np.float32)
         running[0], running[1] = -np.inf, 0
 
-    end = slot.position + 1
-    for first in range(max(0, end - op.window) if op.window else 0, end, _SPAN):
-        count = min(_SPAN, end - first)
-        place, blocks = (first & mask) * size, width // BLOCK
-        for member in range(0, group, 2):
-            at, heads = state + member * stride, min(2, group - member)
-            span = keys, first, count, mask, blocks, at, at + scores_at, stride, values + place
-            score_keys(cache.format, heads, span)
-            for own in range(at, at + heads * stride, stride):
-                scores, running = view(own + scores_at, _SPAN, np.float32), view(own + running_at, 2, np.float32)
-                _fold_scores(scores, count, running, view(own + mixed_at, width, np.float32))
-            span = (
-                values,
-                first,
-                count,
-                mask,
-                blocks,
-                at + mixed_at,
-                at + scores_at,
-                stride,
-                keys + place + _SPAN * size,
-            )
-            mix_values(cache.format, heads, span)
 
-    for member in range(group):
-        at = state + member * stride
-        mixed, weight_sum = view(at + mixed_at, width, np.float32), splat(view(at + running_at, 2, np.float32)[1])
+@kernel
+def _attend_span(op: Record, index: int, kv_head: int, state: int, number: int) -> bool:
+    """Fold a row's span of this number into its state. False if its positions end before that."""
+    cache = op.cache
+    slot = _slot_at(cache.slots + index * _SLOT_BYTES)
+    end = slot.position + 1
+    first = (max(0, end - op.window) if op.window else 0) + number * _SPAN
+    if first >= end:
+        return False
+    width, size, mask, stride = cache.width, cache.row_bytes, slot.capacity - 1, _head_bytes(cache)
+    keys, values = _keys_and_values(cache, slot, kv_head)
+    mixed_at, scores_at, running_at = 4 * width, 8 * width, 8 * width + 4 * _SPAN
+    count, place, blocks = min(_SPAN, end - first), (first & mask) * size, width // BLOCK
+    next_keys = keys + place + _SPAN * size
+    for member in range(0, cache.group, 2):
+        at, heads = state + member * stride, min(2, cache.group - member)
+        score_keys(cache.format, heads, (keys, first, count, mask, blocks, at, at + scores_at, stride, values + place))
+        for own in range(at, at + heads * stride, stride):
+            scores, running = view(own + scores_at, _SPAN, np.float32), view(own + running_at, 2, np.float32)
+            _fold_scores(scores, count, running, view(own + mixed_at, width, np.float32))
+        span = values, first, count, mask, blocks, at + mixed_at, at + scores_at, stride, next_keys
+        mix_values(cache.format, heads, span)
+    return True
+
+
+@kernel
+def _finish_row(op: Record, index: int, kv_head: int, state: int) -> None:
+    cache = op.cache
+    width = cache.width
+    for member in range(cache.group):
+        at, head = state + member * _head_bytes(cache), kv_head * cache.group + member
+        mixed = view(at + 4 * width, width, np.float32)
+        weight_sum = splat(view(at + 8 * width + 4 * _SPAN, 2, np.float32)[1])
         for start in range(0, width, LANES):
             store(mixed, start, load(mixed, start) / weight_sum)
-        copy(address_of(op.target, index) + first_head + 4 * cache.head_dim * member, at + mixed_at, cache.head_dim)
+        copy(address_of(op.target, index) + 4 * cache.head_dim * head, at + 4 * width, cache.head_dim)
+
+
+@kernel
+def run_attend(arguments: int, task: int, rows: int, scratch: int) -> None:
+    """One KV head of one cache, for all the rows that share it. So a prompt's keys are stored before any is read."""
+    op = _attend_at(arguments)
+    cache = op.cache
+    kv_head, first = task // rows, task % rows
+    slot = _slot_at(cache.slots + first * _SLOT_BYTES)
+    if slot.cache == 0 or not slot.is_first:
+        return
+    index = first
+    while op.store_kv and index >= 0:
+        run_store_kv(op.store_kv, index * cache.kv_heads + kv_head, scratch)
+        index = _next_row(cache, index, rows)
+
+    block, row_bytes = view(scratch, _QUERY_BLOCK, np.int64), cache.group * _head_bytes(cache)
+    states, index = scratch + 64, first
+    while index >= 0:
+        count = np.int64(0)
+        while index >= 0 and count < _QUERY_BLOCK:
+            block[count] = index
+            _start_row(op, index, kv_head, states + count * row_bytes)
+            index, count = _next_row(cache, index, rows), count + 1
+        number, unfinished = np.int64(0), True
+        while unfinished:
+            unfinished = False
+            for member in range(count):
+                unfinished |= _attend_span(op, block[member], kv_head, states + member * row_bytes, number)
+            number += 1
+        for member in range(count):
+            _finish_row(op, block[member], kv_head, states + member * row_bytes)

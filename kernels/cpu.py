@@ -18,10 +18,19 @@ IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
 @dataclass(frozen=True)
 class KernelPath:
     name: str
-    lanes: int  # float32 values in a register, and so rows in a weight tile
+    lanes: int  # float32 values in a register, and so rows in a strip of weights
     has_fma: bool
     has_half: bool
     reads_many_runs: bool
+
+    @property
+    def strips(self) -> int:
+        """In a tile of weights: as many as the registers have room for."""
+        return {"neon-sdot": 4, "portable": 1}.get(self.name, 2)
+
+    @property
+    def tile_rows(self) -> int:
+        return self.strips * self.lanes
 
     @property
     def unsigned_weights(self) -> bool:
@@ -30,7 +39,7 @@ class KernelPath:
 
     @property
     def adds_pairs(self) -> bool:
-        """pmaddubsw saturates, so 8-bit weights take the activation's sign and meet its magnitude."""
+        """An x86 without VNNI, which multiplies and adds neighbours in pairs."""
         return self.name in ("avx512", "avx2")
 
 

@@ -1,183 +1,132 @@
 """The inner loop of a matrix product: one block of a tile against every row of the batch.
 
-The block is unpacked into registers once and each row then passes through it, so a batch of any
-size reads the weights once, and a row's arithmetic is the same in every batch.
+Several strips of the tile meet several rows at once, each pair with an integer sum of its own in a register. So every
+value that is loaded is used several times, and no instruction waits for the one before. Integer sums are exact in any
+order and the blocks are added in turn, so a row's result is the same in every batch.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from qtts.kernels import llvm
 from qtts.kernels.cpu import PATH
+from qtts.kernels.integer_sums import BYTES, GROUPS, REGISTER, WORDS, sum_for
 from qtts.kernels.llvm import F32, I8, I16, I32, I64, Builder, Value, Vector
 from qtts.kernels.memory import BLOCK
 from qtts.kernels.tiles import BLOCK_BYTES, ZERO_POINT, Format
 
 LANES = PATH.lanes
-REGISTER = 4 * LANES  # bytes
-GROUPS = BLOCK // 4  # registers in an unpacked block
+RESULT_BYTES = 4 * PATH.tile_rows  # of one row's results for one tile
 
-# A quantised block of activations: 32 int8, their scale, a correction for the weights' zero point or offset,
-# and, on paths that add pairs, the 32 magnitudes.
-SCALE_AT, CORRECTION_AT, MAGNITUDES_AT = 32, 36, 40
-QUANTISED_BYTES = 72 if PATH.adds_pairs else 40
+# A quantised block of activations: its scale, a correction for the weights' zero point or offset, then 32 int8, or on
+# some paths 32 int16.
+SCALE_AT, CORRECTION_AT, VALUES_AT = 0, 4, 8
+QUANTISED_BYTES = VALUES_AT + (2 * BLOCK if PATH.adds_pairs else BLOCK)
 FLOAT_BYTES = 4 * BLOCK
 
 # Tiles read side by side, and bytes of software prefetch in each. They change the speed, never a result. An Ice Lake
 # core draws a third more from eight runs of memory than from one; a Zen 5 core draws a fifth less.
 BAND, _AHEAD = (8, 512) if PATH.reads_many_runs else (1, 4096)
-_BYTES, _PAIRS = Vector(I8, REGISTER), Vector(I16, 2 * LANES)
-_WORDS, _FLOATS = Vector(I32, LANES), Vector(F32, LANES)
+_FLOATS = Vector(F32, LANES)
+_NIBBLE_ORDER = (0, 4, 1, 5, 2, 6, 3, 7)  # groups that share a register come together
 
 
 def _each_byte(value: int) -> Value:
     return llvm.filled(I8, REGISTER, value)
 
 
-def _group(b: Builder, x: Value, offset: int) -> Value:
-    """Four activations, repeated for every row of the tile."""
-    return b.bitcast(llvm.splat(b, llvm.read(b, x, offset, I32)), _BYTES)
-
-
-def _dot_vnni(b: Builder, sums: Value, weights: list[Value], x: Value, kind: Format) -> Value:
-    operand = _BYTES if binding.llvm_version_info[0] >= 22 else _WORDS
-    for index, weight in enumerate(weights):
-        pair = b.bitcast(weight, operand), b.bitcast(_group(b, x, 4 * index), operand)
-        sums = llvm.call(b, f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER}", _WORDS, sums, *pair)
-    return sums
-
-
-def _dot_pairs(b: Builder, sums: Value, weights: list[Value], x: Value, kind: Format) -> Value:
-    wide = PATH.name == "avx512"
-    multiply = "llvm.x86.avx512.pmaddubs.w.512" if wide else "llvm.x86.avx2.pmadd.ub.sw"
-    widen = "llvm.x86.avx512.pmaddw.d.512" if wide else "llvm.x86.avx2.pmadd.wd"
-    run = {Format.Q8: 1, Format.Q5: 4}.get(kind, 8)  # groups whose sums are sure to fit in 16 bits
-    for first in range(0, GROUPS, run):
-        pairs = _PAIRS(None)
-        for index in range(first, first + run):
-            unsigned, signed = weights[index], _group(b, x, 4 * index)
-            if kind == Format.Q8:
-                if wide:
-                    signed = b.select(b.icmp_signed("<", signed, _BYTES(None)), b.neg(unsigned), unsigned)
-                else:
-                    signed = llvm.call(b, "llvm.x86.avx2.psign.b", _BYTES, unsigned, signed)
-                unsigned = _group(b, x, MAGNITUDES_AT + 4 * index)
-            pairs = b.add(pairs, llvm.call(b, multiply, _PAIRS, unsigned, signed))
-        sums = b.add(sums, llvm.call(b, widen, _WORDS, pairs, llvm.filled(I16, 2 * LANES, 1)))
-    return sums
-
-
-def _neon_groups(b: Builder, x: Value) -> list[Value]:
-    """Every `_group`, from two loads."""
-    halves = [llvm.read(b, x, offset, _WORDS) for offset in (0, REGISTER)]
-    return [b.bitcast(llvm.pick(b, half, [lane] * LANES), _BYTES) for half in halves for lane in range(LANES)]
-
-
-def _dot_sdot(b: Builder, sums: Value, weights: list[Value], x: Value, kind: Format) -> Value:
-    for weight, group in zip(weights, _neon_groups(b, x), strict=True):
-        sums = llvm.call(b, "llvm.aarch64.neon.sdot.v4i32.v16i8", _WORDS, sums, weight, group)
-    return sums
-
-
-def _dot_neon(b: Builder, sums: Value, weights: list[Value], x: Value, kind: Format) -> Value:
-    run = 2 if kind == Format.Q8 else GROUPS  # products whose sum is sure to fit in 16 bits
-    groups, halves = _neon_groups(b, x), []
-    for lanes in (range(8), range(8, 16)):
-        half = _WORDS(None)
-        for first in range(0, GROUPS, run):
-            pairs = _PAIRS(None)
-            for index in range(first, first + run):
-                operands = llvm.pick(b, weights[index], lanes), llvm.pick(b, groups[index], lanes)
-                pairs = b.add(pairs, llvm.call(b, "llvm.aarch64.neon.smull.v8i16", _PAIRS, *operands))
-            half = b.add(half, llvm.call(b, "llvm.aarch64.neon.saddlp.v4i32.v8i16", _WORDS, pairs))
-        halves.append(half)
-    return b.add(sums, llvm.call(b, "llvm.aarch64.neon.addp.v4i32", _WORDS, *halves))
-
-
-def _dot_portable(b: Builder, sums: Value, weights: list[Value], x: Value, kind: Format) -> Value:
-    wide = Vector(I32, REGISTER)
-    neighbours = Vector(I32, 2 * LANES)(None)
-    for index, weight in enumerate(weights):
-        products = b.mul(b.sext(weight, wide), b.sext(_group(b, x, 4 * index), wide))
-        neighbours = b.add(neighbours, b.add(*(llvm.pick(b, products, range(odd, REGISTER, 2)) for odd in (0, 1))))
-    return b.add(sums, b.add(*(llvm.pick(b, neighbours, range(odd, 2 * LANES, 2)) for odd in (0, 1))))
-
-
-_dot = {
-    "avx512vnni": _dot_vnni,
-    "avxvnni": _dot_vnni,
-    "avx512": _dot_pairs,
-    "avx2": _dot_pairs,
-    "neon-sdot": _dot_sdot,
-    "neon": _dot_neon,
-    "portable": _dot_portable,
-}[PATH.name]
-
-
-def _unpack(b: Builder, kind: Format, block: Value, start: int) -> list[Value]:
-    def register(index: int) -> Value:
-        return llvm.read(b, block, start + index * REGISTER, _BYTES)
-
+def _weights(b: Builder, kind: Format, values: Value, group: int) -> Value:
+    """Four columns of each row of a strip, a byte each."""
     if kind == Format.Q8:
-        return [register(index) for index in range(GROUPS)]
-    nibbles = [register(index) for index in range(4)]
-    groups = [b.and_(both, _each_byte(15)) for both in nibbles] + [b.lshr(both, _each_byte(4)) for both in nibbles]
-    if kind == Format.Q5:
-        fifth = b.bitcast(register(4), _WORDS)  # x86 shifts bytes only with a register of constants for each distance
-        for index in range(GROUPS):
-            moved = (b.shl if index < 4 else b.lshr)(fifth, llvm.filled(I32, LANES, abs(4 - index)))
-            groups[index] = b.or_(groups[index], b.and_(b.bitcast(moved, _BYTES), _each_byte(16)))
-    return groups
+        return llvm.read(b, values, group * REGISTER, BYTES)
+    both = llvm.read(b, values, group % 4 * REGISTER, BYTES)
+    nibbles = b.and_(both, _each_byte(15)) if group < 4 else b.lshr(both, _each_byte(4))
+    if kind != Format.Q5:
+        return nibbles
+    fifth = llvm.read(b, values, 4 * REGISTER, WORDS)  # x86 shifts bytes only with a constant for each distance
+    moved = (b.shl if group < 4 else b.lshr)(fifth, llvm.filled(I32, LANES, abs(4 - group)))
+    return b.or_(nibbles, b.and_(b.bitcast(moved, BYTES), _each_byte(16)))
 
 
-def _halves(b: Builder, block: Value, offset: int) -> Value:
-    return llvm.widen_half(b, llvm.read(b, block, offset, Vector(I16, LANES)))
+def _halves(b: Builder, strip: Value, offset: int) -> Value:
+    return llvm.widen_half(b, llvm.read(b, strip, offset, Vector(I16, LANES)))
+
+
+def _in_groups_of_rows(b: Builder, rows: Value, most: int, emit: Callable[[Value, int], None]) -> None:
+    """`emit` takes the first row of a group, and its size: `most` while that many are left, then its halves."""
+    with cgutils.for_range(b, b.udiv(rows, I64(most))) as loop:
+        emit(b.mul(loop.index, I64(most)), most)
+    size = most
+    while size := size // 2:
+        with b.if_then(b.icmp_unsigned("!=", b.and_(rows, I64(size)), I64(0))):
+            emit(b.and_(rows, I64(-2 * size)), size)
 
 
 def _quantised_block(b: Builder, kind: Format, block: Value, activations: Value, results: Value, rows: Value) -> None:
-    scales = _halves(b, block, 0)
-    offsets = _halves(b, block, 2 * LANES) if kind == Format.Q4_OFFSET else None
-    weights = _unpack(b, kind, block, (2 if offsets is None else 4) * LANES)
-    with cgutils.for_range(b, rows) as loop:
-        x = b.add(activations, b.mul(loop.index, I64(QUANTISED_BYTES)))
-        at = llvm.pointer(b, b.add(results, b.mul(loop.index, I64(REGISTER))), 0, _FLOATS)
-        start = llvm.splat(b, llvm.read(b, x, CORRECTION_AT, I32)) if ZERO_POINT[kind] else _WORDS(None)
-        sums = b.sitofp(_dot(b, start, weights, x, kind), _FLOATS)
-        scale = b.fmul(scales, llvm.splat(b, llvm.read(b, x, SCALE_AT, F32)))
-        result = llvm.multiply_add(b, sums, scale, b.load(at, align=4))
-        if offsets is not None:
-            result = llvm.multiply_add(b, offsets, llvm.splat(b, llvm.read(b, x, CORRECTION_AT, F32)), result)
-        b.store(result, at, align=4)
+    strips = [b.add(block, I64(strip * LANES * BLOCK_BYTES[kind])) for strip in range(PATH.strips)]
+    has_offsets, integer_sum = kind == Format.Q4_OFFSET, sum_for(kind)
+    values = [b.add(strip, I64((4 if has_offsets else 2) * LANES)) for strip in strips]
+
+    def add_rows(first: Value, count: int) -> None:
+        places = [b.add(first, I64(row)) for row in range(count)]
+        xs = [b.add(activations, b.mul(place, I64(QUANTISED_BYTES))) for place in places]
+        sums = [[integer_sum(b, kind) for _ in strips] for _ in xs]
+        for group in range(GROUPS) if kind == Format.Q8 else _NIBBLE_ORDER:
+            loaded = [_weights(b, kind, each, group) for each in values]
+            for part in range(integer_sum.parts):
+                weights = [integer_sum.weights(b, each, part) for each in loaded]
+                for x, row_sums in zip(xs, sums, strict=True):
+                    operand = integer_sum.activations(b, b.add(x, I64(VALUES_AT)), group, part)
+                    for each, weight in zip(row_sums, weights, strict=True):
+                        each.add(weight, operand)
+        scales = [_halves(b, strip, 0) for strip in strips]
+        for place, x, row_sums in zip(places, xs, sums, strict=True):
+            for strip, each in enumerate(row_sums):
+                at = llvm.pointer(b, b.add(results, b.mul(place, I64(RESULT_BYTES))), strip * REGISTER, _FLOATS)
+                whole = each.total()
+                if ZERO_POINT[kind]:
+                    whole = b.add(whole, llvm.splat(b, llvm.read(b, x, CORRECTION_AT, I32)))
+                scale = b.fmul(scales[strip], llvm.splat(b, llvm.read(b, x, SCALE_AT, F32)))
+                result = llvm.multiply_add(b, b.sitofp(whole, _FLOATS), scale, b.load(at, align=4))
+                if has_offsets:
+                    correction = llvm.splat(b, llvm.read(b, x, CORRECTION_AT, F32))
+                    result = llvm.multiply_add(b, _halves(b, strips[strip], 2 * LANES), correction, result)
+                b.store(result, at, align=4)
+
+    _in_groups_of_rows(b, rows, integer_sum.rows_at_once(kind), add_rows)
 
 
-def _column(b: Builder, kind: Format, block: Value, index: int) -> Value:
+def _column(b: Builder, kind: Format, strip: Value, index: int) -> Value:
     if kind == Format.F32:
-        return llvm.read(b, block, index * REGISTER, _FLOATS)
+        return llvm.read(b, strip, index * REGISTER, _FLOATS)
     if kind == Format.F16:
-        return _halves(b, block, index * 2 * LANES)
-    upper_bits = b.zext(llvm.read(b, block, index * 2 * LANES, Vector(I16, LANES)), _WORDS)
+        return _halves(b, strip, index * 2 * LANES)
+    upper_bits = b.zext(llvm.read(b, strip, index * 2 * LANES, Vector(I16, LANES)), WORDS)
     return b.bitcast(b.shl(upper_bits, llvm.filled(I32, LANES, 16)), _FLOATS)
 
 
 def _float_block(b: Builder, kind: Format, block: Value, activations: Value, results: Value, rows: Value) -> None:
-    for first in range(0, BLOCK, 8):  # as many columns as stay in registers on every path
-        columns = {index: _column(b, kind, block, index) for index in range(first, first + 8)}
-        with cgutils.for_range(b, rows) as loop:
-            x = b.add(activations, b.mul(loop.index, I64(FLOAT_BYTES)))
-            at = llvm.pointer(b, b.add(results, b.mul(loop.index, I64(REGISTER))), 0, _FLOATS)
-            sums = _FLOATS(None)
-            for index, column in columns.items():
-                sums = llvm.multiply_add(b, column, llvm.splat(b, llvm.read(b, x, 4 * index, F32)), sums)
-            b.store(b.fadd(b.load(at, align=4), sums), at, align=4)
+    for strip in range(PATH.strips):
+        weights = b.add(block, I64(strip * LANES * BLOCK_BYTES[kind]))
+        for first in range(0, BLOCK, 8):  # as many columns as stay in registers on every path
+            columns = {index: _column(b, kind, weights, index) for index in range(first, first + 8)}
+            with cgutils.for_range(b, rows) as loop:
+                x = b.add(activations, b.mul(loop.index, I64(FLOAT_BYTES)))
+                at = llvm.pointer(b, b.add(results, b.mul(loop.index, I64(RESULT_BYTES))), strip * REGISTER, _FLOATS)
+                sums = _FLOATS(None)
+                for index, column in columns.items():
+                    sums = llvm.multiply_add(b, column, llvm.splat(b, llvm.read(b, x, 4 * index, F32)), sums)
+                b.store(b.fadd(b.load(at, align=4), sums), at, align=4)
 
 
 def _band(
     b: Builder, kind: Format, band: Value, tiles: Value, blocks: Value, activations: Value, results: Value, rows: Value
 ) -> None:
-    size, quantised = BLOCK_BYTES[kind] * LANES, kind in ZERO_POINT
+    size, quantised = BLOCK_BYTES[kind] * PATH.tile_rows, kind in ZERO_POINT
     add_block = _quantised_block if quantised else _float_block
     tile_bytes, ahead = b.mul(blocks, I64(size)), -(-_AHEAD // size)
     with cgutils.for_range(b, blocks) as column:
@@ -189,13 +138,14 @@ def _band(
             block = b.add(band, b.add(b.mul(tile.index, tile_bytes), b.mul(column.index, I64(size))))
             for line in range(0, size, 64):
                 llvm.prefetch(b, b.add(block, jump), ahead * size + line, locality=3)
-            add_block(b, kind, block, x, b.add(results, b.mul(b.mul(tile.index, rows), I64(REGISTER))), rows)
+            add_block(b, kind, block, x, b.add(results, b.mul(b.mul(tile.index, rows), I64(RESULT_BYTES))), rows)
 
 
 def define_band(module: ir.Module, kind: Format) -> ir.Function:
     """`add_band` for one format, as a function of its own."""
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64] * 6), module.get_unique_name(kind.name))
     function.linkage = "internal"
+    function.attributes.add("noinline")  # or it would be compiled again within each caller
     if PATH.name == "neon-sdot":  # LLVM may not have detected it. llvmlite's own `add` takes no such attribute.
         set.add(function.attributes, '"target-features"="+neon,+dotprod"')
     b = ir.IRBuilder(function.append_basic_block())
@@ -208,7 +158,7 @@ def define_band(module: ir.Module, kind: Format) -> ir.Function:
 def add_band(
     typing: Any, kind: Any, band: Any, tiles: Any, blocks: Any, activations: Any, results: Any, rows: Any
 ) -> Any:
-    """results[tiles, rows, LANES] += activations[blocks, rows] @ band[tiles, blocks], all given by address."""
+    """results[tiles, rows, tile rows] += activations[blocks, rows] @ band[tiles, blocks], all given by address."""
 
     def emit(context: Any, b: Builder, signature: Any, arguments: Any) -> None:
         for candidate in Format:

@@ -1,8 +1,9 @@
 """The compiled loop that runs a program, and shares each step's tasks among a team of threads.
 
-The leader walks the steps. It offers a step's tasks through a counter, claims from that counter
-like everyone else, and waits only for tasks that were claimed. A helper that is asleep or lent
-to other work therefore holds up nobody, and may come and go in the middle of a program.
+The leader walks the steps. It gives each member an equal run of a step's tasks, so that each reads
+one long stretch of memory, and the same stretch in every pass. A member claims from the front of
+its own run, and then steals from the back of the others'. So a helper that is asleep or lent to
+other work holds up nobody, and may come and go in the middle of a program.
 """
 
 from typing import Any
@@ -26,14 +27,20 @@ from qtts.kernels.sampling import run_sample
 from qtts.kernels.tables import run_embed
 
 # Indices into a team's board of int64. What different threads write lies on different cache lines.
-_UNCLAIMED, _STEP, _ROWS, _TASKS, _GRAIN = range(5)
-_DONE, WORKING, YIELD = 16, 32, 33  # WORKING: members that may work. YIELD: the OS's function to give up the core
-BOARD_SIZE = 48
+_OFFERS, _STEP, _ROWS, _GRAIN, _MEMBERS = range(5)  # _OFFERS counts the steps that have been shared
+_DONE = 16
+# WORKING: members that may work. YIELD: the OS's function to give up the core. AWAKE: more work is about to come.
+WORKING, YIELD, AWAKE = 32, 33, 34
+_RUNS, _RUN_STRIDE = 48, 16  # each member's unclaimed tasks, as first << 32 | end
 SIGNATURE = types.none(*[types.int64] * 6)
 
 _step_at, _STEP_BYTES = record_reader(STEP), STEP.itemsize
 _SPINS_PER_YIELD = 64
-_SPINS_BEFORE_SLEEP = 16384  # about a millisecond: longer than the pause between two programs of one frame
+_SPINS_BEFORE_SLEEP = 16384  # about a millisecond
+
+
+def board_size(members: int) -> int:
+    return _RUNS + members * _RUN_STRIDE
 
 
 def _cell(b: Builder, arguments: Any) -> Value:
@@ -108,42 +115,76 @@ def _run_tasks(step_address: int, first: int, last: int, rows: int, scratch: int
         elif operation == Operation.STORE_KV.value:
             run_store_kv(arguments, task, scratch)
         elif operation == Operation.ATTEND.value:
-            run_attend(arguments, task, scratch)
+            run_attend(arguments, task, rows, scratch)
         else:
             run_sample(arguments, task, scratch)
 
 
+@kernel
+def _claim(board: int, owner: int, from_front: bool) -> tuple[int, int]:
+    """The first task and the count. It takes half of what is left, so that threads finish together."""
+    cell = _RUNS + owner * _RUN_STRIDE
+    while True:
+        run = _fetch(board, cell)
+        first, end = run >> 32, run & 0xFFFFFFFF
+        count = min(end - first, max(_fetch(board, _GRAIN), (end - first) // 2))
+        if count == 0 or _swap_if(board, cell, run, run + (count << 32) if from_front else run - count):
+            return first if from_front else end - count, count
+
+
+@kernel
+def _offer(board: int, step_address: int, rows: int, tasks: int) -> None:
+    cells: NDArray[np.int64] = view(board, _RUNS, np.int64)
+    members = _fetch(board, WORKING)
+    cells[_STEP], cells[_ROWS], cells[_GRAIN], cells[_MEMBERS] = (
+        step_address,
+        rows,
+        _step_at(step_address).grain,
+        members,
+    )
+    cells[_DONE] = 0
+    for member in range(members):
+        cell, run = _RUNS + member * _RUN_STRIDE, (tasks * member // members) << 32 | tasks * (member + 1) // members
+        _add(board, cell, run - _fetch(board, cell))  # nobody changes a run that is empty
+    _add(board, _OFFERS, 1)
+
+
 def work(board: int, member: int, scratch: int, steps: int, count: int, streams: int) -> None:
     """Member 0 runs `count` steps for `streams` streams. Any other helps until it is idle or not wanted."""
-    cells: NDArray[np.int64] = view(board, BOARD_SIZE, np.int64)
-    following = spins = offered = np.int64(0)
+    cells: NDArray[np.int64] = view(board, _RUNS, np.int64)
+    following = spins = offered = first = share = np.int64(0)
+    exhausted = np.int64(-1)  # the last offer in which it found nothing left
     while member == 0 or member < _fetch(board, WORKING):
-        unclaimed = _fetch(board, _UNCLAIMED)
-        if unclaimed > 0:
-            # Shares shrink towards the end, so that threads finish together. The step is read only after
-            # the claim, because until then it may finish and another take its place.
-            share = min(unclaimed, max(_fetch(board, _GRAIN), unclaimed // (2 * _fetch(board, WORKING))))
-            if not _swap_if(board, _UNCLAIMED, unclaimed, unclaimed - share):
+        offer = _fetch(board, _OFFERS)
+        if offer != exhausted:
+            members, share = _fetch(board, _MEMBERS), np.int64(0)
+            for neighbour in range(members):
+                owner = (member + neighbour) % members
+                first, share = _claim(board, owner, owner == member)
+                if share:
+                    break
+            if not share:
+                exhausted = offer
                 continue
-            step_address, rows, first, shared = cells[_STEP], cells[_ROWS], cells[_TASKS] - unclaimed, True
+            # The step is read only after the claim, because until then it may finish and another take its place.
+            step_address, rows, shared = cells[_STEP], cells[_ROWS], True
         elif member > 0 or _fetch(board, _DONE) < offered:
             spins += 1
-            if member > 0 and spins > _SPINS_BEFORE_SLEEP:
+            if member > 0 and spins > _SPINS_BEFORE_SLEEP and not _fetch(board, AWAKE):
                 return
             _relax(board, spins)
             continue
         elif following == count:
             return
         else:
-            step_address, first, shared = steps + following * _STEP_BYTES, 0, False
+            step_address, first, shared = steps + following * _STEP_BYTES, np.int64(0), False
             following += 1
             step = _step_at(step_address)
             rows = step.rows_per_stream * streams
             share = step.tasks + step.tasks_per_row * rows
-            if share >= 2 * step.grain + 1 and _fetch(board, WORKING) > 1:
-                cells[_STEP], cells[_ROWS], cells[_TASKS], cells[_GRAIN] = step_address, rows, share, step.grain
-                cells[_DONE], offered = 0, share
-                _add(board, _UNCLAIMED, share)
+            if share > 2 * step.grain and _fetch(board, WORKING) > 1:
+                _offer(board, step_address, rows, share)
+                offered = share
                 continue
         _run_tasks(step_address, first, first + share, rows, scratch)
         if shared:

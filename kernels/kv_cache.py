@@ -12,7 +12,8 @@ from qtts.kernels.tables import ROW_FORMATS, encode_rows, row_bytes
 from qtts.kernels.tiles import Format
 
 KV_FORMATS = {"f16": Format.F16, "f32": Format.F32, "q8": Format.Q8}
-SLOT = np.dtype([("cache", "i8"), ("capacity", "i8"), ("position", "i8")])
+# Rows that share a cache form a chain: the first is marked, and each names the next, or -1.
+SLOT = np.dtype([(name, "i8") for name in ("cache", "capacity", "position", "is_first", "next_row")])
 MOST_ROWS = 64  # of one stream in one pass
 
 
@@ -56,6 +57,7 @@ class KVCache:
         self.data = allocate(
             (shape.layers, shape.kv_heads, 2, capacity, row_bytes(shape.kv_format, shape.head_dim)), np.uint8
         )
+        self.address = self.data.ctypes.data
 
     def reserve(self, length: int) -> None:
         if self.shape.window:
@@ -86,10 +88,12 @@ class KVCache:
             .copy()
         )
 
-    def copy(self) -> "KVCache":
+    def copy(self, length: int | None = None) -> "KVCache":
+        """Of the whole, or of its first `length` positions if it has not wrapped."""
+        require(length is None or length <= self.length <= self.capacity, "these positions are not in the cache")
         twin = KVCache(self.shape, self.capacity)
-        twin.length = self.length
-        twin.data[:, :, :, : self.length] = self.data[:, :, :, : self.length]
+        twin.length = self.length if length is None else length
+        twin.data[:, :, :, : twin.length] = self.data[:, :, :, : twin.length]
         return twin
 
 
@@ -114,7 +118,14 @@ class Positions:
             self._require_windows_fit(rows)
         self.clear()
         self._caches = [cache.data for cache, _ in rows]
-        self.slots[: len(rows)] = [(cache.data.ctypes.data, cache.capacity, position) for cache, position in rows]
+        first_rows: dict[KVCache, int] = {}
+        next_rows = [-1] * len(rows)
+        for index in reversed(range(len(rows))):
+            next_rows[index], first_rows[rows[index][0]] = first_rows.get(rows[index][0], -1), index
+        self.slots[: len(rows)] = [
+            (cache.address, cache.capacity, position, first_rows[cache] == index, next_rows[index])
+            for index, (cache, position) in enumerate(rows)
+        ]
         if self.shape.rope_base:
             # The angle is rounded to float32 first, as it was in training.
             angles = (self.slots["position"][: len(rows), None].astype(np.float32) * self._frequencies).astype(float)

@@ -42,6 +42,12 @@ def read(b: Builder, address: Value, offset: int, kind: ir.Type) -> Value:
     return b.load(pointer(b, address, offset, kind), align=1)
 
 
+def in_order(b: Builder, value: Value) -> Value:
+    """Hide a value from the optimiser, which would regroup a chain of integer sums until it outgrew the registers."""
+    register = "w" if PATH.name.startswith("neon") else "v"
+    return b.asm(ir.FunctionType(value.type, [value.type]), "", f"={register},0", [value], side_effect=True)
+
+
 def prefetch(b: Builder, address: Value, offset: int, locality: int) -> None:
     call(b, "llvm.prefetch.p0", ir.VoidType(), pointer(b, address, offset, I8), I32(0), I32(locality), I32(1))
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from qtts.kernels import dot
 from qtts.kernels.cpu import PATH
+from qtts.kernels.integer_sums import split_activations
 from qtts.kernels.jit import inlined, kernel
 from qtts.kernels.memory import (
     BLOCK,
@@ -20,32 +21,53 @@ from qtts.kernels.memory import (
     view,
 )
 from qtts.kernels.program import Operation, Program, require
+from qtts.kernels.rowwise import NORM, Activated, Activation, Norm, Normed, apply_activation, apply_norm, norm_operand
 from qtts.kernels.tables import block_scale
 from qtts.kernels.tiles import BLOCK_BYTES, ZERO_POINT, Format, Matrix
-from qtts.kernels.vectors import LANES, larger_magnitude, load, rounded, splat, store, total
+from qtts.kernels.vectors import LANES, load, rounded, splat, store, total
 
-_PACK = np.dtype([("source", ROWS), ("packed", "i8"), ("format", "i8"), ("zero_point", "i8")])
+_PACK = np.dtype(
+    [("norm", NORM), ("source", ROWS)]
+    + [(name, "i8") for name in ("normed", "activation", "width", "packed", "format", "zero_point")]
+)
 _LINEAR = np.dtype(
     [("target", ROWS), ("bias", ROWS), ("plus", ROWS)]
     + [(name, "i8") for name in ("tiles", "tile_bytes", "blocks", "format", "packed")]
 )
 _pack_at, _linear_at = record_reader(_PACK), record_reader(_LINEAR)
-_NEEDS_MAGNITUDES = PATH.adds_pairs
+_SPLITS_ACTIVATIONS, _TILE_ROWS = PATH.adds_pairs, PATH.tile_rows
+_NO_ACTIVATION = -1
 _BYTES_WORTH_SHARING = 32768
 
 
+def _add_pack(program: Program, source: Floats | Normed | Activated, matrix: Matrix, rows: int) -> int:
+    """Gives the address of the packed rows."""
+    array = source if isinstance(source, np.ndarray) else source.source
+    norm = source.norm if isinstance(source, Normed) else Norm(None, 0)
+    activation = source.activation if isinstance(source, Activated) else _NO_ACTIVATION
+    width = matrix.columns * (2 if activation == Activation.SWIGLU else 1)
+    packed = program.workspace(rows * padded(matrix.columns) // BLOCK * dot.FLOAT_BYTES)
+    operands = norm_operand(program, norm, width), program.rows(array, (rows, width))
+    settings = isinstance(source, Normed), activation, matrix.columns, packed, matrix.format
+    program.add(Operation.PACK, _PACK, (*operands, *settings, ZERO_POINT.get(matrix.format, 0)), array)
+    return packed
+
+
 def linear(
-    program: Program, source: Floats, matrix: Matrix, *, plus: Floats | None = None, out: Floats | None = None
+    program: Program,
+    source: Floats | Normed | Activated,
+    matrix: Matrix,
+    *,
+    plus: Floats | None = None,
+    out: Floats | None = None,
 ) -> Floats:
     """source @ matrix.T + its bias + plus"""
-    target = program.result(len(source), matrix.rows) if out is None else out
-    tiles = matrix.checked_tiles()
-    rows, blocks = len(target), padded(matrix.columns) // BLOCK
-    require(dot.BAND * rows * LANES <= SCRATCH_VALUES, f"{rows} rows are too many for one product")
-    packed = program.workspace(rows * blocks * dot.FLOAT_BYTES)
-    packing = (program.rows(source, (rows, matrix.columns)), packed, matrix.format, ZERO_POINT.get(matrix.format, 0))
-    program.add(Operation.PACK, _PACK, packing, source)
-    tile_bytes = LANES * blocks * BLOCK_BYTES[matrix.format]
+    source_rows = len(source if isinstance(source, np.ndarray) else source.source)
+    target = program.result(source_rows, matrix.rows) if out is None else out
+    tiles, rows, blocks = matrix.checked_tiles(), len(target), padded(matrix.columns) // BLOCK
+    require(dot.BAND * rows * _TILE_ROWS <= SCRATCH_VALUES, f"{rows} rows are too many for one product")
+    packed = _add_pack(program, source, matrix, rows)
+    tile_bytes = _TILE_ROWS * blocks * BLOCK_BYTES[matrix.format]
     shape = rows, matrix.rows
     operands = program.rows(target, shape), program.constant(matrix.bias, matrix.rows), program.optional(plus, shape)
     weights = program.address(tiles), tile_bytes, blocks, matrix.format
@@ -54,7 +76,7 @@ def linear(
         _LINEAR,
         (*operands, *weights, packed),
         target,
-        tasks=padded(matrix.rows, LANES) // LANES,
+        tasks=padded(matrix.rows, _TILE_ROWS) // _TILE_ROWS,
         tasks_per_row=0,
         grain=_BYTES_WORTH_SHARING // tile_bytes,
     )
@@ -66,7 +88,12 @@ def linear(
 def run_pack(arguments: int, index: int, rows: int, scratch: int) -> None:
     """Write one row into packed[block, row]: as int8 with a scale for each block, or as it is for float weights."""
     op = _pack_at(arguments)
-    values = stage(address_of(op.source, index), op.source.width, scratch)
+    if op.normed:
+        values = apply_norm(arguments, address_of(op.source, index), op.width, scratch)
+    elif op.activation != _NO_ACTIVATION:
+        values = apply_activation(op.activation, address_of(op.source, index), op.width, scratch)
+    else:
+        values = stage(address_of(op.source, index), op.width, scratch)
     for block in range(len(values) // BLOCK):
         slot, start = block * rows + index, block * BLOCK
         if op.format < Format.Q8.value:
@@ -74,33 +101,35 @@ def run_pack(arguments: int, index: int, rows: int, scratch: int) -> None:
             continue
         at = op.packed + slot * dot.QUANTISED_BYTES
         scale, inverse = block_scale(values, start)
-        small, sums = view(at, dot.QUANTISED_BYTES, np.int8), splat(0)
+        small, sums = view(at + dot.VALUES_AT, BLOCK, np.int8), splat(0)
         for lane in range(0, BLOCK, LANES):
             whole = rounded(load(values, start + lane) * splat(inverse))
             store(small, lane, whole)
-            if _NEEDS_MAGNITUDES:
-                store(small, dot.MAGNITUDES_AT + lane, larger_magnitude(whole, whole))
             sums = sums + whole
         view(at + dot.SCALE_AT, 1, np.float32)[0] = scale
         if op.format == Format.Q4_OFFSET.value:
             view(at + dot.CORRECTION_AT, 1, np.float32)[0] = scale * total(sums)
+        elif _SPLITS_ACTIVATIONS and op.format == Format.Q8.value:
+            view(at + dot.CORRECTION_AT, 1, np.int32)[0] = -op.zero_point * split_activations(at + dot.VALUES_AT)
         else:
             view(at + dot.CORRECTION_AT, 1, np.int32)[0] = -op.zero_point * np.int32(total(sums))
 
 
 @inlined
-def _write_tile(op: Record, results: Floats, start: int, rows: int) -> None:
+def _write_tile(op: Record, results: Floats, first_column: int, rows: int) -> None:
     bias = row(op.bias, 0)
     for index in range(rows):
         target, plus = row(op.target, index), row(op.plus, index)
-        if start + LANES <= len(target):
-            values = load(results, index * LANES)
-            if len(bias):
-                values = values + load(bias, start)
-            store(target, start, values + load(plus, start) if len(plus) else values)
+        at = index * _TILE_ROWS - first_column
+        if first_column + _TILE_ROWS <= len(target):
+            for start in range(first_column, first_column + _TILE_ROWS, LANES):
+                values = load(results, at + start)
+                if len(bias):
+                    values = values + load(bias, start)
+                store(target, start, values + load(plus, start) if len(plus) else values)
             continue
-        for column in range(start, len(target)):
-            value = results[index * LANES + column - start]
+        for column in range(first_column, len(target)):
+            value = results[at + column]
             if len(bias):
                 value += bias[column]
             target[column] = value + plus[column] if len(plus) else value
@@ -109,7 +138,7 @@ def _write_tile(op: Record, results: Floats, start: int, rows: int) -> None:
 @kernel
 def run_linear(arguments: int, first: int, last: int, rows: int, scratch: int) -> None:
     op = _linear_at(arguments)
-    size = rows * LANES
+    size = rows * _TILE_ROWS
     for band in range(first, last, dot.BAND):
         tiles = min(dot.BAND, last - band)
         results = view(scratch, tiles * size, np.float32)
@@ -117,4 +146,4 @@ def run_linear(arguments: int, first: int, last: int, rows: int, scratch: int) -
             store(results, start, splat(0))
         dot.add_band(op.format, op.tiles + band * op.tile_bytes, tiles, op.blocks, op.packed, scratch, rows)
         for tile in range(tiles):
-            _write_tile(op, view(scratch + 4 * tile * size, size, np.float32), (band + tile) * LANES, rows)
+            _write_tile(op, view(scratch + 4 * tile * size, size, np.float32), (band + tile) * _TILE_ROWS, rows)

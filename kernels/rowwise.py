@@ -27,6 +27,22 @@ class Norm:
     centred: bool = False
 
 
+@dataclass(frozen=True)
+class Normed:
+    """normalise(source, norm), for a product to work out as it packs its input, with no step of its own."""
+
+    source: Floats
+    norm: Norm
+
+
+@dataclass(frozen=True)
+class Activated:
+    """Likewise for activate(source, activation)."""
+
+    source: Floats
+    activation: Activation
+
+
 NORM = np.dtype([("weight", ROWS), ("bias", ROWS), ("eps", "f8"), ("centred", "i8")])
 _NORMALISE = np.dtype([("norm", NORM), ("target", ROWS), ("source", ROWS)])
 _ACTIVATE = np.dtype([("target", ROWS), ("source", ROWS), ("activation", "i8")])
@@ -103,22 +119,28 @@ def run_norm(arguments: int, index: int, scratch: int) -> None:
 
 
 @kernel
-def run_activate(arguments: int, index: int, scratch: int) -> None:
-    op = _activate_at(arguments)
-    source, width = address_of(op.source, index), op.target.width
+def apply_activation(activation: int, source: int, width: int, scratch: int) -> Floats:
+    """The `width` results, staged at `scratch`."""
     values = stage(source, width, scratch)
     for start in range(0, len(values), LANES):
         x = load(values, start)
         # x (1 + tanh u) / 2 is x / (1 + e^-2u), so GELU differs from SiLU in the exponent only.
         slope = splat(-1)
-        if op.activation == Activation.GELU.value:
+        if activation == Activation.GELU.value:
             slope = multiply_add(x * x, splat(-0.07135481627260025), splat(-1.5957691216057308))
         store(values, start, x / (splat(1) + exp(x * slope)))
-    if op.activation == Activation.SWIGLU.value:
+    if activation == Activation.SWIGLU.value:
         gate = view(source + 4 * width, width, np.float32)
         for column in range(width):
             values[column] *= gate[column]
-    copy(address_of(op.target, index), scratch, width)
+    return values
+
+
+@kernel
+def run_activate(arguments: int, index: int, scratch: int) -> None:
+    op = _activate_at(arguments)
+    apply_activation(op.activation, address_of(op.source, index), op.target.width, scratch)
+    copy(address_of(op.target, index), scratch, op.target.width)
 
 
 @kernel

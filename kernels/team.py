@@ -55,7 +55,7 @@ class Team:
         require(size > 0, "a team needs a thread")
         self.size = size
         self._work = compile_kernels()
-        self._board = allocate((interpreter.BOARD_SIZE,), np.int64)
+        self._board = allocate((interpreter.board_size(size),), np.int64)
         self._board[interpreter.WORKING], self._board[interpreter.YIELD] = size, _yield_function()
         self._scratch = [allocate((SCRATCH_VALUES,)) for _ in range(size)]
         self._leading, self._lending = threading.Lock(), threading.Lock()
@@ -71,6 +71,15 @@ class Team:
                 self._start_helpers()
             self._call_helpers()
             self._work(self._board.ctypes.data, 0, self._scratch[0].ctypes.data, steps.ctypes.data, len(steps), streams)
+
+    @contextlib.contextmanager
+    def awake(self) -> Iterator[None]:
+        """Keep the helpers spinning between the programs of one frame. One that slept would need the GIL to wake."""
+        self._board[interpreter.AWAKE] = 1
+        try:
+            yield
+        finally:
+            self._board[interpreter.AWAKE] = 0
 
     @contextlib.contextmanager
     def lend(self, cores: int) -> Iterator[None]:
@@ -104,7 +113,8 @@ class Team:
 
     def _call_helpers(self) -> None:
         for call in self._calls[: self._board[interpreter.WORKING] - 1]:
-            call.set()
+            if not call.is_set():
+                call.set()
 
     def _help(self, member: int) -> None:
         call = self._calls[member - 1]

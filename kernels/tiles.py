@@ -1,9 +1,10 @@
 """The layout of a weight matrix in memory, and repacking from ggml's row-by-row blocks.
 
-A tile is LANES rows. It is cut into blocks of 32 columns, stored one after another. A quantised
-block holds a float16 scale for each row and then its values, a register at a time: 4 columns
-of every row. One dot instruction therefore advances all rows, and no horizontal sum is needed.
-A float block holds one column of every row at a time.
+A strip is as many rows as a register has lanes, and a tile is a few strips. A tile is cut into
+blocks of 32 columns, stored one after another, each strip by strip. A quantised block of a strip
+holds a float16 scale for each row and then its values, a register at a time: 4 columns of every
+row. One dot instruction therefore advances all its rows, and no horizontal sum is needed. A float
+block holds one column of every row at a time.
 """
 
 from dataclasses import dataclass
@@ -31,11 +32,16 @@ class Format(IntEnum):
 
 # What one row spends on one block: the same as in ggml's F32, F16, BF16, Q8_0, Q5_0, Q4_0 and Q4_1.
 BLOCK_BYTES = dict(zip(Format, (128, 64, 64, 34, 22, 18, 20), strict=True))
-ZERO_POINT = {Format.Q8: 128 * PATH.unsigned_weights, Format.Q5: 16, Format.Q4: 8, Format.Q4_OFFSET: 0}
+ZERO_POINT = {
+    Format.Q8: 128 * (PATH.unsigned_weights or PATH.adds_pairs),
+    Format.Q5: 16,
+    Format.Q4: 8,
+    Format.Q4_OFFSET: 0,
+}
 
 
 def tiled_bytes(kind: Format, rows: int, columns: int) -> int:
-    return padded(rows, PATH.lanes) * (padded(columns) // BLOCK) * BLOCK_BYTES[kind]
+    return padded(rows, PATH.tile_rows) * (padded(columns) // BLOCK) * BLOCK_BYTES[kind]
 
 
 @dataclass
@@ -60,10 +66,14 @@ class Matrix:
 
 
 def _interleave(field: Bytes, unit: int) -> Bytes:
-    """[rows, blocks, bytes] to [tiles, blocks, LANES * bytes], taking `unit` bytes from each row in turn."""
+    """[rows, blocks, bytes] to [strips, blocks, LANES * bytes], taking `unit` bytes from each row in turn."""
     rows, blocks, size = field.shape
     units = np.ascontiguousarray(field).view(f"u{unit}").reshape(rows // PATH.lanes, PATH.lanes, blocks, size // unit)
     return np.ascontiguousarray(units.transpose(0, 2, 3, 1)).view(np.uint8).reshape(rows // PATH.lanes, blocks, -1)
+
+
+def _tiles_of(strips: Bytes) -> Bytes:
+    return strips.reshape(-1, PATH.strips, *strips.shape[1:]).swapaxes(1, 2).ravel()
 
 
 def _fifth_bits(field: Bytes) -> Bytes:
@@ -76,18 +86,20 @@ def repack(kind: Format, rows: NDArray[Any]) -> Bytes:
     """Tiles from a 2-D array whose rows are floats, or ggml blocks as bytes. Odd sizes are filled with zeros."""
     raw = np.ascontiguousarray(rows).view(np.uint8)
     size = BLOCK_BYTES[kind]
-    missing = (padded(len(raw), PATH.lanes) - len(raw), padded(raw.shape[1], size) - raw.shape[1])
+    missing = (padded(len(raw), PATH.tile_rows) - len(raw), padded(raw.shape[1], size) - raw.shape[1])
     if any(missing):
         raw = np.pad(raw, [(0, count) for count in missing])
     blocks = raw.reshape(len(raw), -1, size)
     if kind not in ZERO_POINT:
-        return _interleave(blocks, size // BLOCK).ravel()
+        return _tiles_of(_interleave(blocks, size // BLOCK))
     head = 4 if kind == Format.Q4_OFFSET else 2
     values = blocks[..., head:]
     if kind == Format.Q5:
         values = np.concatenate([values[..., 4:], _fifth_bits(values[..., :4])], axis=2)
     elif kind == Format.Q8 and PATH.unsigned_weights:
         values = values ^ np.uint8(128)
+    elif kind == Format.Q8 and PATH.adds_pairs:  # only the low byte of each pair is unsigned
+        values = values ^ np.resize(np.array([128, 0], np.uint8), BLOCK)
     elif kind == Format.Q8:  # -128 has no negative, and ggml's quantiser never writes it
         values = np.maximum(values.view(np.int8), np.int8(-127)).view(np.uint8)
-    return np.concatenate([_interleave(blocks[..., :head], 2), _interleave(values, 4)], axis=2).ravel()
+    return _tiles_of(np.concatenate([_interleave(blocks[..., :head], 2), _interleave(values, 4)], axis=2))

@@ -12,7 +12,7 @@ from qtts.kernels.kv_cache import MOST_ROWS, Attention, KVCache, Positions
 from qtts.kernels.memory import Floats
 from qtts.kernels.product import linear
 from qtts.kernels.program import Program, require
-from qtts.kernels.rowwise import Activation, Norm, activate, normalise
+from qtts.kernels.rowwise import Activated, Activation, Norm, Normed, normalise
 from qtts.kernels.team import Team
 from qtts.kernels.tiles import Matrix
 
@@ -62,13 +62,13 @@ def forward(
     require(positions.shape == model.attention, "the positions belong to another model")
     require((memories and memories.shape) == model.memory_shape, "the memories belong to another model")
     for index, layer in enumerate(model.layers):
-        qkv = linear(p, normalise(p, x, layer.attention_norm), layer.qkv_proj)
+        qkv = linear(p, Normed(x, layer.attention_norm), layer.qkv_proj)
         x = linear(p, self_attention(p, qkv, positions, index, layer.head_norms), layer.o_proj, plus=x)
         if layer.cross and memories:
-            queries = linear(p, normalise(p, x, layer.cross.norm), layer.cross.q_proj)
+            queries = linear(p, Normed(x, layer.cross.norm), layer.cross.q_proj)
             x = linear(p, attend(p, queries, memories, index), layer.cross.o_proj, plus=x)
-        up = linear(p, normalise(p, x, layer.feed_forward_norm), layer.up_proj)
-        x = linear(p, activate(p, up, model.activation), layer.down_proj, plus=x)
+        up = linear(p, Normed(x, layer.feed_forward_norm), layer.up_proj)
+        x = linear(p, Activated(up, model.activation), layer.down_proj, plus=x)
     return normalise(p, x, model.final_norm) if model.final_norm else x
 
 

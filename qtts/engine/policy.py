@@ -301,7 +301,7 @@ class Policy:
         request, limits, costs = take.request, self.limits, self.costs
         frames = min(take.pending, limits.chunk_frames)
         if request.rules.live and not request.decoded_samples and not limits.sequential:
-            return min(frames, limits.first_chunk)
+            return min(frames, self._first_chunk(request))
         if take.cannot_wait and outlook.has_forecast(request):
             lead, frame_seconds = outlook.forecast(request).lead, limits.frame_seconds / request.rules.speed
             while frames > limits.first_chunk and costs.margin**2 * costs.vocoder(frames) > lead:
@@ -309,6 +309,9 @@ class Policy:
                     break
                 frames -= 1
         return frames
+
+    def _first_chunk(self, request: Request) -> int:
+        return self.limits.first_chunk if request.rules.smooth else 1
 
     def _offer(self, outlook: Outlook, request: Request) -> tuple[bool, Take] | None:
         """A call's take that is ready for the vocoder, and whether that can wait for other callers."""
@@ -335,10 +338,10 @@ class Policy:
             return False
         if head.starved:
             return True
+        if not head.request.decoded_samples:
+            return head.pending >= self._first_chunk(head.request)
         if head.pending < self.limits.first_chunk:
             return False
-        if not head.request.decoded_samples:
-            return True
         forecast = outlook.forecast(head.request)
         if forecast.lead > 2 * forecast.next_chunk(self._width, head.pending + 1):
             return False

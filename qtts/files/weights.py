@@ -195,7 +195,7 @@ def _repacked(file: GGUFFile, pieces: list[_Piece]) -> Iterator[Bytes]:
                     yield np.pad(rows, [(0, 0), (0, -rows.shape[1] % BLOCK_BYTES[piece.format])]).ravel()
                     continue
                 rows = rows if waiting is None else np.concatenate([waiting, rows])
-                whole = len(rows) // PATH.lanes * PATH.lanes
+                whole = len(rows) // PATH.tile_rows * PATH.tile_rows
                 if whole:
                     yield tiles.repack(piece.format, rows[:whole])
                 waiting = rows[whole:] if whole < len(rows) else None
@@ -212,7 +212,7 @@ def _store(file: GGUFFile, pieces: list[_Piece], size: int) -> Bytes:
             for part in _repacked(file, pieces):
                 target.write(part.data)
 
-    key = pieces, file.stamp(), cache.code_digest(__file__, tiles.__file__)
+    key = pieces, file.stamp(), cache.code_digest(__file__, tiles.__file__), PATH.tile_rows
     path = cache.derived(file.path, f"tiles-{PATH.name}", key, write, lambda path: path.stat().st_size == size)
     if path is not None:
         with path.open("rb") as source:

@@ -53,9 +53,9 @@ def test_a_slow_machine_batches_as_soon_as_it_knows():
 
 @pytest.mark.parametrize(("computer", "model"), [(DESKTOP, "qwen3-0.6b"), (LAPTOP, "pocket")], ids=str)
 def test_a_fast_machine_holds_nothing_back(computer, model):
-    smooth, lowest = Client(STORY), Client(STORY, smooth=False)
-    simulated(computer, smooth, model=model), simulated(computer, lowest, model=model)
-    assert smooth.first_sound == lowest.first_sound == smooth.waiting
+    simulation = simulated(computer, listener := Client(STORY), model=model)
+    assert listener.holds == 0 and listener.first_sound == listener.waiting
+    assert simulation.widths[:3] == [1, 1, 1]
 
 
 def test_lowest_latency_speaks_sooner_and_stutters():

@@ -137,6 +137,9 @@ def figures(answer: dict[str, Any]) -> Figures:
         timings = run["timings"]
         found |= {"frames": frames, "prefill_ms": 1000 * (timings["tokenizing"] + timings["prefill"])}
         found |= {f"{stage}_ms_per_frame": 1000 * timings[stage] / frames for stage in _STAGES if timings[stage]}
+        if run.get("segments", 1) > 1:
+            generating = timings["prefill"] + timings["talker"] + timings["code_predictor"]
+            found["generation_ms_per_frame"] = 1000 * generating / frames
         if run.get("segments", 1) == 1 and (read := answer["facts"]["bytes_per_frame"] * frames):
             found["gb_per_s"] = read / (timings["talker"] + timings["code_predictor"]) / 1e9
     return found

@@ -184,7 +184,11 @@ def compare_with_commit(
     speech: dict[str, Any],
 ) -> dict[str, Any]:
     ours = Engine.ours(subject, options, speech)
-    results = measure({"qtts": ours, commit.name: dataclasses.replace(ours, commit=commit)}, chosen, runs)
+    # A commit from before that option always gave its chunks at once.
+    has_latency = "latency" in (commit.package / "options.py").read_text("utf-8")
+    known = {name: value for name, value in speech.items() if has_latency or name != "latency"}
+    theirs = dataclasses.replace(Engine.ours(subject, options, known), commit=commit)
+    results = measure({"qtts": ours, commit.name: theirs}, chosen, runs)
     results[commit.name]["version"] = commit.name
     return _comparison(subject, results, "qtts at", "Both read the same files, with the same libraries.")
 
@@ -207,6 +211,8 @@ def _compare(arguments: argparse.Namespace) -> None:
         commit, subject = Commit.unpack(arguments.commit), choose_subject(arguments.model, arguments.quant)
         result = compare_with_commit(commit, subject, options, chosen, arguments.runs, speech)
     else:
+        if arguments.clone:
+            raise OptionError("The other engines are timed with a preset. Leave out --clone, or add --commit.")
         peer, subject = choose_peer(arguments.model, arguments.quant)
         if arguments.peer_quant and peer.reads_checkpoint:
             raise OptionError("This peer quantises a checkpoint in its own way. Leave out --peer-quant.")

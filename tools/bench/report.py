@@ -18,6 +18,7 @@ _ROWS = {
     "prefill_ms": ("Prefill (ms)", ".0f"),
     "talker_ms_per_frame": ("Talker (ms/frame)", ".1f"),
     "code_predictor_ms_per_frame": ("Code predictor (ms/frame)", ".1f"),
+    "generation_ms_per_frame": ("Those two and prefill (ms/frame)", ".1f"),
     "vocoder_ms_per_frame": ("Vocoder (ms/frame)", ".1f"),
     "post_processing_ms_per_frame": ("Post-processing (ms/frame)", ".1f"),
     "overlapped_ms_per_frame": ("Overlapped (ms/frame)", ".1f"),

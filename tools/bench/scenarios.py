@@ -4,8 +4,14 @@ import argparse
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from qtts.audio.writing import audio_file
+from qtts.files import atomic
+from qtts.machine import cache_folder
 from qtts.terminal import QUANT_HELP, UsageError, add_load_flags
 
 _SENTENCE = (
@@ -43,6 +49,7 @@ START_UP = Scenario("start-up", _SENTENCE, 8, whole=True, peer_frames=8)
 SCENARIOS = {
     "sentence": Scenario("one sentence", _SENTENCE, 100, whole=True),
     "text": Scenario("17 sentences", _STORY, 50, live=False),
+    "batch": Scenario("16 sentences at once", _STORY[: _STORY.index("Then somebody")], 16, live=False),
     "listener": Scenario("a listener, 8 sentences", _STORY[: _STORY.index("Some expected")], 55, listener=True),
     "stream": Scenario("17 sentences, streamed", _STORY, 50),
     "book": Scenario("170 sentences, streamed", _STORY * 10, 50),
@@ -67,12 +74,31 @@ def add_bench_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument("--codebooks", type=int, metavar="N", help="Kyutai 1.6B: how many to generate")
     parser.add_argument("--cfg-alpha", type=float, metavar="X", help="Kyutai: the strength of guidance")
+    parser.add_argument("--latency", choices=("smooth", "lowest"), help="as for speak (default: smooth)")
+    parser.add_argument(
+        "--clone", action="store_true", help="speak in a clone of 10 s of made-up sound, with its words"
+    )
     add_load_flags(parser)
 
 
 def speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Those that change how much work a frame is."""
-    return {name: value for name in ("codebooks", "cfg_alpha") if (value := getattr(arguments, name)) is not None}
+    """Those that change how much work there is, or when it is handed over."""
+    names = "codebooks", "cfg_alpha", "latency"
+    options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    if arguments.clone:
+        options |= {"voice": str(_recording()), "transcript": _SENTENCE}
+    return options
+
+
+def _recording() -> Path:
+    """A wavering tone. Only its length matters."""
+    time = np.arange(10 * 24000) / 24000
+    samples = 0.3 * np.sin(2 * np.pi * 150 * time) * (0.6 + 0.4 * np.sin(19 * time))
+    path = cache_folder() / "generated" / "reference.wav"
+    atomic.make_folder(path.parent)
+    with audio_file(path, 24000) as write:
+        write(samples.astype(np.float32))
+    return path
 
 
 def check_counts(arguments: argparse.Namespace) -> None:

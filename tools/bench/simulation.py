@@ -67,6 +67,7 @@ class Client:
     smooth: bool = True
     words_per_second: float = math.inf  # at which the text is written
     stutters: int = 0  # breaks inside a sentence
+    holds: int = 0  # times that audio was ready and kept back
     waiting: float = 0.0  # all silence that the text did not ask for, that before the first sound included
     first_step: float = math.inf  # these three count from the client's arrival
     first_sound: float = math.inf
@@ -187,6 +188,7 @@ class Simulation:
             if not (head.deliverable and head.waiting_samples):
                 return
             if self.policy.release(head, self.now) < math.inf:
+                client.holds += 1
                 return
             samples = min(head.waiting_samples, self._workload.chunk_frames * _FRAME_SAMPLES)
             client.stutters += client.live and client._handed_samples > 0 and self.now > client._heard_until

@@ -219,7 +219,8 @@ class Kyutai(CompiledSynthesizer[Voice, Settings]):
         return KyutaiGeneration(config, voice, settings, machine, caches, random)
 
     def step(self, generations: Sequence[KyutaiGeneration], clock: StageClock) -> None:
-        self.model.step(generations, clock)
+        with self.team.awake():
+            self.model.step(generations, clock)
 
     def decoder(self, voice: Voice | None) -> Decoder:
         return self._codec.decoder(voice.vocoder_state if voice else None)

@@ -22,7 +22,7 @@ from qtts.kernels.kv_cache import KVCache
 from qtts.kernels.memory import Floats
 from qtts.kernels.product import linear
 from qtts.kernels.program import Program
-from qtts.kernels.rowwise import Activation, Norm, activate, combine, normalise
+from qtts.kernels.rowwise import Activated, Activation, Norm, activate, combine, normalise
 from qtts.kernels.team import Team
 from qtts.kernels.tiles import Matrix
 from qtts.kernels.transformer import RowFunction, Runner, Transformer
@@ -202,7 +202,7 @@ class FlowHead:
         for block in weights.blocks:
             shift, scale, gate = np.split(linear(p, c, block.modulation), 3, axis=1)
             y = combine(p, normalise(p, x, block.norm), times=scale, plus=shift)
-            y = linear(p, activate(p, linear(p, y, block.up_proj), Activation.SILU), block.down_proj)
+            y = linear(p, Activated(linear(p, y, block.up_proj), Activation.SILU), block.down_proj)
             x = combine(p, y, times=gate, plus=x)
         shift, scale = np.split(linear(p, c, weights.last_modulation), 2, axis=1)
         y = combine(p, normalise(p, x, Norm(None, _HEAD_EPS, centred=True)), times=scale, plus=shift)

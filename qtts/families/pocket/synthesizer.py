@@ -153,7 +153,8 @@ class Pocket(CompiledSynthesizer[KVCache, Settings]):
             return PocketGeneration(passages, settings, voice or self.model.backbone.new_cache(), random)
 
     def step(self, generations: Sequence[PocketGeneration], clock: StageClock) -> None:
-        self.model.step(generations, clock)
+        with self.team.awake():
+            self.model.step(generations, clock)
 
     def decoder(self, voice: KVCache | None) -> Decoder:
         return PassageDecoder(self._session, self.config.sample_rate)

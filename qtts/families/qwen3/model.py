@@ -6,6 +6,7 @@ A frame is 80 ms: one code from each of 16 codebooks. In the programs, row i of 
 """
 
 import dataclasses
+from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ from qtts.kernels.kv_cache import KVCache
 from qtts.kernels.memory import Floats
 from qtts.kernels.product import linear
 from qtts.kernels.program import Program
-from qtts.kernels.rowwise import Activation, activate, combine
+from qtts.kernels.rowwise import Activated, Activation, combine
 from qtts.kernels.sampling import BANNED, DRAW, FRESH, NOT_FINITE, SEEN, sample
 from qtts.kernels.tables import Table, embed
 from qtts.kernels.team import Team
@@ -30,6 +31,7 @@ from qtts.kernels.transformer import RowFunction, Runner, Transformer, forward_a
 from qtts.text.tokenizer import JsonTokenizer
 
 _LEAST_FRAMES = 2  # before the talker may end
+_KEPT_PREFIXES, _LONGEST_PREFIX = 4, 160  # a position takes 115 kB
 _USUAL_POSITIONS = 256  # room that is not used takes no memory, while doubling takes twice as much for a moment
 
 
@@ -89,6 +91,7 @@ class Conditioning:
 class Prompt:
     rows: Floats  # [positions, width], read before the first frame
     trailing_text: Floats  # added to the frames that follow, a row each; the last is added to all the rest
+    fixed_rows: int  # at its start, that are the same whatever the text
 
 
 class PromptBuilder:
@@ -101,7 +104,7 @@ class PromptBuilder:
         self._codec_table = file.info("talker.codec_embd.weight", (config.talker_vocabulary, config.talker.width))
 
         def text_projection(p: Program, x: Floats) -> Floats:
-            return linear(p, activate(p, linear(p, x, weights.text_fc1), Activation.SILU), weights.text_fc2)
+            return linear(p, Activated(linear(p, x, weights.text_fc1), Activation.SILU), weights.text_fc2)
 
         self._project_text = RowFunction(team, config.text_width, np.float32, text_projection)
 
@@ -121,9 +124,9 @@ class PromptBuilder:
     def build(self, text_ids: list[int], conditioning: Conditioning) -> Prompt:
         special, codec = self._config.text_ids, self._config.codec_ids
         reference = conditioning.reference
-        text_ids = reference.text_ids + text_ids if reference else text_ids
+        transcript_ids = reference.text_ids if reference else []
         role_ids = [*conditioning.instruction, special["im_start"], *self._tokenizer.encode("assistant\n")]
-        ids = [special["tts_pad"], special["tts_bos"], *role_ids, *text_ids, special["tts_eos"]]
+        ids = [special["tts_pad"], special["tts_bos"], *role_ids, *transcript_ids, *text_ids, special["tts_eos"]]
         rows = self._project_text(self._file.rows(self._text_table, ids))
         pad, bos, role, text = np.split(rows, [1, 2, 2 + len(role_ids)])
         codec_pad, codec_bos = self.codec_rows(codec["pad"], codec["bos"])
@@ -135,13 +138,15 @@ class PromptBuilder:
         if conditioning.speaker is not None:
             tags = np.concatenate([tags, conditioning.speaker[None]])
         prefix = [role, tags + pad, bos + codec_pad]
+        prefix_rows = sum(map(len, prefix))
 
         if self._config.mode != "base":
-            return Prompt(np.concatenate([*prefix, text + codec_pad, pad + codec_bos]), pad)
+            return Prompt(np.concatenate([*prefix, text + codec_pad, pad + codec_bos]), pad, prefix_rows)
         # Base takes its text a token with each frame, and a reference's frames count.
         heard = np.concatenate([codec_bos[None], reference.rows]) if reference else codec_bos[None]
         text = np.concatenate([text, pad.repeat(max(1, len(heard) + 1 - len(text)), axis=0)])
-        return Prompt(np.concatenate([*prefix, text[: len(heard)] + heard]), text[len(heard) :])
+        fixed_rows = prefix_rows + min(len(transcript_ids), len(heard) - 1)
+        return Prompt(np.concatenate([*prefix, text[: len(heard)] + heard]), text[len(heard) :], fixed_rows)
 
 
 class QwenGeneration(PromptedGeneration):
@@ -156,6 +161,7 @@ class QwenGeneration(PromptedGeneration):
     ) -> None:
         super().__init__(frame_budget, config.frame_limit)
         self.inputs, self.trailing_text, self.cache, self.random = prompt.rows, prompt.trailing_text, cache, random
+        self.prefix: Floats | None = prompt.rows[: prompt.fixed_rows]  # until its keys and values have been kept
         self.talker_rules, self.predictor_rules = (dataclasses.astuple(each) for each in sampling)
         self.marks = np.full(config.talker_vocabulary, BANNED, np.uint8)  # of the talker's ids, for the sampler
         self.marks[: config.codebook_size] = FRESH
@@ -205,6 +211,7 @@ class QwenModel:
         self._path, self._config, self._team = file.path, config, team
         self.talker = Runner(weights.talker, team)
         self._head, self._predictor = TalkerHead(weights, streams), CodePredictor(weights, streams)
+        self._prefixes: OrderedDict[bytes, KVCache] = OrderedDict()  # by their rows, the latest last
         self.programs = self.talker.program, self._head.program, self._predictor.program
 
     def new_cache(self) -> KVCache:
@@ -213,13 +220,32 @@ class QwenModel:
     def step(self, generations: Sequence[QwenGeneration], clock: StageClock) -> None:
         """A frame for each generation that has read its prompt and does not end here."""
         with clock("prefill" if any(each.prefilling for each in generations) else "talker"):
+            self._reuse_prefixes(generations)
             ready, hidden = run_backbone(self.talker, generations)  # [streams, width]
+            self._keep_prefixes(generations)
             rows = self._draw_first_codes(ready, hidden) if ready else []
         if rows:
             with clock("code_predictor"):
                 self._draw_other_codes([ready[row] for row in rows], hidden[rows], self._head.code[rows, 0])
             for place, row in enumerate(rows):
                 self._finish_frame(ready[row], self._head.logits[row], place)
+
+    def _reuse_prefixes(self, generations: Sequence[QwenGeneration]) -> None:
+        """Every sentence of a voice starts with the same rows, which for a clone are a third of its prompt."""
+        for each in generations:
+            if each.prefix is not None and (key := each.prefix.tobytes()) in self._prefixes:
+                self._prefixes.move_to_end(key)
+                each.inputs = each.inputs[len(each.prefix) - each.cache.length :]
+                each.cache, each.prefix = self._prefixes[key].copy(), None
+
+    def _keep_prefixes(self, generations: Sequence[QwenGeneration]) -> None:
+        for each in generations:
+            if each.prefix is not None and each.cache.length >= len(each.prefix):
+                if len(each.prefix) <= _LONGEST_PREFIX:
+                    self._prefixes[each.prefix.tobytes()] = each.cache.copy(len(each.prefix))
+                each.prefix = None
+        while len(self._prefixes) > _KEPT_PREFIXES:
+            self._prefixes.popitem(last=False)
 
     def _draw_first_codes(self, generations: list[QwenGeneration], hidden: Floats) -> list[int]:
         """Gives the rows of those that go on."""

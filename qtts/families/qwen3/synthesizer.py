@@ -185,7 +185,8 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
         return QwenGeneration(config, prompt, self.model.new_cache(), settings.sampling, random, budget)
 
     def step(self, generations: Sequence[QwenGeneration], clock: StageClock) -> None:
-        self.model.step(generations, clock)
+        with self.team.awake():
+            self.model.step(generations, clock)
 
     def decoder(self, voice: Voice | None) -> Decoder:
         return self.vocoder.decoder(voice.vocoder_state if voice else None)

@@ -1,5 +1,7 @@
 """What each checkpoint can be asked for, and how streams share a batch."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import qtts
 from qtts.store.convert import convert
 from support.qwen import begin, cosines, decibels, edited, finish, forced_logits
 from support.qwen_cases import OTHER_SIZES
+from support.recordings import hum
 
 
 @pytest.mark.parametrize(
@@ -82,3 +85,17 @@ def test_sizes_that_do_not_divide_into_blocks_can_be_quantised(qwen_model):
         with qtts.load(qwen_model("1.7B-CustomVoice", quant, talker_changes=OTHER_SIZES)) as tts:
             logits.append(forced_logits(tts, "Hello.", codes)[1])
     assert cosines(*logits).mean() > 0.999
+
+
+@pytest.mark.parametrize("variant", ["0.6B-CustomVoice", "1.7B-Base"])
+def test_a_kept_prefix_is_not_read_again_and_changes_nothing(variant, qwen_model):
+    with qtts.load(qwen_model(variant, "q8_0")) as tts:
+        voice = tts.clone(hum(1.5), "Some words.", sample_rate=24000) if tts.can_clone else "ryan"
+        talker = tts._synthesizer.model.talker
+        with mock.patch.object(talker, "run", wraps=talker.run) as run:
+            first, again = (finish(tts, [begin(tts, "Hello.", voice=voice)], 2)[0] for _ in range(2))
+        whole, _, shortened, _ = (len(call.args[0]) for call in run.call_args_list)
+        other = finish(tts, [begin(tts, "Hello.", voice=voice, language="german")], 2)[0]
+    assert shortened <= whole - 8
+    np.testing.assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
