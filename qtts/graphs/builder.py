@@ -1,14 +1,17 @@
 """A small builder of ONNX graphs whose weights stay in a float32 GGUF file."""
 
 import itertools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from qtts.files.gguf_file import GGUFFile
-from qtts.graphs.session import KEY, NEXT, STATE
+from qtts.graphs.session import DERIVED, KEY, NEXT, STATE
 
 END = 1 << 62
 
@@ -22,13 +25,16 @@ class Graph:
         self._constants: dict[str, TensorProto] = {}
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
+        self._domains = {""}
         self._numbers = itertools.count()
+        self.derivations: dict[str, tuple[tuple[int, ...], Callable[[], NDArray[np.float32]]]] = {}
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node. An input that is not a name becomes a constant: int64 if whole, else float32."""
         name = f"{kind}_{next(self._numbers)}"
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         self._nodes.append(helper.make_node(kind, names, [name], name, **attributes))
+        self._domains.add(self._nodes[-1].domain)
         return name
 
     def constant(self, value: Any) -> str:
@@ -52,6 +58,25 @@ class Graph:
             tensor.external_data.add(key=key, value=str(value))
         self._constants[label] = tensor
         return label
+
+    def matrix(self, name: str, shape: tuple[int, ...]) -> str:
+        """A tensor of this shape, with all its dimensions after the first as one."""
+        self.weight(name, *shape)
+        self._constants[name].dims[1:] = [math.prod(shape[1:])]
+        return name
+
+    def derived(self, name: str, shape: tuple[int, ...], compute: Callable[[], NDArray[np.float32]]) -> str:
+        """Weights that are worked out from the file's. They are an input, which ONNX Runtime reads where it lies."""
+        self.derivations[name] = shape, compute
+        return DERIVED + name
+
+    def derive(self) -> dict[str, NDArray[np.float32]]:
+        """All the derived weights, in memory."""
+        return {name: np.ascontiguousarray(compute()) for name, (_, compute) in self.derivations.items()}
+
+    def length(self, x: str) -> str:
+        """The size of the first dimension, as a scalar."""
+        return self.op("Squeeze", self.op("Shape", x, start=0, end=1))
 
     def input(self, name: str, shape: list[int | str], kind: int = TensorProto.FLOAT) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
@@ -87,10 +112,39 @@ class Graph:
         self.output(f"{NEXT}{number}", following, [], TensorProto.INT64)
         return self.op("Range", first, following, 1)
 
+    def scan(self, x: str, shape: list[int], body: Callable[[str], str]) -> str:
+        """Stacks what `body` makes of each of `x`'s items, which have this shape. Its state passes between them."""
+        if not self.streaming:
+            raise ValueError("Only a streaming graph has state to pass between the items of a scan.")
+        name = f"Scan_{next(self._numbers)}"
+        outer = self._nodes, self._inputs, self._outputs
+        self._nodes, self._inputs, self._outputs = [], [], []
+        result = body(f"{name}_item")
+        nodes, states, next_states = self._nodes, self._inputs, self._outputs
+        self._nodes, self._inputs, self._outputs = outer
+        # A body's names must differ from the graph's, so the state goes by others inside it.
+        inner = {port.name: f"{name}_{port.name}" for port in states + next_states}
+        for node in nodes:
+            node.input[:] = [inner.get(value, value) for value in node.input]
+            node.output[:] = [inner.get(value, value) for value in node.output]
+        inputs = [helper.make_value_info(inner[port.name], port.type) for port in states]
+        outputs = [helper.make_value_info(inner[port.name], port.type) for port in next_states]
+        inputs.append(helper.make_tensor_value_info(f"{name}_item", TensorProto.FLOAT, shape))
+        outputs.append(helper.make_tensor_value_info(result, TensorProto.FLOAT, None))
+        graph = helper.make_graph(nodes, name, inputs, outputs)
+        given, made = [port.name for port in states], [port.name for port in next_states]
+        self._nodes.append(helper.make_node("Scan", [*given, x], [*made, name], name, body=graph, num_scan_inputs=1))
+        self._inputs += states
+        self._outputs += next_states
+        return name
+
     def serialise(self, key: str) -> bytes:
-        graph = helper.make_graph(self._nodes, "qtts", self._inputs, self._outputs, list(self._constants.values()))
-        domains = sorted({node.domain for node in self._nodes})
-        opsets = [helper.make_opsetid(domain, 1 if domain else 20) for domain in domains]
+        inputs = self._inputs + [
+            helper.make_tensor_value_info(DERIVED + name, TensorProto.FLOAT, shape)
+            for name, (shape, _) in self.derivations.items()
+        ]
+        graph = helper.make_graph(self._nodes, "qtts", inputs, self._outputs, list(self._constants.values()))
+        opsets = [helper.make_opsetid(domain, 1 if domain else 20) for domain in sorted(self._domains)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9, producer_name="qtts")
         helper.set_model_props(model, {KEY: key})
         return bytes(model.SerializeToString())

@@ -72,13 +72,6 @@ def transposed_conv(
     return g.op("ConvTranspose", x, *weights, strides=[1, stride], pads=[0, past * stride, 0, overlap], group=groups)
 
 
-def snake(g: Graph, x: str, name: str, *shape: int) -> str:
-    """`shape` is that of one step: the channels, and a 1 for each dimension after them."""
-    alpha, beta = (g.op("Exp", g.weight(f"{name}.{part}", *shape)) for part in ("alpha", "beta"))
-    wave = g.op("Sin", g.op("Mul", x, alpha))
-    return g.op("Add", x, g.op("Mul", g.op("Mul", wave, wave), g.op("Reciprocal", g.op("Add", beta, 1e-9))))
-
-
 def layer_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
     return g.op(
         "LayerNormalization", x, g.weight(f"{name}.weight", width), g.weight(f"{name}.bias", width), epsilon=eps

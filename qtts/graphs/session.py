@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from qtts.errors import ModelError, OptionError, one_line
 
 STATE, NEXT = "state_", "next_"  # the output `next_7` is the following call's input `state_7`
+DERIVED = "derived."  # starts the name of an input that holds weights
 KEY = "qtts.key"
 State = Mapping[str, NDArray[Any]]
 
@@ -60,11 +61,18 @@ class Session:
             for port in self.runtime.get_inputs()
             if port.name.startswith(STATE)
         }
+        self.needs_derived = any(port.name.startswith(DERIVED) for port in self.runtime.get_inputs())
+        self._derived: State = {}
         self._outputs = [port.name for port in self.runtime.get_outputs()]
+
+    def use_derived(self, weights: State) -> None:
+        """Give every run these weights, by the names that `Graph.derived` was given."""
+        self._derived = {DERIVED + name: array for name, array in weights.items()}
 
     def run(self, inputs: State, options: onnxruntime.RunOptions | None = None) -> dict[str, NDArray[Any]]:
         try:
-            return dict(zip(self._outputs, self.runtime.run(self._outputs, dict(inputs), options), strict=True))
+            outputs = self.runtime.run(self._outputs, {**self._derived, **inputs}, options)
+            return dict(zip(self._outputs, outputs, strict=True))
         except Exception as error:
             raise ModelError(
                 f"The graph of {self.origin} failed: {one_line(error)}. Convert or pull it again."

@@ -2,10 +2,10 @@
 
 import importlib
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,10 @@ from qtts.errors import ModelError
 from qtts.files import atomic, cache
 from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, write_gguf
-from qtts.graphs.session import Run, Session
+from qtts.graphs.session import Run, Session, State
+
+if TYPE_CHECKING:
+    from qtts.graphs.builder import Graph
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,15 @@ class Recipe:
         sources = [*sorted(map(str, Path(__file__).parent.glob("*.py"))), str(spec and spec.origin)]
         return cache.digest(self, file.real_path.name, file.header_digest(), cache.code_digest(*sources))
 
-    def build(self, file: GGUFFile) -> bytes:
+    def graph(self, file: GGUFFile) -> "Graph":
         from qtts.graphs.builder import Graph
 
         graph = Graph(file, streaming=self.streaming)
         getattr(importlib.import_module(self.module), self.function)(graph, *self.arguments)
-        return graph.serialise(self.key(file))
+        return graph
+
+    def build(self, file: GGUFFile) -> bytes:
+        return self.graph(file).serialise(self.key(file))
 
     def path_beside(self, file: GGUFFile) -> Path:
         return file.path.with_name(f"{self.function}.onnx")
@@ -93,10 +99,27 @@ def _graph(file: GGUFFile, weights: GGUFFile, recipe: Recipe) -> bytes:
     return graph or recipe.build(weights)
 
 
-def open_graph(file: GGUFFile, recipe: Recipe, threads: int, providers: Sequence[Any] | None = None) -> Session:
-    """A session with the weights of this very file, whatever has become of its name."""
-    weights = _as_float32(file, recipe)
-    graph = _graph(file, weights, recipe)
+def _derived_weights(file: GGUFFile, weights: GGUFFile, recipe: Recipe) -> State:
+    """Mapped from the cache, or else worked out in memory."""
+
+    def pending(name: str, shape: tuple[int, ...], compute: Callable[[], NDArray[np.float32]]) -> Pending:
+        return Pending(TensorInfo(name, shape, TensorType.F32), lambda: [compute()])
+
+    def write(path: Path) -> None:
+        tensors = [pending(name, *derivation) for name, derivation in recipe.graph(weights).derivations.items()]
+        write_gguf(path, file.architecture, {}, tensors)
+
+    path = None
+    if file.still_has_its_name():
+        key = recipe.key(weights), file.stamp()
+        path = cache.derived(file.real_path, f"weights-{recipe.function}", key, write, lambda path: True)
+    if path is None:
+        return recipe.graph(weights).derive()
+    stored = GGUFFile(path)
+    return {name: stored.mapped(info).view(np.float32).reshape(info.shape) for name, info in stored.tensors.items()}
+
+
+def _session(graph: bytes, weights: GGUFFile, threads: int, providers: Sequence[Any] | None) -> Session:
     # ONNX Runtime maps weights that it opens by name, but copies those that it is handed. So try the name first.
     if weights.still_has_its_name():
         try:
@@ -107,6 +130,15 @@ def open_graph(file: GGUFFile, recipe: Recipe, threads: int, providers: Sequence
             if weights.still_has_its_name():
                 raise
     return Session(graph, weights.real_path, threads, providers, contents=weights.contents())
+
+
+def open_graph(file: GGUFFile, recipe: Recipe, threads: int, providers: Sequence[Any] | None = None) -> Session:
+    """A session with the weights of this very file, whatever has become of its name."""
+    weights = _as_float32(file, recipe)
+    session = _session(_graph(file, weights, recipe), weights, threads, providers)
+    if session.needs_derived:
+        session.use_derived(_derived_weights(file, weights, recipe))
+    return session
 
 
 def run_once(file: GGUFFile, recipe: Recipe, **inputs: NDArray[Any]) -> NDArray[Any]:

@@ -35,7 +35,7 @@ def zero_the_middle(data):
 @pytest.mark.parametrize("damage", [zero_the_middle, lambda data: data[: len(data) // 2]], ids=["zeroed", "cut"])
 def test_damaged_files_are_made_again(model, home, damage):
     expected = spoken(model)
-    files = {kind: next(home.glob(f"cache/models/*/{kind}*")) for kind in ("tiles", "tokenizer", "graph")}
+    files = {kind: next(home.glob(f"cache/models/*/{kind}*")) for kind in ("tiles", "tokenizer", "graph", "weights")}
     whole = {path: path.read_bytes() for path in files.values()}
     for path, data in whole.items():
         path.unlink()

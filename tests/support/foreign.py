@@ -260,13 +260,13 @@ def write_qts_ggufs(checkpoint, folder, name, *, split=False, mode_keys=False, c
 def qts_vocoder(model, dropped=0):
     """A converted model's vocoder with the qts engine's inputs and outputs, less `dropped` samples at the start."""
     from qtts.families.qwen3.config import VocoderConfig
-    from qtts.families.qwen3.vocoder_graph import vocoder
+    from qtts.families.qwen3.vocoder_graph import plain_vocoder
     from qtts.files.gguf_file import GGUFFile
     from qtts.graphs.builder import Graph
 
     codec = GGUFFile(next(model.glob("qwen-tokenizer-*")))
     builder = Graph(codec, streaming=False)
-    vocoder(builder, VocoderConfig.read(codec.fields))
+    plain_vocoder(builder, VocoderConfig.read(codec.fields), lambda layer, x: layer.in_steps(builder, x))
     inner = onnx.load_from_string(builder.serialise(""))
     onnx.load_external_data_for_model(inner, str(model))
     constants = {"zero": [0], "skip": [0], "from": [dropped], "to": [1 << 40]}

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import timeit
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,15 @@ from qtts.families.measuring import begin, decibels, loaded, run_to
 from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.config import VocoderConfig
 from qtts.families.qwen3.files import open_codec
-from qtts.families.qwen3.vocoder_graph import vocoder
+from qtts.families.qwen3.vocoder import vocoder_recipe
+from qtts.families.qwen3.vocoder_graph import plain_vocoder
 from qtts.files import atomic
 from qtts.files.conversion import INT8_SUFFIX
 from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.graphs import int8
 from qtts.graphs.builder import Graph
-from qtts.graphs.int8 import Dense
+from qtts.graphs.dense import Dense
 from qtts.graphs.session import Run, Session
 from qtts.machine import usable_cores
 
@@ -37,6 +39,7 @@ _FOR_SCALES = (
 )
 _FOR_NOISE = ("Just then a voice called out from the top of the stairs.", "Thanks, I would love another cup of tea.")
 _FRAMES, _RANKING_FRAMES, _CHUNK = 24, 4, 4
+_TIMED_FRAMES, _LEAST_GAIN = 8, 1.05  # a smaller gain in speed is lost in the noise of timing
 _READING_COST = 4  # reading a weight takes about as long as this many products with it
 
 
@@ -66,7 +69,7 @@ def _peaks(codec: GGUFFile, clips: Sequence[Codes]) -> Peaks:
         found[layer] = g.op("ReduceMax", g.op("Abs", x), [0], keepdims=0)
         return layer.in_steps(g, x)
 
-    vocoder(g, VocoderConfig.read(codec.fields), watched, lambda: g.op("Concat", *found.values(), axis=0))
+    plain_vocoder(g, VocoderConfig.read(codec.fields), watched, lambda: g.op("Concat", *found.values(), axis=0))
     peaks = np.max(_chunks(Session(g.serialise(""), codec.path, usable_cores()), clips), axis=0)
     return dict(zip(found, np.split(peaks, np.cumsum([layer.inputs for layer in found])[:-1]), strict=True))
 
@@ -98,7 +101,7 @@ def _trial_session(codec: GGUFFile, stored: GGUFFile, layers: list[Dense]) -> Se
         rounded = int8.product(g, layer, x, stored, signed=int8_file.takes_signed_weights())
         return g.op("Where", g.op("Gather", switches, layers.index(layer)), rounded, layer.in_steps(g, x))
 
-    vocoder(g, VocoderConfig.read(codec.fields), either)
+    plain_vocoder(g, VocoderConfig.read(codec.fields), either)
     return Session(g.serialise(""), codec.path, usable_cores())
 
 
@@ -132,6 +135,24 @@ def _choose(session: Session, layers: list[Dense], clips: Sequence[Codes], least
     return ranked[:enough], reached
 
 
+def _seconds(codec: GGUFFile, stored: GGUFFile | None, codes: Codes) -> float:
+    """The best time that one core takes to decode these codes, with the graph that a loaded model would use."""
+    g = vocoder_recipe(codec, stored).graph(codec)
+    session = Session(g.serialise(""), codec.path, 1)
+    session.use_derived(g.derive())
+    return min(timeit.repeat(lambda: Run(session)(codes=codes, skip=np.zeros(1, np.int64)), number=1, repeat=4))
+
+
+def _warn_unless_faster(codec: GGUFFile, stored: GGUFFile, codes: Codes) -> None:
+    gain = _seconds(codec, None, codes) / _seconds(codec, stored, codes)
+    if gain < _LEAST_GAIN:
+        log.warning(
+            "On this machine the int8 vocoder runs at %.2f times the speed of float32, so it only adds noise. "
+            "Convert with --vocoder f32, unless the model is for another machine.",
+            gain,
+        )
+
+
 def add_int8_vocoder(talker: Path, least_snr: float) -> None:
     """For a model that is still being converted: until this returns, its file holds every layer."""
     log.info("Calibrating the int8 vocoder.")
@@ -147,3 +168,4 @@ def add_int8_vocoder(talker: Path, least_snr: float) -> None:
     keys = {"codec": int8_file.codec_key(codec), "candidates": len(layers), "snr": snr, "least_snr": least_snr}
     _write(path, codec, {layer: peaks[layer] for layer in layers if layer in chosen}, keys)
     log.info("The vocoder is %s.", int8_file.summary(GGUFFile(path)))
+    _warn_unless_faster(codec, GGUFFile(path), clips[0][:_TIMED_FRAMES])

@@ -9,7 +9,8 @@ from qtts.families.qwen3.files import CODEC_FILE, open_codec
 from qtts.families.qwen3.vocoder import Vocoder
 from qtts.files.gguf_file import GGUFFile, TensorType
 from qtts.graphs.builder import Graph
-from qtts.graphs.int8 import Dense, product
+from qtts.graphs.dense import Dense
+from qtts.graphs.int8 import product
 from qtts.graphs.session import Session
 from qtts.options import LoadOptions
 from qtts.store import catalogue
@@ -109,6 +110,15 @@ def test_an_snr_out_of_reach_leaves_float_and_drops_the_old_file(
     monkeypatch.setattr(calibration, "_FRAMES", 3)
     convert(qwen_checkpoint(), folder, "mixed", vocoder="int8", vocoder_snr=120)
     assert "stays float32" in caplog.text and catalogue.describe(folder)["vocoder"] == "float32"
+
+
+@pytest.mark.parametrize("int8_seconds, warns", [(0.5, False), (1.0, True), (2.0, True)])
+def test_converting_warns_if_int8_is_no_faster(int8_seconds, warns, qwen_checkpoint, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(calibration, "_FRAMES", 3)
+    monkeypatch.setattr(calibration, "_seconds", lambda codec, stored, codes: int8_seconds if stored else 1.0)
+    talker = convert(qwen_checkpoint(), tmp_path, "mixed", vocoder="int8", vocoder_snr=0)
+    assert ("--vocoder f32" in caplog.text) == warns
+    assert int8_file.beside(talker) is not None
 
 
 def test_choices_that_do_not_apply_are_refused(pocket_checkpoint, tmp_path):
