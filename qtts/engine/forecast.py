@@ -22,6 +22,7 @@ class Limits:
     chunk_frames: int
     frame_seconds: float  # 0 if a frame is a whole segment, of any length
     sequential: bool = False  # decode a segment only once it has been generated
+    batch_chunk_frames: int | None = None  # for a file of several segments, if not `chunk_frames`
 
     @property
     def takes_turns(self) -> bool:

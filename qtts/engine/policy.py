@@ -227,7 +227,11 @@ class Policy:
 
     def _undecoded(self, frames: int, bound: int, takes: int = 1) -> float:
         """Half of the bound always has room for a whole chunk of each take, so nothing waits for ever."""
-        return 0.0 if self.limits.sequential else frames / max(bound, 2 * takes * self.limits.chunk_frames)
+        return (
+            0.0
+            if self.limits.sequential
+            else frames / max(bound, 2 * takes * (self.limits.batch_chunk_frames or self.limits.chunk_frames))
+        )
 
     def _step(self, outlook: Outlook) -> Step | None:
         candidates = self._candidates(outlook)
@@ -299,7 +303,7 @@ class Policy:
     def _chunk_frames(self, outlook: Outlook, take: Take) -> int:
         """As many as are ready, unless a listener would run dry meanwhile and a shorter chunk still keeps up."""
         request, limits, costs = take.request, self.limits, self.costs
-        frames = min(take.pending, limits.chunk_frames)
+        frames = min(take.pending, self._whole_chunk(request))
         if request.rules.live and not request.decoded_samples and not limits.sequential:
             return min(frames, self._first_chunk(request))
         if take.cannot_wait and outlook.has_forecast(request):
@@ -310,13 +314,20 @@ class Policy:
                 frames -= 1
         return frames
 
+    def _whole_chunk(self, request: Request) -> int:
+        """A long last chunk would delay the end of a lone segment by more than long chunks save."""
+        is_batched = self.limits.sequential or (not request.rules.live and (len(request.queue) > 1 or self._width > 1))
+        if is_batched and self.limits.batch_chunk_frames:
+            return self.limits.batch_chunk_frames
+        return self.limits.chunk_frames
+
     def _first_chunk(self, request: Request) -> int:
         return self.limits.first_chunk if request.rules.smooth else 1
 
     def _offer(self, outlook: Outlook, request: Request) -> tuple[bool, Take] | None:
         """A call's take that is ready for the vocoder, and whether that can wait for other callers."""
         limits, takes = self.limits, [take for take in request.takes() if not take.done]
-        whole_chunk = math.inf if limits.sequential else limits.chunk_frames
+        whole_chunk = math.inf if limits.sequential else self._whole_chunk(request)
         ready = [take for take in takes if not take.decoding and (take.finish or take.pending >= whole_chunk)]
         if not any(take.pending or take.finish for take in takes) or self._unheard(outlook, request) >= 1:
             return None

@@ -55,6 +55,7 @@ class Scheduler:
             first_chunk=min(model.first_chunk, options.chunk_frames or model.first_chunk),
             chunk_frames=options.chunk_frames or model.chunk_frames,
             frame_seconds=(model.frame_samples or 0) / model.sample_rate,
+            batch_chunk_frames=None if options.chunk_frames else model.batch_chunk_frames,
             sequential=options.chunk_frames == 0,
         )
         self.policy = Policy(limits)
@@ -183,6 +184,9 @@ class Scheduler:
             for request in requests:
                 request.note_work("generating", -1)
                 request.clock.add(clock)
+                if request.is_held:  # with this step the forecast may let it play
+                    with self._failing([request]):
+                        request.wake()
             for take, generation in generations.items():
                 with self._failing([take.request]):
                     self._collect(take, generation)

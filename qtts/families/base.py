@@ -157,7 +157,8 @@ class Description:
     most_speakers: int = 1
 
     first_chunk: int = 1  # the fewest frames that decode faster than they play
-    chunk_frames: int = 4
+    chunk_frames: int = 4  # the usual number to decode at a time
+    batch_chunk_frames: int | None = None  # a larger one, if that is quicker when nobody waits for the next chunk
     max_batch: int = 16
     always_ends: bool = False  # then it needs no guards
     bytes_per_frame: int = 0  # of weights that one frame reads

@@ -54,7 +54,7 @@ class Workload:
     prompt_cost: float  # the arithmetic of a prompt, in frames
 
 
-WORKLOADS = {"qwen3-0.6b": Workload(COSTS["qwen3-0.6b"], 2, 6, 8), "pocket": Workload(COSTS["pocket"], 1, 4, 20)}
+WORKLOADS = {"qwen3-0.6b": Workload(COSTS["qwen3-0.6b"], 2, 8, 8), "pocket": Workload(COSTS["pocket"], 1, 4, 20)}
 
 
 @dataclass

@@ -51,7 +51,7 @@ class _OverlappingDecoder(Decoder):
 
 class StatelessVocoder:
     sample_rate, frame_samples = 24000, 1920
-    chunk_frames = 25  # each call repeats the context, so small chunks are costly
+    chunk_frames = batch_chunk_frames = 25  # each call repeats the context, so small chunks are costly
 
     def __init__(self, path: Path, books: int, options: LoadOptions) -> None:
         self._books = books

@@ -136,6 +136,7 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
             why_no_encoder=None if "spk_enc.fc.weight" in file.tensors else _NO_ENCODER,
             first_chunk=2,
             chunk_frames=self.vocoder.chunk_frames,
+            batch_chunk_frames=self.vocoder.batch_chunk_frames,
             bytes_per_frame=sum(program.weight_bytes for program in self.model.programs),
         )
 

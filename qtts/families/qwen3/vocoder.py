@@ -37,7 +37,7 @@ def _tail_reach(config: VocoderConfig) -> int:
 
 
 class Vocoder:
-    chunk_frames = 16  # each costs 3 MB, and more would be hardly faster
+    chunk_frames, batch_chunk_frames = 8, 16  # each call reads all the weights, so longer ones cost less for a frame
 
     def __init__(self, codec: GGUFFile, options: LoadOptions, int8: GGUFFile | None = None) -> None:
         config = VocoderConfig.read(codec.fields)
