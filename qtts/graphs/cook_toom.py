@@ -45,7 +45,13 @@ def _time_order(g: Graph, steps: str, dilation: int) -> str:
 
 
 def convolve(
-    g: Graph, layer: Dense, x: str, matrix: Callable[[], NDArray[np.float32]], steps: int | None = None
+    g: Graph,
+    layer: Dense,
+    x: str,
+    matrix: Callable[[], NDArray[np.float32]],
+    steps: int | None = None,
+    *,
+    weights_left: bool | None = None,
 ) -> str:
     """[time, layer.columns], without the bias. `matrix` gives the weights as [tap, input, column], oldest tap first.
 
@@ -54,7 +60,8 @@ def convolve(
     points = TILE + layer.taps - 1
     count = g.length(x) if steps is None else g.constant(steps)
     # ONNX Runtime copies a product's right side into its own layout, so that should be the smaller side.
-    weights_left = steps is None or steps / TILE < layer.columns / 4
+    if weights_left is None:
+        weights_left = steps is None or steps / TILE < layer.columns / 4
 
     def transformed() -> NDArray[np.float32]:
         weights = np.einsum("pt,tic->pic", _evaluation(points, layer.taps), matrix()).astype(np.float32)

@@ -3,11 +3,17 @@
 Tensors have the names that qwentts.cpp gives them, under `tok_enc.`, and their like under `tok_dec.`.
 """
 
+import math
+
 from onnx import TensorProto
 
+from qtts.graphs import cook_toom
 from qtts.graphs.builder import END, Graph
+from qtts.graphs.dense import Dense, conv_to_mono
 from qtts.graphs.layers import linear, plain_conv, to_channels, to_steps, transformer
 from qtts.graphs.shapes import Codebooks, Mimi
+
+_COOK_TOOM_STEPS = 80  # in a frame. With fewer, reading weights is the cost, and Cook-Toom has more of those
 
 
 def _downsampling(
@@ -67,28 +73,23 @@ def _upsample(g: Graph, x: str, width: int, steps: int) -> str:
     return g.op("Reshape", g.op("Add", now, before), [-1, width])
 
 
-def _taps(g: Graph, x: str, width: int, matrices: list[str], start: str) -> str:
-    """`start` plus each matrix times x [time, width] at its own delay, the longest first."""
-    past = len(matrices) - 1
-    x = g.with_past(x, [past, width], axis=0)
-    for tap, matrix in enumerate(matrices):
-        start = g.op("Gemm", g.slice(x, tap, tap - past or END, axis=0) if past else x, matrix, start)
-    return start
+def _conv(g: Graph, x: str, layer: Dense, frame_steps: int, *, one_frame: bool) -> str:
+    if frame_steps < _COOK_TOOM_STEPS:
+        return layer.in_steps(g, x)
+    steps = frame_steps if one_frame else None
+    y = cook_toom.convolve(g, layer, x, lambda: layer.matrix(g.file), steps, weights_left=False)
+    return g.op("Add", g.op("Reshape", y, [-1, layer.outputs]), layer.bias(g))
 
 
-def _conv(g: Graph, x: str, name: str, inputs: int, outputs: int, kernel: int) -> str:
-    weight = g.op("Transpose", g.weight(f"{name}.weight", outputs, inputs, kernel))
-    return _taps(
-        g, x, inputs, [g.op("Gather", weight, tap) for tap in range(kernel)], g.weight(f"{name}.bias", outputs)
-    )
-
-
-def _transposed_conv(g: Graph, x: str, name: str, inputs: int, outputs: int, stride: int) -> str:
-    """With time as the first dimension, the `stride` steps that an input gives are just a wider row."""
-    weight = g.op("Transpose", g.weight(f"{name}.weight", inputs, outputs, 2 * stride), perm=[0, 2, 1])
-    halves = [g.op("Gather", g.op("Reshape", weight, [inputs, 2, -1]), half, axis=1) for half in (1, 0)]
-    bias = g.op("Tile", g.weight(f"{name}.bias", outputs), [stride])
-    return g.op("Reshape", _taps(g, x, inputs, halves, bias), [-1, outputs])
+def _stage(g: Graph, x: str, mimi: Mimi, stage: int, *, one_frame: bool = False) -> str:
+    """Halves the channels and multiplies the steps."""
+    ratio, width = mimi.ratios[stage], mimi.filters << (len(mimi.ratios) - stage - 1)
+    steps = mimi.resampling * math.prod(mimi.ratios[:stage])
+    transposed = Dense(f"tok_dec.conv.{3 * stage + 2}", 2 * width, width, 2 * ratio, stride=ratio)
+    x = _conv(g, _elu(g, x), transposed, steps, one_frame=one_frame)
+    name, inner = f"tok_dec.res.{3 * stage + 3}.blk", width // mimi.compress
+    y = _conv(g, _elu(g, x), Dense(f"{name}.1", width, inner, mimi.residual_kernel), steps * ratio, one_frame=one_frame)
+    return g.op("Add", x, Dense(f"{name}.3", inner, width).in_steps(g, _elu(g, y)))
 
 
 def decode(g: Graph, x: str, mimi: Mimi, *, clipped: bool = False) -> None:
@@ -96,18 +97,19 @@ def decode(g: Graph, x: str, mimi: Mimi, *, clipped: bool = False) -> None:
 
     Its convolutions are short and narrow, so they run faster as matrix products than in ONNX Runtime's blocked layout.
     """
-    inner, width = mimi.transformer.width, mimi.filters << len(mimi.ratios)
+    inner, stages = mimi.transformer.width, len(mimi.ratios)
     x = transformer(g, _upsample(g, x, inner, mimi.resampling), "tok_dec", mimi.transformer)
-    x = _conv(g, x, "tok_dec.conv.0", inner, width, mimi.kernel)
-    for stage, ratio in enumerate(mimi.ratios):
-        x = _transposed_conv(g, _elu(g, x), f"tok_dec.conv.{3 * stage + 2}", width, width // 2, ratio)
-        name, width = f"tok_dec.res.{3 * stage + 3}.blk", width // 2
-        y = _conv(g, _elu(g, x), f"{name}.1", width, width // mimi.compress, mimi.residual_kernel)
-        x = g.op("Add", x, _conv(g, _elu(g, y), f"{name}.3", width // mimi.compress, width, 1))
-    # One output channel: multiply first, so that the wide rows are read once and only narrow ones are shifted.
-    name, taps = f"tok_dec.conv.{3 * len(mimi.ratios) + 2}", mimi.last_kernel
-    products = g.op("Gemm", g.weight(f"{name}.weight", width, taps), _elu(g, x), transA=1, transB=1)
-    products, samples = g.with_past(products, [taps, taps - 1], axis=1), g.weight(f"{name}.bias", 1)
-    for tap in range(taps):
-        samples = g.op("Add", samples, g.slice(g.op("Gather", products, tap), tap, tap + 1 - taps or END, axis=0))
+    x = Dense("tok_dec.conv.0", inner, mimi.filters << stages, mimi.kernel).in_steps(g, x)
+    early = len(mimi.ratios[:-1])
+    for stage in range(early):
+        x = _stage(g, x, mimi, stage)
+
+    def last_stage(frame: str) -> str:
+        for stage in range(early, stages):
+            frame = _stage(g, frame, mimi, stage, one_frame=True)
+        return conv_to_mono(g, _elu(g, frame), f"tok_dec.conv.{3 * stages + 2}", mimi.filters, mimi.last_kernel)
+
+    # A frame at a time, so that its long values stay in the CPU's cache and a long chunk takes little memory.
+    shape = [mimi.resampling * math.prod(mimi.ratios[:early]), mimi.filters << (stages - early)]
+    samples = g.op("Reshape", g.scan(g.op("Reshape", x, [-1, *shape]), shape, last_stage), [-1])
     g.output("samples", g.op("Clip", samples, -1.0, 1.0) if clipped else samples, ["samples"])
