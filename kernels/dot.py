@@ -32,7 +32,6 @@ FLOAT_BYTES = 4 * BLOCK
 # core draws a third more from eight runs of memory than from one; a Zen 5 core draws a fifth less.
 BAND, _AHEAD = (8, 512) if PATH.reads_many_runs else (1, 4096)
 _FLOATS = Vector(F32, LANES)
-_NIBBLE_ORDER = (0, 4, 1, 5, 2, 6, 3, 7)  # groups that share a register come together
 
 
 def _each_byte(value: int) -> Value:
@@ -75,12 +74,12 @@ def _quantised_block(b: Builder, kind: Format, block: Value, activations: Value,
         places = [b.add(first, I64(row)) for row in range(count)]
         xs = [b.add(activations, b.mul(place, I64(QUANTISED_BYTES))) for place in places]
         sums = [[integer_sum(b, kind) for _ in strips] for _ in xs]
-        for group in range(GROUPS) if kind == Format.Q8 else _NIBBLE_ORDER:
+        for group in range(GROUPS) if kind == Format.Q8 else integer_sum.nibble_order:
             loaded = [_weights(b, kind, each, group) for each in values]
             for part in range(integer_sum.parts):
                 weights = [integer_sum.weights(b, each, part) for each in loaded]
                 for x, row_sums in zip(xs, sums, strict=True):
-                    operand = integer_sum.activations(b, b.add(x, I64(VALUES_AT)), group, part)
+                    operand = row_sums[0].activations(b.add(x, I64(VALUES_AT)), group, part)
                     for each, weight in zip(row_sums, weights, strict=True):
                         each.add(weight, operand)
         scales = [_halves(b, strip, 0) for strip in strips]

@@ -4,6 +4,7 @@ A group is four columns. A register of weights holds one group of each row of th
 holds the same group over and over.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import binding
@@ -26,6 +27,7 @@ class IntegerSum:
     """The portable way, and what the others have in common."""
 
     parts = 1  # multiplications that a group takes
+    nibble_order: Sequence[int] = (0, 4, 1, 5, 2, 6, 3, 7)  # groups that share a register of weights come together
 
     def __init__(self, b: Builder, kind: Format) -> None:
         self.b, self.kind = b, kind
@@ -40,9 +42,8 @@ class IntegerSum:
     def weights(b: Builder, loaded: Value, part: int) -> Value:
         return loaded
 
-    @staticmethod
-    def activations(b: Builder, values: Value, group: int, part: int) -> Value:
-        return b.bitcast(llvm.splat(b, llvm.read(b, values, 4 * group, I32)), BYTES)
+    def activations(self, values: Value, group: int, part: int) -> Value:
+        return self.b.bitcast(llvm.splat(self.b, llvm.read(self.b, values, 4 * group, I32)), BYTES)
 
     def add(self, weights: Value, activations: Value) -> None:
         b, wide = self.b, Vector(I32, REGISTER)
@@ -63,7 +64,8 @@ class _Vnni(IntegerSum):
     def add(self, weights: Value, activations: Value) -> None:
         operand = BYTES if binding.llvm_version_info[0] >= 22 else WORDS
         pair = self.b.bitcast(weights, operand), self.b.bitcast(activations, operand)
-        self.sums = llvm.call(self.b, f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER}", WORDS, self.sums, *pair)
+        sums = llvm.call(self.b, f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER}", WORDS, self.sums, *pair)
+        self.sums = llvm.in_order(self.b, sums)
 
 
 def _multiply_words(b: Builder, first: Value, second: Value) -> Value:
@@ -91,9 +93,8 @@ class _Words(IntegerSum):
     def weights(b: Builder, loaded: Value, part: int) -> Value:
         return b.ashr(b.bitcast(loaded, PAIRS), llvm.filled(I16, 2 * LANES, 8)) if part else loaded
 
-    @staticmethod
-    def activations(b: Builder, values: Value, group: int, part: int) -> Value:
-        return llvm.splat(b, llvm.read(b, values, part * BLOCK + 4 * group, I32))
+    def activations(self, values: Value, group: int, part: int) -> Value:
+        return llvm.splat(self.b, llvm.read(self.b, values, part * BLOCK + 4 * group, I32))
 
     def add(self, weights: Value, activations: Value) -> None:
         self.sums = llvm.in_order(self.b, self.b.add(self.sums, _multiply_words(self.b, weights, activations)))
@@ -136,18 +137,26 @@ class _Pairs(IntegerSum):
 
 
 class _Sdot(IntegerSum):
+    nibble_order = range(GROUPS)  # so that each row needs one register of activations at a time
+
+    def __init__(self, b: Builder, kind: Format) -> None:
+        super().__init__(b, kind)
+        self._loaded: dict[int, Value] = {}
+
     @staticmethod
     def rows_at_once(kind: Format) -> int:
-        return 4 if kind == Format.Q8 else 2
+        return 4
 
-    @staticmethod
-    def activations(b: Builder, values: Value, group: int, part: int) -> Value:
+    def activations(self, values: Value, group: int, part: int) -> Value:
         """One load serves four groups, since the instruction can pick a lane."""
-        four = llvm.read(b, values, group // LANES * REGISTER, WORDS)
-        return b.bitcast(llvm.pick(b, four, [group % LANES] * LANES), BYTES)
+        b, (register, lane) = self.b, divmod(group, LANES)
+        if register not in self._loaded:  # hidden, or LLVM would load each lane by itself
+            self._loaded[register] = llvm.in_order(b, llvm.read(b, values, register * REGISTER, WORDS))
+        return b.bitcast(llvm.pick(b, self._loaded[register], [lane] * LANES), BYTES)
 
     def add(self, weights: Value, activations: Value) -> None:
-        self.sums = llvm.call(self.b, "llvm.aarch64.neon.sdot.v4i32.v16i8", WORDS, self.sums, weights, activations)
+        sums = llvm.call(self.b, "llvm.aarch64.neon.sdot.v4i32.v16i8", WORDS, self.sums, weights, activations)
+        self.sums = llvm.in_order(self.b, sums)
 
 
 class _Neon(_Sdot):
@@ -159,7 +168,7 @@ class _Neon(_Sdot):
 
     @staticmethod
     def rows_at_once(kind: Format) -> int:
-        return 2
+        return 2 if kind == Format.Q8 else 4
 
     def add(self, weights: Value, activations: Value) -> None:
         b = self.b

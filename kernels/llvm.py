@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from qtts.kernels.cpu import PATH
+from qtts.kernels.cpu import IS_ARM, PATH
 
 I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 Vector = ir.VectorType
@@ -44,7 +44,7 @@ def read(b: Builder, address: Value, offset: int, kind: ir.Type) -> Value:
 
 def in_order(b: Builder, value: Value) -> Value:
     """Hide a value from the optimiser, which would regroup a chain of integer sums until it outgrew the registers."""
-    register = "w" if PATH.name.startswith("neon") else "v"
+    register = "w" if IS_ARM else "v"  # any vector register
     return b.asm(ir.FunctionType(value.type, [value.type]), "", f"={register},0", [value], side_effect=True)
 
 

@@ -1,12 +1,7 @@
 """The inner loop of a product, as compiled for each path, whatever CPU runs the tests."""
 
-import json
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
+from assembly import ROW_LOOP, TARGETS, basic_blocks, listings
 
 from qtts.kernels.cpu import LANES
 from qtts.kernels.tiles import ZERO_POINT, Format
@@ -20,48 +15,50 @@ DOT = {
     "neon-sdot": r"sdot\s.*4b\[",
     "neon": r"sm(ull|lal)\s",
     "portable": r"pmaddwd\s",
+    "portable-arm": r"sm(ull|lal)\s",
 }
-VECTOR_SPILL = re.compile(r"\b([xyz]mm\d+|q\d+)\b.*-byte (Folded )?Spill")
+Q8_DOT = DOT | {"avx512": r"vpmaddwd\s.*zmm", "avx2": r"vpmaddwd\s.*ymm"}
+VECTOR_SPILL = r"\b([xyz]mm|[qd])\d+\b.*-byte (Folded )?Spill"
 
 
-def listings(path, *crowding):
-    command = [sys.executable, Path(__file__).with_name("assembly.py"), path, *crowding]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    if "No available targets" in result.stderr:
-        pytest.skip("this llvmlite was built without that target")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+def compiled(target, *options):
+    try:
+        found = listings(target, *options)
+    except RuntimeError as error:
+        if "No available targets" in str(error):
+            pytest.skip("this llvmlite was built without that target")
+        raise
+    return {Format[name]: basic_blocks(listing) for name, listing in found.items()}
 
 
-def innermost(listing):
-    """The bodies of the loops over rows."""
-    return "".join(re.findall(r"Inner Loop Header: Depth=3\n(.*?)(?=^\.LBB|^\S+ %bb\.)", listing, re.S | re.M))
+def assert_no_spill(blocks):
+    """Before the loops, anything may go to the stack. Outside the loop over rows, an address may."""
+    for block in blocks:
+        assert not (block.depth and block.count(VECTOR_SPILL)), "a loop spills a vector"
+        assert not (block.depth == ROW_LOOP and block.count("Spill|Reload")), "the loop over rows spills"
 
 
-def assert_no_spill(listing):
-    """A constant may go to the stack before the loops, and be read from there once for each block."""
-    assert not VECTOR_SPILL.search(listing[listing.index("Loop Header") :]), "a loop spills a vector"
-    assert not re.search("Spill|Reload", innermost(listing)), "the loop over rows spills"
+def test_every_path_is_compiled():
+    assert set(LANES) <= set(TARGETS)
 
 
-@pytest.mark.parametrize("path", LANES)
-def test_each_path_has_its_dot_instruction_and_does_not_spill(path):
-    found = listings(path)
-    for kind in Format:
-        listing, loop = found[kind.name], innermost(found[kind.name])
+@pytest.mark.parametrize("target", TARGETS)
+def test_each_path_has_its_dot_instruction_and_does_not_spill(target):
+    for kind, blocks in compiled(target).items():
+        loops = [block for block in blocks if block.depth == ROW_LOOP]
         if kind in ZERO_POINT:
-            assert len(re.findall(DOT[path], loop)) >= 8, kind.name
+            assert sum(block.sums for block in loops), kind.name
+            dot = (Q8_DOT if kind == Format.Q8 else DOT)[target]
+            for block in blocks:  # the rows that are left over too
+                assert block.count(dot) >= 8 * block.sums, kind.name
         else:
-            assert len(re.findall("mulps" if path == "portable" else "vfmadd|fmla", loop)) >= 32, kind.name
-        if path == "portable" and kind in ZERO_POINT:
-            # Widened for SSE2, a block alone fills all 16 registers, so the loop reads part of it from the stack.
-            assert "Spill" not in loop, kind.name
-        else:
-            assert_no_spill(listing)
-        assert path == "neon-sdot" or "sdot" not in listing
+            multiply = "mulps|fmul" if target.startswith("portable") else "vfmadd|fmla"
+            assert sum(block.count(multiply) for block in loops) >= 32, kind.name
+        assert_no_spill(blocks)
+        assert target == "neon-sdot" or not any(block.count("sdot") for block in blocks)
 
 
-@pytest.mark.parametrize("path", ["avx2", "neon-sdot"])
-def test_a_loop_that_needs_too_many_registers_is_caught(path):
+@pytest.mark.parametrize("target", ["avx2", "neon-sdot"])
+def test_a_loop_that_needs_too_many_registers_is_caught(target):
     with pytest.raises(AssertionError, match="spills"):
-        assert_no_spill(listings(path, "40")["Q8"])
+        assert_no_spill(compiled(target, "--rows-at-once", "16")[Format.Q8])
