@@ -1,10 +1,11 @@
 """The inner loop of a product, as compiled for each path, whatever CPU runs the tests."""
 
 import pytest
-from assembly import ROW_LOOP, TARGETS, basic_blocks, listings
 
 from qtts.kernels.cpu import LANES
 from qtts.kernels.tiles import ZERO_POINT, Format
+from support.assembly import ROW_LOOP, TARGETS, basic_blocks, listings
+from support.instructions import one_block
 
 pytestmark = pytest.mark.slow
 DOT = {
@@ -56,6 +57,13 @@ def test_each_path_has_its_dot_instruction_and_does_not_spill(target):
             assert sum(block.count(multiply) for block in loops) >= 32, kind.name
         assert_no_spill(blocks)
         assert target == "neon-sdot" or not any(block.count("sdot") for block in blocks)
+
+
+@pytest.mark.parametrize("rows", [1, 16])
+def test_the_counted_instructions_have_one_sdot_for_each_group_of_columns(rows):
+    instructions, sums = one_block(compiled("neon-sdot")[Format.Q8], rows)
+    assert sums == 4 * rows
+    assert sum(line.startswith("sdot") for line in instructions) == 8 * sums
 
 
 @pytest.mark.parametrize("target", ["avx2", "neon-sdot"])

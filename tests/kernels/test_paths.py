@@ -42,6 +42,10 @@ def path_passes(path, home):
     rerun("--covering", QTTS_KERNELS=path, **target)
 
 
+def emulated_path_passes(path, home):
+    rerun("--covering", "-p", "support.emulated_x86", QTTS_EMULATED_PATH=path)
+
+
 def no_index_is_out_of_bounds(home):
     rerun(NUMBA_BOUNDSCHECK="1")
 
@@ -63,6 +67,9 @@ def only_a_real_compile_is_announced(home):
 
 CHECKS = {check.__name__: check for check in (only_a_real_compile_is_announced, no_index_is_out_of_bounds)}
 CHECKS |= {path: functools.partial(path_passes, path) for path in available_paths() if path != PATH.name}
+if "avx2" in available_paths():
+    for wider in ("avx512vnni", "avx512", "avxvnni"):
+        CHECKS[f"emulated-{wider}"] = functools.partial(emulated_path_passes, wider)
 
 
 @pytest.fixture(scope="module")

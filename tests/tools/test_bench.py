@@ -10,9 +10,10 @@ from qtts.cli import main
 from qtts.tools.bench import measure
 from qtts.tools.bench.chart import chart
 from qtts.tools.bench.limits import stage_rows
-from qtts.tools.bench.projection import Cost, Machine, print_projection
+from qtts.tools.bench.projection import Cost, Machine, board_rtf, print_projection
 from qtts.tools.bench.report import print_bench
 from qtts.tools.bench.scenarios import scenarios
+from qtts.tools.bench.simulation import Computer
 from support.hub import serving
 from support.outside import oracle_python, peer_python
 
@@ -49,6 +50,14 @@ def test_a_projection_is_the_slower_stage_or_on_one_core_their_sum(capsys):
     print_projection("Here", Machine(2, 20, 100).table())
     verdicts = {line.split()[0]: line.split(maxsplit=4)[4] for line in capsys.readouterr().out.splitlines()}
     assert (verdicts["pocket"], verdicts["qwen3-0.6b"], verdicts["qwen3-1.7b"]) == ("yes", "with --quant q5_0", "no")
+
+
+def test_a_batch_shares_the_weights_and_is_then_bound_by_arithmetic():
+    cost, board = Cost(weights=1.6e9, vocoder_macs=1e9), Computer(4, 10, 10, 16)
+    assert board_rtf(board, cost, "q8_0", 1) == pytest.approx(0.2 / 0.08)
+    assert board_rtf(board, cost, "q8_0", 2) == pytest.approx(0.1 / 0.08)
+    assert board_rtf(board, cost, "q8_0", 16) == pytest.approx((0.1 + 0.1) / 4 / 0.08)
+    assert board_rtf(board, Cost(weights=1e6, vocoder_macs=1e9), "q8_0", 1) == pytest.approx(0.1 / 2 / 0.08)
 
 
 def test_the_chart_has_a_bar_for_each_engine():

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 from qtts.store.advice import COSTS, QUANTS, Cost
 from qtts.terminal import print_table
+from qtts.tools.bench.simulation import COMPUTERS, FRAME_SECONDS, Computer
 
-_FRAME_SECONDS = 0.08
+_BATCH = 16  # sentences of a long text that are generated together
+_PIPER_MACS = 2.85e9  # for a second of piper-ljspeech, from the shapes that ONNX Runtime's profiler reports
 # The share of a probe's rate that each stage keeps while the other runs beside it, as measured on Qwen3-TTS 0.6B.
 _MEMORY_SHARE, _ARITHMETIC_SHARE = 0.85, 0.55
 
 
 @dataclass(frozen=True)
 class Machine:
+    """Rates that `qtts bench` has measured."""
+
     cores: int
     gb_per_s: float
     gmac_per_s: float  # of one core, in float32
@@ -19,14 +23,10 @@ class Machine:
     def rtf(self, cost: Cost, quant: str) -> float:
         reading = cost.weight_bytes(quant) / (_MEMORY_SHARE * self.gb_per_s * 1e9)
         decoding = cost.vocoder_macs / (_ARITHMETIC_SHARE * self.gmac_per_s * 1e9 * max(1, self.cores // 2))
-        return (max(reading, decoding) if self.cores > 1 else reading + decoding) / _FRAME_SECONDS
+        return (max(reading, decoding) if self.cores > 1 else reading + decoding) / FRAME_SECONDS
 
     def table(self) -> dict[str, dict[str, float]]:
         return {name: {quant: self.rtf(cost, quant) for quant in QUANTS} for name, cost in COSTS.items()}
-
-
-# Assumed, not measured: the clock times the float32 lanes, and a bandwidth that is usual for the board.
-BOARDS = {"Raspberry Pi 5": Machine(4, 15, 2.4 * 8), "Raspberry Pi 4": Machine(4, 4, 1.8 * 4)}
 
 
 def print_projection(title: str, table: dict[str, dict[str, float]]) -> None:
@@ -38,7 +38,25 @@ def print_projection(title: str, table: dict[str, dict[str, float]]) -> None:
     print_table(rows)
 
 
+def board_rtf(board: Computer, cost: Cost, quant: str, streams: int) -> float:
+    """The slowest of three: reading the weights, all the arithmetic on all cores, and the streams' own vocoders."""
+    reading = cost.weight_bytes(quant) / streams / (_MEMORY_SHARE * board.gb_per_s * 1e9)
+    multiplying = cost.weights / (board.int8_gmac_per_s * 1e9)
+    decoding = cost.vocoder_macs / (board.float_gmac_per_s * 1e9)
+    decoding_cores = streams * max(1, board.cores // 2)
+    return max(reading, (multiplying + decoding) / board.cores, decoding / decoding_cores) / FRAME_SECONDS
+
+
+def board_rows(title: str, board: Computer) -> list[list[str]]:
+    rows = [[f"{title}: projected RTF", "sentence, q8_0", "sentence, q4_0", "long text, q8_0"]]
+    for name, cost in COSTS.items():
+        cases = ("q8_0", 1), ("q4_0", 1), ("q8_0", _BATCH)
+        rows.append([name, *(f"{board_rtf(board, cost, quant, streams):.2f}" for quant, streams in cases)])
+    piper = f"{_PIPER_MACS / (board.float_gmac_per_s * 1e9 * board.cores):.2f}"
+    return [*rows, ["piper-ljspeech (f32)", piper, "", piper]]
+
+
 if __name__ == "__main__":
-    for board, machine in BOARDS.items():
-        print_projection(board, machine.table())
+    for title in ("Raspberry Pi 5", "Raspberry Pi 4"):
+        print_table(board_rows(title, COMPUTERS[title]))
         print()

@@ -20,7 +20,7 @@ TARGETS = {
     "portable": (X86, "x86-64"),
     "portable-arm": (ARM, "generic"),
 }
-TILE_LOOP, ROW_LOOP = 2, 3  # how deep each is nested
+BLOCK_LOOP, ROW_LOOP = 1, 3  # how deep each is nested
 
 
 @dataclass
@@ -49,7 +49,8 @@ def basic_blocks(listing):
 
 def listings(target, *options):
     """By weight format. It takes a new process, because the kernels read their path once."""
-    result = subprocess.run([sys.executable, __file__, target, *options], capture_output=True, text=True, timeout=120)
+    command = [sys.executable, "-P", __file__, target, *options]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     if result.returncode:
         raise RuntimeError(result.stderr)
     return json.loads(result.stdout)
