@@ -13,8 +13,7 @@ from qtts.errors import ModelError
 from qtts.families.pocket.config import ARCHITECTURE, Config
 from qtts.families.pocket.files import PRESET, model_keys
 from qtts.families.pocket.layout import entries
-from qtts.families.pocket.presets import DEFAULTS, HOW_TO_CLONE, LICENCES
-from qtts.families.pocket.variants import GATED, OPEN, PRESET_REVISION, variant_config
+from qtts.families.pocket.variants import DEFAULTS, GATED, HOW_TO_CLONE, LICENCES, OPEN, PRESET_REVISION, variant_config
 from qtts.families.pocket.voice_formats import state_tensors
 from qtts.files import atomic
 from qtts.files.checkpoint import Checkpoint

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qtts.families.pocket.config import ARCHITECTURE, Config
-from qtts.families.pocket.presets import LICENCES
+from qtts.families.pocket.variants import LICENCES
 from qtts.files.gguf_file import GGUFFile
 from qtts.text.tokenizer import Tokenizer, stored_tokenizer
 

@@ -18,7 +18,7 @@ from qtts.families.pocket.codec import PassageDecoder, open_decoder, voice_promp
 from qtts.families.pocket.config import OPTIONS, TIME_INPUTS
 from qtts.families.pocket.files import PRESET, ModelFile
 from qtts.families.pocket.model import Passage, PocketGeneration, PocketModel, PromptBuilder, Settings, read_weights
-from qtts.families.pocket.presets import DEFAULTS, HOW_TO_CLONE
+from qtts.families.pocket.variants import DEFAULTS, HOW_TO_CLONE
 from qtts.files.voice_file import Contents
 from qtts.kernels.kv_cache import KV_FORMATS, KVCache
 from qtts.kernels.memory import Floats

@@ -3,6 +3,7 @@
 from typing import Any
 
 from qtts.errors import ModelError
+from qtts.families.base import NON_COMMERCIAL
 
 GATED, OPEN = "kyutai/pocket-tts", "kyutai/pocket-tts-without-voice-cloning"
 PRESET_REVISION = "a7056f505a4a8ca72d8b5fb1440071d6f1a35739"
@@ -36,6 +37,27 @@ _TINY: dict[str, tuple[dict[str, int], int | None, dict[str, Any], int, int]] = 
     ),
 }  # fmt: skip
 VARIANTS = ("english", *_LANGUAGES, *(f"{language}_24l" for language in _LANGUAGES), *_TINY)
+HOW_TO_CLONE = (
+    f"accept the terms at https://huggingface.co/{GATED}, run `hf auth login` or set HF_TOKEN, then `qtts pull` "
+    "the model again (or convert its config again)"
+)
+# The preset voices, by the licences of the recordings that they come from.
+_BY_LICENCE = {
+    "CC-BY-4.0": "alba anna azelma charles eponine eve fantine george jane mary michael paul vera",
+    "CC0": "marius javert bill_boerst caro_davy peter_yearsley stuart_bell estelle",
+    NON_COMMERCIAL: "cosette jean",
+    "unconfirmed": "giovanni lola juergen rafael daan",
+}
+LICENCES = {name: licence for licence, names in _BY_LICENCE.items() for name in names.split()}
+DEFAULTS = {
+    "english": "alba",
+    "french": "estelle",
+    "german": "juergen",
+    "italian": "giovanni",
+    "spanish": "lola",
+    "portuguese": "rafael",
+    "dutch": "daan",
+}
 
 
 def _seanet(width: int, filters: int, kernel: int) -> dict[str, Any]:

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from qtts.families.base import Family, Synthesizer
-from qtts.families.qwen3 import dialects, files, voice_formats
+from qtts.families.qwen3 import files
+from qtts.families.qwen3.compat import dialects, voice_formats
 from qtts.families.qwen3.config import OPTIONS
 from qtts.files.conversion import EXACT, Conversion
 from qtts.files.hub import Source

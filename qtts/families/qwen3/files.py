@@ -6,9 +6,10 @@ from typing import Any
 
 from qtts.errors import ModelError, OptionError
 from qtts.families.base import resident_bytes
-from qtts.families.qwen3 import int8_file, qts_folder
+from qtts.families.qwen3 import int8_file
+from qtts.families.qwen3.compat import qts_folder
+from qtts.families.qwen3.compat.dialects import Dialect, dialect_of
 from qtts.families.qwen3.config import Config, VocoderConfig
-from qtts.families.qwen3.dialects import Dialect, dialect_of
 from qtts.files.gguf_file import GGUFFile, GGUFView
 from qtts.options import LoadOptions
 

@@ -14,6 +14,7 @@ from qtts.errors import OptionError, TextError, VoiceError
 from qtts.families.base import Cloning, Decoder, Description, Generation, StageClock, VoiceModel
 from qtts.families.compiled import CompiledSynthesizer, model_info
 from qtts.families.qwen3 import encoders
+from qtts.families.qwen3.compat.stateless_vocoder import StatelessVocoder
 from qtts.families.qwen3.config import OPTIONS, Sampling
 from qtts.families.qwen3.files import ModelFiles, open_model
 from qtts.families.qwen3.model import (
@@ -25,7 +26,6 @@ from qtts.families.qwen3.model import (
     Reference,
     read_weights,
 )
-from qtts.families.qwen3.stateless_vocoder import StatelessVocoder
 from qtts.families.qwen3.tokenizer import load_tokenizer
 from qtts.families.qwen3.vocoder import Vocoder
 from qtts.files.gguf_file import GGUFFile

@@ -13,8 +13,7 @@ from qtts.families.pocket.config import Config
 from qtts.families.pocket.convert import read_yaml
 from qtts.families.pocket.files import ModelFile
 from qtts.families.pocket.layout import entries
-from qtts.families.pocket.presets import LICENCES
-from qtts.families.pocket.variants import OPEN, PRESET_REVISION, VARIANTS, variant_config
+from qtts.families.pocket.variants import LICENCES, OPEN, PRESET_REVISION, VARIANTS, variant_config
 from qtts.files.checkpoint import Checkpoint
 from qtts.files.fields import Fields
 from qtts.files.gguf_file import GGUFFile

@@ -9,8 +9,8 @@ import pytest
 
 import qtts
 from qtts.families import find_model
+from qtts.families.qwen3.compat.stateless_vocoder import FADE_SAMPLES, StatelessVocoder
 from qtts.families.qwen3.files import describe, open_codec
-from qtts.families.qwen3.stateless_vocoder import FADE_SAMPLES, StatelessVocoder
 from qtts.families.qwen3.vocoder import Vocoder
 from qtts.options import LoadOptions
 from support.foreign import qts_vocoder, read_json, write_qts_ggufs

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from qtts.errors import ModelError
+from qtts.families.qwen3.compat.dialects import SPLIT_TALKER
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_IDS, MODES, TEXT_IDS
-from qtts.families.qwen3.dialects import SPLIT_TALKER
 from qtts.files.fields import Fields
 from qtts.files.gguf_file import GGUFFile, GGUFView
 from qtts.files.sniff import read_json

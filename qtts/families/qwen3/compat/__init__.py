@@ -1,0 +1,1 @@
+"""The files of other Qwen3-TTS engines: their models, their vocoder and their voices."""
