@@ -6,22 +6,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 _NOISE = 0.15  # of one measurement, as a share of it
-_DRIFT = np.diag([0.03**2, 0.003**2])  # of a line's two terms, from one measurement to the next
+_DRIFT = np.diag([0.03**2, 0.003**2, 0.003**2])  # of a line's terms, from one measurement to the next
 _LEAST_MARGIN = 1.1
 
 
 class CostLine:
-    """Seconds for `n` items at once: `first * (1 + (n - 1) * share)`. A Kalman filter keeps both terms up to date.
+    """Seconds for `n` items at once: `first * (1 + (n - 1) * share)`, times `slowdown ** lent` if a part `lent` of the
+    cores that could help is busy with other work. A Kalman filter keeps the three terms up to date.
 
-    The machine's load moves `first` quickly and `share` hardly at all, so what was learnt at one size still holds
+    The machine's load moves `first` quickly and the others hardly at all, so what was learnt at one size still holds
     after a long time at another.
     """
 
     def __init__(self, usual_share: float) -> None:
-        self.first, self._share = 0.0, usual_share
+        self.first, self._share, self.slowdown = 0.0, usual_share, 1.3
         self.jitter = 0.05  # the mean error of a prediction, as a share of it
         self.measurements, self._last_error = 0, 0.0
-        self._covariance = np.diag([_NOISE**2, _NOISE**2])  # of log(first) and share
+        self._covariance = np.diag([_NOISE**2, _NOISE**2, 0.3**2])  # of log(first), share and log(slowdown)
 
     def __call__(self, n: float) -> float:
         return self.first + (n - 1) * self.each
@@ -36,26 +37,27 @@ class CostLine:
         """The first measurement pays for reading the weights in, so it serves only until there is a second."""
         return self.measurements >= 2
 
-    def assume(self, n: float, seconds: float) -> None:
-        self.first = max(seconds, 1e-9) / (1 + (n - 1) * self._share)
+    def assume(self, n: float, seconds: float, lent: float = 0.0) -> None:
+        self.first = max(seconds, 1e-9) / (1 + (n - 1) * self._share) / self.slowdown**lent
 
-    def learn(self, n: float, seconds: float) -> None:
+    def learn(self, n: float, seconds: float, lent: float = 0.0) -> None:
         self.measurements += 1
         if self.measurements <= 2:
-            self.assume(n, seconds)
+            self.assume(n, seconds, lent)
             return
         # One stall, such as a laptop's sleep, says little about the next step.
-        error = math.log(min(max(seconds / self(n), 0.5), 2.0))
+        error = math.log(min(max(seconds / self(n) / self.slowdown**lent, 0.5), 2.0))
         self.jitter += 0.1 * (abs(error) - self.jitter)
         covariance = self._covariance + _DRIFT
         if error * self._last_error > (2 * _NOISE) ** 2:  # two large errors the same way: the load has changed
             covariance[0, 0] += error * self._last_error
         self._last_error = error
-        slopes = np.array([1.0, (n - 1) / (1 + (n - 1) * self._share)])  # of the prediction's log, by each term
+        slopes = np.array([1.0, (n - 1) / (1 + (n - 1) * self._share), lent])  # of the prediction's log, by each term
         spread = covariance @ slopes
         gain = spread / (slopes @ spread + _NOISE**2)
         self.first *= math.exp(gain[0] * error)
         self._share = min(max(self._share + float(gain[1]) * error, 0.0), 1.0)
+        self.slowdown = max(self.slowdown * math.exp(gain[2] * error), 1.0)
         self._covariance = covariance - np.outer(gain, spread)
 
 

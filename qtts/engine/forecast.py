@@ -38,6 +38,21 @@ class Limits:
         """How much longer a vocoder call takes among this many than alone."""
         return self.vocoder_threads * decoders / (decoders + self.vocoder_threads - 1)
 
+    def lent(self, decoders: int) -> float:
+        """The part of a step's helpers whose cores this many vocoder calls take."""
+        if self.takes_turns or not decoders:
+            return 0.0
+        return min(1.0, (decoders + self.vocoder_threads - 1) / (self.cores - 1))
+
+
+def step_slowdown(costs: Costs, limits: Limits, width: int) -> float:
+    """How much longer steps take while the vocoder keeps up with their frames, and so takes some of their cores."""
+    if limits.takes_turns or not costs.step.first:
+        return 1.0
+    decoding = width * costs.vocoder(limits.chunk_frames) / limits.chunk_frames
+    share_of_time = decoding / (costs.step(width) * costs.step.slowdown)
+    return float(costs.step.slowdown ** min(1.0, share_of_time * limits.lent(1)))
+
 
 @dataclass(frozen=True)
 class _Work:
@@ -90,16 +105,20 @@ class Forecast:
         turns = max(1.0, self._callers / decoders)
         return frames * turns * self._limits.crowding(decoders) * self._chunk_seconds / self._limits.chunk_frames
 
+    def _stretch(self, width: int) -> float:
+        """From the cost of steps to the time that they take for this listener."""
+        return self._steps_per_frame * step_slowdown(self._costs, self._limits, width)
+
     def next_chunk(self, width: int, frames: int) -> float:
         """Seconds until the head's next chunk is ready, if that is to be this many frames."""
         steps = 0 if self.head.finish else max(0, frames - self.head.pending)
         behind_another = self._chunk_seconds if self._callers > 1 else 0.0
-        return steps * self._steps_per_frame * self._costs.step(width) + behind_another + self._costs.vocoder(frames)
+        return steps * self._stretch(width) * self._costs.step(width) + behind_another + self._costs.vocoder(frames)
 
     def sentence_end(self, width: int, new_segments: int = 0) -> float:
         """The lateness of the end of the head's sentence, if things go badly."""
         costs, work = self._costs, self._sentence
-        generated = new_segments * costs.prefill + work.steps * self._steps_per_frame * costs.step(width)
+        generated = new_segments * costs.prefill + work.steps * self._stretch(width) * costs.step(width)
         decoding = self._decoding(work.undecoded, max(width, self._callers))
         if self._limits.takes_turns:
             ready = (generated if work.steps else 0.0) + decoding
@@ -139,11 +158,11 @@ class Forecast:
             last_steps.append(busy_until[0] + work.steps if work.steps else 0.0)
             heapq.heapreplace(busy_until, busy_until[0] + work.steps)
         prefills = list(itertools.accumulate(costs.prefill * work.is_new for work in queue))
-        without_own_rows = costs.step(width - rows)
+        without_own_rows, stretch = costs.step(width - rows), self._stretch(width)
 
         def seconds_for(steps: float, segments: int) -> float:
             stepping = steps * without_own_rows + costs.step.each * sum(min(steps, row) for row in busy_until)
-            return stepping * self._steps_per_frame + prefills[min(segments, len(queue)) - 1]
+            return stepping * stretch + prefills[min(segments, len(queue)) - 1]
 
         takes = max(width, self._callers)
         frame_decoding = self._decoding(1, takes)
@@ -162,7 +181,9 @@ class Forecast:
             else:
                 ready = max(generated + self._chunk_seconds * bool(steps), decoders[0] + own_decoding)
                 heapq.heapreplace(decoders, ready)
-            latest = max(latest, ready - work.deadline)
+            # Its hold will allow for things going badly during the time that it plays.
+            caution = (costs.margin - 1) * work.undecoded * self._frame_seconds if index else 0.0
+            latest = max(latest, ready + caution - work.deadline)
         return latest
 
     def spare(self, width: int) -> float:

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qtts.engine.costs import BatchWork, Costs, SpeakingPace
-from qtts.engine.forecast import Forecast, Limits, Outlook, first_undecoded
+from qtts.engine.forecast import Forecast, Limits, Outlook, first_undecoded, step_slowdown
 from qtts.engine.request import Request, Take
 from qtts.text.plan import Script
 
@@ -27,12 +27,13 @@ _LISTENER_ROWS = 8
 _STEPS_PER_PLAN = 4
 # What listeners prefer, which no measurement can tell.
 _AMPLE_SECONDS = 1.0  # to spare. More is worth nothing to a listener, so it goes to a wider batch
-_IMPATIENCE = 0.1  # a second's wait for the next sentence is this much worse than one later on
+_IMPATIENCE = 0.05  # a second's wait for the next sentence is this much worse than one later on
 
 
 @dataclass(frozen=True)
 class Step:
     takes: list[Take]
+    frames_before: int  # that they have in all
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Policy:
         self._usual_pace = 1.0  # of the voice that spoke last
         self._width = self._callers = 1  # as of the last step
         self._plan = _Plan()
+        self._step_start = self._counted_until = self._lent_seconds = 0.0  # of the step that is running
 
     # What the engine asks.
 
@@ -85,7 +87,9 @@ class Policy:
         """Work for a core that is free. It counts as running until `stepped` or `decoded` is told of it."""
         outlook = Outlook(requests, self.costs, self.limits, self._width, now)
         job, self._callers = self._choose(outlook), outlook.callers
+        self._count_lending(now)
         if isinstance(job, Step):
+            self._step_start, self._lent_seconds = now, 0.0
             self.generating, self._width = True, len(job.takes)
             self._plan.steps_left -= 1
         elif isinstance(job, Decode):
@@ -119,7 +123,8 @@ class Policy:
             return None
         rows, decoders = min(_LISTENER_ROWS, limits.max_batch), limits.most_decoders
         decoding = costs.vocoder(limits.chunk_frames) / limits.chunk_frames * limits.crowding(decoders) / decoders
-        frame = costs.step(0) / rows, costs.step.each, decoding
+        slowdown = step_slowdown(costs, limits, rows)
+        frame = slowdown * costs.step(0) / rows, slowdown * costs.step.each, decoding
         reading, multiplying, decoding = (seconds / limits.frame_seconds for seconds in frame)
         return BatchWork(reading, multiplying, decoding, limits.takes_turns)
 
@@ -129,12 +134,17 @@ class Policy:
         """After the takes have been given their new frames. `prefilled` read a part of their prompt in this step."""
         costs, others = self.costs, len(step.takes) - len(prefilled)
         self.generating = False
-        if not prefilled and any(take.frames for take in step.takes):
-            costs.step.learn(others, seconds)
+        self._count_lending(now)
+        lent = min(1.0, self._lent_seconds / max(now - self._step_start, 1e-9))
+        # A step that made no frame, such as one that only found the end, is cheaper than those to come.
+        if not prefilled and sum(len(take.frames) for take in step.takes) > step.frames_before:
+            costs.step.learn(others, seconds, lent)
         elif not costs.step.measurements:
             costs.step.assume(len(step.takes), seconds)
+        stepping = others + sum(bool(take.frames) for take in prefilled)  # a prompt's last step makes a frame too
+        usual = costs.step(stepping) * costs.step.slowdown**lent if stepping and costs.step.measurements else 0.0
         for take in prefilled:
-            take.prefill_seconds += max(0.0, seconds - (costs.step(others) if others else 0.0)) / len(prefilled)
+            take.prefill_seconds += max(0.0, seconds - usual) / len(prefilled)
         for take in step.takes:
             request = take.request
             request.step_due = now + self.limits.frame_seconds
@@ -145,6 +155,10 @@ class Policy:
             take.silent_steps += not take.frames
             if take.finish:
                 self._learn_pace(take)
+
+    def _count_lending(self, now: float) -> None:
+        self._lent_seconds += max(0.0, now - self._counted_until) * self.limits.lent(self.decoders)
+        self._counted_until = now
 
     def _learn_pace(self, take: Take) -> None:
         pace = take.request.pace
@@ -158,6 +172,7 @@ class Policy:
     def decoded(self, job: Decode, seconds: float, samples: int, now: float) -> None:
         """Before the take is given its new audio."""
         take, request = job.take, job.take.request
+        self._count_lending(now)
         seconds /= self.limits.crowding(max(job.decoders, self.decoders))
         self.decoders -= 1
         take.decoding = False
@@ -239,7 +254,7 @@ class Policy:
         takes = [each.take for each in candidates[: self.limits.max_batch]]
         width = self._planned_width(outlook, takes, firsts) if firsts < len(takes) else len(takes)
         if any(each.fullness < 0.5 for each in candidates[: max(firsts, width)]):
-            return Step(takes[:width])
+            return Step(takes[:width], sum(len(take.frames) for take in takes[:width]))
         return None
 
     def _planned_width(self, outlook: Outlook, takes: list[Take], least: int) -> int:

@@ -161,3 +161,10 @@ def test_costs_at_other_widths_survive_a_change_of_load():
 def test_the_advice_names_what_would_keep_up(work, language, remedy):
     advice = too_slow(work, "qwen3", "q8_0", COSTS["qwen3-0.6b"].weight_bytes("q8_0"), language)
     assert advice is None if remedy is None else remedy in advice
+
+
+def test_a_step_that_shares_its_cores_is_not_taken_for_a_change_of_load():
+    line = CostLine(0.2)
+    for lent in [0, 0, 0, 0, 1, 1, 1, 1] * 6:
+        line.learn(1, 0.16 if lent else 0.09, lent)
+    assert (line(1), line(1) * line.slowdown) == pytest.approx((0.09, 0.16), rel=0.05) and line.jitter < 0.03

@@ -105,7 +105,7 @@ def test_a_slow_machine_holds_a_sentence_unless_told_not_to(latency):
     tts, family = scripted_model()
     costs = tts._scheduler.policy.costs
     costs.step.learn(1, 60), costs.step.learn(1, 60)
-    costs.step.learn = lambda width, seconds: None  # so that it goes on expecting a minute for each frame
+    costs.step.learn = lambda *measurement: None  # so that it goes on expecting a minute for each frame
     family.steps_left = threading.Semaphore(10)
     stream = tts.stream("say20", latency=latency)
     try:
