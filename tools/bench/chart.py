@@ -14,11 +14,14 @@ _COLOURS = {"qtts": "#1f6feb", "peer": "#9aa4b1"}
 def chart(results: Iterable[dict[str, Any]]) -> str:
     """A pair of bars for each scenario. Each pair has a scale of its own, on which the peer is full length."""
     pairs = [
-        (result, scenario) for result in results for scenario, each in result["ratios"].items() if "rtf" in each["best"]
+        (result, scenario)
+        for result in results
+        for scenario, each in result["ratios"].items()
+        if "rtf" in each["median"]
     ]
-    parts = ['<text x="10" y="20" font-weight="bold">RTF on generated weights, best run (shorter is faster)</text>']
+    parts = ['<text x="10" y="20" font-weight="bold">RTF on generated weights, median run (shorter is faster)</text>']
     for row, (result, scenario) in enumerate(pairs):
-        times = {engine: result[engine]["scenarios"][scenario]["best"]["rtf"] for engine in _COLOURS}
+        times = {engine: result[engine]["scenarios"][scenario]["median"]["rtf"] for engine in _COLOURS}
         top, label = _TOP + row * _ROW, f"{result['model']} {result['qtts']['weight_type']}, {scenario}"
         parts.append(f'<text x="10" y="{top + 22}">{escape(label)}</text>')
         for line, (engine, rtf) in enumerate(times.items()):
