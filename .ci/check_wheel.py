@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 PLACES = {"qtts": "qtts", "kernels": "qtts/kernels", "tools": "qtts/tools"}
-DATA = {"qtts/_data/models.toml", "qtts/py.typed"}
+DATA = {"qtts/_data/models.toml", "qtts/calibration/sentences.toml", "qtts/py.typed"}
 
 
 def faults(wheel: Path, source: Path) -> list[str]:

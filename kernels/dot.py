@@ -5,7 +5,8 @@ value that is loaded is used several times, and no instruction waits for the one
 order and the blocks are added in turn, so a row's result is the same in every batch.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -17,14 +18,14 @@ from qtts.kernels.cpu import PATH
 from qtts.kernels.integer_sums import BYTES, GROUPS, REGISTER, WORDS, sum_for
 from qtts.kernels.llvm import F32, I8, I16, I32, I64, Builder, Value, Vector
 from qtts.kernels.memory import BLOCK
-from qtts.kernels.tiles import BLOCK_BYTES, ZERO_POINT, Format
+from qtts.kernels.tiles import BLOCK_BYTES, FACTOR_BYTES, SIX_BIT_SHIFTS, SUPER_BLOCK, ZERO_POINT, Format
 
 LANES = PATH.lanes
 RESULT_BYTES = 4 * PATH.tile_rows  # of one row's results for one tile
 
 # A quantised block of activations: its scale, a correction for the weights' zero point or offset, then 32 int8, or on
-# some paths 32 int16.
-SCALE_AT, CORRECTION_AT, VALUES_AT = 0, 4, 8
+# some paths 32 int16. For Q6 each half of the block has a correction of its own.
+SCALE_AT, CORRECTION_AT, VALUES_AT = 0, 4, 16
 QUANTISED_BYTES = VALUES_AT + (2 * BLOCK if PATH.adds_pairs else BLOCK)
 FLOAT_BYTES = 4 * BLOCK
 
@@ -38,10 +39,21 @@ def _each_byte(value: int) -> Value:
     return llvm.filled(I8, REGISTER, value)
 
 
+def _six_bits(b: Builder, values: Value, group: int) -> Value:
+    half, place = divmod(group, 4)
+    if place < 3:
+        return b.and_(llvm.read(b, values, (3 * half + place) * REGISTER, BYTES), _each_byte(63))
+    words = [llvm.read(b, values, (3 * half + index) * REGISTER, WORDS) for index in range(3)]
+    moved = [b.lshr(each, llvm.filled(I32, LANES, shift)) for each, shift in zip(words, SIX_BIT_SHIFTS, strict=True)]
+    return b.and_(b.bitcast(functools.reduce(b.xor, moved), BYTES), _each_byte(63))
+
+
 def _weights(b: Builder, kind: Format, values: Value, group: int) -> Value:
     """Four columns of each row of a strip, a byte each."""
     if kind == Format.Q8:
         return llvm.read(b, values, group * REGISTER, BYTES)
+    if kind == Format.Q6:
+        return _six_bits(b, values, group)
     both = llvm.read(b, values, group % 4 * REGISTER, BYTES)
     nibbles = b.and_(both, _each_byte(15)) if group < 4 else b.lshr(both, _each_byte(4))
     if kind != Format.Q5:
@@ -65,16 +77,28 @@ def _in_groups_of_rows(b: Builder, rows: Value, most: int, emit: Callable[[Value
             emit(b.and_(rows, I64(-2 * size)), size)
 
 
-def _quantised_block(b: Builder, kind: Format, block: Value, activations: Value, results: Value, rows: Value) -> None:
+def _quantised_block(
+    b: Builder, kind: Format, block: Value, activations: Value, results: Value, rows: Value, factors: Value
+) -> None:
     strips = [b.add(block, I64(strip * LANES * BLOCK_BYTES[kind])) for strip in range(PATH.strips)]
     has_offsets, integer_sum = kind == Format.Q4_OFFSET, sum_for(kind)
     values = [b.add(strip, I64((4 if has_offsets else 2) * LANES)) for strip in strips]
+    # Groups of columns that share a scale are summed together.
+    if kind == Format.Q6:
+        runs: list[Sequence[int]] = [range(GROUPS // 2), range(GROUPS // 2, GROUPS)]
+    else:
+        runs = [range(GROUPS) if kind == Format.Q8 else integer_sum.nibble_order]
 
-    def add_rows(first: Value, count: int) -> None:
-        places = [b.add(first, I64(row)) for row in range(count)]
+    def weight_scale(strip: int, run: int) -> Value:
+        if kind != Format.Q6:
+            return _halves(b, strips[strip], 0)
+        small = b.sext(llvm.read(b, strips[strip], run * LANES, Vector(I8, LANES)), WORDS)
+        return b.fmul(b.sitofp(small, _FLOATS), _halves(b, factors, strip * FACTOR_BYTES * LANES))
+
+    def add_run(places: list[Value], run: int) -> None:
         xs = [b.add(activations, b.mul(place, I64(QUANTISED_BYTES))) for place in places]
         sums = [[integer_sum(b, kind) for _ in strips] for _ in xs]
-        for group in range(GROUPS) if kind == Format.Q8 else integer_sum.nibble_order:
+        for group in runs[run]:
             loaded = [_weights(b, kind, each, group) for each in values]
             for part in range(integer_sum.parts):
                 weights = [integer_sum.weights(b, each, part) for each in loaded]
@@ -82,19 +106,24 @@ def _quantised_block(b: Builder, kind: Format, block: Value, activations: Value,
                     operand = row_sums[0].activations(b.add(x, I64(VALUES_AT)), group, part)
                     for each, weight in zip(row_sums, weights, strict=True):
                         each.add(weight, operand)
-        scales = [_halves(b, strip, 0) for strip in strips]
+        scales = [weight_scale(strip, run) for strip in range(PATH.strips)]
         for place, x, row_sums in zip(places, xs, sums, strict=True):
             for strip, each in enumerate(row_sums):
                 at = llvm.pointer(b, b.add(results, b.mul(place, I64(RESULT_BYTES))), strip * REGISTER, _FLOATS)
                 whole = each.total()
                 if ZERO_POINT[kind]:
-                    whole = b.add(whole, llvm.splat(b, llvm.read(b, x, CORRECTION_AT, I32)))
+                    whole = b.add(whole, llvm.splat(b, llvm.read(b, x, CORRECTION_AT + 4 * run, I32)))
                 scale = b.fmul(scales[strip], llvm.splat(b, llvm.read(b, x, SCALE_AT, F32)))
                 result = llvm.multiply_add(b, b.sitofp(whole, _FLOATS), scale, b.load(at, align=4))
                 if has_offsets:
                     correction = llvm.splat(b, llvm.read(b, x, CORRECTION_AT, F32))
                     result = llvm.multiply_add(b, _halves(b, strips[strip], 2 * LANES), correction, result)
                 b.store(result, at, align=4)
+
+    def add_rows(first: Value, count: int) -> None:
+        places = [b.add(first, I64(row)) for row in range(count)]
+        for run in range(len(runs)):
+            add_run(places, run)
 
     _in_groups_of_rows(b, rows, integer_sum.rows_at_once(kind), add_rows)
 
@@ -126,18 +155,27 @@ def _band(
     b: Builder, kind: Format, band: Value, tiles: Value, blocks: Value, activations: Value, results: Value, rows: Value
 ) -> None:
     size, quantised = BLOCK_BYTES[kind] * PATH.tile_rows, kind in ZERO_POINT
-    add_block = _quantised_block if quantised else _float_block
-    tile_bytes, ahead = b.mul(blocks, I64(size)), -(-_AHEAD // size)
+    head = FACTOR_BYTES * PATH.tile_rows if kind == Format.Q6 else 0  # of each super-block
+    super_block_bytes, ahead = I64(head + SUPER_BLOCK * size), -(-_AHEAD // size)
+    tile_bytes = b.mul(blocks, I64(size))
+    if head:
+        tile_bytes = b.mul(b.udiv(b.add(blocks, I64(SUPER_BLOCK - 1)), I64(SUPER_BLOCK)), super_block_bytes)
     with cgutils.for_range(b, blocks) as column:
         x = b.add(activations, b.mul(b.mul(column.index, rows), I64(QUANTISED_BYTES if quantised else FLOAT_BYTES)))
         # Near its end, a tile prefetches for its successor in the next band.
         ending = b.icmp_signed(">=", b.add(column.index, I64(ahead)), blocks)
         jump = b.select(ending, b.mul(b.sub(tiles, I64(1)), tile_bytes), I64(0))
+        super_block = b.udiv(column.index, I64(SUPER_BLOCK))
+        offset = b.add(b.mul(column.index, I64(size)), b.mul(b.add(super_block, I64(1)), I64(head)))
         with cgutils.for_range(b, tiles) as tile:
-            block = b.add(band, b.add(b.mul(tile.index, tile_bytes), b.mul(column.index, I64(size))))
-            for line in range(0, size, 64):
+            start = b.add(band, b.mul(tile.index, tile_bytes))
+            block, sums = b.add(start, offset), b.add(results, b.mul(b.mul(tile.index, rows), I64(RESULT_BYTES)))
+            for line in range(0, head + size, 64):
                 llvm.prefetch(b, b.add(block, jump), ahead * size + line, locality=3)
-            add_block(b, kind, block, x, b.add(results, b.mul(b.mul(tile.index, rows), I64(RESULT_BYTES))), rows)
+            if quantised:
+                _quantised_block(b, kind, block, x, sums, rows, b.add(start, b.mul(super_block, super_block_bytes)))
+            else:
+                _float_block(b, kind, block, x, sums, rows)
 
 
 def define_band(module: ir.Module, kind: Format) -> ir.Function:

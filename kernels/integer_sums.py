@@ -59,7 +59,7 @@ class IntegerSum:
 class _Vnni(IntegerSum):
     @staticmethod
     def rows_at_once(kind: Format) -> int:
-        return 2 if kind == Format.Q5 and LANES == 8 else 4
+        return 2 if kind in (Format.Q5, Format.Q6) and LANES == 8 else 4
 
     def add(self, weights: Value, activations: Value) -> None:
         operand = BYTES if binding.llvm_version_info[0] >= 22 else WORDS
@@ -125,13 +125,13 @@ class _Pairs(IntegerSum):
 
     @staticmethod
     def rows_at_once(kind: Format) -> int:
-        return 2 if kind == Format.Q5 and LANES == 8 else 4
+        return 2 if kind in (Format.Q5, Format.Q6) and LANES == 8 else 4
 
     def add(self, weights: Value, activations: Value) -> None:
         b, name = self.b, "llvm.x86.avx512.pmaddubs.w.512" if LANES == 16 else "llvm.x86.avx2.pmadd.ub.sw"
         self._pairs = llvm.in_order(b, b.add(self._pairs, llvm.call(b, name, PAIRS, weights, activations)))
         self._added += 1
-        if self._added % (4 if self.kind == Format.Q5 else GROUPS) == 0:
+        if self._added % {Format.Q6: 2, Format.Q5: 4}.get(self.kind, GROUPS) == 0:
             self.sums = b.add(self.sums, _multiply_words(b, self._pairs, llvm.filled(I16, 2 * LANES, 1)))
             self._pairs = PAIRS(None)
 
@@ -145,7 +145,7 @@ class _Sdot(IntegerSum):
 
     @staticmethod
     def rows_at_once(kind: Format) -> int:
-        return 4
+        return 2 if kind == Format.Q6 else 4
 
     def activations(self, values: Value, group: int, part: int) -> Value:
         """One load serves four groups, since the instruction can pick a lane."""
@@ -168,7 +168,7 @@ class _Neon(_Sdot):
 
     @staticmethod
     def rows_at_once(kind: Format) -> int:
-        return 2 if kind == Format.Q8 else 4
+        return 2 if kind in (Format.Q8, Format.Q6) else 4
 
     def add(self, weights: Value, activations: Value) -> None:
         b = self.b
@@ -177,7 +177,7 @@ class _Neon(_Sdot):
             operands = llvm.pick(b, weights, lanes), llvm.pick(b, activations, lanes)
             products = llvm.call(b, "llvm.aarch64.neon.smull.v8i16", PAIRS, *operands)
             self._pairs[half] = llvm.in_order(b, b.add(self._pairs[half], products))
-            if self._added % (2 if self.kind == Format.Q8 else GROUPS) == 0:  # as many as are sure to fit
+            if self._added % {Format.Q8: 2, Format.Q6: 4}.get(self.kind, GROUPS) == 0:  # as many as are sure to fit
                 widened = llvm.call(b, "llvm.aarch64.neon.saddlp.v4i32.v8i16", WORDS, self._pairs[half])
                 self._halves[half] = llvm.in_order(b, b.add(self._halves[half], widened))
                 self._pairs[half] = PAIRS(None)

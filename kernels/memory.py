@@ -2,6 +2,7 @@
 
 import mmap
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ ROWS = np.dtype([("address", "i8"), ("stride", "i8"), ("width", "i8")])
 _PRIVATE = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY  # Windows would charge for a copy twice
 
 Floats = NDArray[np.float32]
+Observer = Callable[[Floats], None]
 Record = Any  # one item of a structured dtype, as a kernel sees it
 
 

@@ -21,9 +21,21 @@ from qtts.kernels.memory import (
     view,
 )
 from qtts.kernels.program import Operation, Program, require
-from qtts.kernels.rowwise import NORM, Activated, Activation, Norm, Normed, apply_activation, apply_norm, norm_operand
+from qtts.kernels.rowwise import (
+    NORM,
+    Activated,
+    Activation,
+    Norm,
+    Normed,
+    activate,
+    apply_activation,
+    apply_norm,
+    combine,
+    norm_operand,
+    normalise,
+)
 from qtts.kernels.tables import block_scale
-from qtts.kernels.tiles import BLOCK_BYTES, ZERO_POINT, Format, Matrix
+from qtts.kernels.tiles import ZERO_POINT, Format, Matrix, tiled_bytes
 from qtts.kernels.vectors import LANES, load, rounded, splat, store, total
 
 _PACK = np.dtype(
@@ -53,6 +65,15 @@ def _add_pack(program: Program, source: Floats | Normed | Activated, matrix: Mat
     return packed
 
 
+def _worked_out(program: Program, source: Floats | Normed | Activated) -> Floats:
+    """A product's input, in an array that no later step writes."""
+    if isinstance(source, Normed):
+        return normalise(program, source.source, source.norm)
+    if isinstance(source, Activated):
+        return activate(program, source.source, source.activation)
+    return combine(program, source)
+
+
 def linear(
     program: Program,
     source: Floats | Normed | Activated,
@@ -62,12 +83,15 @@ def linear(
     out: Floats | None = None,
 ) -> Floats:
     """source @ matrix.T + its bias + plus"""
+    if matrix.observer:
+        source = _worked_out(program, source)
+        program.observed.append((matrix.observer, source))
     source_rows = len(source if isinstance(source, np.ndarray) else source.source)
     target = program.result(source_rows, matrix.rows) if out is None else out
     tiles, rows, blocks = matrix.checked_tiles(), len(target), padded(matrix.columns) // BLOCK
     require(dot.BAND * rows * _TILE_ROWS <= SCRATCH_VALUES, f"{rows} rows are too many for one product")
     packed = _add_pack(program, source, matrix, rows)
-    tile_bytes = _TILE_ROWS * blocks * BLOCK_BYTES[matrix.format]
+    tile_bytes = tiled_bytes(matrix.format, _TILE_ROWS, matrix.columns)
     shape = rows, matrix.rows
     operands = program.rows(target, shape), program.constant(matrix.bias, matrix.rows), program.optional(plus, shape)
     weights = program.address(tiles), tile_bytes, blocks, matrix.format
@@ -102,13 +126,20 @@ def run_pack(arguments: int, index: int, rows: int, scratch: int) -> None:
         at = op.packed + slot * dot.QUANTISED_BYTES
         scale, inverse = block_scale(values, start)
         small, sums = view(at + dot.VALUES_AT, BLOCK, np.int8), splat(0)
+        first_half = sums
         for lane in range(0, BLOCK, LANES):
             whole = rounded(load(values, start + lane) * splat(inverse))
             store(small, lane, whole)
             sums = sums + whole
+            if lane < BLOCK // 2:
+                first_half = sums
         view(at + dot.SCALE_AT, 1, np.float32)[0] = scale
         if op.format == Format.Q4_OFFSET.value:
             view(at + dot.CORRECTION_AT, 1, np.float32)[0] = scale * total(sums)
+        elif op.format == Format.Q6.value:
+            corrections = view(at + dot.CORRECTION_AT, 2, np.int32)
+            corrections[0] = -op.zero_point * np.int32(total(first_half))
+            corrections[1] = -op.zero_point * np.int32(total(sums)) - corrections[0]
         elif _SPLITS_ACTIVATIONS and op.format == Format.Q8.value:
             view(at + dot.CORRECTION_AT, 1, np.int32)[0] = -op.zero_point * split_activations(at + dot.VALUES_AT)
         else:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from qtts.kernels.memory import SCRATCH_VALUES, Floats, allocate, map_zeros
+from qtts.kernels.memory import SCRATCH_VALUES, Floats, Observer, allocate, map_zeros
 
 
 class Operation(IntEnum):
@@ -47,6 +47,7 @@ class Program:
     def __init__(self, streams: int) -> None:
         self.streams = streams
         self.weight_bytes = 0  # read by one run
+        self.observed: list[tuple[Observer, Floats]] = []  # each is shown its array after a run
         self._steps: list[tuple[int, ...]] = []
         self._table: NDArray[Any] | None = None
         self._kept: list[object] = []

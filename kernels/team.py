@@ -71,6 +71,8 @@ class Team:
                 self._start_helpers()
             self._call_helpers()
             self._work(self._board.ctypes.data, 0, self._scratch[0].ctypes.data, steps.ctypes.data, len(steps), streams)
+        for observer, values in program.observed:
+            observer(values[: len(values) // program.streams * streams])
 
     @contextlib.contextmanager
     def awake(self) -> Iterator[None]:

@@ -5,8 +5,9 @@ import dataclasses
 import json
 
 from qtts.terminal import Commands, add_command, load_options
+from qtts.tools.bench.projection import most_exact, scaled_rtf
 from qtts.tools.bench.report import print_bench
-from qtts.tools.bench.scenarios import add_bench_flags, check_counts, scenarios, speech_options
+from qtts.tools.bench.scenarios import SCENARIOS, add_bench_flags, check_counts, scenarios, speech_options
 
 
 def add_commands(commands: Commands) -> None:
@@ -26,6 +27,11 @@ def _bench(arguments: argparse.Namespace) -> None:
     figures = measure(engines, scenarios(arguments.scenario, arguments.frames), arguments.runs)["qtts"]
     machine = probe_machine(figures["threads"])
     result = heading(subject) | figures | {"probe": dataclasses.asdict(machine), "projected_rtf": machine.table()}
+    sentence = figures["scenarios"].get(SCENARIOS["sentence"].name)
+    by_quant = result["projected_rtf"].get(subject.name)
+    if sentence and "talker_ms_per_frame" in sentence["median"]:
+        by_quant = scaled_rtf(sentence["median"], figures["weight_type"])
+    result |= {"rtf_by_quant": by_quant, "recommended_quant": by_quant and most_exact(by_quant)}
     if arguments.json:
         print(json.dumps(result, indent=2))
     else:

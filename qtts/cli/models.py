@@ -32,6 +32,11 @@ def add_commands(commands: Commands) -> None:
     for parser in (pulling, convert):
         parser.add_argument("--keep", action="store_true", help="keep the download, to convert it again later")
         parser.add_argument(
+            "--no-calibration",
+            action="store_true",
+            help="round types under 8 bits to the nearest value: minutes quicker, and less exact",
+        )
+        parser.add_argument(
             "--vocoder", metavar="TYPE", help="f32, or for Qwen3-TTS int8: faster, lossy, and calibrated now"
         )
         parser.add_argument(
@@ -63,16 +68,22 @@ def pull(
     keep: bool = False,
     vocoder: str | None = None,
     vocoder_snr: float | None = None,
+    calibration: bool = True,
 ) -> Path:
     """Install a model, and speak once to fill the caches for a quick start."""
-    folder = catalogue.install(name, quant, keep, vocoder, vocoder_snr)
+    folder = catalogue.install(name, quant, keep, vocoder, vocoder_snr, calibration)
     with qtts.load(folder) as model:
         model.warm_up()
     return folder
 
 
+def _conversion_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    options = {name: getattr(arguments, name) for name in ("quant", "keep", "vocoder", "vocoder_snr")}
+    return options | {"calibration": not arguments.no_calibration}
+
+
 def _pull(arguments: argparse.Namespace) -> None:
-    folder = pull(arguments.name, arguments.quant, arguments.keep, arguments.vocoder, arguments.vocoder_snr)
+    folder = pull(arguments.name, **_conversion_options(arguments))
     print(f"{arguments.name} is ready in {folder}")
 
 
@@ -84,11 +95,11 @@ def _remove(arguments: argparse.Namespace) -> None:
 def _convert(arguments: argparse.Namespace) -> None:
     from qtts.store.convert import convert
 
-    options = {"keep": arguments.keep, "vocoder": arguments.vocoder, "vocoder_snr": arguments.vocoder_snr}
-    print(f"Wrote {convert(arguments.source, arguments.out, arguments.quant, **options)}")
+    print(f"Wrote {convert(arguments.source, arguments.out, **_conversion_options(arguments))}")
 
 
 def _inspect(arguments: argparse.Namespace) -> None:
+    from qtts.calibration import record
     from qtts.files.gguf_file import GGUFFile
 
     path = catalogue.locate_installed(arguments.path)
@@ -106,6 +117,7 @@ def _inspect(arguments: argparse.Namespace) -> None:
         facts["architecture"] = file.architecture
         facts["tensors"] = [f"{len(tensors)} in all", *(f"{count} {kind}" for kind, count in kinds.most_common())]
         facts["parameters"] = f"{sum(tensor.size for tensor in tensors):,}"
+        facts |= record.facts(file)
     elif arguments.tensors:
         raise ModelError(f"{path} is not a .gguf file, so its tensors cannot be listed. Leave out --tensors.")
     print_table([(name, _fact_text(value)) for name, value in facts.items()])

@@ -10,7 +10,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -28,7 +28,7 @@ from qtts.text.plan import Script, TextRules
 
 if TYPE_CHECKING:  # the gguf library is slow to import
     from qtts.files.conversion import Conversion
-    from qtts.files.gguf_file import GGUFFile
+    from qtts.files.gguf_file import TensorInfo
 
 LONGEST_REFERENCE = 30.0  # seconds
 NON_COMMERCIAL = "CC-BY-NC-4.0 (no commercial use)"
@@ -37,6 +37,8 @@ IS_A_CODEC = "is a codec, which cannot speak alone. Load the talker file that go
 _SELDOM_READ = re.compile(r"text_embd|token_embd|_enc\.|^voice\.")  # text tables, encoders and presets
 PreparedVoice = TypeVar("PreparedVoice")  # whatever a family works out once for a voice
 Settings = TypeVar("Settings")  # and for a call's options
+# Given the names of a matrix's tensors, a function to be shown the inputs of its products, if they are wanted.
+Watch = Callable[[tuple[str, ...]], Callable[[NDArray[np.float32]], None] | None]
 
 
 class StageClock:
@@ -255,9 +257,9 @@ def not_finite(path: Path) -> ModelError:
     return ModelError(f"{path} gave NaN or infinite values. Its weights may be damaged: convert it again.")
 
 
-def resident_bytes(file: "GGUFFile") -> int:
+def resident_bytes(tensors: Iterable["TensorInfo"]) -> int:
     """Of the tensors that must stay in memory while the model speaks."""
-    return sum(tensor.nbytes for name, tensor in file.tensors.items() if not _SELDOM_READ.search(name))
+    return sum(tensor.nbytes for tensor in tensors if not _SELDOM_READ.search(tensor.name))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -280,4 +282,5 @@ class Family:
     is_published_voice: Callable[[str], bool] = lambda name: False  # can `Cloning.find` fetch this name?
     has_predictor: bool = False  # layers that each frame reads many times, which `--quant mixed` shrinks
     reference_quant: str | None = None  # a weight type that loses nothing, if `qtts verify` covers the family
+    load_watched: Callable[[Path, LoadOptions, Watch], Synthesizer[Any, Any]] | None = None  # for calibrating weights
     add_int8_vocoder: Callable[[Path, float], None] | None = None  # takes the main file and the least SNR

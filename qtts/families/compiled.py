@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from qtts.families.base import Generation, PreparedVoice, Settings, Synthesizer
+from qtts.families.base import Generation, PreparedVoice, Settings, Synthesizer, Watch
 from qtts.files import cache
 from qtts.files.gguf_file import GGUFFile
 from qtts.files.weights import Weights, load_weights
@@ -43,11 +43,12 @@ class CompiledSynthesizer(Synthesizer[PreparedVoice, Settings]):
         options: LoadOptions,
         read_weights: Callable[[Weights], ModelWeights],
         open_vocoder: Callable[[], Vocoder],
+        watch: Watch | None,
     ) -> tuple[ModelWeights, Vocoder]:
         """Start the team too. ONNX Runtime lets go of the GIL while it loads, so the vocoder loads meanwhile."""
         with ThreadPoolExecutor(1) as pool:
             vocoder = pool.submit(open_vocoder)
-            weights = load_weights(file, read_weights, KV_FORMATS[options.kv_cache])
+            weights = load_weights(file, read_weights, KV_FORMATS[options.kv_cache], watch)
             self.team = start_team(options.threads)
             return weights, vocoder.result()
 

@@ -4,8 +4,8 @@ import contextlib
 import gc
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from qtts.errors import ModelError
 from qtts.families import find_model
-from qtts.families.base import Generation, StageClock, Synthesizer, Trace
+from qtts.families.base import Generation, StageClock, Synthesizer, Trace, Watch
 from qtts.files.gguf_file import GGUFFile
+from qtts.files.voice_file import Contents
 from qtts.options import LoadOptions
 
 log = logging.getLogger("qtts")
@@ -32,9 +33,12 @@ _LANGUAGE_MODEL = re.compile(r"(?!tok_|spk_enc).*(\.blk\.|head|latent_proj)")  #
 
 
 @contextlib.contextmanager
-def loaded(path: Path, kv_cache: str) -> Iterator[Synthesizer[Any, Any]]:
+def loaded(path: Path, kv_cache: str, watch: Watch | None = None) -> Iterator[Synthesizer[Any, Any]]:
     """A synthesizer that is emptied afterwards, so that only one holds memory and open files at a time."""
-    synthesizer = find_model(path)[0].load(path, LoadOptions.parse({"kv_cache": kv_cache, "chunk_frames": 0}))
+    (family, path), options = find_model(path), LoadOptions.parse({"kv_cache": kv_cache, "chunk_frames": 0})
+    synthesizer = (
+        family.load_watched(path, options, watch) if watch and family.load_watched else family.load(path, options)
+    )
     try:
         yield synthesizer
     finally:
@@ -43,21 +47,80 @@ def loaded(path: Path, kv_cache: str) -> Iterator[Synthesizer[Any, Any]]:
         gc.collect()
 
 
-def begin(synthesizer: Synthesizer[Any, Any], text: str, preset: str | None) -> Generation:
-    """The same arguments give the same random draws."""
-    if preset and preset not in synthesizer.description.presets:
-        raise not_its_source(f"it lacks the voice {preset}")
-    voice, random = synthesizer.preset(preset) if preset else None, np.random.default_rng(list(text.encode()))
-    return synthesizer.begin(text, voice, synthesizer.settings({}), random, StageClock())
+@dataclass(frozen=True)
+class Line:
+    """Something to say, in a form that any conversion of a model can take."""
+
+    text: str
+    speakers: tuple[str | Contents, ...] = ()  # presets or clones. With none, the model invents a voice
+    options: Mapping[str, Any] = field(default_factory=dict)
+    take: int = 0  # tells the random draws of equal texts apart
 
 
-def run_to(synthesizer: Synthesizer[Any, Any], generation: Generation, frames: int) -> NDArray[Any]:
-    """Its frames, once there are this many or it has ended."""
-    while len(generation.frames) < frames and not generation.ended:
-        synthesizer.step([generation], StageClock())
-        if generation.error:
-            raise generation.error
-    return np.array(generation.frames)
+@dataclass(frozen=True)
+class Clip:
+    frames: NDArray[Any]
+    trace: Trace
+
+
+def _voice(synthesizer: Synthesizer[Any, Any], speakers: Sequence[str | Contents]) -> Any:
+    cloning, voices = synthesizer.cloning, []
+    for speaker in speakers:
+        if isinstance(speaker, str) and speaker in synthesizer.description.presets:
+            voices.append(synthesizer.preset(speaker))
+        elif isinstance(speaker, Contents) and cloning:
+            voices.append(cloning.prepare(speaker))
+        else:
+            raise not_its_source(f"it lacks the voice {speaker}")
+    return cloning.dialogue(voices) if cloning and len(voices) > 1 else next(iter(voices), None)
+
+
+def speak(
+    synthesizer: Synthesizer[Any, Any],
+    lines: Sequence[Line],
+    frames: int | Sequence[Clip],
+    *,
+    traced: bool = True,
+    advance: Callable[[float], object] = lambda share: None,
+) -> list[Clip]:
+    """A clip of each line, of at most this many frames. Given clips instead, the model must choose what they chose.
+
+    The same arguments give the same random draws. `advance` is told each share of the work as it is done.
+    """
+    clips, width = [], synthesizer.description.max_batch
+    for first in range(0, len(lines), width):
+        voices: dict[tuple[str | Contents, ...], Any] = {}
+        batch: list[tuple[Generation, int]] = []
+        for index, line in enumerate(lines[first : first + width], first):
+            if line.speakers not in voices:
+                voices[line.speakers] = _voice(synthesizer, line.speakers)
+            random = np.random.default_rng([*line.text.encode(), *([line.take] if line.take else [])])
+            settings = synthesizer.settings(line.options)
+            generation = synthesizer.begin(line.text, voices[line.speakers], settings, random, StageClock())
+            if isinstance(frames, int):
+                generation.trace = Trace() if traced else None
+                batch.append((generation, frames))
+            else:
+                generation.trace = Trace(frames[index].trace.choices)
+                batch.append((generation, len(frames[index].frames)))
+        _run(synthesizer, batch, lambda lines_done: advance(lines_done / len(lines)))
+        clips += [Clip(np.array(each.frames), each.trace or Trace()) for each, _ in batch]
+    return clips
+
+
+def _run(
+    synthesizer: Synthesizer[Any, Any], batch: Sequence[tuple[Generation, int]], advance: Callable[[float], object]
+) -> None:
+    """Step each generation until it has its number of frames, or ends."""
+    reported = 0.0
+    while running := [each for each, frames in batch if len(each.frames) < frames and not each.ended]:
+        synthesizer.step(running, StageClock())
+        for each in running:
+            if each.error:
+                raise each.error
+        done = sum(1 if each.ended else len(each.frames) / max(1, frames) for each, frames in batch)
+        advance(done - reported)
+        reported = done
 
 
 def not_its_source(reason: str) -> ModelError:
@@ -83,23 +146,6 @@ def divergence(logits: NDArray[np.float32], reference: NDArray[np.float32]) -> t
     return max(0.0, float(kl)), float(np.mean(logits.argmax(axis=-1) == reference.argmax(axis=-1)))
 
 
-@dataclass(frozen=True)
-class Clip:
-    frames: NDArray[Any]
-    trace: Trace
-
-
-def speak(synthesizer: Synthesizer[Any, Any], preset: str | None, following: Sequence[Clip] = ()) -> list[Clip]:
-    """A clip of each text. With `following`, the model is made to choose what those clips chose."""
-    clips = []
-    for index, text in enumerate(TEXTS):
-        generation = begin(synthesizer, text, preset)
-        generation.trace = Trace(following[index].trace.choices if following else ())
-        frames = run_to(synthesizer, generation, len(following[index].frames) if following else FRAMES)
-        clips.append(Clip(frames, generation.trace))
-    return clips
-
-
 def _predictions(clips: Sequence[Clip], stage: str) -> NDArray[np.float32]:
     rows = np.concatenate([np.atleast_2d(each) for clip in clips for each in clip.trace.predictions[stage]])
     allowed = clips[0].trace.allowed.get(stage)
@@ -118,7 +164,7 @@ def compare(clips: Sequence[Clip], exact: Sequence[Clip]) -> dict[str, float]:
     return figures
 
 
-def _samples(synthesizer: Synthesizer[Any, Any], clips: Sequence[Clip]) -> NDArray[np.float32]:
+def samples_of(synthesizer: Synthesizer[Any, Any], clips: Sequence[Clip]) -> NDArray[np.float32]:
     parts = []
     for clip in clips:
         decoder, starts = synthesizer.decoder(None), range(0, len(clip.frames), _CHUNK_FRAMES)
@@ -137,17 +183,19 @@ def measure(path: Path, reference: Path) -> dict[str, Any]:
     if any(theirs.get(name) != shape for name, shape in ours.items()):
         raise not_its_source("their sizes differ")
     with loaded(reference, "f32") as source:
-        described, exact = source.description, speak(source, source.description.default_preset)
-        exact_samples = _samples(source, exact)
+        described = source.description
+        lines = [Line(text, (described.default_preset,) if described.default_preset else ()) for text in TEXTS]
+        exact = speak(source, lines, FRAMES)
+        exact_samples = samples_of(source, exact)
     result: dict[str, Any] = {"frames": sum(len(clip.frames) for clip in exact), "kv_cache": {}}
     for kv_type in KV_TYPES:
         with loaded(path, kv_type) as model:
             if model.description.frame_samples != described.frame_samples:
                 raise not_its_source("their sizes differ")
-            result["kv_cache"][kv_type] = compare(speak(model, described.default_preset, exact), exact)
+            result["kv_cache"][kv_type] = compare(speak(model, lines, exact), exact)
             if kv_type == KV_TYPES[0]:
                 if model.description.voice_model != described.voice_model:
                     log.warning("The model's unquantised weights differ from this source's, so it may be another's.")
                 result["weight_type"] = model.description.info.weight_type
-                result["vocoder_snr_db"] = decibels(_samples(model, exact), exact_samples)
+                result["vocoder_snr_db"] = decibels(samples_of(model, exact), exact_samples)
     return result

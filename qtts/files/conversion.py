@@ -1,16 +1,17 @@
 """What a family's converter plans, and the parts from which it makes a plan."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qtts.files.checkpoint import Checkpoint
 from qtts.files.gguf_file import TensorInfo, TensorType
-from qtts.files.gguf_writer import QUANTS, Pending, matrix_type
+from qtts.files.gguf_writer import QUANTS, Pending, lossless_type, matrix_type
+from qtts.files.rounding import GRIDS
 
 # How far a tensor may be quantised. A "float" stays F32, and a "matrix" takes the chosen type. So does a "repeated"
 # one, which is read many times in each frame. A lookup "table" and a "delicate" matrix keep at least 8 bits.
@@ -18,8 +19,23 @@ Role = Literal["float", "matrix", "repeated", "table", "delicate"]
 MIXED = "mixed"  # Q5_0 for what is repeated, and Q8_0 for the rest
 EXACT = "exact"  # for verifying: BF16 where that loses nothing, and F32 elsewhere
 QUANT_NAMES = (*QUANTS, MIXED)
+SMALL_QUANTS = (*(name for name, kind in QUANTS.items() if kind in GRIDS), MIXED)  # which are calibrated
 # A model's optional files take its main file's name, with these suffixes.
 SOURCE_SUFFIX, INT8_SUFFIX = ".source", ".int8-vocoder"
+
+
+@dataclass(frozen=True)
+class MainFile:
+    """What goes into the GGUF that holds a model's transformers."""
+
+    architecture: str
+    keys: Mapping[str, Any]
+    tensors: Sequence[Pending]
+
+    @property
+    def small_tensors(self) -> list[TensorInfo]:
+        """Those with under 8 bits a weight."""
+        return [each.info for each in self.tensors if each.info.type in GRIDS]
 
 
 @dataclass(frozen=True)
@@ -29,10 +45,14 @@ class Conversion:
     values: int
     size: int
     write: Callable[[Path, Callable[[int], object]], None]
+    main: MainFile | None = None  # so that calibration can write it again, rounded in another way
 
     @classmethod
-    def of(cls, tensors: Sequence[Pending], write: Callable[[Path, Callable[[int], object]], None]) -> "Conversion":
-        return cls(sum(each.info.size for each in tensors), sum(each.info.nbytes for each in tensors), write)
+    def of(
+        cls, main: MainFile, write: Callable[[Path, Callable[[int], object]], None], others: Sequence[Pending] = ()
+    ) -> "Conversion":
+        infos = [each.info for each in (*main.tensors, *others)]
+        return cls(sum(each.size for each in infos), sum(each.nbytes for each in infos), write, main)
 
 
 @dataclass(frozen=True)
@@ -52,8 +72,7 @@ class Entry:
         if quant == MIXED:
             quant = "q5_0" if self.role == "repeated" else "q8_0"
         elif quant == EXACT:
-            low_bits = ((slab.view(np.uint32) & 0xFFFF).any() for slab in checkpoint.slabs(self.source))
-            quant = "f32" if any(low_bits) else "bf16"
+            return lossless_type(checkpoint.slabs(self.source, *self.rows or ()))
         return matrix_type(quant, self.shape[-1], table=self.role in ("table", "delicate"))
 
     def pending(self, checkpoint: Checkpoint, quant: str) -> Pending:

@@ -11,36 +11,54 @@ from numpy.typing import NDArray
 
 from qtts.errors import ModelError
 from qtts.files.gguf_file import FORMAT_KEY, FORMAT_VERSION, TensorInfo, TensorType
+from qtts.files.rounding import round_to_nearest
 
 QUANTS = {
     "f32": TensorType.F32,
     "f16": TensorType.F16,
     "bf16": TensorType.BF16,
     "q8_0": TensorType.Q8_0,
+    "q6_k": TensorType.Q6_K,
     "q5_0": TensorType.Q5_0,
     "q4_0": TensorType.Q4_0,
 }
 _ALIGNMENT = 32
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 # The largest multiple of a float16, be it the value itself or a block's scale, that a type can hold.
-_REACH = {TensorType.F16: 1, TensorType.Q8_0: 127, TensorType.Q5_0: 16, TensorType.Q4_0: 8}
+_REACH = {TensorType.F16: 1, TensorType.Q8_0: 127, TensorType.Q6_K: 32 * 127, TensorType.Q5_0: 16, TensorType.Q4_0: 8}
 
 
 @dataclass(frozen=True)
 class Pending:
-    """A tensor to write. `slabs` yields its values (float32, or int8 for I8) in order, in whole rows."""
+    """A tensor to write. `slabs` yields whole rows in order: as float32, or as bytes that are stored as they are."""
 
     info: TensorInfo
-    slabs: Callable[[], Iterable[NDArray[np.float32]]]
+    slabs: Callable[[], Iterable[NDArray[Any]]]
 
 
 def matrix_type(quant: str, columns: int, *, table: bool = False) -> TensorType:
-    """Rows that do not divide into blocks stay float. Tables are looked up, not streamed, so they keep 8 bits."""
+    """Rows that do not divide into its blocks get more bits. Tables are looked up, not streamed, so they keep 8."""
     kind = QUANTS[quant]
     block = gguf.GGML_QUANT_SIZES[kind][0]
-    if columns % block:
-        return TensorType.F32
-    return TensorType.Q8_0 if table and block > 1 else kind
+    if block == 1 or not (table or columns % block):
+        return kind
+    return TensorType.F32 if columns % gguf.GGML_QUANT_SIZES[TensorType.Q8_0][0] else TensorType.Q8_0
+
+
+def lossless_type(slabs: Iterable[NDArray[np.float32]]) -> TensorType:
+    has_low_bits = any((slab.view(np.uint32) & 0xFFFF).any() for slab in slabs)
+    return TensorType.F32 if has_low_bits else TensorType.BF16
+
+
+def _stored(slab: NDArray[Any], info: TensorInfo) -> NDArray[Any]:
+    if slab.dtype.kind != "f":
+        return np.ascontiguousarray(slab)
+    if not np.abs(slab).max() < _LARGEST_HALF * _REACH.get(info.type, np.inf):
+        raise ModelError(
+            f"The tensor {info.name} holds NaN, or values too large for {info.type.name}. "
+            "Check the checkpoint, or choose another --quant."
+        )
+    return np.ascontiguousarray(round_to_nearest(slab, info.type))
 
 
 def _write_header(path: Path, architecture: str, keys: Mapping[str, Any], tensors: Sequence[Pending]) -> None:
@@ -71,17 +89,11 @@ def write_gguf(
     with path.open("ab") as file:
         for tensor in tensors:
             file.write(bytes(-file.tell() % _ALIGNMENT))
-            largest, written = _LARGEST_HALF * _REACH.get(tensor.info.type, np.inf), 0
-            is_whole = tensor.info.type == TensorType.I8
+            written = 0
             for slab in tensor.slabs():
-                if not np.abs(slab).max() < largest:
-                    raise ModelError(
-                        f"The tensor {tensor.info.name} holds NaN, or values too large for {tensor.info.type.name}. "
-                        "Check the checkpoint, or choose another --quant."
-                    )
-                file.write(np.ascontiguousarray(slab if is_whole else gguf.quantize(slab, tensor.info.type)).data)
-                written += slab.size
-                advance(slab.size)
+                values = file.write(_stored(slab, tensor.info).data) * tensor.info.size // tensor.info.nbytes
+                written += values
+                advance(values)
             if written != tensor.info.size:
                 raise ModelError(
                     f"The tensor {tensor.info.name} has {written} values instead of {tensor.info.size}. "

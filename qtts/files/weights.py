@@ -17,19 +17,21 @@ from qtts.kernels import tiles
 from qtts.kernels.config import TransformerConfig
 from qtts.kernels.cpu import PATH
 from qtts.kernels.kv_cache import Attention
-from qtts.kernels.memory import BLOCK, allocate, padded
+from qtts.kernels.memory import BLOCK, Observer, allocate, padded
 from qtts.kernels.rowwise import Activation, Norm
 from qtts.kernels.tables import ROW_FORMATS, Table, row_bytes
-from qtts.kernels.tiles import BLOCK_BYTES, Bytes, Format, Matrix, tiled_bytes
+from qtts.kernels.tiles import BLOCK_BYTES, SUPER_BLOCK_BYTES, Bytes, Format, Matrix, tiled_bytes
 from qtts.kernels.transformer import CrossAttention, Layer, Transformer
 
 Built = TypeVar("Built")
+_Watch = Callable[[tuple[str, ...]], Observer | None]  # takes the names of the tensors that make up one matrix
 
 _FORMATS = {
     TensorType.F32: Format.F32,
     TensorType.F16: Format.F16,
     TensorType.BF16: Format.BF16,
     TensorType.Q8_0: Format.Q8,
+    TensorType.Q6_K: Format.Q6,
     TensorType.Q5_0: Format.Q5,
     TensorType.Q4_0: Format.Q4,
     TensorType.Q4_1: Format.Q4_OFFSET,
@@ -73,8 +75,8 @@ class Weights:
     file in the cache.
     """
 
-    def __init__(self, file: GGUFFile, kv_format: Format = Format.F16) -> None:
-        self.file, self._kv_format = file, kv_format
+    def __init__(self, file: GGUFFile, kv_format: Format = Format.F16, watch: _Watch | None = None) -> None:
+        self.file, self._kv_format, self._watch = file, kv_format, watch
         self.pieces: list[tuple[_Piece, Matrix | Table]] = []
         self.size = 0
 
@@ -96,7 +98,7 @@ class Weights:
         kind = kinds.pop() if len(kinds) == 1 else None
         if kind is None:  # a mixture, or a type with no kernel of its own
             kind = Format.Q8 if all(map(_is_quantised, tensors)) else Format.F32
-        matrix = Matrix(kind, sum(rows.values()), columns)
+        matrix = Matrix(kind, sum(rows.values()), columns, observer=self._watch(tuple(rows)) if self._watch else None)
         self._place(matrix, tensors, tiled_bytes(kind, matrix.rows, columns))
         return matrix
 
@@ -180,7 +182,11 @@ def _rows_as(file: GGUFFile, tensor: TensorInfo, kind: Format, first: int) -> By
     if tensor.type == TensorType.Q4_K:
         with np.errstate(all="ignore"):
             stored = _split_super_blocks(stored)
-    scales = stored.view(np.float16).reshape(-1, BLOCK_BYTES[kind] // 2)[:, : 2 if kind == Format.Q4_OFFSET else 1]
+    halves = stored.view(np.float16)
+    if kind == Format.Q6:
+        scales = halves.reshape(-1, SUPER_BLOCK_BYTES // 2)[:, -1:]
+    else:
+        scales = halves.reshape(-1, BLOCK_BYTES[kind] // 2)[:, : 2 if kind == Format.Q4_OFFSET else 1]
     file.require_finite(tensor, scales)
     return stored
 
@@ -225,9 +231,11 @@ def _store(file: GGUFFile, pieces: list[_Piece], size: int) -> Bytes:
     return store
 
 
-def load_weights(file: GGUFFile, describe: Callable[[Weights], Built], kv_format: Format = Format.F16) -> Built:
+def load_weights(
+    file: GGUFFile, describe: Callable[[Weights], Built], kv_format: Format = Format.F16, watch: _Watch | None = None
+) -> Built:
     """What `describe` makes of the file's weights, with its matrices and tables filled."""
-    weights = Weights(file, kv_format)
+    weights = Weights(file, kv_format, watch)
     described = describe(weights)
     store = _store(file, [piece for piece, _ in weights.pieces], weights.size)
     for piece, target in weights.pieces:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from qtts.engine.costs import BatchWork
 from qtts.store import catalogue
 
-_BYTES_PER_WEIGHT = {"q8_0": 34 / 32, "q5_0": 22 / 32, "q4_0": 18 / 32}
+_BYTES_PER_WEIGHT = {"q8_0": 34 / 32, "q6_k": 210 / 256, "q5_0": 22 / 32, "q4_0": 18 / 32}
 QUANTS = tuple(_BYTES_PER_WEIGHT)
 _COMFORTABLE_RTF = 0.85  # leaves room for the error of scaling from one model to another
 
@@ -20,6 +20,12 @@ class Cost:
 
     def weight_bytes(self, quant: str) -> float:
         return self.weights * _BYTES_PER_WEIGHT[quant]
+
+
+def bytes_per_weight(weight_type: str) -> float:
+    """Of the commonest type that a loaded model's `weight_type` names."""
+    quant = weight_type.partition("+")[0].partition(",")[0]
+    return (_BYTES_PER_WEIGHT | {"f32": 4, "f16": 2, "bf16": 2}).get(quant, 1)
 
 
 def _stated_costs() -> dict[str, Cost]:
@@ -50,8 +56,7 @@ def _quicker(work: BatchWork, family: str, weight_type: str, weight_bytes: float
     relatives = [cost for name, cost in COSTS.items() if entries[name].family == family]
     if not relatives or not weight_bytes:
         return
-    quant = weight_type.partition("+")[0].partition(",")[0]
-    weights = weight_bytes / (_BYTES_PER_WEIGHT | {"f32": 4, "f16": 2, "bf16": 2}).get(quant, 1)
+    weights = weight_bytes / bytes_per_weight(weight_type)
     present = Cost(weights, min(relatives, key=lambda cost: abs(cost.weights - weights)).vocoder_macs)
     for smaller in QUANTS:
         if _scaled(work, present, weight_bytes, present, smaller).rtf < _COMFORTABLE_RTF:

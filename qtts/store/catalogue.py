@@ -21,6 +21,7 @@ from qtts.machine import cache_folder, data_folder
 
 log = logging.getLogger("qtts")
 _RECORD, _FORMAT_VERSION = "installed.json", 1
+_CALIBRATION_BYTES_PER_WEIGHT = 6  # a low estimate from before the download; converting checks again
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Installed:
     revision: str
     clones: bool = False
     int8_snr: float | None = None  # what an int8 vocoder was asked to keep
+    calibration: bool = False  # whether its small weights went through that
 
     @property
     def size(self) -> int:
@@ -109,9 +111,13 @@ def _installation(entry: CatalogueEntry) -> Installed | None:
         if record["format_version"] > _FORMAT_VERSION:
             raise ModelError(f"A newer qtts installed {entry.name}. Upgrade qtts, or run: qtts remove {entry.name}")
         if all((entry.folder / name).stat().st_size == size for name, size in record["files"].items()):
-            clones = record.get("clones", entry.clones)
             return Installed(
-                entry.folder, str(record["quant"]), str(record["revision"]), clones, record.get("int8_snr")
+                folder=entry.folder,
+                quant=str(record["quant"]),
+                revision=str(record["revision"]),
+                clones=record.get("clones", entry.clones),
+                int8_snr=record.get("int8_snr"),
+                calibration=record.get("calibration", False),
             )
     except PermissionError as error:
         raise ModelError(f"Cannot read {entry.folder}: {one_line(error)}. Check its permissions.") from error
@@ -163,10 +169,11 @@ def install(
     keep: bool = False,
     vocoder: str | None = None,
     vocoder_snr: float | None = None,
+    calibration: bool = True,
 ) -> Path:
     """Install a model, change its weight type, or get its gated weights. Returns its folder."""
     entry = find_entry(name)
-    _install(entry, quant, vocoder, vocoder_snr, keep=keep)
+    _install(entry, quant, vocoder, vocoder_snr, keep=keep, calibration=calibration)
     return entry.folder
 
 
@@ -181,8 +188,10 @@ def _install(
     vocoder_snr: float | None = None,
     *,
     keep: bool,
+    calibration: bool = True,
 ) -> None:
     """The folder is filled under another name and renamed, so a kill at any point leaves no half of a model."""
+    from qtts.files.conversion import SMALL_QUANTS
     from qtts.store.convert import check_family, check_quant, check_vocoder
 
     quant = None if quant is None else check_quant(quant)
@@ -196,9 +205,12 @@ def _install(
         present = _installation(entry)
         if present and vocoder is None:
             int8_snr = present.int8_snr
-        is_current = present is not None and (
-            quant in (None, present.quant) and (present.revision, present.int8_snr) == (entry.revision, int8_snr)
-        )
+        if present and quant is None:  # what is not named stays as it was installed
+            quant, calibration = present.quant, calibration and present.calibration
+        quant = quant or entry.quant
+        calibration = calibration and quant in SMALL_QUANTS
+        wanted = quant, entry.revision, int8_snr, calibration
+        is_current = present and (present.quant, present.revision, present.int8_snr, present.calibration) == wanted
         if present and is_current and present.clones == entry.clones:
             return
         # Open weights neither replace gated ones nor are fetched a second time.
@@ -206,27 +218,29 @@ def _install(
         if entry.folder.exists() and not present:
             log.warning("The files of %s are incomplete, so it is installed again.", entry.name)
         try:
-            _fetch(entry, source, quant or (present.quant if present else entry.quant), int8_snr, keep=keep)
+            _fetch(entry, source, quant, int8_snr, keep=keep, calibration=calibration)
         except HubRefusal as error:
             if not is_current:
                 raise
             log.warning("%s still cannot clone. %s", entry.name, error)
 
 
-def _fetch(entry: CatalogueEntry, source: HubSource, quant: str, int8_snr: float | None, *, keep: bool) -> None:
+def _fetch(
+    entry: CatalogueEntry, source: HubSource, quant: str, int8_snr: float | None, *, keep: bool, calibration: bool
+) -> None:
     from qtts.store.convert import convert_source
 
     new = _beside(entry, "new")
     for leftover in (new, _beside(entry, "old")):
         shutil.rmtree(leftover, ignore_errors=True)
     with source.in_use(keep=keep):
-        _require_room(entry, source, quant)
+        _require_room(entry, source, quant, calibration)
         size = entry.download_bytes / 1e9
         log.info("Getting %s from %s (%.2f GB; licence: %s).", entry.name, source, size, entry.licence)
-        convert_source(source, entry.entry, new, quant, int8_snr)
+        convert_source(source, entry.entry, new, quant, int8_snr, calibration=calibration)
         files = {path.name: path.stat().st_size for path in new.iterdir()}
         record = {"format_version": _FORMAT_VERSION, "quant": quant, "revision": entry.revision, "files": files}
-        record["int8_snr"] = int8_snr
+        record |= {"int8_snr": int8_snr, "calibration": calibration}
         record["clones"] = entry.clones and describe(new).get("clones") != "no"
         atomic.write_bytes(new / _RECORD, json.dumps(record, indent=2).encode())
         _swap(entry, new)
@@ -260,13 +274,15 @@ def _undo_half_a_swap(entry: CatalogueEntry) -> None:
             _beside(entry, "old").rename(entry.folder)
 
 
-def _require_room(entry: CatalogueEntry, source: HubSource, quant: str) -> None:
+def _require_room(entry: CatalogueEntry, source: HubSource, quant: str, calibration: bool) -> None:
     from gguf import GGML_QUANT_SIZES
 
     from qtts.files.gguf_writer import QUANTS
 
     values, size = GGML_QUANT_SIZES[QUANTS.get(quant, QUANTS["q8_0"])]  # mixed is a little smaller
     converted = entry.fixed_bytes + entry.parameters * size // values
+    if calibration:
+        converted += _CALIBRATION_BYTES_PER_WEIGHT * entry.parameters
     download = max(0, entry.download_bytes - source.bytes_held())
     models, downloads, purpose = entry.folder.parent, source.folder.parent, f"Installing {entry.name}"
     if models.stat().st_dev == downloads.stat().st_dev:

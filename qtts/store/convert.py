@@ -64,12 +64,13 @@ def convert(
     keep: bool = False,
     vocoder: str | None = None,
     vocoder_snr: float | None = None,
+    calibration: bool = True,
 ) -> Path:
     """Convert a folder, an entry file, a hub id or an hf:// address. Returns the model's main file."""
     quant, int8_snr, (found, entry) = check_quant(quant), check_vocoder(vocoder, vocoder_snr), find_source(source)
     origin = str(source if isinstance(found, HubSource) else Path(source).resolve())
     with found.in_use(keep=keep):
-        return convert_source(found, entry, Path(out), quant, int8_snr, origin)
+        return convert_source(found, entry, Path(out), quant, int8_snr, origin, calibration=calibration)
 
 
 def recorded_source(main: Path) -> str | None:
@@ -98,14 +99,26 @@ def find_source(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
 
 
 def convert_source(
-    source: Source, entry: str | None, out: Path, quant: str, int8_snr: float | None = None, origin: str | None = None
+    source: Source,
+    entry: str | None,
+    out: Path,
+    quant: str,
+    int8_snr: float | None = None,
+    origin: str | None = None,
+    *,
+    calibration: bool = True,
 ) -> Path:
     with _staging(out) as staging:  # first, so that a bad folder fails before a download
         family, conversion = plan(source, entry, quant)
         check_family(family, quant, int8_snr)
         # Calibrating loads the model, which repacks its weights.
         atomic.require_room(out, conversion.size * (1 if int8_snr is None else 2), "The converted model")
-        write_with_progress(conversion, staging)
+        if calibration and family.load_watched and conversion.main and conversion.main.small_tensors:
+            from qtts.calibration.converting import write_calibrated
+
+            write_calibrated(conversion, conversion.main, staging)
+        else:
+            write_with_progress(conversion, staging)
         add_int8_vocoder(staging, int8_snr)
         if origin and family.reference_quant:
             record = json.dumps({"format_version": _RECORD_VERSION, "source": origin})

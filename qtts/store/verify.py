@@ -42,8 +42,6 @@ def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict
     """The family's figures. The source is converted without loss into the cache, and deleted from it afterwards."""
     family, path = find_model(catalogue.locate_installed(model))
     result = {"model": str(path), "family": family.name}
-    if family.reference_quant is None and path.suffix == ".gguf":
-        raise ModelError(f"qtts cannot verify a {family.name} model. To judge a weight type, listen to it beside bf16.")
     if family.reference_quant is None:
         return result | {"note": f"There is nothing to verify: a {family.name} model is used as it was published."}
     scratch = cache_folder() / "verify"

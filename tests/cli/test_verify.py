@@ -77,6 +77,16 @@ def test_pocket_latents_are_nearer_with_more_bits(verify, pocket_model, pocket_c
     assert 5 < rough["kv_cache"]["f32"]["latent_snr_db"] < 30
 
 
+@pytest.mark.parametrize("name", ["kyutai-1.6b", "kyutai-0.75b"])
+def test_kyutai_is_nearer_with_more_bits(name, verify, kyutai_model, kyutai_checkpoint):
+    source = kyutai_checkpoint(name)
+    exact, fine, rough = (verify(kyutai_model(name, quant), "--source", source) for quant in ("f32", "q8_0", "q4_0"))
+    for stage in ("talker_kl", "predictor_kl"):
+        assert exact["kv_cache"]["f32"][stage] < 1e-9 < fine["kv_cache"]["f32"][stage]
+        assert rough["kv_cache"]["f32"][stage] > 10 * fine["kv_cache"]["f32"][stage]
+    assert exact["vocoder_snr_db"] > 100
+
+
 def test_piper_has_nothing_to_verify(command, tmp_path):
     for name in ("voice.onnx", "voice.onnx.json"):
         (tmp_path / name).write_text("{}")

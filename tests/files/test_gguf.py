@@ -15,6 +15,7 @@ from qtts.files.gguf_writer import QUANTS, Pending, matrix_type, write_gguf
 from support.twins import noise
 
 VALUES = noise(1, 5, 64)
+LIBRARY_QUANTS = {name: kind for name, kind in QUANTS.items() if name != "q6_k"}  # those that `gguf` can write too
 SCALARS = {f"int{bits}": -(2 ** (bits - 1)) for bits in (8, 16, 32, 64)}
 SCALARS |= {f"uint{bits}": 2**bits - 1 for bits in (8, 16, 32, 64)}
 SCALARS |= {"float32": 0.25, "float64": 0.1, "bool": True, "string": "声 é"}
@@ -34,7 +35,7 @@ def test_every_type_of_key_is_read(foreign_gguf):
     assert architecture_of(path) == "example"
 
 
-@pytest.mark.parametrize("kind", QUANTS.values(), ids=QUANTS)
+@pytest.mark.parametrize("kind", LIBRARY_QUANTS.values(), ids=LIBRARY_QUANTS)
 @pytest.mark.parametrize("alignment", [32, 256])
 def test_tensors_are_read(foreign_gguf, kind, alignment):
     stored, cube = gguf.quantize(VALUES, kind), noise(2, 3, 1, 7)
@@ -114,7 +115,7 @@ def pending(name, values, kind):
     return Pending(TensorInfo(name, values.shape, kind), lambda: np.array_split(values, min(2, len(values))))
 
 
-@pytest.mark.parametrize("kind", QUANTS.values(), ids=QUANTS)
+@pytest.mark.parametrize("kind", LIBRARY_QUANTS.values(), ids=LIBRARY_QUANTS)
 def test_the_gguf_package_reads_what_we_write(tmp_path, kind):
     keys = {"flag": False, "count": 7, "rate": 0.5, "name": "声"} | LISTS
     tensors = {"odd": (noise(2, 3), TensorType.F32), "x": (VALUES, kind), "cube": (noise(3, 3, 2, 32), kind)}
@@ -146,6 +147,7 @@ def test_slabs_that_do_not_fill_their_tensor_are_refused(tmp_path):
 
 def test_odd_rows_stay_float_and_tables_keep_eight_bits():
     assert matrix_type("q4_0", 64) == TensorType.Q4_0
+    assert [matrix_type("q6_k", columns).name for columns in (512, 576, 65)] == ["Q6_K", "Q8_0", "F32"]
     assert matrix_type("q4_0", 65) == TensorType.F32
     assert matrix_type("q4_0", 64, table=True) == TensorType.Q8_0
     assert matrix_type("f16", 65, table=True) == TensorType.F16

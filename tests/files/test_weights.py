@@ -18,7 +18,8 @@ WIDTH = 256
 # `gguf` cannot write these, but any bytes make a valid block once its float16 factors, at these offsets, are finite.
 FACTORS_AT = {"Q2_K": (80, 82), "Q3_K": (108,), "Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (208,), "IQ4_NL": (0,)}
 EXACT = {"F32": "F32", "F16": "F16", "BF16": "BF16", "Q8_0": "Q8", "Q5_0": "Q5", "Q4_0": "Q4", "Q4_1": "Q4_OFFSET"}
-WIDENED = ["Q5_1", "Q2_K", "Q3_K", "Q5_K", "Q6_K", "IQ4_NL"]
+EXACT |= {"Q6_K": "Q6"}
+WIDENED = ["Q5_1", "Q2_K", "Q3_K", "Q5_K", "IQ4_NL"]
 # Errors, as a share of the largest weight: float32 rounding, float16 rounding of scale and offset, half an int8 step.
 FLOAT32, FLOAT16, INT8 = 1e-6, 2**-10, 0.5 / 127 + 2**-11
 MATRICES = {name: (Format[kind], FLOAT32) for name, kind in EXACT.items()}

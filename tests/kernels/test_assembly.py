@@ -19,6 +19,7 @@ DOT = {
     "portable-arm": r"sm(ull|lal)\s",
 }
 Q8_DOT = DOT | {"avx512": r"vpmaddwd\s.*zmm", "avx2": r"vpmaddwd\s.*ymm"}
+DOTS_PER_SUM = {Format.Q6: 2}  # it turns each half of a block into floats, and the half's scales too
 VECTOR_SPILL = r"\b([xyz]mm|[qd])\d+\b.*-byte (Folded )?Spill"
 
 
@@ -51,7 +52,7 @@ def test_each_path_has_its_dot_instruction_and_does_not_spill(target):
             assert sum(block.sums for block in loops), kind.name
             dot = (Q8_DOT if kind == Format.Q8 else DOT)[target]
             for block in blocks:  # the rows that are left over too
-                assert block.count(dot) >= 8 * block.sums, kind.name
+                assert block.count(dot) >= DOTS_PER_SUM.get(kind, 8) * block.sums, kind.name
         else:
             multiply = "mulps|fmul" if target.startswith("portable") else "vfmadd|fmla"
             assert sum(block.count(multiply) for block in loops) >= 32, kind.name

@@ -24,3 +24,8 @@ def test_float32_matches_transformers(trained):
 def test_q8_0_stays_close_with_every_cache(trained):
     for kv, (divergence, _) in trained.compare("q8_0", ["f32", "f16", "q8"]).items():
         assert divergence < 0.01, kv
+
+
+def test_calibrated_q5_0_stays_close(trained, tmp_path):
+    divergence, _ = trained.compare("q5_0", ["f16"], trained.gather(tmp_path))["f16"]
+    assert divergence < 0.03

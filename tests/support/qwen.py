@@ -9,6 +9,9 @@ from safetensors.numpy import load_file, save_file
 
 from qtts.families.base import StageClock, Trace
 
+PREDICTOR = "talker.code_predictor.model"
+SPIKED_GROUP, SPIKED_UNIT = 3, 70
+
 
 def edited(checkpoint, folder, edit, file="model.safetensors"):
     """A copy of a checkpoint, after `edit` has changed the dict that one of its files holds."""
@@ -23,6 +26,21 @@ def edited(checkpoint, folder, edit, file="model.safetensors"):
         edit(tensors)
         save_file(tensors, path)
     return folder
+
+
+def plant_spike(tensors):
+    """Give one unit of the predictor's first layer about 130,000 at one position, as the published 0.6B has."""
+    # Channel 0 carries that position's mark and nothing else. After the norm the mark is 8, the root of the width.
+    tables = [tensors[f"{PREDICTOR}.codec_embedding.{group}.weight"] for group in range(15)]
+    for table in (*tables, tensors["talker.model.codec_embedding.weight"]):
+        table[:, 0] = 0
+    tensors["talker.model.norm.weight"][0] = tensors[f"{PREDICTOR}.layers.0.self_attn.o_proj.weight"][0] = 0
+    for table, mark in ((tables[SPIKED_GROUP - 1], 127), (tables[-1], -127)):  # they cancel in the talker's input
+        table[:, :32], table[:, 0] = 0, mark
+    tensors[f"{PREDICTOR}.layers.0.post_attention_layernorm.weight"][0] = 1
+    for part in ("gate", "up"):
+        row = tensors[f"{PREDICTOR}.layers.0.mlp.{part}_proj.weight"][SPIKED_UNIT]
+        row[:], row[0] = 0, 45.25  # (8 * 45.25) ** 2 = 131,044
 
 
 def decibels(samples, reference):

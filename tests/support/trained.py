@@ -1,7 +1,8 @@
 """SmolLM2-135M's trained weights through the kernels, against `transformers`.
 
 Trained weights have the outliers that generated ones lack. `python tests/support/trained.py` prints
-the table for every weight type and KV type. QTTS_ORACLE_PYTHON names a Python that has torch.
+the table for every weight type and KV type, then for calibrated weights.
+QTTS_ORACLE_PYTHON names a Python that has torch.
 """
 
 import json
@@ -17,14 +18,15 @@ import numpy as np
 from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file
 
+from qtts.calibration.statistics import Statistics
 from qtts.families.compiled import start_team
 from qtts.files.gguf_writer import QUANTS
+from qtts.files.rounding import Compensation, round_to_nearest
 from qtts.kernels.kv_cache import KV_FORMATS, Attention
 from qtts.kernels.product import linear
-from qtts.kernels.program import Program
 from qtts.kernels.rowwise import Activation, Norm
 from qtts.kernels.tiles import Format, Matrix, repack
-from qtts.kernels.transformer import Layer, Runner, Transformer
+from qtts.kernels.transformer import Layer, RowFunction, Runner, Transformer
 from qtts.text.tokenizer import JsonTokenizer
 
 MODEL, REVISION = "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"
@@ -33,9 +35,11 @@ FORMATS = {
     "f16": Format.F16,
     "bf16": Format.BF16,
     "q8_0": Format.Q8,
+    "q6_k": Format.Q6,
     "q5_0": Format.Q5,
     "q4_0": Format.Q4,
 }
+CALIBRATED = ("q6_k", "q5_0", "q4_0")
 PROSE = """\
 The ferry leaves the island twice a day in summer and once a day in winter, if the weather allows. Most of the \
 people on board know each other, and they take the same seats every time. The teacher sits by the window and marks \
@@ -64,6 +68,9 @@ are late. By April the marsh is quiet again. The lambs are put out, the guest ho
 the hill to see whether the old weather station has survived another winter. It usually has, and the news is passed \
 from door to door as if it were a surprise."""
 
+SPECIAL_TOKENS = 17
+STARTS = "The When In A She It After Why My Most One We If There They Our"
+
 
 def log_softmax(logits):
     shifted = logits.astype(np.float64) - logits.max()
@@ -77,7 +84,8 @@ class Trained:
         self.team = team
         self.config = json.loads((folder / "config.json").read_text())
         self.tensors = load_file(folder / "model.safetensors")
-        self.tokens = np.array(JsonTokenizer((folder / "tokenizer.json").read_bytes(), folder).encode(PROSE))
+        self.tokenizer = JsonTokenizer((folder / "tokenizer.json").read_bytes(), folder)
+        self.tokens = np.array(self.tokenizer.encode(PROSE))
         with tempfile.TemporaryDirectory() as scratch:
             tokens, logits = Path(scratch, "tokens.npy"), Path(scratch, "logits.npy")
             np.save(tokens, self.tokens)
@@ -91,37 +99,70 @@ class Trained:
     def _norm(self, name):
         return Norm(self._floats(name), self.config["rms_norm_eps"])
 
-    def _matrix(self, quant, *names):
-        values = np.concatenate([self._floats(name) for name in names])
-        return Matrix(FORMATS[quant], *values.shape, repack(FORMATS[quant], gguf.quantize(values, QUANTS[quant])))
+    def _matrix(self, quant, names, statistics):
+        """Q6_K needs whole super-blocks, so the columns are filled up with zeros, which the kernels do not read."""
+        values, kind = np.concatenate([self._floats(name) for name in names]), QUANTS[quant]
+        spare = -values.shape[1] % gguf.GGML_QUANT_SIZES[kind][0]
+        filled, observer = np.pad(values, [(0, 0), (0, spare)]), None
+        if statistics and not statistics.gathering:
+            moments = statistics.moments(names[0])
+            stored = Compensation(np.pad(moments.total(), (0, spare)), moments.count, kind).round(filled)
+        else:
+            stored, observer = round_to_nearest(filled, kind), statistics and statistics.watch(names)
+        return Matrix(FORMATS[quant], *values.shape, repack(FORMATS[quant], stored), observer=observer)
 
-    def _layer(self, quant, at):
-        return Layer(
-            self._norm(f"{at}.input_layernorm"),
-            self._matrix(quant, *(f"{at}.self_attn.{part}_proj" for part in "qkv")),
-            self._matrix(quant, f"{at}.self_attn.o_proj"),
-            self._norm(f"{at}.post_attention_layernorm"),
-            self._matrix(quant, f"{at}.mlp.gate_proj", f"{at}.mlp.up_proj"),
-            self._matrix(quant, f"{at}.mlp.down_proj"),
-        )
-
-    def compare(self, quant, kv_types):
-        """Mean KL divergence from the reference and top-1 agreement, for each KV type. The head is quantised too."""
+    def _model(self, quant, statistics=None):
+        """A function from a KV type to a runner, and the head, which is quantised too."""
         config = self.config
-        layers = [self._layer(quant, f"layers.{index}") for index in range(config["num_hidden_layers"])]
-        head = self._matrix(quant, "embed_tokens")
-        stored = gguf.quantize(self._floats("embed_tokens")[self.tokens], QUANTS["q8_0" if quant[0] == "q" else quant])
-        inputs = gguf.dequantize(stored, QUANTS["q8_0" if quant[0] == "q" else quant])  # tables keep 8 bits
-        heads = config["num_attention_heads"]
+
+        def matrix(*names):
+            return self._matrix(quant, names, statistics)
+
+        layers = [
+            Layer(
+                self._norm(f"{at}.input_layernorm"),
+                matrix(*(f"{at}.self_attn.{part}_proj" for part in "qkv")),
+                matrix(f"{at}.self_attn.o_proj"),
+                self._norm(f"{at}.post_attention_layernorm"),
+                matrix(f"{at}.mlp.gate_proj", f"{at}.mlp.up_proj"),
+                matrix(f"{at}.mlp.down_proj"),
+            )
+            for at in (f"layers.{index}" for index in range(config["num_hidden_layers"]))
+        ]
+        heads, head = config["num_attention_heads"], matrix("embed_tokens")
         sizes = len(layers), heads, config["num_key_value_heads"], config["hidden_size"] // heads
+
+        def runner(kv):
+            shape = Attention(*sizes, KV_FORMATS[kv], config["rope_theta"])
+            return Runner(Transformer(shape, Activation.SWIGLU, layers, self._norm("norm")), self.team)
+
+        return runner, RowFunction(self.team, head.columns, np.float32, lambda p, x: linear(p, x, head))
+
+    def gather(self, folder, texts=128, length=128):
+        """Statistics from text that the model writes itself, each from one word. It never sees PROSE."""
+        statistics = Statistics(folder, [name.removeprefix("model.").removesuffix(".weight") for name in self.tensors])
+        (make_runner, head), table = self._model("bf16", statistics), self._floats("embed_tokens")
+        runner, random = make_runner("f16"), np.random.default_rng(0)
+        tokens = np.resize([self.tokenizer.encode(word)[0] for word in STARTS.split()], texts)
+        caches = [runner.new_cache() for _ in tokens]
+        for _ in range(length):
+            logits = head(runner.run(table[tokens], caches))
+            logits[:, :SPECIAL_TOKENS] = -np.inf  # or it would end the text, and go on with its chat template
+            best = np.argpartition(logits, -50)[:, -50:]
+            scores = np.take_along_axis(logits, best, axis=1) + random.gumbel(size=best.shape)
+            tokens = best[np.arange(texts), scores.argmax(axis=1)]
+        statistics.gathering = False
+        return statistics
+
+    def compare(self, quant, kv_types, statistics=None):
+        """Mean KL divergence from the reference and top-1 agreement, for each KV type."""
+        make_runner, head = self._model(quant, statistics)
+        table_type = QUANTS["q8_0" if quant[0] == "q" else quant]  # tables keep 8 bits
+        inputs = gguf.dequantize(gguf.quantize(self._floats("embed_tokens")[self.tokens], table_type), table_type)
         results = {}
         for kv in kv_types:
-            shape = Attention(*sizes, KV_FORMATS[kv], config["rope_theta"])
-            runner = Runner(Transformer(shape, Activation.SWIGLU, layers, self._norm("norm")), self.team)
-            hidden = runner.run(inputs, [runner.new_cache()] * len(inputs))
-            program, logits = Program(len(hidden)), np.empty_like(self.reference)
-            linear(program, hidden, head, out=logits)
-            self.team.run(program, len(hidden))
+            runner = make_runner(kv)
+            logits = head(runner.run(inputs, [runner.new_cache()] * len(inputs)))
             pairs = zip(map(log_softmax, self.reference), map(log_softmax, logits), strict=True)
             divergence = np.mean([np.sum(np.exp(wanted) * (wanted - found)) for wanted, found in pairs])
             results[kv] = divergence, np.mean(logits.argmax(1) == self.reference.argmax(1))
@@ -133,9 +174,11 @@ def main():
     trained, kv_types = Trained(oracle, start_team(2)), ("f32", "f16", "q8")
     print(f"Mean KL divergence (top-1 agreement) over {len(trained.tokens)} tokens\n")
     print("| Weights |", " | ".join(f"KV {kv}" for kv in kv_types), "|\n|---|---|---|---|")
-    for quant in FORMATS:
-        cells = (f"{kl:.2g} ({agreement:.1%})" for kl, agreement in trained.compare(quant, kv_types).values())
-        print(f"| {quant} |", " | ".join(cells), "|", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        statistics = trained.gather(Path(scratch))
+        for quant, used in [*((each, None) for each in FORMATS), *((each, statistics) for each in CALIBRATED)]:
+            cells = (f"{kl:.2g} ({agreement:.1%})" for kl, agreement in trained.compare(quant, kv_types, used).values())
+            print(f"| {quant}{', calibrated' if used else ''} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as TensorType
 
+from qtts.files.rounding import round_to_nearest
 from qtts.kernels.program import Program
 from qtts.kernels.rowwise import Activation
 from qtts.kernels.tiles import Format, Matrix, repack
@@ -16,6 +17,7 @@ GGML = {
     Format.Q5: TensorType.Q5_0,
     Format.Q4: TensorType.Q4_0,
     Format.Q4_OFFSET: TensorType.Q4_1,
+    Format.Q6: TensorType.Q6_K,
 }
 PLANTED = 130_000  # beyond float16, like the outliers of trained models
 
@@ -63,13 +65,13 @@ def run(team, builder, target, *arguments, **options):
     return target
 
 
-def _whole_blocks(values):
-    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % 32)])
+def _whole_blocks(values, block=32):
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % block)])
 
 
 def stored(kind, values):
     """ggml's bytes for these rows, and the values that they stand for."""
-    raw = gguf.quantize(_whole_blocks(values), GGML[kind])
+    raw = round_to_nearest(_whole_blocks(values, 256 if kind == Format.Q6 else 32), GGML[kind])
     return raw.view(np.uint8), gguf.dequantize(raw, GGML[kind])[:, : values.shape[1]]
 
 

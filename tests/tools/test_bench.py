@@ -10,7 +10,7 @@ from qtts.cli import main
 from qtts.tools.bench import measure
 from qtts.tools.bench.chart import chart
 from qtts.tools.bench.limits import stage_rows
-from qtts.tools.bench.projection import Cost, Machine, board_rtf, print_projection
+from qtts.tools.bench.projection import Cost, Machine, board_rtf, print_projection, recommendation, scaled_rtf
 from qtts.tools.bench.report import print_bench
 from qtts.tools.bench.scenarios import scenarios
 from qtts.tools.bench.simulation import Computer
@@ -48,8 +48,26 @@ def test_a_projection_is_the_slower_stage_or_on_one_core_their_sum(capsys):
     assert Machine(4, 25, 5).rtf(cost, "q8_0") == pytest.approx(0.1 / 0.08)
     assert Machine(1, 25, 5).rtf(cost, "q8_0") == pytest.approx(0.24 / 0.08)
     print_projection("Here", Machine(2, 20, 100).table())
-    verdicts = {line.split()[0]: line.split(maxsplit=4)[4] for line in capsys.readouterr().out.splitlines()}
-    assert (verdicts["pocket"], verdicts["qwen3-0.6b"], verdicts["qwen3-1.7b"]) == ("yes", "with --quant q5_0", "no")
+    verdicts = {line.split()[0]: line.split(maxsplit=5)[5] for line in capsys.readouterr().out.splitlines()}
+    assert (verdicts["pocket"], verdicts["qwen3-0.6b"], verdicts["qwen3-1.7b"]) == ("yes", "with --quant q6_k", "no")
+
+
+@pytest.mark.parametrize(
+    ("generating", "vocoder", "timed", "advice"),
+    [
+        (60, 40, "q8_0", "--quant q8_0"),
+        (80, 40, "q8_0", "--quant q6_k"),
+        (100, 40, "q8_0", "--quant q5_0"),
+        (120, 40, "q8_0", "--quant q4_0"),
+        (150, 40, "q8_0", "No weight type"),
+        (100, 90, "q8_0", "No weight type"),
+        (30, 30, "q4_0, int8 vocoder", "--quant q8_0"),
+    ],
+)
+def test_the_most_exact_type_that_keeps_up_is_recommended(generating, vocoder, timed, advice):
+    figures = {"talker_ms_per_frame": 10, "code_predictor_ms_per_frame": generating - 10, "frames": 25, "audio_s": 2}
+    figures |= {"vocoder_ms_per_frame": vocoder, "rtf": (generating + 10) / 80}
+    assert advice in recommendation(scaled_rtf(figures, timed))
 
 
 def test_a_batch_shares_the_weights_and_is_then_bound_by_arithmetic():
@@ -62,9 +80,9 @@ def test_a_batch_shares_the_weights_and_is_then_bound_by_arithmetic():
 
 def test_the_chart_has_a_bar_for_each_engine():
     def engine(rtf):
-        return {"weight_type": "q8_0", "title": "<peer>", "scenarios": {"one": {"best": {"rtf": rtf}}}}
+        return {"weight_type": "q8_0", "title": "<peer>", "scenarios": {"one": {"median": {"rtf": rtf}}}}
 
-    result = {"model": "m", "qtts": engine(1), "peer": engine(4), "ratios": {"one": {"best": {"rtf": 4}}}}
+    result = {"model": "m", "qtts": engine(1), "peer": engine(4), "ratios": {"one": {"median": {"rtf": 4}}}}
     _, ours, theirs = ElementTree.fromstring(chart([result])).findall("{*}rect")
     assert 4 * int(ours.get("width")) == int(theirs.get("width"))
 
@@ -92,6 +110,7 @@ def test_a_missing_model_is_timed_on_generated_weights(qwen_model, monkeypatch, 
     assert hub.requests == 0 and result["generated_weights"] and "generated weights" in printed.err
     assert (result["kv_cache"], result["threads"]) == ("q8", 1)
     assert result["scenarios"]["one sentence"]["best"]["frames"] == 3
+    assert list(result["rtf_by_quant"]) == ["q8_0", "q6_k", "q5_0", "q4_0"]
     print_bench(result)
     table = capsys.readouterr().out
     assert all(

@@ -14,7 +14,6 @@ from onnx import TensorProto, helper, numpy_helper
 import qtts
 from qtts.families.base import StageClock
 from qtts.families.compiled import start_team
-from qtts.families.measuring import begin
 from qtts.graphs.session import Session
 from qtts.kernels.product import linear
 from qtts.kernels.program import Program
@@ -87,7 +86,9 @@ def _talker_at(synthesizer: Any, position: int) -> tuple[Callable[[], None], int
 
 def stage_rows(model: qtts.Model, rounds: int = 15) -> list[list[str]]:
     synthesizer: Any = synthesizer_of(model)
-    generation, clock = begin(synthesizer, "Hello.", synthesizer.description.default_preset), StageClock()
+    preset, clock = synthesizer.description.default_preset, StageClock()
+    voice, random = synthesizer.preset(preset) if preset else None, np.random.default_rng(0)
+    generation = synthesizer.begin("Hello.", voice, synthesizer.settings({}), random, clock)
     while not generation.frames:
         synthesizer.step([generation], clock)
     decoder, codes = synthesizer.decoder(None), np.stack(generation.frames[:1] * synthesizer.description.chunk_frames)

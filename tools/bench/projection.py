@@ -1,8 +1,9 @@
 """Projecting speed from bytes and operations. `python -m qtts.tools.bench.projection` does so for the Raspberry Pis."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from qtts.store.advice import COSTS, QUANTS, Cost
+from qtts.store.advice import COSTS, QUANTS, Cost, bytes_per_weight
 from qtts.terminal import print_table
 from qtts.tools.bench.simulation import COMPUTERS, FRAME_SECONDS, Computer
 
@@ -29,10 +30,33 @@ class Machine:
         return {name: {quant: self.rtf(cost, quant) for quant in QUANTS} for name, cost in COSTS.items()}
 
 
+def scaled_rtf(figures: Mapping[str, float], weight_type: str) -> dict[str, float]:
+    """From one sentence timed at this type: generating follows the bytes, and the vocoder takes as long as it did."""
+    generating = figures.get("talker_ms_per_frame", 0) + figures.get("code_predictor_ms_per_frame", 0)
+    frame_ms = 1000 * figures["audio_s"] / figures["frames"]
+    least = min(figures["rtf"], figures.get("vocoder_ms_per_frame", 0) / frame_ms)
+    saved = {quant: 1 - bytes_per_weight(quant) / bytes_per_weight(weight_type) for quant in QUANTS}
+    return {quant: max(least, figures["rtf"] - share * generating / frame_ms) for quant, share in saved.items()}
+
+
+def most_exact(rtf: Mapping[str, float]) -> str | None:
+    """The weight type with the most bits that keeps up with speech."""
+    return next((quant for quant in QUANTS if rtf[quant] < 1), None)
+
+
+def recommendation(rtf: Mapping[str, float]) -> str:
+    if quant := most_exact(rtf):
+        return f"Recommended: --quant {quant}, the most exact type that keeps up here (projected RTF {rtf[quant]:.2f})."
+    return (
+        f"No weight type keeps up with one sentence here (projected RTF {rtf[QUANTS[-1]]:.2f} at {QUANTS[-1]}). "
+        "A long text may, since its sentences share the work. Otherwise use a lighter model."
+    )
+
+
 def print_projection(title: str, table: dict[str, dict[str, float]]) -> None:
     rows = [[f"{title}: projected RTF", *QUANTS, "Real time?"]]
     for name, by_quant in table.items():
-        fast_enough = next((quant for quant, rtf in by_quant.items() if rtf < 1), None)
+        fast_enough = most_exact(by_quant)
         verdict = "no" if fast_enough is None else "yes" if fast_enough == "q8_0" else f"with --quant {fast_enough}"
         rows.append([name, *(f"{rtf:.2f}" for rtf in by_quant.values()), verdict])
     print_table(rows)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qtts.terminal import print_table
-from qtts.tools.bench.projection import print_projection
+from qtts.tools.bench.projection import print_projection, recommendation
 
 _ROWS = {
     "rtf": ("RTF (under 1 is real time)", ".3f"),
@@ -49,6 +49,8 @@ def print_bench(result: dict[str, Any]) -> None:
     probe = result["probe"]
     print(f"\nFrom probes of {probe['gb_per_s']:.0f} GB/s, and {probe['gmac_per_s']:.0f} G MAC/s on one core:")
     print_projection("This machine", result["projected_rtf"])
+    if result["rtf_by_quant"]:
+        print(f"\n{recommendation(result['rtf_by_quant'])}")
 
 
 def print_comparison(result: dict[str, Any]) -> None:

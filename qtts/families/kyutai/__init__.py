@@ -3,21 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from qtts.families.base import Family, Synthesizer, resident_bytes
+from qtts.families.base import Family, Synthesizer, Watch, resident_bytes
 from qtts.families.kyutai import voice_formats
 from qtts.families.kyutai.config import ARCHITECTURE, OPTIONS
 from qtts.families.kyutai.convert import plan
 from qtts.families.kyutai.files import ModelFile
 from qtts.families.kyutai.voices import is_published_name
+from qtts.files.conversion import EXACT
 from qtts.files.gguf_file import GGUFFile, architecture_of
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 
 
-def _load(path: Path, options: LoadOptions) -> Synthesizer[Any, Any]:
+def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:
     from qtts.families.kyutai.synthesizer import Kyutai
 
-    return Kyutai(path, options)
+    return Kyutai(path, options, watch)
 
 
 FAMILY = Family(
@@ -26,9 +27,11 @@ FAMILY = Family(
     text=TextRules(segment_chars=3000, word_by_word=True),
     recognises=lambda path: architecture_of(path) == ARCHITECTURE,
     describe=lambda path: ModelFile(path).describe(),
-    weight_bytes=lambda path, codec: resident_bytes(GGUFFile(path)),
+    weight_bytes=lambda path, codec: resident_bytes(GGUFFile(path).tensors.values()),
     load=_load,
+    load_watched=_load,
     plan_conversion=lambda source, quant, entry: None if entry else plan(source, quant),
     voice_formats=voice_formats.FORMATS,
     is_published_voice=is_published_name,
+    reference_quant=EXACT,
 )

@@ -14,7 +14,7 @@ from qtts.families.kyutai.voice_formats import KEY, read_embedding
 from qtts.families.kyutai.voices import PREFIX_SECONDS, PRESETS, REPOSITORY, file_for
 from qtts.files import atomic
 from qtts.files.checkpoint import Checkpoint
-from qtts.files.conversion import Conversion, plan_tensors
+from qtts.files.conversion import Conversion, MainFile, plan_tensors
 from qtts.files.fields import Fields
 from qtts.files.gguf_file import TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, write_gguf
@@ -74,4 +74,4 @@ def plan(source: Source, quant: str) -> Conversion | None:
         with atomic.replacing(folder / f"kyutai-tts-{name}-{quant.upper()}.gguf") as partial:
             write_gguf(partial, ARCHITECTURE, keys, tensors, advance)
 
-    return Conversion.of(tensors, write)
+    return Conversion.of(MainFile(ARCHITECTURE, keys, tensors), write)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from qtts.audio.reading import Recording
 from qtts.errors import OptionError, VoiceError
-from qtts.families.base import Cloning, Decoder, Description, Generation, StageClock, VoiceModel
+from qtts.families.base import Cloning, Decoder, Description, Generation, StageClock, VoiceModel, Watch
 from qtts.families.compiled import CompiledSynthesizer, model_info
 from qtts.families.kyutai import voices
 from qtts.families.kyutai.codec import Codec
@@ -126,13 +126,13 @@ class KyutaiCloning(Cloning[Voice]):
 class Kyutai(CompiledSynthesizer[Voice, Settings]):
     cloning: KyutaiCloning
 
-    def __init__(self, path: Path, options: LoadOptions) -> None:
+    def __init__(self, path: Path, options: LoadOptions, watch: Watch | None = None) -> None:
         options.refuse("a Kyutai model", "codec", "vocoder_context")
         self._file = file = ModelFile(path)
         self.config = config = file.config
         self.tokenizer = stored_tokenizer(file.keys)
         self.weights, self._codec = self._load(
-            file.gguf, options, lambda weights: read_weights(weights, config), lambda: Codec(file, options)
+            file.gguf, options, lambda weights: read_weights(weights, config), lambda: Codec(file, options), watch
         )
         self.model = KyutaiModel(file.gguf, config, self.weights, self.team, _MAX_BATCH)
         self.cloning = KyutaiCloning(file, self.weights, self.team, self._codec)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from qtts.families.base import Family, Synthesizer, resident_bytes
+from qtts.families.base import Family, Synthesizer, Watch, resident_bytes
 from qtts.families.pocket import voice_formats
 from qtts.families.pocket.config import ARCHITECTURE, OPTIONS
 from qtts.families.pocket.convert import plan
@@ -13,10 +13,10 @@ from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 
 
-def _load(path: Path, options: LoadOptions) -> Synthesizer[Any, Any]:
+def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:
     from qtts.families.pocket.synthesizer import Pocket
 
-    return Pocket(path, options)
+    return Pocket(path, options, watch)
 
 
 FAMILY = Family(
@@ -26,8 +26,9 @@ FAMILY = Family(
     text=TextRules(segment_chars=150, spell_numbers=True),
     recognises=lambda path: architecture_of(path) == ARCHITECTURE,
     describe=lambda path: ModelFile(path).describe(),
-    weight_bytes=lambda path, codec: resident_bytes(GGUFFile(path)),
+    weight_bytes=lambda path, codec: resident_bytes(GGUFFile(path).tensors.values()),
     load=_load,
+    load_watched=_load,
     plan_conversion=plan,
     voice_formats=voice_formats.FORMATS,
     reference_quant="f32",  # the only type that keeps the presets exact too

@@ -17,7 +17,7 @@ from qtts.families.pocket.variants import DEFAULTS, GATED, HOW_TO_CLONE, LICENCE
 from qtts.families.pocket.voice_formats import state_tensors
 from qtts.files import atomic
 from qtts.files.checkpoint import Checkpoint
-from qtts.files.conversion import Conversion, plan_tensors
+from qtts.files.conversion import Conversion, MainFile, plan_tensors
 from qtts.files.fields import Fields
 from qtts.files.gguf_file import TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, write_gguf
@@ -172,4 +172,4 @@ def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
         with atomic.replacing(folder / f"pocket-tts-{name}-{quant.upper()}.gguf") as path:
             write_gguf(path, ARCHITECTURE, keys, tensors, advance)
 
-    return Conversion.of(tensors, write)
+    return Conversion.of(MainFile(ARCHITECTURE, keys, tensors), write)

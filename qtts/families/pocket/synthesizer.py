@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from qtts.audio.reading import Recording
 from qtts.errors import OptionError, TextError, VoiceError
-from qtts.families.base import Cloning, Decoder, Description, Generation, StageClock, VoiceModel
+from qtts.families.base import Cloning, Decoder, Description, Generation, StageClock, VoiceModel, Watch
 from qtts.families.compiled import CompiledSynthesizer, model_info
 from qtts.families.pocket.chunks import Chunker
 from qtts.families.pocket.codec import PassageDecoder, open_decoder, voice_prompt
@@ -76,13 +76,17 @@ def _cache_of(backbone: Transformer, state: NDArray[Any]) -> KVCache:
 
 
 class Pocket(CompiledSynthesizer[KVCache, Settings]):
-    def __init__(self, path: Path, options: LoadOptions) -> None:
+    def __init__(self, path: Path, options: LoadOptions, watch: Watch | None = None) -> None:
         options.refuse("Pocket TTS", "codec", "vocoder_context")
         self._file = file = ModelFile(path)
         self.config = config = file.config
         self.chunker = Chunker(file.tokenizer(), config.habits)
         self.weights, self._session = self._load(
-            file.gguf, options, lambda weights: read_weights(weights, config), lambda: open_decoder(file, options)
+            file.gguf,
+            options,
+            lambda weights: read_weights(weights, config),
+            lambda: open_decoder(file, options),
+            watch,
         )
         self.prompts = PromptBuilder(file.gguf, config)
         self.model = PocketModel(file.gguf, config, self.weights, self.team, Description.max_batch)

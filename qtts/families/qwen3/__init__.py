@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from qtts.families.base import Family, Synthesizer
+from qtts.families.base import Family, Synthesizer, Watch
 from qtts.families.qwen3 import files
 from qtts.families.qwen3.compat import dialects, voice_formats
 from qtts.families.qwen3.config import OPTIONS
@@ -12,10 +12,10 @@ from qtts.files.hub import Source
 from qtts.options import LoadOptions
 
 
-def _load(path: Path, options: LoadOptions) -> Synthesizer[Any, Any]:
+def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:
     from qtts.families.qwen3.synthesizer import Qwen3
 
-    return Qwen3(path, options)
+    return Qwen3(path, options, watch)
 
 
 def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversion | None:
@@ -37,6 +37,7 @@ FAMILY = Family(
     describe=files.describe,
     weight_bytes=files.weight_bytes,
     load=_load,
+    load_watched=_load,
     plan_conversion=_plan_conversion,
     explain=dialects.explain,
     voice_formats=voice_formats.FORMATS,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from qtts.families.measuring import begin, decibels, loaded, run_to
+from qtts.families.measuring import Line, decibels, loaded, speak
 from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.config import VocoderConfig
 from qtts.families.qwen3.files import open_codec
@@ -45,11 +45,9 @@ _READING_COST = 4  # reading a weight takes about as long as this many products 
 
 def _own_speech(talker: Path) -> list[Codes]:
     with loaded(talker, "f16") as model:
-        voices: list[str | None] = [*model.description.presets] or [None]
-        return [
-            run_to(model, begin(model, text, voices[-index % len(voices)]), _FRAMES)
-            for index, text in enumerate(_FOR_SCALES + _FOR_NOISE)
-        ]
+        voices: list[tuple[str, ...]] = [(name,) for name in model.description.presets] or [()]
+        lines = [Line(text, voices[-index % len(voices)]) for index, text in enumerate(_FOR_SCALES + _FOR_NOISE)]
+        return [clip.frames for clip in speak(model, lines, _FRAMES, traced=False)]
 
 
 def _chunks(session: Session, clips: Sequence[Codes], **inputs: NDArray[Any]) -> list[NDArray[np.float32]]:

@@ -14,7 +14,7 @@ from qtts.families.qwen3.tokenizer import ADDED, NORMAL, UNUSED
 from qtts.families.qwen3.vocoder import vocoder_recipe
 from qtts.files import atomic
 from qtts.files.checkpoint import Checkpoint
-from qtts.files.conversion import Conversion, plan_tensors
+from qtts.files.conversion import Conversion, MainFile, plan_tensors
 from qtts.files.fields import Fields
 from qtts.files.gguf_file import GGUFFile
 from qtts.files.gguf_writer import write_gguf
@@ -110,4 +110,4 @@ def plan(source: Source, quant: str) -> Conversion | None:
             codec_file = GGUFFile(folder / CODEC_FILE)
             vocoder_recipe(codec_file).save_beside(codec_file)
 
-    return Conversion.of(talker + codec, write)
+    return Conversion.of(MainFile(ARCHITECTURE, metadata | tokenizer, talker), write, codec)

@@ -86,9 +86,9 @@ def open_model(path: Path, options: LoadOptions) -> ModelFiles:
 def weight_bytes(path: Path, codec: Path | None) -> int:
     talker = _open_talker(path)
     if onnx := _onnx_vocoder(talker, codec):
-        return resident_bytes(talker) + onnx.stat().st_size
+        return resident_bytes(talker.tensors.values()) + onnx.stat().st_size
     values = sum(tensor.size for name, tensor in open_codec(path, codec).tensors.items() if name.startswith("tok_dec."))
-    return resident_bytes(talker) + values * (1 if int8_file.beside(path) else 4)
+    return resident_bytes(talker.tensors.values()) + values * (1 if int8_file.beside(path) else 4)
 
 
 def describe(path: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from qtts.audio.reading import Recording
 from qtts.errors import OptionError, TextError, VoiceError
-from qtts.families.base import Cloning, Decoder, Description, Generation, StageClock, VoiceModel
+from qtts.families.base import Cloning, Decoder, Description, Generation, StageClock, VoiceModel, Watch
 from qtts.families.compiled import CompiledSynthesizer, model_info
 from qtts.families.qwen3 import encoders
 from qtts.families.qwen3.compat.stateless_vocoder import StatelessVocoder
@@ -99,7 +99,7 @@ class QwenCloning(Cloning[Voice]):
 
 
 class Qwen3(CompiledSynthesizer[Voice, Settings]):
-    def __init__(self, path: Path, options: LoadOptions) -> None:
+    def __init__(self, path: Path, options: LoadOptions, watch: Watch | None = None) -> None:
         files = open_model(path, options)
         file, self.config = files.talker, files.config
         config, clones = self.config, self.config.mode == "base"
@@ -113,7 +113,7 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
             self.tokenizer = load_tokenizer(file)  # here, to overlap with the vocoder's loading
             return read_weights(weights, config)
 
-        self.weights, self.vocoder = self._load(file, options, read, open_vocoder)
+        self.weights, self.vocoder = self._load(file, options, read, open_vocoder, watch)
         self.prompts = PromptBuilder(file, config, self.weights, self.tokenizer, self.team)
         self.model = QwenModel(file, config, self.weights, self.team, Description.max_batch)
         self.cloning = QwenCloning(files, self.prompts, self.vocoder) if clones else None

@@ -47,8 +47,8 @@ def test_a_pulled_model_has_presets_and_fetches_other_voices_once(hub, caplog, k
                 codes(model, unknown)
         with pytest.raises(qtts.VoiceError, match="encoder is not published"):
             codes(model, kyutai_checkpoint(SMALL) / "voices/alba.wav")
-    with pytest.raises(qtts.ModelError, match="cannot verify"):
-        verify(LARGE)
+    figures = verify(LARGE)["kv_cache"]["f32"]
+    assert 0 < figures["talker_kl"] < 0.01 and 0 < figures["predictor_kl"] < 0.01
 
 
 def test_a_hub_id_converts_with_presets_or_without(hub, tmp_path, caplog):

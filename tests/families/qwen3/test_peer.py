@@ -9,6 +9,8 @@ import pytest
 
 import qtts
 from qtts.families.qwen3.files import CODEC_FILE
+from qtts.files.gguf_file import GGUFFile, TensorType
+from qtts.store.convert import convert
 from support.outside import ROOT, peer_python
 from support.qwen import cosines, decibels, forced_logits
 
@@ -51,7 +53,17 @@ def test_it_agrees_at_f32(variant, voice, instruct, codec, qwen_model, tmp_path)
 
 @pytest.mark.parametrize("quant", ["f16", "bf16", "q8_0", "q5_0", "q4_0", "mixed"])
 def test_it_reads_the_other_weight_types(quant, codec, qwen_model, tmp_path):
-    model = qwen_model(quant=quant)
+    assert_it_reads(qwen_model(quant=quant), codec, tmp_path)
+
+
+def test_it_reads_calibrated_q6_k(codec, qwen_checkpoint, tmp_path):
+    wide = {"hidden_size": 256, "intermediate_size": 512}  # narrower rows do not fill a super-block
+    path = convert(qwen_checkpoint(talker_changes=wide), tmp_path / "model", "q6_k")
+    assert GGUFFile(path).tensors["talker.blk.0.ffn_down.weight"].type == TensorType.Q6_K
+    assert_it_reads(path.parent, codec, tmp_path)
+
+
+def assert_it_reads(model, codec, tmp_path):
     peer = peer_speaks(model, codec, tmp_path, text=TEXT, speaker="ryan", lang="auto", max_new_tokens=2)
     assert peer["samples"].shape == (2 * 1920,) and peer["samples"].std() > 0.01
     with qtts.load(model, kv_cache="f32") as tts:

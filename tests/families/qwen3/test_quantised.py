@@ -7,13 +7,11 @@ from safetensors.numpy import load_file
 
 import qtts
 from qtts.store.convert import convert
-from support.qwen import cosines, edited, forced_logits
+from support.qwen import PREDICTOR, SPIKED_GROUP, SPIKED_UNIT, cosines, edited, forced_logits, plant_spike
 
 TEXT = "The quick brown fox jumps over the lazy dog."
 CODES = np.random.default_rng(0).integers(0, 2048, (40, 16))
 KV_TYPES = ["f32", "f16", "q8"]
-PREDICTOR = "talker.code_predictor.model"
-SPIKED_GROUP, SPIKED_UNIT = 3, 70
 
 
 def logits_of(model, kv_cache="f32"):
@@ -56,21 +54,6 @@ def test_forced_logits_are_those_that_generation_draws_from(qwen_model):
         codes = tts.speak(TEXT, raw=True, temperature=0, repetition_penalty=1, max_frames=5).segments[0].codes
         talker, predictor = forced_logits(tts, TEXT, codes)
     np.testing.assert_array_equal(np.column_stack([talker[:, :2048].argmax(-1), predictor.argmax(-1)]), codes)
-
-
-def plant_spike(tensors):
-    """Give one unit of the predictor's first layer about 130,000 at one position, as the published 0.6B has."""
-    # Channel 0 carries that position's mark and nothing else. After the norm the mark is 8, the root of the width.
-    tables = [tensors[f"{PREDICTOR}.codec_embedding.{group}.weight"] for group in range(15)]
-    for table in (*tables, tensors["talker.model.codec_embedding.weight"]):
-        table[:, 0] = 0
-    tensors["talker.model.norm.weight"][0] = tensors[f"{PREDICTOR}.layers.0.self_attn.o_proj.weight"][0] = 0
-    for table, mark in ((tables[SPIKED_GROUP - 1], 127), (tables[-1], -127)):  # they cancel in the talker's input
-        table[:, :32], table[:, 0] = 0, mark
-    tensors[f"{PREDICTOR}.layers.0.post_attention_layernorm.weight"][0] = 1
-    for part in ("gate", "up"):
-        row = tensors[f"{PREDICTOR}.layers.0.mlp.{part}_proj.weight"][SPIKED_UNIT]
-        row[:], row[0] = 0, 45.25  # (8 * 45.25) ** 2 = 131,044
 
 
 @pytest.fixture(scope="module")
