@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from qtts.audio.encoding import FormatName
 from qtts.audio.writing import Writable, audio_bytes, save_audio
 
 Finish = Literal["end", "limit", "silence", "cancelled"]
+_SAME_AS_TEXT = cast(str, None)
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,22 @@ class Word:
     """A word, and when it is spoken.
 
     Attributes:
-        text: The word.
+        text: The word, as the model read it.
         start, end: Seconds from the start of the speech.
         estimated: True if the times are a guess from the text, and False if the model gave them.
+        written: The word as it stood in the text. Where several spoken words stand for one written form, as `five
+            dollars` does for `$5`, the first carries it and the others carry an empty string.
     """
 
     text: str
     start: float
     end: float
     estimated: bool
+    written: str = _SAME_AS_TEXT
+
+    def __post_init__(self) -> None:
+        if self.written is _SAME_AS_TEXT:
+            object.__setattr__(self, "written", self.text)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +50,7 @@ class Segment:
         finish: Why it ended: `end` (the model finished), `limit` (it was cut at a number of frames), `silence` (it was
             cut after a long silence) or `cancelled`.
         codes: The codec's tokens, [frames, codebooks], or None for a model without any.
+        written: Its text after clean-up, but before `replace` and the spelling of numbers.
     """
 
     text: str
@@ -50,6 +59,11 @@ class Segment:
     words: list[Word]
     finish: Finish
     codes: NDArray[np.int32] | None = field(repr=False)
+    written: str = _SAME_AS_TEXT
+
+    def __post_init__(self) -> None:
+        if self.written is _SAME_AS_TEXT:
+            object.__setattr__(self, "written", self.text)
 
 
 @dataclass(frozen=True, eq=False)

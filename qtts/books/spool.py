@@ -50,7 +50,8 @@ def _parsed(kind: bytes, payload: bytes) -> Any:
             return fields
         segment = Segment(**fields | {"words": [Word(**word) for word in fields["words"]]})
         timed: list[Segment | Word] = [segment, *segment.words]
-        fits = all(isinstance(each.text, str) and abs(each.start) < 1e9 and abs(each.end) < 1e9 for each in timed)
+        fits = all(abs(each.start) < 1e9 and abs(each.end) < 1e9 for each in timed)
+        fits &= all(isinstance(each.text, str) and isinstance(each.written, str) for each in timed)
     except (LookupError, TypeError, RecursionError) as error:
         raise ValueError("it is not a segment") from error
     if kind != _SEGMENT or not fits:
