@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 PLACES = {"qtts": "qtts", "kernels": "qtts/kernels", "tools": "qtts/tools"}
-DATA = {"qtts/_data/models.toml", "qtts/calibration/sentences.toml", "qtts/py.typed"}
+DATA = {"qtts/_data/models.toml", "qtts/py.typed"}
 
 
 def faults(wheel: Path, source: Path) -> list[str]:
@@ -14,7 +14,8 @@ def faults(wheel: Path, source: Path) -> list[str]:
     expected = DATA | {
         f"{place}/{file.relative_to(source / folder).as_posix()}"
         for folder, place in PLACES.items()
-        for file in (source / folder).rglob("*.py")
+        for pattern in ("*.py", "*.toml")
+        for file in (source / folder).rglob(pattern)
     }
     found = [] if wheel.name.endswith("-py3-none-any.whl") else ["is not pure Python"]
     found += [f"lacks {name}" for name in sorted(expected - names)]
