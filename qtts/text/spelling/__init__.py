@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import regex
 
 from qtts.errors import OptionError
-from qtts.text.spelling import codes, dates, quantities, roman, symbols, times
+from qtts.text.spelling import codes, dates, ordinals, quantities, roman, symbols, times
 from qtts.text.spelling.language import LANGUAGES, Language, language_for
 from qtts.text.spelling.rule import Rule
 
@@ -43,8 +43,8 @@ def require_number_words(language: str) -> None:
 @functools.cache
 def _rules(language: Language, has_numbers: bool) -> list[Rule]:
     rules = [*dates.weekday_rules(language), *roman.rules(language), *symbols.rules(language)]
-    if has_numbers:
-        rules += [*dates.rules(language), *times.rules(language), *codes.rules(language), *quantities.rules(language)]
+    for kind in (dates, times, codes, ordinals, quantities) if has_numbers else ():
+        rules += kind.rules(language)
     return rules
 
 

@@ -25,7 +25,8 @@ def is_dative(language: Language, context: Context) -> bool:
 def cardinal_form(language: Language, noun: str, context: Context) -> str:
     if not noun:
         return ""
-    gender = "feminine" if is_feminine(language, noun.split()[0]) else "masculine"
+    head = noun if noun in language.data.get("feminine_names", ()) else noun.split()[0]
+    gender = "feminine" if is_feminine(language, head) else "masculine"
     return f"{gender}_dative" if is_dative(language, context) else gender
 
 

@@ -20,7 +20,7 @@ def numeral_pattern(language: Language) -> str:
     # Where a space does not usually group digits, only zeros show that it does.
     spaced = r" \d{3}" if language.data["groups_with_spaces"] else r" 000"
     grouped = rf"[1-9]\d{{0,2}}(?:[\xa0\u202f\u2009'’]\d{{3}}|{spaced}){{1,8}}(?!\d|[/:]\d)(?:[.,]\d++)?"
-    return rf"(?:{grouped}|\d++(?:[.,]\d++)*+|(?<![\p{{L}}\p{{N}}.)\]])\.\d++)"
+    return rf"(?:{grouped}|\d++(?:[.,]\d++){{0,24}}+|(?<![\p{{L}}\p{{N}}.)\]])\.\d++)"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Amounts: a number or a range, with any sign, currency, scale and unit. Fractions and ordinals too."""
+"""Amounts: a number or a range, with any sign, currency, scale and unit. Fractions too."""
 
 import unicodedata
 
@@ -17,6 +17,10 @@ _NAMED_PARTS = {*range(2, 11), 12, 16, 32, 64, 100, 1000}  # denominators. Other
 _LONGEST_COUNT = 9  # digits. More, with nothing to group them, are a reference of some kind
 
 
+def _terms(vulgar: str) -> list[str]:
+    return unicodedata.normalize("NFKD", vulgar).split("⁄")
+
+
 class _Quantities:
     def __init__(self, language: Language) -> None:
         self._language, self._words, self._units = language, language.words, units_for(language)
@@ -32,9 +36,6 @@ class _Quantities:
         fraction += rf"(?:(?P<vulgar>{_VULGAR})|(?<![\d/])(?P<above>\d{{1,9}})[/⁄](?P<below>\d{{1,9}}+)(?![/.,]\d))"
         endings = one_of(language.data["ordinal_endings"])
         return [
-            Rule(rf"(?<!\d)(?P<first>{number})(?P<ending>{endings}){ENDS_WORD}", self._ordinal),
-            Rule(language.data.get("dotted_ordinal", "(?!)"), self._dotted_ordinal),
-            Rule(language.data.get("decade", "(?!)"), self._decade),
             Rule(rf"(?<![\d.,]){_SIGN}{fraction}(?:{endings}s?{ENDS_WORD})?{unit}{per}", self._fraction),
             Rule(rf"(?<![\d.,])(\d)['′’]{SPACE}?(\d\d?)(?:[\"″”]|'')", self._height),
             Rule(rf"(?<![\w.,])(\d{{1,3}}(?:[.,]\d++)?)[eE]([-+−]?\d{{1,3}}){ENDS_WORD}", self._scientific),
@@ -51,6 +52,7 @@ class _Quantities:
                 self._money,
             ),
             Rule(rf"{_SIGN}{numbers}(?:{units.scale_pattern(of_money=False)})?{unit}{per}", self._amount),
+            Rule(_VULGAR, lambda found: self._parts(*map(int, _terms(found[0])))),
         ]
 
     def _sign(self, found: Match) -> str:
@@ -159,7 +161,7 @@ class _Quantities:
         language, context = self._language, Context(found)
         above, below = found["above"], found["below"]
         if found["vulgar"]:
-            above, below = unicodedata.normalize("NFKD", found["vulgar"]).split("⁄")
+            above, below = _terms(found["vulgar"])
         is_typeset = "/" not in found[0]
         is_proper = 0 < int(above) < int(below) and "0" not in (above[0], below[0])
         if found["whole"] and not is_proper:
@@ -201,40 +203,6 @@ class _Quantities:
             joined(words["minus"] * (exponent[0] == "-"), language.cardinal(abs(int(exponent))))
         )
         return joined(count.say(language), words["times"], language.cardinal(10), power)
-
-    def _ordinal(self, found: Match) -> str | None:
-        language, context = self._language, Context(found)
-        count, form = parse_numeral(found["first"], language), language.data["ordinal_endings"][found["ending"]]
-        if count is None or count.decimals or count.is_code:
-            return None
-        noun = agreement.counted_noun(language, context)
-        if found["ending"] == "°" and not (noun or context.after.lower() in language.months):
-            return None  # degrees
-        if form == "either":
-            form = "feminine" if agreement.is_feminine(language, noun) else "usual"
-        return language.ordinal(int(count.whole), "before_noun" if form == "usual" and noun else form)
-
-    def _dotted_ordinal(self, found: Match) -> str | None:
-        """Only the words around it tell German's "3." from a 3 that ends a sentence."""
-        language, context = self._language, Context(found)
-        is_led = context.before in language.listed("articles") | language.listed("oblique_after")
-        is_ranked = context.after.lower() in language.listed("ranked_nouns") or context.after.islower()
-        if not (is_led or is_ranked or found["more"]):
-            return None
-        noun = agreement.counted_noun(language, context)
-        return language.ordinal(int(found["number"]), agreement.declined_form(language, context, noun)) + kept_stop(
-            found
-        )
-
-    def _decade(self, found: Match) -> str | None:
-        language = self._language
-        number = (
-            language.year(found["number"]) if len(found["number"]) == 4 else language.cardinal(int(found["number"]))
-        )
-        for old, new in language.data["decade_endings"]:
-            if (said := regex.subn(old, new, number))[1]:
-                return said[0] + (found.groupdict().get("rest") or "")
-        return None
 
 
 def rules(language: Language) -> list[Rule]:

@@ -41,7 +41,7 @@ def _say(language: Language, found: Match) -> str | None:
     )
     may_be_pronoun = numeral == "I" and goes_on
     is_name = context.written_before[:1].isupper() and found.string[found.start() - 2].isalpha()
-    if context.before in language.listed("numbered") and (is_name or numeral != "I"):
+    if context.before in language.listed("numbered") and (is_name or not may_be_pronoun):
         is_sure = not may_be_pronoun or context.second_before in language.listed("before_numbered")
         return (
             language.cardinal(number) + stop if is_sure or context.after in language.listed("after_numbered") else None
@@ -51,7 +51,8 @@ def _say(language: Language, found: Match) -> str | None:
         if is_initial or (may_be_pronoun and context.second_before not in language.listed("titles")):
             return None
         return _ruler(language, number, context) + (kept_stop(found) if "dotted_ordinal" in language.data else stop)
-    if not found["stop"] and context.after.lower() in language.listed("ranked_nouns") and numeral != "I":
+    is_dotted = "dotted_ordinal" in language.data
+    if bool(found["stop"]) == is_dotted and context.after.lower() in language.listed("ranked_nouns") and numeral != "I":
         return language.ordinal(number, agreement.declined_form(language, context, context.after))
     is_heading = found.string.strip(" .:") == numeral and len(numeral) > 1 and numeral not in ("XL", "CV", "CC", "XXX")
     return language.cardinal(number) + stop if is_heading or (is_name and number in _NEVER_WORDS) else None
@@ -60,4 +61,11 @@ def _say(language: Language, found: Match) -> str | None:
 def rules(language: Language) -> list[Rule]:
     endings = one_of(language.listed("roman_endings"))
     pattern = rf"{_NUMERAL}(?P<ending>{endings})?(?![\p{{L}}\p{{N}}]|[-./]\p{{L}})(?P<stop>\.(?!\.))?"
-    return [Rule(pattern, functools.partial(_say, language))]
+    # In lower case there must be a word such as "scene" before it, and more than one letter.
+    lower_case = (
+        rf"(?<=\b(?i:{one_of(language.listed('numbered'))}) )(?=[ivx]{{2}})x{{0,3}}(?:ix|iv|v?i{{0,3}})\b(?<=[ivx])"
+    )
+    return [
+        Rule(pattern, functools.partial(_say, language)),
+        Rule(rf"(?=[ivx]){lower_case}", lambda found: language.cardinal(_value(found[0].upper()))),
+    ]

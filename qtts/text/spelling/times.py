@@ -20,7 +20,9 @@ class _Times:
         self._spans["m"] = "duration-minute"  # beside another of these, it is no metre
 
     def rules(self) -> list[Rule]:
-        clock = rf"(?P<clock>{one_of(self._language.listed('after_times'))}){ENDS_WORD}"
+        language, words = self._language, self._words
+        led = rf"(?<=\b{one_of(language.listed('before_dotted_times'))} )"
+        clock = rf"(?P<clock>{one_of(language.listed('after_times'))}){ENDS_WORD}"
         marked, part = (
             rf"{SPACE}?(?:{_HALF_OF_DAY}|{clock})",
             rf"(?P<count>\d{{1,4}}){SPACE}?(?P<span>{one_of(self._spans)})",
@@ -28,12 +30,17 @@ class _Times:
         rules = [
             Rule(rf"{_HOUR}:{_MINUTE}(?::{_SECOND})?(?!\d|[:.]\d){_ZONE}(?:{marked})?{_UNTIL}", self._time),
             Rule(rf"{_HOUR}\.{_MINUTE}(?:{marked}{_UNTIL}|(?P<until>[-–])(?=\d\d?\.\d\d{marked}))", self._time),
-            Rule(rf"(?<![\w.,]){part}(?:,? ?{part}){{1,3}}{ENDS_WORD}", self._duration),
+            Rule(rf"{led}{_HOUR}\.{_MINUTE}(?!\d|[.,]\d){_UNTIL}", self._time),
+            Rule(rf"(?<![\w.,]){part}(?: ?{part}){{1,3}}{ENDS_WORD}", self._duration),
             Rule(rf"(?<![\d:.,])(?P<hour>\d{{1,3}}):{_MINUTE}:{_SECOND}(?!\d|:\d)", self._time),
         ]
-        if self._language.data.get("has_halves_of_day"):
+        if language.data.get("has_halves_of_day"):
             rules.append(Rule(rf"{_HOUR}{SPACE}?{_HALF_OF_DAY}{_UNTIL}", self._time))
-        if self._language.data.get("writes_h_in_times"):
+            until = rf"[-–](?=\d\d?(?::\d\d)?{SPACE}?{_HALF_OF_DAY})"
+            rules.append(
+                Rule(rf"{_HOUR}{until}", lambda found: f"{language.cardinal(int(found['hour']))} {words['to']}")
+            )
+        if language.data.get("writes_h_in_times"):
             rules.append(Rule(rf"{_HOUR}{SPACE}?(?P<clock>[hH])(?:{SPACE}?{_MINUTE})?{ENDS_WORD}{_UNTIL}", self._time))
         return rules
 
