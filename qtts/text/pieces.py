@@ -3,7 +3,7 @@
 import asyncio
 import enum
 import itertools
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from qtts.errors import OptionError, TextError
@@ -70,16 +70,15 @@ def _unsplit(pieces: Iterator[str]) -> Iterator[Item]:
         yield Spoken(text)
 
 
-def _not_empty(items: Iterator[Item]) -> Iterator[Item]:
-    first = next(items, None)
-    if first is None:
-        raise TextError("There is nothing to speak: the text is empty or has no words. Give some text.")
-    yield first
-    yield from items
+def _is_blank_list(text: Iterable[Any]) -> bool:
+    return isinstance(text, Sequence) and all(isinstance(piece, str) and not piece.strip() for piece in text)
 
 
 def plan_as_it_arrives(text: Any, options: Mapping[str, Any], rules: TextRules, language: str | None) -> Iterator[Item]:
-    """Segments, pauses, and for some families the words of open segments. A whole text that is empty fails at once."""
+    """Segments, pauses, and for some families the words of open segments.
+
+    A whole text with nothing to speak fails at once. Pieces may turn out to hold nothing, and then give nothing.
+    """
     from qtts.text.planner import Planner, WordPlanner
 
     if isinstance(text, bytes | bytearray) or not isinstance(text, Iterable):
@@ -90,8 +89,12 @@ def plan_as_it_arrives(text: Any, options: Mapping[str, Any], rules: TextRules, 
     planner = WordPlanner if rules.word_by_word else Planner
     plan = _unsplit if options.get("raw") else planner(options, rules, language).plan
     runs = _runs(_checked([text] if isinstance(text, str) else text))
-    items = _not_empty(item for run in runs for item in plan(run))
-    return itertools.chain([next(items)], items) if isinstance(text, str) else items
+    items = (item for run in runs for item in plan(run))
+    if not (isinstance(text, str) or _is_blank_list(text)):
+        return items
+    if (first := next(items, None)) is None:
+        raise TextError("There is nothing to speak: the text is empty or has no words. Give some text.")
+    return itertools.chain([first], items)
 
 
 def plan_text(
