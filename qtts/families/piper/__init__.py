@@ -12,6 +12,7 @@ from qtts.files import atomic
 from qtts.files.conversion import Conversion
 from qtts.files.hub import Source
 from qtts.options import LoadOptions
+from qtts.text.plan import TextRules
 
 
 def _load(path: Path, options: LoadOptions) -> Synthesizer[Any, Any]:
@@ -45,6 +46,7 @@ def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversio
 
 FAMILY = Family(
     name="piper",
+    text=TextRules(spell_numbers=True),  # its phonemiser reads digits, but not dates, units or money
     recognises=lambda path: path.suffix.lower() == ".onnx" and config_path(path).is_file(),
     describe=_describe,
     weight_bytes=lambda path, codec: path.stat().st_size,

@@ -7,6 +7,8 @@ from qtts.files.fields import Fields
 from qtts.files.sniff import read_json
 from qtts.languages import language_name
 
+UNKNOWN_LANGUAGE = "und"  # ISO 639's code for it
+
 
 def config_path(model: Path) -> Path:
     return model.with_name(f"{model.name}.json")
@@ -18,6 +20,16 @@ def _check_what_piper_trusts(fields: Fields) -> None:
         phonemes.integers(phoneme, least=0)
     for scale in inference.values.keys() & {"noise_scale", "length_scale", "noise_w"}:
         inference.number(scale, most=100)
+
+
+def _language(fields: Fields) -> str:
+    stated = fields.section("language", {})
+    declared = language_name(stated.text("family", "") or stated.text("code", ""))
+    espeak = fields.section("espeak", {}).text("voice", "") if fields.text("phoneme_type", "espeak") == "espeak" else ""
+    phonemised = language_name(espeak.rpartition("/")[2].partition("+")[0])  # as in gmw/en-US+f3
+    # A voice that was trained on from an English one often keeps that one's label.
+    is_stale = declared == "english" and phonemised
+    return (phonemised if is_stale else declared or phonemised) or UNKNOWN_LANGUAGE
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,5 @@ class VoiceConfig:
         if count > 1:
             named = {name.lower(): ids.integer(name, least=0, most=count - 1) for name in ids.values}
             speakers = dict(named or {str(index): index for index in range(count)})
-        spoken = fields.section("language", {}).text("family", "") or fields.section("espeak", {}).text("voice", "")
         sample_rate = fields.section("audio").integer("sample_rate", least=1000, most=384000)
-        return cls(fields, sample_rate, language_name(spoken), speakers)
+        return cls(fields, sample_rate, _language(fields), speakers)

@@ -14,6 +14,7 @@ from qtts.errors import OptionError, TextError, VoiceError
 from qtts.families.base import Cloning, Decoder, Description, Generation, StageClock, VoiceModel, Watch
 from qtts.families.compiled import CompiledSynthesizer, model_info
 from qtts.families.qwen3 import encoders
+from qtts.families.qwen3.budget import frame_budget
 from qtts.families.qwen3.compat.stateless_vocoder import StatelessVocoder
 from qtts.families.qwen3.config import OPTIONS, Sampling
 from qtts.families.qwen3.files import ModelFiles, open_model
@@ -36,9 +37,8 @@ from qtts.kernels.memory import Floats
 from qtts.languages import AUTO, choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.text.plan import Script
+from qtts.text.writing_systems import ScriptWatch
 
-# Speech takes about 4 frames a token; 6 is known to cut slow speakers, and digits and CJK take more.
-_FRAMES_PER_TOKEN, _SPARE_FRAMES = 12, 75
 _MOST_REFERENCE_FRAMES = 1500
 _NO_ENCODER = (
     "These model files have no speaker encoder, so they cannot clone from audio. "
@@ -59,6 +59,7 @@ class Settings:
     language: str
     instruction: tuple[int, ...]
     sampling: tuple[Sampling, Sampling]  # of the talker, and of the predictor
+    script_watch: ScriptWatch
 
 
 class QwenCloning(Cloning[Voice]):
@@ -158,7 +159,8 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
         penalty = options.get("repetition_penalty", config.talker_sampling.repetition_penalty)
         talker = dataclasses.replace(config.talker_sampling, **shared, repetition_penalty=penalty)
         predictor = dataclasses.replace(config.predictor_sampling, **shared | own)
-        return Settings(language, self.prompts.instruction_ids(instruction), (talker, predictor))
+        watch = ScriptWatch(self.description.languages)
+        return Settings(language, self.prompts.instruction_ids(instruction), (talker, predictor), watch)
 
     def begin(
         self,
@@ -169,6 +171,7 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
         clock: StageClock,
     ) -> Generation:
         config, voice = self.config, voice or Voice()
+        settings.script_watch.read(str(text))
         with clock("tokenizing"):
             ids = self.tokenizer.encode(str(text).lstrip("\r\n"))
         if len(ids) + len(settings.instruction) > config.context:
@@ -182,7 +185,7 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
         )
         with clock("prefill"):
             prompt = self.prompts.build(ids, conditioning)
-        budget = _SPARE_FRAMES + _FRAMES_PER_TOKEN * len(ids)
+        budget = frame_budget(str(text), len(ids))
         return QwenGeneration(config, prompt, self.model.new_cache(), settings.sampling, random, budget)
 
     def step(self, generations: Sequence[QwenGeneration], clock: StageClock) -> None:

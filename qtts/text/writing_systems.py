@@ -1,0 +1,117 @@
+"""Noticing text in a script that a model cannot speak. Which language uses which script is Unicode's data (CLDR)."""
+
+import contextlib
+import functools
+import logging
+from collections import Counter
+from collections.abc import Sequence
+
+import regex
+
+from qtts.languages import language_code
+
+log = logging.getLogger("qtts")
+_LATIN = regex.compile(r"\p{Latin}+")
+# Two letters at least: one alone, such as π, is a symbol. Scripts without spaces count a word for every few letters.
+_OTHER_WORD = regex.compile(
+    r"(?V1)[\p{L}&&[\p{Han}\p{Hiragana}\p{Katakana}]]{1,2}"
+    r"|(?=\p{L})[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{2,5}"
+    r"|(?=\p{L})[[\p{L}\p{M}]--[\p{Latin}\p{Common}\p{Han}\p{Hiragana}\p{Katakana}]]{2,}"
+)
+_MIXTURES = {"Jpan": ("Hani", "Hira", "Kana"), "Kore": ("Hang", "Hani"), "Hans": ("Hani",), "Hant": ("Hani",)}
+# Words in one segment that are more than a stray term: if they outnumber the rest, and whatever the rest.
+_PHRASE, _PASSAGE = 3, 8
+
+
+def is_mostly_latin(text: str) -> bool:
+    """Text without letters is too."""
+    return len(_LATIN.findall(text)) >= len(_OTHER_WORD.findall(text))
+
+
+@functools.cache
+def _english_names(kind: str) -> dict[str, str]:
+    from babel import Locale
+
+    return dict(getattr(Locale("en"), kind))
+
+
+def _code(language: str) -> str:
+    named = (code for code, name in _english_names("languages").items() if name.lower() == language)
+    return regex.split("[-_]", next(named, language_code(language)))[0]
+
+
+@functools.cache
+def _scripts_of(language: str) -> tuple[str, ...] | None:
+    """As ISO 15924 codes. None for a language that is not known."""
+    from babel.core import get_global
+
+    code = _code(language)
+    likely = get_global("likely_subtags").get(code)
+    if likely is None or code == "und":
+        return None
+    script = likely.split("_")[1]
+    return _MIXTURES.get(script, (script,))
+
+
+@functools.cache
+def _script_patterns() -> dict[str, "regex.Pattern[str]"]:
+    patterns = {}
+    for code in _english_names("scripts"):
+        with contextlib.suppress(regex.error):  # a style of writing, such as Fraktur, has no letters of its own
+            patterns[code] = regex.compile(rf"\p{{Script={code}}}")
+    return patterns
+
+
+@functools.lru_cache(4096)
+def _script_of(letter: str) -> str | None:
+    return next((code for code, pattern in _script_patterns().items() if pattern.match(letter)), None)
+
+
+class ScriptWatch:
+    """Reads the segments of one call, and warns once. Every model makes something of Latin letters."""
+
+    def __init__(self, languages: Sequence[str]) -> None:
+        self._languages, self._is_done = languages, not languages
+        self._has_spoken = False  # any word so far was one that the model can read
+        self._readable = 0  # words of this segment
+        self._foreign: Counter[str] = Counter()  # likewise, by script
+        self._names = 0  # of those, the ones with a capital first letter
+
+    def read(self, segment: str) -> None:
+        self.add(segment)
+        self.end_segment()
+
+    def add(self, words: str) -> None:
+        if self._is_done:
+            return
+        self._readable += len(_LATIN.findall(words))
+        for word in _OTHER_WORD.findall(words):
+            script = _script_of(word[0])
+            if script is None or self._can_read(script):
+                self._readable += 1
+            else:
+                self._foreign[script] += 1
+                self._names += word.istitle()
+        self._has_spoken |= self._readable > 0
+        foreign = self._foreign.total()
+        plain = foreign - self._names
+        if plain >= _PASSAGE or (plain > 1 and foreign >= _PHRASE and foreign > self._readable):
+            self._warn()
+
+    def end_segment(self) -> None:
+        if self._foreign and not (self._has_spoken or self._is_done):
+            self._warn()
+        self._readable, self._foreign, self._names = 0, Counter(), 0
+
+    def _can_read(self, script: str) -> bool:
+        return any(scripts is None or script in scripts for scripts in map(_scripts_of, self._languages))
+
+    def _warn(self) -> None:
+        self._is_done = True
+        ((script, _),) = self._foreign.most_common(1)
+        log.warning(
+            "The text has words in the %s script, which this model may skip or garble: it speaks %s. Use a model for "
+            "the text's language (see `qtts models`, or Piper's voices), or write those words in Latin letters.",
+            _english_names("scripts")[script],
+            ", ".join(_english_names("languages").get(_code(each), each) for each in self._languages),
+        )
