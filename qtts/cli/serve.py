@@ -7,11 +7,12 @@ import sys
 from pathlib import Path
 
 import qtts
+from qtts.cli.text_input import read_replacements
 from qtts.errors import import_extra
 from qtts.options import COMMON_OPTIONS
 from qtts.server.settings import Settings
 from qtts.store.choice import default_model
-from qtts.terminal import Commands, UsageError, add_command, add_load_flags, load_options
+from qtts.terminal import Commands, UsageError, add_command, add_load_flags, add_option_flags, load_options
 from qtts.voices import turns
 
 _NEEDED = ("starlette", "uvicorn", "websockets", "python_multipart", "msgpack", "wyoming", "prometheus_client", "av")
@@ -41,6 +42,8 @@ def add_commands(commands: Commands) -> None:
     for name, meaning in _LIMITS.items():
         flag, default = "--" + name.replace("_", "-"), getattr(Settings, name)
         add(flag, type=int, default=default, metavar="N", help=f"the most {meaning} (default: {default})")
+    text_options = COMMON_OPTIONS["spell_numbers"], COMMON_OPTIONS["replace"]
+    add_option_flags(parser, "text options, for all clients", text_options)
     add_load_flags(parser)
 
 
@@ -64,6 +67,8 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         api_keys=tuple(keys),
         origins=tuple(origin.rstrip("/").lower() for origin in arguments.allow_origin),
         reference_hosts=tuple(host.lower() for host in arguments.reference_host),
+        spell_numbers=arguments.spell_numbers,
+        replace=read_replacements(arguments.replace or []),
         **{name: getattr(arguments, name) for name in plain},
     )
 

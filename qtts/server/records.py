@@ -50,7 +50,9 @@ class Metrics:
 def write_request_log(folder: Path, facts: Mapping[str, Any], segments: Sequence[qtts.Segment]) -> None:
     """It is given what was spoken, never the request itself, so it cannot hold a key."""
     stem = f"tts-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(4)}"
-    spoken = [{name: getattr(each, name) for name in ("text", "start", "end", "finish")} for each in segments]
+    spoken = [
+        {name: getattr(each, name) for name in ("text", "written", "start", "end", "finish")} for each in segments
+    ]
     record = {"format_version": 1, **facts, "segments": spoken}
     codes = [each.codes for each in segments if each.codes is not None]
     try:

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import queue
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
@@ -16,6 +16,7 @@ from qtts.machine import release_freed
 from qtts.options import COMMON_OPTIONS
 from qtts.server.messages import Message, Refusal
 from qtts.server.records import Metrics, write_request_log
+from qtts.server.rewriting import can_spell, known_language, read_replacements, within_growth_limit
 from qtts.server.settings import Settings
 from qtts.text.pieces import Piece
 from qtts.voices import store, turns
@@ -44,8 +45,13 @@ class Order:
         elif value is not None:
             self.dropped.append(sent_as)
 
-    def read_latency(self, fields: Message) -> None:
+    def read_common(self, fields: Message) -> None:
+        """The fields that qtts adds to every protocol."""
         self.set_or_drop("latency", "latency", fields.choice("latency", COMMON_OPTIONS["latency"].choices))
+        self.set_or_drop("spell_numbers", "spell_numbers", fields.get("spell_numbers", bool))
+        self.set_or_drop("replace", "replace", read_replacements(fields))
+        if fields.values.get("raw"):  # it would lift the guards that bound a request's work
+            self.dropped.append("raw")
 
     def drop_latency(self) -> None:
         """For audio that is sent whole."""
@@ -76,17 +82,21 @@ class TextFeed:
     def __init__(self, longest: int) -> None:
         self._pieces: queue.SimpleQueue[Piece | None] = queue.SimpleQueue()
         self._longest, self._flushed, self.text = longest, True, ""
+        self.has_begun = asyncio.Event()  # with a letter, or else it has ended
 
     def put(self, piece: Piece) -> None:
         if isinstance(piece, str):
             _require_length(len(self.text) + len(piece), self._longest)
             self.text += piece
+            if any(map(str.isalpha, piece)):
+                self.has_begun.set()
         if piece and not (piece is qtts.FLUSH and self._flushed):  # so that the limit on text bounds the queue
             self._pieces.put(piece)
             self._flushed = piece is qtts.FLUSH
 
     def end(self) -> None:
         self._pieces.put(None)
+        self.has_begun.set()
 
     def __iter__(self) -> Iterator[Piece]:
         return iter(self._pieces.get, None)
@@ -113,13 +123,40 @@ class Utterance:
         service.busy += 1
         if order.dropped:
             log.warning("%s spoke without: %s", order.model_name, order.headers()[DROPPED_HEADER])
-        options: dict[str, Any] = {"latency": service.settings.latency, **order.options}
         try:
-            self._stream = order.model.astream(self._text, live=self._live, **options)
+            options = await self._options()
+            self._stream = order.model.astream(await self._checked_text(), live=self._live, **options)
         except BaseException as error:
             self._leave(error)
             raise
         return self
+
+    @property
+    def _text_so_far(self) -> str:
+        return self._text if isinstance(self._text, str) else self._text.text
+
+    async def _options(self) -> dict[str, Any]:
+        """The request's, over the operator's."""
+        settings, own = self._service.settings, self.order.options
+        spells = settings.spell_numbers
+        if spells and "spell_numbers" not in own:
+            language = known_language(self.order.model, own)
+            if language is None and isinstance(self._text, TextFeed):
+                await self._text.has_begun.wait()
+            spells = can_spell(language, self._text_so_far)
+        replace = {**settings.replace, **own.get("replace", {})}
+        return {"latency": settings.latency, "spell_numbers": spells, **own, "replace": replace or None}
+
+    async def _checked_text(self) -> str | Iterable[Piece]:
+        text, order = self._text, self.order
+        if "replace" not in order.options:
+            return text
+        pieces = [text] if isinstance(text, str) else text
+        checked = within_growth_limit(pieces, order.model, order.options, self._service.settings.max_text)
+        if isinstance(text, str):
+            await asyncio.to_thread(list, checked)  # so that it is refused before any of it is spoken
+            return text
+        return checked
 
     async def accepted(self) -> None:
         """Raises what is wrong with the voice or a whole text. It waits for no speech."""
@@ -152,11 +189,10 @@ class Utterance:
         self._leave(error or self.failure)
         folder, order = self._service.settings.request_logs, self.order
         if folder and self._stream:
-            text = self._text if isinstance(self._text, str) else self._text.text
             facts: dict[str, Any] = {
                 "protocol": order.protocol,
                 "model": order.model_name,
-                "text": text,
+                "text": self._text_so_far,
                 "dropped": order.dropped,
                 "options": {**order.options, "seed": self._stream.seed},
             }

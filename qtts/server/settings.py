@@ -1,12 +1,15 @@
 """What the operator chose, and the limits on what clients may ask."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 LARGEST_BODY = 16 << 20  # bytes, of a request or of one WebSocket message
 LARGEST_RECORDING = 10 << 20
 LONGEST_REFERENCE_SECONDS = 30
 LONGEST_INSTRUCTION = 500
+MOST_REPLACEMENTS, LONGEST_REPLACEMENT = 1000, 200  # in a request: entries, and characters on either side
+REPLACED_TEXT_FACTOR = 2  # a request's replacements may lengthen its text to this many times `max_text`
 MOST_VOICES = 1000
 STALL_SECONDS = 60  # for a client that neither sends its request nor takes its answer
 SHUTDOWN_SECONDS = 5
@@ -24,6 +27,8 @@ class Settings:
     reference_hosts: tuple[str, ...] = ()  # from which ref_audio may be fetched
     request_logs: Path | None = None
     latency: str = "smooth"  # for requests that name none
+    spell_numbers: bool | None = None  # likewise
+    replace: Mapping[str, str] = field(default_factory=dict)  # a request's own entries add to these
     max_text: int = 20_000  # characters in one utterance
     max_queue: int = 64  # utterances under way
     max_batch_items: int = 32

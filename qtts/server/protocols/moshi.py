@@ -37,6 +37,7 @@ _STOCK_VOICES = dict.fromkeys(
     ("expresso/ex03-ex01_happy_001_channel1_334s.wav", "unmute-prod-website/default_voice.wav"), ()
 )
 _NUMBERS = {"seed": int, "top_k": int, "max_seq_len": int, "temperature": float, "cfg_alpha": float}
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _VOICE_SECONDS = 10
 _MOST_LISTED = 20  # of the folder's files, in an error
 _SIGNED = re.compile(r".*\.(?P<signature>\w+@\d+)\.safetensors")  # how moshi names an embedding for one model
@@ -56,6 +57,12 @@ def query_fields(query: QueryParams) -> Message:
         except ValueError:
             wanted = "a whole number" if kind is int else "a number"
             raise Refusal(f"{name} must be {wanted}.", param=name) from None
+    for name in {"spell_numbers", "raw"} & values.keys():
+        values[name] = _TRUTHS.get(query[name].lower(), query[name])
+    entries = [entry.partition("=") for entry in query.getlist("replace")]
+    if not all(word.strip() and equals for word, equals, _ in entries):
+        raise Refusal("In a query, each replace must be WORD=SPOKEN, such as nginx=engine x.", param="replace")
+    values["replace"] = {word: spoken for word, _, spoken in entries}
     voices = [each for listed in query.getlist("voices") for each in listed.split(",")]
     return Message(values | {"voices": voices or None})
 
@@ -161,7 +168,7 @@ class MoshiOrder:
         seed, temperature, top_k = fields.get("seed", int), fields.get("temperature", float), fields.get("top_k", int)
         is_greedy = (temperature is not None and temperature <= 0) or (top_k is not None and top_k <= 1)
         order.options["seed"] = seed and seed % 2**64
-        order.read_latency(fields)
+        order.read_common(fields)
         order.set_or_drop("temperature", "temperature", 0 if is_greedy else temperature)
         order.set_or_drop("top_k", "top_k", None if is_greedy else top_k)
         guidance, trained = fields.get("cfg_alpha", float), description_of(order.model).choices.get("cfg_alpha")
@@ -234,7 +241,7 @@ async def _frames(utterance: Utterance, most: int | None) -> AsyncGenerator[Samp
 
 
 def _word(word: qtts.Word) -> dict[str, Any]:
-    return {"text": word.text, "start_s": round(word.start, 3), "stop_s": round(word.end, 3)}
+    return {"text": word.text, "written": word.written, "start_s": round(word.start, 3), "stop_s": round(word.end, 3)}
 
 
 class _Connection:

@@ -103,6 +103,7 @@ class _Reply:
         self._held: list[qtts.Chunk] = []
         self._encoder: Encoder | None = None  # while a sentence is open
         self._start: float | None = None  # of the sentence's first chunk
+        self._written: list[str] = []  # of the sentence's segments
         self._bytes = 0
 
     async def _tell(self, kind: str, **fields: Any) -> None:
@@ -132,6 +133,8 @@ class _Reply:
         """A pause goes with the sentence that follows it."""
         if self._start is None:
             self._start = chunk.start
+        if chunk.segment:
+            self._written.append(chunk.segment.written)
         self._held.append(chunk)
         while self._encoder and self._config.streams and self._held:
             chunk = self._held.pop(0)
@@ -146,7 +149,8 @@ class _Reply:
             samples, config = np.concatenate([chunk.samples for chunk in self._held]), self._config
             data = await asyncio.to_thread(encode_whole, config.kind, samples, self._source_rate, config.rate)
             await self._audio(data, [word for chunk in self._held for word in chunk.words])
-        await self._tell("done", total_bytes=self._bytes, error=failed)
+        await self._tell("done", total_bytes=self._bytes, error=failed, written=" ".join(filter(None, self._written)))
+        self._written = []
         self._encoder, self._start, self._held, self.sentences = None, None, [], self.sentences + 1
 
 
@@ -220,8 +224,7 @@ class _Session:
             try:
                 await self._speak(config, feed, reply)
             except (Refusal, qtts.Error) as error:
-                if feed.text.strip() or not isinstance(error, qtts.TextError):  # no text is just no sentences
-                    await _tell_error(self._socket, error)
+                await _tell_error(self._socket, error)
                 await reply.end_sentence(failed=True)
             await self._socket.send_json(
                 {"type": "session.done", "utterance_index": index, "total_sentences": reply.sentences}
@@ -234,13 +237,14 @@ class _Session:
         async with self._utterance as utterance:
             if not is_split:
                 await utterance.accepted()
-                await reply.begin_sentence(feed.text.strip())
             chunks = aiter(utterance)
             while True:
                 if not reply.is_open and (text := await utterance.next_text()) is not None:
-                    await reply.begin_sentence(text)
+                    await reply.begin_sentence(text if is_split else feed.text.strip())
                 if (chunk := await anext(chunks, None)) is None:
                     break
+                if not (is_split or reply.is_open):  # it starts with a pause
+                    await reply.begin_sentence(feed.text.strip())
                 await reply.add(chunk)
                 if is_split and chunk.segment:
                     await reply.end_sentence()

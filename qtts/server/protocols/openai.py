@@ -115,7 +115,7 @@ async def speech_order(service: Service, protocol: str, fields: Message) -> Orde
         "speed": fields.within("speed", float, 0.25, 4),
         "seed": seed and seed % 2**64,
     }
-    order.read_latency(fields)
+    order.read_common(fields)
     order.set_or_drop("instructions", "instruct", instructions)
     order.set_or_drop("max_new_tokens", "max_frames", fields.within("max_new_tokens", int, 1, 4096))
     for option, kind in {"temperature": float, "top_k": int, "top_p": float, "repetition_penalty": float}.items():
@@ -128,7 +128,12 @@ async def speech_order(service: Service, protocol: str, fields: Message) -> Orde
 
 def word_times(words: list[qtts.Word], start: float = 0) -> list[dict[str, Any]]:
     return [
-        {"word": word.text, "start_ms": round(1000 * (word.start - start)), "end_ms": round(1000 * (word.end - start))}
+        {
+            "word": word.text,
+            "written": word.written,
+            "start_ms": round(1000 * (word.start - start)),
+            "end_ms": round(1000 * (word.end - start)),
+        }
         for word in words
     ]
 
@@ -153,9 +158,10 @@ async def _events(utterance: Utterance, audio: Body, kind: str) -> Body:
 
 async def _with_word_times(utterance: Utterance, kind: str, rate: int | None) -> Response:
     data = await whole_file(utterance, kind, rate)
-    times = json.dumps(word_times([word for segment in utterance.segments for word in segment.words]))
-    if len(times) > _LARGEST_HEADER:
-        utterance.order.dropped.append("word_timestamps")
+    words = word_times([word for segment in utterance.segments for word in segment.words])
+    if len(times := json.dumps(words)) > _LARGEST_HEADER:  # the times matter more than the written forms
+        times = json.dumps([{key: value for key, value in word.items() if key != "written"} for word in words])
+        utterance.order.dropped.append("written" if len(times) <= _LARGEST_HEADER else "word_timestamps")
     headers = {"X-Word-Timestamps": times} if len(times) <= _LARGEST_HEADER else {}
     return Response(data, media_type=MEDIA_TYPES[kind], headers=headers | utterance.order.headers())
 

@@ -66,7 +66,7 @@ def _order(service: Service, data: Message) -> Order:
     order = service.order("wyoming", None, name, speaks)
     order.choose_voice(name)
     order.options["language"] = language
-    order.read_latency(data)
+    order.read_common(data)
     return order
 
 
@@ -157,9 +157,7 @@ class _Connection:
             try:
                 await self._say(_order(self._service, data), feed or data.need("text", str))
             except (Refusal, qtts.Error) as error:
-                # An assistant that had nothing to say is no failure.
-                if not feed or feed.text.strip() or not isinstance(error, qtts.TextError):
-                    await self.tell_error(error)
+                await self.tell_error(error)
             await self._send(AudioStop().event())
             if feed:
                 await self._send(SynthesizeStopped().event())
