@@ -13,6 +13,7 @@ from qtts.errors import OutputError
 from qtts.files import atomic
 from qtts.speech import Segment
 
+Cue = tuple[float, float, str]
 _LINE, _SECONDS = 42, 7.0  # a cue is at most two such lines, for this long
 _CLAUSE_ENDS = tuple(".,;:!?。，、；：！？")
 _ESTIMATED = "NOTE Word times are estimated, so a cue that starts or ends inside a segment is approximate.\n\n"
@@ -33,17 +34,24 @@ def _lines(text: str) -> list[str]:
     return textwrap.wrap(text, max(1, width), break_long_words=_width(text) > len(text), break_on_hyphens=False)
 
 
-def _cues(segment: Segment) -> Iterator[tuple[float, float, str]]:
-    """Slices of the segment's own text, so that none of it is lost and its spacing stays."""
-    text, marks, cursor = segment.text, [], 0
+def _carried_on(segment: Segment) -> float | None:
+    """If the segment starts inside a number that the one before has shown, the time at which that number ends."""
+    if segment.written and (not segment.words or segment.words[0].written):
+        return None
+    return next((word.start for word in segment.words if word.written), segment.end)
+
+
+def _cues(segment: Segment, start: float) -> Iterator[Cue]:
+    """Slices of the segment's written text, so that none of it is lost and its spacing stays."""
+    text, marks, cursor = segment.written, [], 0
     plain = text.replace("’", "'")  # a model may give its words either way
     for word in segment.words:
-        if (found := plain.find(word.text.replace("’", "'"), cursor)) >= 0:
+        if word.written and (found := plain.find(word.written.replace("’", "'"), cursor)) >= 0:
             if cursor and word.start < segment.end:
                 space = text.rfind(" ", cursor, found)  # an opening quote goes with its word
                 marks.append((found if space < 0 else space + 1, word.start))
-            cursor = found + len(word.text)
-    first, start = 0, segment.start
+            cursor = found + len(word.written)
+    first = 0
     for (place, time), (following, until) in itertools.pairwise([*marks, (len(text), segment.end)]):
         shown = text[first:place].rstrip()
         is_full = len(_lines(text[first:following])) > 2 or until - start > _SECONDS
@@ -51,7 +59,8 @@ def _cues(segment: Segment) -> Iterator[tuple[float, float, str]]:
         if (is_full or is_natural) and time > start:
             yield start, time, shown
             first, start = place, time
-    yield start, segment.end, text[first:]
+    if text:
+        yield start, segment.end, text[first:]
 
 
 def _clock(milliseconds: int, point: str) -> str:
@@ -73,15 +82,27 @@ def subtitle_file(path: Path | None) -> Iterator[Callable[[Segment], None]]:
     check_suffix(path)
     is_vtt, numbers, notes = path.suffix.lower() == ".vtt", itertools.count(1), [_ESTIMATED]
     with atomic.replacing(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        held: list[Cue] = []  # the latest cue, which the next segment may prolong
+
+        def write(start: float, end: float, text: str) -> None:
+            if (begins := round(start * 1000)) < (ends := round(end * 1000)):  # a segment may be cut to nothing
+                times = " --> ".join(_clock(time, "." if is_vtt else ",") for time in (begins, ends))
+                lines = _escape("\n".join(_lines(text)), is_vtt)
+                file.write(f"{next(numbers)}\n{times}\n{lines}\n\n")
 
         def add(segment: Segment) -> None:
             if is_vtt and notes and any(word.estimated for word in segment.words):
                 file.write(notes.pop())
-            for start, end, text in _cues(segment):
-                if (begins := round(start * 1000)) < (ends := round(end * 1000)):  # a segment may be cut to nothing
-                    times = " --> ".join(_clock(time, "." if is_vtt else ",") for time in (begins, ends))
-                    lines = _escape("\n".join(_lines(text)), is_vtt)
-                    file.write(f"{next(numbers)}\n{times}\n{lines}\n\n")
+            start = segment.start
+            if held and (until := _carried_on(segment)) is not None:
+                if until >= segment.end and segment.written:  # cut short: its other words still need some time
+                    until = start
+                held[0], start = (held[0][0], until, held[0][2]), until
+            held.extend(_cues(segment, start))
+            while len(held) > 1:
+                write(*held.pop(0))
 
         file.write("WEBVTT\n\n" if is_vtt else "")
         yield add
+        for cue in held:
+            write(*cue)

@@ -19,9 +19,9 @@ class _OpenSegment:
         rules = take.request.rules
         self.take, self.start, self.samples_in = take, start, 0
         self.words = (
-            WordEstimator(take.text, start, rules.speed)
+            WordEstimator(take.text, start, rules.speed, take.tokens)
             if take.words is None
-            else ModelWords(take.words, start, frame_seconds / rules.speed)
+            else ModelWords(take.words, start, frame_seconds / rules.speed, take.tokens)
         )
         self.tempo = Tempo(rules.speed, take.request.sample_rate) if rules.speed != 1 else None
 
@@ -132,7 +132,7 @@ class Delivery:
             if model.codebooks and model.frame_samples:
                 frames = take.frames[: current.samples_in // model.frame_samples]
                 codes = np.array(frames, np.int32) if frames else np.zeros((0, model.codebooks), np.int32)
-            segment = Segment(take.text, current.start, end, current.words.within(end), finish, codes)
+            segment = Segment(take.text, current.start, end, current.words.within(end), finish, codes, take.written)
             self._open = None
         return Chunk(samples, self._request.sample_rate, start, take.index, words, segment, take.text)
 

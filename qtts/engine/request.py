@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from qtts.engine.silence import SilenceGuard
 from qtts.families.base import Decoder, Generation, StageClock
 from qtts.speech import Finish, Samples, Timings
 from qtts.text.plan import Pause, Script
+from qtts.text.tokens import Token, written_form
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,11 @@ class Rules:
 class Take:
     """One attempt at one segment."""
 
-    def __init__(self, request: "Request", source: str | Script, index: int, attempt: int = 0) -> None:
+    def __init__(
+        self, request: "Request", source: str | Script, index: int, attempt: int = 0, tokens: Sequence[Token] = ()
+    ) -> None:
         self.request, self.source, self.index, self.attempt = request, source, index, attempt
+        self.tokens = source.tokens if isinstance(source, Script) else tokens
         self.generation: Generation | None = None  # dropped, with its KV cache, once it has finished
         self.frames: list[NDArray[Any]] = []
         self.lead_in: list[NDArray[Any]] = []
@@ -57,6 +61,10 @@ class Take:
     @property
     def text(self) -> str:
         return self.source if isinstance(self.source, str) else self.source.text
+
+    @property
+    def written(self) -> str:
+        return written_form(self.tokens) if self.tokens else self.text
 
     @property
     def pending(self) -> int:

@@ -221,7 +221,8 @@ class Scheduler:
     def _retry(self, take: Take) -> None:
         request = take.request
         if take.attempt < request.rules.retries and take in request.queue:
-            request.queue[request.queue.index(take)] = Take(request, take.source, take.index, take.attempt + 1)
+            again = Take(request, take.source, take.index, take.attempt + 1, take.tokens)
+            request.queue[request.queue.index(take)] = again
 
     def _decode(self, job: Decode) -> None:
         take, request = job.take, job.take.request

@@ -33,7 +33,8 @@ def _feed(
                     request.queue.append(item)
                 else:
                     script = Script()
-                    request.queue.append(Take(request, script if item.is_open else item.text, index))
+                    source = script if item.is_open else item.text
+                    request.queue.append(Take(request, source, index, tokens=item.tokens))
                     index += 1
                 if not scheduler.policy.has_room(request):
                     window_filled.set()

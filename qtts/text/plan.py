@@ -3,11 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from qtts.text.tokens import Token, spoken_form
+
 
 @dataclass(frozen=True)
 class Spoken:
     text: str
     is_open: bool = field(default=False, repr=False)  # its words follow as `More`
+    tokens: tuple[Token, ...] = field(default=(), repr=False, compare=False)  # none if the text is raw
+
+    @classmethod
+    def of(cls, tokens: list[Token]) -> "Spoken":
+        return cls(spoken_form(tokens), tokens=tuple(tokens))
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Turn:
 @dataclass(frozen=True)
 class More:
     event: str | Turn | None  # a word; None closes the segment
+    written: str = ""  # of a word, as in `Token`
 
 
 Item = Spoken | Pause | More
@@ -35,14 +43,17 @@ class Script:
 
     def __init__(self) -> None:
         self.events: list[str | Turn | Pause] = []
+        self.tokens: list[Token] = []
         self.closed = False
         self.furthest = 0  # events that have been read
 
     def add(self, more: More) -> None:
         if more.event is None:
             self.closed = True
-        else:
+        elif more.event:
             self.events.append(more.event)
+        if isinstance(more.event, str):
+            self.tokens.append(Token(more.event and f" {more.event}", more.written))
 
     def __str__(self) -> str:
         return self.text
@@ -58,7 +69,7 @@ def whole_segments(items: Iterable[Item]) -> Iterator[Spoken | Pause]:
         if isinstance(item, More):
             script.add(item)
             if script.closed:
-                yield Spoken(script.text)
+                yield Spoken.of(script.tokens)
                 script = Script()
         elif isinstance(item, Pause) or not item.is_open:
             yield item

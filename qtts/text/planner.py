@@ -1,77 +1,57 @@
 """From text to the segments and pauses that a model is given."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import regex
 
-from qtts.errors import OptionError
 from qtts.languages import AUTO, language_name
+from qtts.text.cutting import LONGEST_NUMBER, cut_tokens, spoken_weight
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.markup import LINE, PARAGRAPH, PAUSE, Cleaner
-from qtts.text.numbers import has_number_words, require_number_words, spell_numbers
 from qtts.text.plan import Item, More, Pause, Spoken, TextRules, Turn
-from qtts.text.sentences import Ending, Sentence, cut_to, join, split_sentences, weight
+from qtts.text.replacing import Replacer
+from qtts.text.rewriting import Rewriter
+from qtts.text.sentences import Ending, Sentence, split_sentences, weight
+from qtts.text.spelling import has_number_words, require_number_words
+from qtts.text.tokens import Token, spoken_form
 
 PARAGRAPH_SECONDS = 0.5
 _GAPS = {Ending.CUT: 0.0, Ending.SENTENCE: 0.15, Ending.LINE: 0.15, Ending.PARAGRAPH: PARAGRAPH_SECONDS}
 _SHORT_SHARE = 10  # a sentence under this part of the limit joins the next: models misread a word or two alone
 _SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
 _LONGEST_WORD = 200
+_RECENT_WORDS = 8  # enough to tell if a full stop ends a sentence
 _SENTENCE_END = regex.compile(r"[.!?…][\"'”’»)]*$")
-_SPACED = r"[[\w\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
 
 
-class _Replacer:
-    def __init__(self, replacements: Any) -> None:
-        pairs: list[Any] = list(replacements.items()) if isinstance(replacements, Mapping) else [(None, None)]
-        if not all(isinstance(old, str) and old.strip() and isinstance(new, str) for old, new in pairs):
-            raise OptionError("replace must map words to what is said for them, such as {'nginx': 'engine x'}.")
-        self._exact = {" ".join(old.split()): " ".join(new.split()) for old, new in pairs}
-        # A word given in lower case also matches at the start of a sentence; `US` does not match `us`.
-        self._words = {old[0].upper() + old[1:]: new for old, new in self._exact.items() if old.islower()} | self._exact
-        self.leading_words = tuple(word for old in self._words for word in old.split()[:-1])
-        whole = rf"(?V1)(?:(?<!{_SPACED})|(?!{_SPACED}))\L<words>(?:(?!{_SPACED})|(?<!{_SPACED}))"
-        self._pattern = regex.compile(whole, words=list(self._words)) if pairs else None
-
-    def __call__(self, text: str) -> str:
-        return " ".join(self._pattern.sub(lambda found: self._words[found[0]], text).split()) if self._pattern else text
-
-
-class _Rewriter:
-    """A call's text options, and the changes that they ask for."""
+class _BasePlanner:
+    """What both planners make of a call's text options."""
 
     def __init__(self, options: Mapping[str, Any], rules: TextRules, language: str | None) -> None:
         asked = language_name(options.get("language", AUTO))
-        self.language = asked if asked != AUTO else language or "english"
-        self.limit = options.get("segment_chars", rules.segment_chars)
-        self.cleaner = Cleaner()
-        self._replace = _Replacer(options.get("replace", {}))
+        self._language = asked if asked != AUTO else language or "english"
+        self._limit = options.get("segment_chars", rules.segment_chars)
+        self._cleaner = Cleaner()
+        replacer = Replacer(options.get("replace", {}))
         if options.get("spell_numbers"):
-            require_number_words(self.language)
-        self._spells = options.get("spell_numbers", rules.spell_numbers) and has_number_words(self.language)
-
-    def __call__(self, text: str) -> str:
-        text = self._replace(text)
-        return spell_numbers(text, self.language) if self._spells else text
-
-    def may_continue(self, word: str) -> bool:
-        """Whether what becomes of this word may depend on the next."""
-        return word.endswith(self._replace.leading_words) or (self._spells and word[-1].isdigit())
-
-
-class Planner:
-    def __init__(self, options: Mapping[str, Any], rules: TextRules, language: str | None) -> None:
-        self._rewriter = _Rewriter(options, rules, language)
-        self._limit = self._rewriter.limit
-        self._waiting = ""  # short sentences
-        self._started = False
+            require_number_words(self._language)
+        spells = options.get("spell_numbers", rules.spell_numbers) and has_number_words(self._language)
+        self._rewriter = Rewriter(replacer, self._language if spells else None)
         self._gap: float | None = None  # owed before the next segment; None at the start and after a given pause
+
+
+class Planner(_BasePlanner):
+    def __init__(self, options: Mapping[str, Any], rules: TextRules, language: str | None) -> None:
+        super().__init__(options, rules, language)
+        self._waiting: list[Token] = []  # short sentences, or part of a long one
+        self._started = self._in_sentence = False
 
     def plan(self, pieces: Iterator[str]) -> Iterator[Item]:
         """All of these pieces. Call it again for those after a flush."""
-        cleaned = self._rewriter.cleaner.clean(pieces)
-        for found in split_sentences(cleaned, self._limit, self._rewriter.language, eager=not self._started):
+        cleaned, limit = self._cleaner.clean(pieces), max(self._limit, LONGEST_NUMBER)
+        for found in split_sentences(cleaned, limit, self._language, eager=not self._started):
             if isinstance(found, Pause):
                 self._gap = None
                 yield found
@@ -79,75 +59,115 @@ class Planner:
                 yield from self._add(found)
 
     def _add(self, sentence: Sentence) -> Iterator[Item]:
-        text = self._rewriter(sentence.text)
-        text = text if _SPEAKABLE.search(text) else ""
-        if weight(join(self._waiting, text)) > self._limit:
-            yield from self._speak(Ending.SENTENCE)
-        while weight(text) > self._limit:
-            self._waiting, text = cut_to(text, self._limit)
+        ends_in_word = " " not in sentence.text and weight(sentence.text) >= self._limit
+        goes_on = sentence.ending == Ending.CUT and not ends_in_word  # joining it to the rest would add a space
+        tokens = self._rewriter.add(sentence.text, ends_sentence=not goes_on)
+        if not self._in_sentence:
+            tokens = tokens if self._rewriter.is_holding or _SPEAKABLE.search(spoken_form(tokens)) else []
+            if spoken_weight(spoken_form(self._waiting + tokens)) > self._limit:
+                yield from self._speak(Ending.SENTENCE)
+        self._waiting, rest = cut_tokens(self._waiting + tokens, self._limit)
+        # The splitter saw only the written text. Its cut is a poor one if it is in a number, or soon after ours.
+        self._in_sentence = goes_on and (self._rewriter.is_holding or bool(rest))
+        while rest:
             yield from self._speak(Ending.CUT)
-        self._waiting = join(self._waiting, text)
-        is_short = self._started and weight(self._waiting) < self._limit // _SHORT_SHARE
-        if sentence.ending != Ending.SENTENCE or not is_short:
+            self._waiting, rest = cut_tokens(rest, self._limit)
+        is_short = self._started and weight(spoken_form(self._waiting)) < self._limit // _SHORT_SHARE
+        if not self._in_sentence and (sentence.ending != Ending.SENTENCE or not is_short):
             yield from self._speak(sentence.ending)
 
     def _speak(self, ending: Ending) -> Iterator[Item]:
-        text, self._waiting = self._waiting, ""
-        if _SPEAKABLE.search(text):
+        segment, self._waiting = Spoken.of(self._waiting), []
+        if _SPEAKABLE.search(segment.text):
             if self._gap:
                 yield Pause(self._gap)
             self._started, self._gap = True, _GAPS[ending]
-            yield Spoken(text)
+            yield segment
         elif self._gap is not None and ending == Ending.PARAGRAPH:
             self._gap = _GAPS[ending]
 
 
-class WordPlanner:
+def _between_spaces(tokens: list[Token]) -> list[Token]:
+    """Chinese and Japanese characters joined again, since a model's word is whatever lies between spaces."""
+    words: list[Token] = []
+    for token in tokens:
+        if words and not token.text[:1].isspace():
+            words[-1] = Token(words[-1].text + token.text, words[-1].written + token.written)
+        else:
+            words.append(token)
+    return words
+
+
+class WordPlanner(_BasePlanner):
     """For a model that takes text word by word: a segment is a paragraph, and starts with its first word.
 
     In a dialogue a paragraph is one speaker's turn instead, and a segment goes on over several.
     """
 
     def __init__(self, options: Mapping[str, Any], rules: TextRules, language: str | None) -> None:
-        self._rewriter = _Rewriter(options, rules, language)
+        super().__init__(options, rules, language)
         self._is_dialogue = isinstance(voice := options.get("voice"), list | tuple) and len(voice) > 1
-        self._held: list[str] = []  # words that may be the start of a replacement
+        self._recent: deque[str] = deque(maxlen=_RECENT_WORDS)  # of this sentence
+        self._unsaid = ""  # written words that were replaced by nothing, while no segment was open
         self._length: int | None = None  # of the open segment
         self._turn, self._turn_has_words = 0, False
-        self._gap: float | None = None  # owed before the next segment
 
     def plan(self, pieces: Iterator[str]) -> Iterator[Item]:
-        reader, word = Lookahead(self._rewriter.cleaner.clean(pieces)), ""
+        reader, word = Lookahead(self._cleaner.clean(pieces)), ""
         while (character := reader.take()) != END:
             if character not in (" ", "\n", LINE, PARAGRAPH, PAUSE) and len(word := word + character) < _LONGEST_WORD:
                 continue
-            self._held += [word] if word else []
-            if character not in " \n" or (word and not self._rewriter.may_continue(word)):
-                yield from self._release()
+            yield from self._add(word)
             word = ""
+            if character in (LINE, PARAGRAPH, PAUSE):
+                yield from self._end_sentence()
             if character == PAUSE:
                 yield from self._close()
                 self._gap = None
                 yield Pause(float("".join(iter(reader.take, PAUSE))))
             elif character == PARAGRAPH:
                 yield from self._end_paragraph()
-        yield from self._release()
+        yield from self._add(word)
+        yield from self._end_sentence()
         yield from self._close()
 
-    def _release(self) -> Iterator[Item]:
-        text, self._held = self._rewriter(" ".join(self._held)), []
-        for word in text.split():
+    def _starts_sentence(self, word: str) -> bool:
+        """Readings depend on where sentences end, so this asks the other planner's splitter."""
+        if not self._recent or self._recent[-1][-1].isalnum():
+            return False
+        text = " ".join([*self._recent, word])
+        found = split_sentences(iter([text]), weight(text), self._language, eager=False)
+        return [each.text for each in found if isinstance(each, Sentence) and each.text][-1:] == [word]
+
+    def _add(self, word: str) -> Iterator[Item]:
+        if word:
+            if self._starts_sentence(word):
+                yield from self._end_sentence()
+            self._recent.append(word)
+            yield from self._give(self._rewriter.add(word, ends_sentence=False))
+
+    def _end_sentence(self) -> Iterator[Item]:
+        self._recent.clear()
+        yield from self._give(self._rewriter.add("", ends_sentence=True))
+
+    def _give(self, tokens: list[Token]) -> Iterator[Item]:
+        for token in _between_spaces(tokens):
+            word, written = token.text.strip(), self._unsaid + token.written
             if self._length is None:
                 if not _SPEAKABLE.search(word):
+                    self._unsaid = written if _SPEAKABLE.search(written) else ""
                     continue
                 yield from [Pause(self._gap)] if self._gap else []
                 yield Spoken("", is_open=True)
-                self._length, self._gap = 0, 0.0
+                self._length, self._gap, self._unsaid = 0, 0.0, ""
+            if not word:
+                yield More(word, written)
+                continue
             if not self._length or not self._turn_has_words:
                 yield More(Turn(self._turn))
-            yield More(word)
-            self._length, self._turn_has_words = self._length + len(word) + 1, True
-            if self._length > self._rewriter.limit * (0.8 if _SENTENCE_END.search(word) else 1):
+            yield More(word, written)
+            self._length, self._turn_has_words = self._length + spoken_weight(word) + 1, True
+            if self._length > self._limit * (0.8 if _SENTENCE_END.search(word) else 1):
                 yield from self._close()
 
     def _end_paragraph(self) -> Iterator[Item]:

@@ -1,0 +1,108 @@
+"""Replacements and spelt numbers, for text that arrives a word or a clause at a time."""
+
+import bisect
+import itertools
+from collections.abc import Iterator
+
+import regex
+
+from qtts.text.replacing import Replacer, set_apart
+from qtts.text.sentences import join
+from qtts.text.spelling import CONTEXT_WORDS, may_continue, readings, spell_numbers
+from qtts.text.tokens import Edit, Token, tokenize, word_starts
+
+_NUMBER = regex.compile(r"\p{N}")
+# In a long run of numbers, a reading is taken as settled once this many words follow it.
+_WORDS_AHEAD = 8
+_MOST_HELD = 64  # words, even if they are all one number
+_CONTEXT_CHARACTERS = 200
+
+
+def _last_words(text: str) -> str:
+    return " ".join(text[-_CONTEXT_CHARACTERS:].split(" ")[-CONTEXT_WORDS - 1 :])
+
+
+def _read(language: str, before: str, text: str, start: int, end: int, after: str = "") -> list[Edit]:
+    """The readings that start in text[start:end], if these words stood around it."""
+    shift = start - len(before)
+    found = (
+        Edit(each.start + shift, each.end + shift, each.spoken)
+        for each in readings(before + text[start:end] + after, language, len(before))
+    )
+    return list(itertools.takewhile(lambda edit: edit.start < end, found))
+
+
+def _with_numbers(language: str, text: str, start: int, replaced: list[Edit]) -> Iterator[Edit]:
+    """The replacements, and the readings between them. What a replacement leaves of a reading is read again."""
+    found = [Edit(each.start, each.end, each.spoken) for each in readings(text, language, start)]
+    starts, ends = [each.start for each in found], [each.end for each in found]
+    for replacement in [*replaced, None]:
+        end = replacement.start if replacement else len(text)
+        for reading in found[bisect.bisect_right(ends, start) : bisect.bisect_left(starts, end)]:
+            left = max(start, reading.start), min(end, reading.end)
+            if left == reading[:2]:
+                yield reading
+                continue
+            before = _last_words(text[max(0, left[0] - _CONTEXT_CHARACTERS) : left[0]]) if left[0] > start else ""
+            # The replacement may be the noun that shows a number's gender.
+            after = " " * (not text[end - 1].isspace()) + replacement.spoken if replacement and left[1] == end else ""
+            again = _read(language, before, text, *left, after)
+            yield from _read(language, before, text, *left) if again and again[-1].end > left[1] else again
+        if replacement:
+            has_number, start = _NUMBER.search(replacement.spoken), replacement.end
+            yield (
+                replacement._replace(spoken=spell_numbers(replacement.spoken, language)) if has_number else replacement
+            )
+
+
+class Rewriter:
+    """`language` is that of the numbers, or None to leave them as they are."""
+
+    def __init__(self, replacer: Replacer, language: str | None) -> None:
+        self._replacer, self._language = replacer, language
+        self._context = ""  # the last words given out of this sentence
+        self._held = ""
+        self._last = ""  # the latest character, which decides if a space comes next
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
+    def add(self, text: str, *, ends_sentence: bool) -> list[Token]:
+        """The words so far whose reading no later word can change."""
+        self._held += join(self._last, text)[len(self._last) :]
+        self._last = text[-1:] or self._last
+        count = len(self._held) if ends_sentence else self._settled()
+        tokens = self._release(count) if count else []
+        if ends_sentence:
+            self._context = ""
+        return tokens
+
+    def _settled(self) -> int:
+        """How many of the held characters."""
+        held, starts = self._held, word_starts(self._held)
+        count = len(held)
+        if self._language and may_continue(held.split(), self._language):
+            count = starts[-_WORDS_AHEAD] if len(starts) >= 2 * _WORDS_AHEAD else 0
+        entry = self._replacer.unfinished(held, separator=join(self._last, self._last)[1:-1]) if count else None
+        if entry is not None:  # the words before it may be part of a number that runs into it
+            count = starts[-_WORDS_AHEAD] if len(starts) >= 2 * _WORDS_AHEAD else 0
+            count = min(count, starts[bisect.bisect_right(starts, entry) - 1])
+        return count
+
+    def _release(self, count: int) -> list[Token]:
+        """Up to this many characters, but not part of a reading or a replacement."""
+        held = self._held
+        text = (self._context + held).lstrip()
+        shift = len(text) - len(held)
+        replaced = self._replacer.find(text, max(0, shift))
+        found = _with_numbers(self._language, text, max(0, shift), replaced) if self._language else replaced
+        edits = [set_apart(held, Edit(start - shift, end - shift, spoken)) for start, end, spoken in found]
+        starts = word_starts(held)
+        for edit in reversed(edits):
+            if edit.start < count < edit.end:
+                count = starts[bisect.bisect_right(starts, edit.start) - 1]
+        if not count and len(starts) > _MOST_HELD:
+            count = len(held)
+        self._context, self._held = _last_words(self._context + held[:count]), held[count:]
+        return tokenize(held[:count], [edit for edit in edits if edit.end <= count])
