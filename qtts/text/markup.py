@@ -10,56 +10,58 @@ from collections.abc import Iterator
 import regex
 
 from qtts.errors import TextError
-from qtts.text.lookahead import END, Lookahead
+from qtts.text.citations import skip_citation
+from qtts.text.latex import read_formula
+from qtts.text.lookahead import END, LONGEST_WAIT, Lookahead
+from qtts.text.tags import BLOCK, Tags
+from qtts.text.typography import (
+    CONTROL,
+    HYPHENS,
+    SOFT_HYPHEN,
+    is_picture,
+    mend_word,
+    normalised,
+    picture_as_text,
+    plain_characters,
+)
 
 # In the cleaned text a newline is a wrap. These take the place of the rest of the layout.
 LINE, PARAGRAPH, PAUSE = "\x01", "\x02", "\x03"  # a pause is PAUSE, its seconds, PAUSE
 LONGEST_PAUSE = 600.0
 _RULE_SECONDS, _BREAK_SECONDS = 0.8, 0.5
 
-_INDENT = regex.compile(r"[ \t\xa0\u3000]")
+_INDENT = regex.compile(r"[ \t\xa0\u3000\x00]")
 _QUOTE = regex.compile(r">")
+_GREATER_THAN = regex.compile(r">(?:=| ?(?:[-−+.\p{Sc}]\d|\d{3}|\d{1,2}(?:[^\d.)]|[.)]\S)))")  # but not `> 1. Item`
 _FENCE = regex.compile(r"(?:```|~~~)[`~]* ?[\w+#.-]*(?: [^`\n]*[={][^`\n]*)? *\n")
 _TABLE_RULE = regex.compile(r"[ :-]*\|[ |:-]*\n")
 _RULE = regex.compile(r"[-*_=.…。·•—–~#][-*_=.…。·•—–~# \t]*\n")
-_DEFINITION = regex.compile(r"\[[^\]^\n]{1,80}\]: *<?(?:https?://|www\.|[./#])[^\n]*\n")
+_DEFINITION = regex.compile(
+    r"""\[(?P<label>[^\]^\n]{1,80})\]: *<?(?:(?P<web>https?://|www\.|mailto:)|\.{0,2}/|#)\S*"""
+    r"""(?: +(?:"[^"\n]*"|'[^'\n]*'|\([^()\n]*\)))? *\n"""
+)
 _HEADING = regex.compile(r"#{1,6}[ \t]")
-_BULLET = regex.compile(r"[-*+•‣◦▪][ \t]")
+_BULLET = regex.compile(r"[-*+•‣◦▪⁃][ \t]")
 _CHECKBOX = regex.compile(r"\[[ xX]\] ")
-_NUMBERED = regex.compile(r"(\d{1,2}[.)])[ \t]")
+_NUMBERED = regex.compile(r"(?P<mark>(?P<number>\d{1,2})[.)])[ \t]")
 _CLOSING_HASHES = regex.compile(r"#+ *\n")
 
 _SECONDS = r"(?P<amount>\d+\.?\d*|\.\d+) ?(?P<unit>ms|s)?"
 _PAUSE = regex.compile(rf"(?i)\[pause(?:(?: ?[:=] ?| ){_SECONDS})? ?\]")
 _BREAK = regex.compile(rf"""(?i)<break(?:\s+time\s*=\s*["']?{_SECONDS}["']?|\s+strength=[^<>]*)?\s*/?>""")
-_FOOTNOTE = regex.compile(r"\[\^[\w-]{1,20}\]")
 _TARGET = regex.compile(r"""\((?:<[^<>\n]*>|(?:[^\s()]|\([^\s()]*\))*)(?: +"[^"\n]*"| +'[^'\n]*')?\)""")
 _LABEL = regex.compile(r"\[[\w-]{0,40}\]")
-_BLOCK_TAGS = "p|div|li|ul|ol|h[1-6]|tr|table|blockquote|pre|hr|section|details|summary"
-_INLINE_TAGS = "a|b|i|u|s|em|strong|span|code|sub|sup|small|mark|kbd|del|ins|img|font|center|speak|break|td|th|br"
-_TAG = regex.compile(rf"(?i)</?(?:(?P<block>{_BLOCK_TAGS})|(?P<inline>{_INLINE_TAGS}))(?:\s+[\w:-]+=[^<>]*|\s*/?)>")
-_COMMENT = regex.compile(r"<!--(?:[^-]|-[^-]|--+[^->])*--+>")
+_LABEL_AHEAD = regex.compile(r"(?P<label>[\w -]{1,40})\](?P<after>[\s\S])")
 _SCHEME = regex.compile(r"<?https?://")
-_ENTITY = regex.compile(r"&(?:[A-Za-z]{2,8}|#\d{2,6}|#x[0-9A-Fa-f]{2,5});")
+_ENTITY = regex.compile(r"&(?:[A-Za-z][A-Za-z\d]{1,30}|#\d{2,6}|#[xX][0-9A-Fa-f]{2,5});")
 _COLOUR = regex.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
-_ESCAPE = regex.compile(r"\\([\\`*_{}\[\]()#+.!<>|~$-])")
-_PICTURE = regex.compile(
-    r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u2500-\u27bf\U000e0020-\U000e007f]"
-)
-_INVISIBLE = regex.compile(
-    r"[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u2060\ufeff\ufe0e\ufe0f\u20e3]"
-)
-_LINE_ENDS = regex.compile(r"\r\n?|[\x0b\x0c\x85\u2028]")
-_LONGEST_TARGET = 2000
+_ESCAPE = regex.compile(r"\\([\\`*_{}\[\]()#+.!<>|~$&%-])")
+_CDATA_END = regex.compile(r"\]\]>")
+_STARTS_CONSTRUCT = frozenset("[]<&\\h#$:【◁\ue200")
 
-
-def _normalised(pieces: Iterator[str]) -> Iterator[str]:
-    after_return = False
-    for piece in filter(None, pieces):
-        text = piece.removeprefix("\n") if after_return else piece
-        after_return = piece.endswith("\r")
-        yield _INVISIBLE.sub("", _LINE_ENDS.sub("\n", text)).replace("\u2029", "\n\n")
-    yield "\n"
+_CONTEXT = 80  # characters of a line that are remembered
+_OPERAND = regex.compile(r"(?r)(?:[\d)]|\b[A-Za-z])$")
+_NUMBER_END = regex.compile(r"(?r)\d(?:[.,]|(?P<space> +))?$")
 
 
 def _pause(seconds: float) -> str:
@@ -74,70 +76,133 @@ def _asked_pause(found: regex.Match[str]) -> str:
 
 
 class Cleaner:
-    """It remembers where it is in a line, so that a flush in the middle of one does not start another."""
+    """One serves a whole text, since a code fence or a block of reasoning goes on after a flush."""
 
     def __init__(self) -> None:
         self._line: str | None = None  # "text", "heading", "row" or "code"; None at the start of one
-        self._in_fence = self._in_link = False
-        self._last = " "  # the character before this one, in the source
+        self._said = self._said_above = ""  # the end of what was given out for this line, and for the one before
+        self._after_removal = self._inside_number = False
+        self._in_fence = self._in_code = self._in_link = self._in_quote = self._below_quote = False
+        self._open_stars: set[int] = set()  # the lengths of the runs that began an emphasis
+        self._open_brackets = 0
+        self._item = 0  # the number of the last item of a list
+        self._labels: set[str] = set()  # what has stood in brackets, and so may be defined as a link
+        self._tags = Tags()
 
     def clean(self, pieces: Iterator[str]) -> Iterator[str]:
-        reader = Lookahead(_normalised(pieces))
+        reader = Lookahead(normalised(pieces))
+        self._tags.resume(reader)
         while reader.peek() != END:
-            yield self._start_line(reader) if self._line is None else self._next(reader)
+            text = self._start_line(reader) if self._line is None else self._next(reader)
+            if self._after_removal and not self._inside_number and text[:1].isdigit():
+                text = self._separator(reader, text) + text
+            if text:  # `**21**.**5**` is one number, with its parts set in bold
+                self._inside_number = self._after_removal and text in ".,"
+            self._after_removal = not text or (self._after_removal and text == " ")
+            if text[-1:] in (LINE, PARAGRAPH, PAUSE):
+                self._said = self._said_above = ""
+            elif text == "\n":
+                self._said, self._said_above = "", self._said
+            else:
+                self._said = (self._said + text)[-_CONTEXT:]
+            yield text
+
+    def _separator(self, reader: Lookahead, number: str) -> str:
+        """What keeps two numbers apart when the mark between them has gone."""
+        if not (before := _NUMBER_END.search(self._said)):
+            return ""
+        if before[0][-1] not in ".," and all(
+            (number[at] if at < len(number) else reader.peek(at - len(number))).isdigit() for at in (1, 2)
+        ):
+            return ", "  # with only a space, `40 500` would be one number
+        return "" if before["space"] else " "
 
     def _start_line(self, reader: Lookahead) -> str:
-        self._last = " "
-        if reader.skip(_INDENT) or reader.skip(_COLOUR) or reader.skip(_QUOTE) or reader.skip(_TABLE_RULE):
+        if reader.skip(_INDENT) or reader.skip(_COLOUR) or reader.skip(_TABLE_RULE):
             return ""
+        if (self._in_quote or self._below_quote or not reader.match(_GREATER_THAN)) and reader.skip(_QUOTE):
+            self._in_quote = True
+            return ""
+        above = self._said_above.strip()
+        if (
+            reader.peek() in "<[◁"
+            and not self._in_fence
+            and self._tags.skip_unspoken(reader, above + " ", starts_paragraph=not above)
+        ):
+            return ""
+        self._in_quote, self._below_quote = False, self._in_quote
         if reader.skip(_FENCE):
             self._in_fence = not self._in_fence
             return PARAGRAPH
         if reader.skip(_RULE):
             return _pause(_RULE_SECONDS)
-        if reader.skip(_DEFINITION, _LONGEST_TARGET):
+        if self._skip_definition(reader):
             return ""
         if reader.peek() == "\n":
             reader.take()
             return PARAGRAPH
-        self._line = "code" if self._in_fence else "text"
+        self._line, reader.last = "code" if self._in_fence else "text", " "
         if reader.skip(_HEADING):
             self._line = "heading"
             return PARAGRAPH
         if reader.skip(_BULLET):
             reader.skip(_CHECKBOX)
             return LINE
-        if numbered := reader.skip(_NUMBERED):
-            return f"{LINE}{numbered[1]} "
+        if (numbered := reader.match(_NUMBERED)) and self._is_item(numbered):
+            reader.skip(_NUMBERED)
+            self._item = int(numbered["number"])
+            return f"{LINE}{numbered['mark']} "
         if reader.peek() == "|":
             reader.take()
             self._line = "row"
             return LINE
         return ""
 
+    def _skip_definition(self, reader: Lookahead) -> bool:
+        """A line of a play or a chat also starts with `[name]:`, so a link's must hold nothing but its target."""
+        if self._in_fence or not (found := reader.match(_DEFINITION, LONGEST_WAIT)):
+            return False
+        is_link = found["web"] or found["label"].isdigit() or found["label"].lower() in self._labels
+        return bool(is_link and reader.take_many(len(found[0])))
+
+    def _is_item(self, numbered: regex.Match[str]) -> bool:
+        """A wrapped sentence may also bring `3.` to the start of a line."""
+        is_next = int(numbered["number"]) in (1, self._item + 1)
+        return is_next or numbered["mark"][-1] == ")" or not self._said_above.rstrip()[-1:].isalpha()
+
     def _end_line(self) -> str:
         line, self._line = self._line, None
+        self._in_code = False
+        self._open_stars.clear()
         return "\n" if line == "text" else PARAGRAPH if line == "heading" else LINE
 
     def _next(self, reader: Lookahead) -> str:
-        before, self._last = self._last, reader.peek()
+        before = reader.last
         if (marked := self._construct(reader, before)) is not None:
             return marked
         character = reader.take()
+        if character.isascii() and character.isalnum():
+            return character
         if character == "\n":
             return self._end_line()
         if character in "*_~":
             return self._emphasis(reader, character, before)
         if character in "[]":
             return self._bracket(reader, character, before)
-        if character == "`" or (character == "!" and (before.isspace() or before in "[(") and reader.peek() == "["):
+        if character in HYPHENS:
+            return mend_word(reader, character, self._said if self._line == "text" else "")
+        if character == "`":
+            self._in_code ^= before != "`"
+            return ""
+        if character == CONTROL or (character == "!" and (before.isspace() or before in "[(") and reader.peek() == "["):
             return ""
         if character == "|" and self._line == "row":
             while reader.peek() == " ":
                 reader.take()
             return "" if reader.peek() == "\n" else ", "
-        if not character.isascii() and _PICTURE.match(character):
-            return " " if before.isalnum() and reader.peek().isalnum() else ""
+        if is_picture(character):
+            self._after_removal = True
+            return picture_as_text(reader, character, self._said)
         if character == "\u200d" and not regex.match(r"[\p{L}\p{M}]", before):  # it also shapes Indic letters
             return ""
         return " " if character.isspace() else character
@@ -149,29 +214,43 @@ class Cleaner:
             if not reader.skip(_COLOUR):
                 reader.take()
             return ""
-        if first not in "[<&\\h#":
+        if first not in _STARTS_CONSTRUCT:
             return None
         if found := reader.skip(_PAUSE) or reader.skip(_BREAK):
             return _asked_pause(found)
-        if reader.skip(_FOOTNOTE) or reader.skip(_COMMENT, _LONGEST_TARGET):
-            return ""
-        if found := reader.skip(_TAG, _LONGEST_TARGET):
-            return LINE if found["block"] else " " if found["inline"].lower() in ("br", "td", "th") else ""
+        if not (self._in_fence or self._in_code) and (marked := self._outside_code(reader, first)) is not None:
+            return marked
         if not before.isalnum() and reader.skip(_SCHEME):
             return self._address(reader, bracketed=first == "<")
+        if first == "<" and (tag := Tags.read(reader, self._said, is_quoted=self._in_code)) is not None:
+            self._after_removal = True
+            return LINE if tag == BLOCK else tag
         if found := reader.skip(_ENTITY):
-            return _INVISIBLE.sub("", regex.sub(r"\s", " ", html.unescape(found[0])))
+            text = plain_characters(regex.sub(r"\s", " ", html.unescape(found[0])))
+            return text.replace(CONTROL, "").replace(SOFT_HYPHEN, "")
         if found := reader.skip(_ESCAPE):
             return found[1]
         if self._line == "heading" and before == " " and reader.skip(_CLOSING_HASHES):
             return self._end_line()
+        return "" if reader.skip(_CDATA_END) else None
+
+    def _outside_code(self, reader: Lookahead, first: str) -> str | None:
+        if first in "$\\":
+            formula = read_formula(reader)
+            self._after_removal |= formula is not None
+            return f"{formula} " if formula and reader.peek().isdigit() else formula
+        if first in "<[◁" and self._tags.skip_unspoken(reader, self._said or self._said_above + " "):
+            self._after_removal = True
+            return " "
+        if skip_citation(reader, self._said, _TARGET):
+            return " " if self._said[-1:].isascii() and reader.peek().isalpha() else ""
         return None
 
     @staticmethod
     def _address(reader: Lookahead, *, bracketed: bool) -> str:
         """A bare web address is spoken as its host, and keeps the punctuation that follows it."""
         address = ""
-        while len(address) < _LONGEST_TARGET and "!" <= reader.peek() <= "~" and reader.peek() not in '<>"]`':
+        while len(address) < LONGEST_WAIT and "!" <= reader.peek() <= "~" and reader.peek() not in '<>"]`':
             address += reader.take()
         if bracketed and reader.peek() == ">":
             reader.take()
@@ -179,28 +258,55 @@ class Cleaner:
         host = regex.split(r"[/?#]", bare)[0].removeprefix("www.")
         return host + regex.sub(r"[*_]", "", address[len(bare) :])
 
-    @staticmethod
-    def _emphasis(reader: Lookahead, mark: str, before: str) -> str:
-        run = 1
-        while run < 100 and reader.peek() == mark:
-            run += len(reader.take())
-        if mark == "~" and run == 1:
-            return mark
-        if run > 1 and mark != "_":
-            return ""
-        after = reader.peek()
+    def _emphasis(self, reader: Lookahead, mark: str, before: str) -> str:
+        run = mark
+        while len(run) < 100 and reader.peek() == mark:
+            run += reader.take()
+        if mark == "~":
+            return run if run == "~" else ""
         if mark == "_":
-            return mark if before.isalnum() and after.isalnum() else ""
-        return mark if before == after == " " or (before.isdigit() and after.isdigit()) else ""
+            return mark if before.isalnum() and reader.peek().isalnum() else ""
+        if len(run) <= 2 and self._is_operator(reader, len(run), before):
+            return run
+        lengths = {1, 2} if len(run) > 2 else {len(run)}
+        if lengths <= self._open_stars:
+            self._open_stars -= lengths
+        elif not before.isalnum() and not reader.peek().isspace():
+            self._open_stars |= lengths
+        return ""
+
+    def _is_operator(self, reader: Lookahead, stars: int, before: str) -> bool:
+        """Whether the stars just passed multiply, or raise to a power."""
+        after, follows_operand = reader.peek(), bool(_OPERAND.search(self._said))
+        if before.isdigit() and after.isdigit():
+            return True
+        if before == after == " ":
+            return stars == 1 or (stars not in self._open_stars and bool(_OPERAND.search(self._said.rstrip())))
+        if stars in self._open_stars or not before.isascii() or not (before.isalnum() or before == ")"):
+            return False
+        if after.isdigit():
+            return stars == 1 or follows_operand
+        if after in ("-", "−", "."):
+            return follows_operand and reader.peek(1).isdigit()
+        return follows_operand and (after == "(" or (after.isascii() and after.isalpha()))
 
     def _bracket(self, reader: Lookahead, bracket: str, before: str) -> str:
         """Brackets are never spoken, so an open one need not wait to learn whether it starts a link."""
         if bracket == "[":
             self._in_link = not before.isalnum() and before != "]"
+            if (label := reader.match(_LABEL_AHEAD)) and label["after"] != ":":
+                self._labels.add(label["label"].lower())
+            self._open_brackets += 1
+            self._after_removal = True
             return "" if self._in_link else " "
         was_link, self._in_link = self._in_link, False
         if found := reader.skip(_PAUSE):  # which would pass for a label
             return _asked_pause(found)
-        if not reader.skip(_TARGET, _LONGEST_TARGET) and was_link:
-            reader.skip(_LABEL)
+        if not self._open_brackets:
+            return ""
+        self._open_brackets -= 1
+        if not (self._in_code or self._in_fence or reader.skip(_TARGET, LONGEST_WAIT)) and was_link:
+            is_index = before.isdigit() and reader.peek() == "[" and reader.peek(1).isdigit()
+            if not is_index and (label := reader.skip(_LABEL)):
+                self._labels.add(label[0][1:-1].lower())
         return ""

@@ -6,9 +6,20 @@ from enum import IntEnum
 
 import regex
 
+from qtts.text.abbreviations import (
+    AFTER_TIMES,
+    GERMAN_BEFORE_ORDINALS,
+    IN_NAMES,
+    OPENERS,
+    WEEKDAYS,
+    Ends,
+    last_word,
+    stop_after,
+)
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.markup import LINE, PARAGRAPH, PAUSE
 from qtts.text.plan import Pause
+from qtts.text.wordlist import words
 
 _STOPS, _WIDE_STOPS = ".!?…‼⁇⁈⁉؟।॥۔", "。！？｡"
 _CLAUSE_MARKS, _WIDE_CLAUSE_MARKS = ",;:—–،", "，、；："
@@ -18,27 +29,11 @@ _DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uff65]")
 _FIRST_CLAUSE = 80  # characters after which a text's first clause is spoken without waiting for its sentence
 
-
-def _words(listed: str) -> frozenset[str]:
-    return frozenset(listed.split())
-
-
-# These lead into what follows, so they end no sentence.
-_TITLES = _words("""
-    mr mrs ms mx dr prof rev hon gen col lt sgt capt cpt gov sen rep pres messrs mt vs cf viz e.g i.e approx mme
-    mlle mm pr hr fr frl bzw ca vgl z.b d.h ggf sra srta dra dott sig ing avv dhr mevr ул проф им
-""")
-# These end one only if a capital letter follows.
-_SHORT_FORMS = _words("""
-    etc inc ltd co corp jr sr st no nos nr vol fig figs ch chap pp p sec dept est ave rd blvd al ed eq min max tel
-    jan feb mar apr jun jul aug sep sept oct nov dec mon tue wed thu fri oz lb lbs ft usw evtl inkl г гг др см
-""")
-_ALSO_WORDS = frozenset({"no", "min", "max", "mar", "est", "al", "ed"})
-_INITIALS = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")
-_OPENERS = _words("""
-    The A An It I He She We They You This That There Then But And In So If When What Der Die Das Er Sie Es
-""")
-_DOTTED_ORDINALS = ("german",)
+_INTERJECTIONS = words("oh ah alas ach hélas ay ahimè")  # "Oh! how kind"
+_ORDINAL = regex.compile(r"\d{1,3}|\d{1,2}\.-?\d{1,2}")  # or a day and its month
+_NUMBER = regex.compile(r"[(\"“]?(?:[-−+±~.]?\d|\p{Lu}{0,2}\p{Sc}|[\p{No}\p{Sm}])")
+_HAS_ITEM = regex.compile(r"(?:^\W*|: )\w{1,2}\.\)? ")
+_LONGEST_OPENER = 12
 
 
 class Ending(IntEnum):
@@ -70,25 +65,54 @@ def cut_to(text: str, limit: int) -> tuple[str, str]:
     size = min(len(text), limit)
     while size > 1 and weight(text[:size]) > limit:
         size -= 1
-    clauses = [
-        at
-        for at in range(size // 3 + 1, size + 1)
-        if text[at - 1] in _WIDE_CLAUSE_MARKS or (text[at - 1] in _CLAUSE_MARKS + _STOPS and text[at : at + 1] == " ")
-        if text[at - 1] != "." or _last_word(text[: at - 1]).lower() not in _TITLES
-    ]
-    at = clauses[-1] if clauses else text.rfind(" ", 1, size + 1)
-    at = at if at > 0 else size
+    at = _last_clause(text, size) or _last_space(text, size) or size
     return text[:at].rstrip(), text[at:].lstrip()
 
 
-def _last_word(text: str) -> str:
-    return regex.sub(r"^\W+", "", text.rpartition(" ")[2])
+def _last_clause(text: str, size: int) -> int:
+    for at in range(size, size // 3, -1):
+        mark = text[at - 1]
+        if mark in _WIDE_CLAUSE_MARKS:
+            return at
+        if mark in _CLAUSE_MARKS + _STOPS and text[at : at + 1] == " ":
+            before = text[max(0, at - 40) : at - 1]
+            if mark == ".":
+                if stop_after(before, "") == Ends.ALWAYS and not before[-1:].isdigit():
+                    return at
+            elif not _may_be_date(before) or not (before[-1].isalpha() or text[at + 1 : at + 2].isdigit()):
+                return at
+    return 0
+
+
+def _leads_on(word: str) -> bool:
+    return word.endswith(".") or word.rstrip(".,").lower() in WEEKDAYS
+
+
+def _may_be_date(text: str) -> bool:
+    """Whether a mark after this text may be inside a date or a range: `Friday, May 3, 2030`, `5 – 7`."""
+    return text.rstrip()[-1:].isdigit() or last_word(text.rstrip(".")).lower() in WEEKDAYS
+
+
+def _last_space(text: str, size: int) -> int:
+    """A number is read with the words around it, as in `$ 4` and `2 million km`, so the best space is clear of one."""
+    parts = text[: size + 4].split(" ")
+    is_number = [bool(_NUMBER.match(part)) for part in parts]
+    best, at = (0, 0), -1
+    for index, part in enumerate(parts[:-1]):
+        at += len(part) + 1
+        if 0 < at <= size:
+            left, right = is_number[index], is_number[index + 1]
+            is_clear = at > size // 3 and not (index and is_number[index - 1]) and not _leads_on(part)
+            best = max(best, (0 if left and right else 1 if left or right else 3 if is_clear else 2, at))
+    return best[1]
 
 
 class _Splitter:
     def __init__(self, cleaned: Iterator[str], limit: int, language: str, *, eager: bool) -> None:
         self._reader, self._limit, self._language, self._eager = Lookahead(cleaned), limit, language, eager
         self._text = ""
+        self._next_item = ""  # the number or letter that would go on with a list
+        self._stop_stands_apart = False
 
     def __iter__(self) -> Iterator[Sentence | Pause]:
         reader = self._reader
@@ -110,8 +134,9 @@ class _Splitter:
         return Sentence(text, ending)
 
     def _visible(self, character: str) -> Iterator[Sentence]:
-        if character in ",." and self._text.endswith(" ") and self._reader.peek() in " \n":
-            self._text = self._text[:-1]  # markup stood between
+        self._stop_stands_apart = character == "." and self._text.endswith(" ")
+        if character in ",." and self._text.endswith(" ") and self._reader.peek() in " \n,;?!" + _CLOSERS:
+            self._text = self._text[:-1]  # markup stood between, or this is a spaced ellipsis
         self._text += character
         if character in _WIDE_STOPS:
             # Only an open quotation is a reason to wait for the next character.
@@ -137,44 +162,95 @@ class _Splitter:
                 yield self._give(Ending.LINE)
         elif text == self._text and self._ends_sentence(text):
             yield self._give(Ending.LINE if character == "\n" else Ending.SENTENCE)
-        elif self._eager and text[-1] in _CLAUSE_MARKS and weight(text) >= _FIRST_CLAUSE:
+        elif self._eager and text[-1] in _CLAUSE_MARKS and weight(text) >= _FIRST_CLAUSE and self._ends_clause(text):
             yield self._give(Ending.CUT)
         elif not (character == "\n" and _UNSPACED.match(text[-1]) and _UNSPACED.match(self._reader.peek())):
             self._text = text + " "
 
+    def _ends_clause(self, text: str) -> bool:
+        before = text[:-1]
+        return not _may_be_date(before) or not (before[-1].isalpha() or self._next_word()[:1].isdigit())
+
     def _ends_sentence(self, text: str) -> bool:
         """It looks at the next word only if this one leaves a doubt."""
-        unquoted = text.rstrip(_CLOSERS)
+        unquoted = text.removesuffix(" »").rstrip(_CLOSERS)
         if not unquoted or unquoted[-1] not in _STOPS:
             return False
         if text.count("«") > text.count("»") and self._reader.peek() == "»":
             return False
-        body = unquoted.rstrip(_STOPS)
-        stops, word = unquoted[len(body) :], _last_word(body)
-        if stops != ".":
-            trails_off = stops[-1] in ".…"
-            return not ((trails_off or unquoted != text) and self._next_word()[:1].islower())
-        if unquoted != text:
-            return True
-        if word.lower() in _TITLES and word not in ("ms", "mm", "ca"):
+        if self._stop_stands_apart and self._reader.peek() == ".":
             return False
-        if word.isdecimal() and len(word) <= 2:
-            if word == body:  # it numbers an item
-                return False
-            return self._language not in _DOTTED_ORDINALS or self._next_word() in _OPENERS
-        if (len(word) == 1 and word.isupper()) or (_INITIALS.fullmatch(word) and word.isupper()) or word == "St":
-            return self._next_word() in _OPENERS and self._reader.peek(1) != "."
-        if word.lower() in _SHORT_FORMS or _INITIALS.fullmatch(word) or (len(word) == 1 and word.isalpha()):
-            following = self._next_word()
-            return not (following[:1].isdigit() or (following[:1].islower() and word not in _ALSO_WORDS))
+        body = unquoted.rstrip(_STOPS)
+        stops, is_quoted = unquoted[len(body) :], unquoted != text
+        if stops == "." and self._numbers_item(body):
+            return False
+        if stops == "." and not is_quoted:
+            return self._ends_at_full_stop(body)
+        if stops in ("...", "…") and not is_quoted and self._next_word() == "I":
+            return False
+        if is_quoted and self._reader.peek() == "(":  # the quotation's source
+            return False
+        if stops == "!" and len(last_word(body)) == 1 and body[-1].isascii():  # it may be a factorial
+            return self._reader.peek() not in ("=", "×", "/") and not self._next_word()[:1].islower()
+        may_go_on = (
+            is_quoted
+            or stops[-1] in ".…"
+            or text[0] in "—–―"  # speech, which `dit-il` or `—preguntó` may follow
+            or text.count("(") > text.count(")")
+            or last_word(body.rstrip()).lower() in _INTERJECTIONS
+        )
+        return not (may_go_on and self._next_word()[:1].islower())
+
+    def _numbers_item(self, body: str) -> bool:
+        """Whether this ends with the number or letter of an item of a list, which may run on in one line."""
+        word = last_word(body)
+        is_number = word.isdecimal() and len(word) <= 2
+        if not is_number and not (len(word) == 1 and "a" <= word <= "h"):
+            return False
+        before = body.removesuffix(word).rstrip()
+        is_first = not any(map(str.isalnum, before)) or (word in "1a" and before.endswith(":"))
+        if not is_first and not (word == self._next_item and _HAS_ITEM.search(before)):
+            return False
+        self._next_item = str(int(word) + 1) if is_number else chr(ord(word) + 1)
         return True
 
+    def _ends_at_full_stop(self, body: str) -> bool:
+        word = last_word(body)
+        if _ORDINAL.fullmatch(word.rpartition("/")[2]):
+            return self._ends_at_number(body.removesuffix(word))
+        ends = stop_after(body, self._language)
+        if ends in (Ends.ALWAYS, Ends.NEVER):
+            return ends == Ends.ALWAYS
+        following = self._next_word()
+        if not following or following[0].isdigit():
+            return not following
+        if ends == Ends.BEFORE_OPENER:
+            is_name = len(word) == 1 and following in IN_NAMES
+            is_initial = len(following) == 1 and self._reader.peek(1) == "."
+            return following in OPENERS and not is_name and not is_initial
+        if ends == Ends.BEFORE_CAPITAL:
+            is_acronym = len(following) > 1 and following.isupper()
+            return not (following[0].islower() or following in AFTER_TIMES or is_acronym)
+        return True
+
+    def _ends_at_number(self, before: str) -> bool:
+        """German writes an ordinal with a full stop."""
+        # A text may be German though nobody said so, when the model is left to find that out.
+        looks_german = last_word(before.rstrip()).lower() in GERMAN_BEFORE_ORDINALS and not before.endswith("I am ")
+        if self._language != "german" and not (self._language == "english" and looks_german):
+            return True
+        following = self._next_word()
+        return not following or following in OPENERS
+
     def _next_word(self) -> str:
+        """All of it only if it has a capital. An amount of money gives its digits."""
         offset, word = 0, ""
-        while offset < 8 and (character := self._reader.peek(offset)) and character in " \n\"'“‘«(":
+        while offset < 8 and (character := self._reader.peek(offset)) and character in " \n\"'“‘«„(¿¡—–―-−$€£&":
             offset += 1
-        while len(word) < 6 and (character := self._reader.peek(offset + len(word))).isalnum():
+        while len(word) < _LONGEST_OPENER and (character := self._reader.peek(offset + len(word))).isalnum():
             word += character
+            if not word[0].isupper():
+                break
         return word
 
 

@@ -1,0 +1,85 @@
+"""What typesetting and chat leave in a text: ligatures, invisible characters, broken words and emoji."""
+
+import unicodedata
+from collections.abc import Iterator
+
+import regex
+
+from qtts.text.lookahead import Lookahead
+from qtts.text.wordlist import words
+
+CONTROL, SOFT_HYPHEN = "\x00", "\xad"  # every control character becomes the first
+HYPHENS = "-\u2010" + SOFT_HYPHEN
+
+_CONTROLS = regex.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x84\x86-\x9f]")
+_INVISIBLE = regex.compile(r"[\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff\ufe0e\ufe0f]")
+_LINE_ENDS = regex.compile(r"\r\n?|[\x0b\x0c\x85\u2028]")
+_REPLACED = str.maketrans(
+    {ligature: unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄﬅﬆĲĳſ"} | {"\u2029": "\n\n"}
+)
+
+_WRAP = regex.compile(r"[ \t]*\n[ \t]*(?P<word>[\p{L}\p{N}][\p{L}\p{M}]*)[^\p{L}\p{M}]")
+_LAST_WORD = regex.compile(r"(?r)[\p{L}\p{M}\p{N}-]+$")
+_CONJUNCTIONS = words("and or und oder bzw sowie bis ou")  # as in "pre- and post-war"
+_BEFORE_HYPHEN = words("""
+    self well half non all twenty thirty forty fifty sixty seventy eighty ninety peut dix vingt trente quarante
+    cinquante soixante quatre
+""")
+_AFTER_HYPHEN = words("t il elle ils elles vous nous moi toi même là feira")
+
+_PICTURE = regex.compile(
+    r"(?![♭♮♯])[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3\u2500-\u27bf"
+    r"\U000e0020-\U000e007f]"
+)
+_ALWAYS_MEANT = {"‼": "!", "⁉": "?!", "🔟": "10", "💲": "$"}
+_SIGNS = {"➕": "+", "➖": "−"}
+_OPERATORS = _SIGNS | {"➗": "÷", "🟰": "=", "✕": "×", "✖": "×"}
+_BETWEEN_NUMBERS = dict.fromkeys("✗✘❌╳✱", "×") | dict.fromkeys("➡➔➜➝➞", "→")
+_NEXT_VISIBLE = regex.compile(r" {0,3}(?:(?P<number>[\d\p{Sc}])|(?P<word>[\p{L}(])|[^ ])")
+
+
+def plain_characters(text: str) -> str:
+    return _CONTROLS.sub(CONTROL, _INVISIBLE.sub("", text)).translate(_REPLACED)
+
+
+def normalised(pieces: Iterator[str]) -> Iterator[str]:
+    """The same text with plain characters and one kind of line end, which also ends it."""
+    after_return = False
+    for piece in filter(None, pieces):
+        text = piece.removeprefix("\n") if after_return else piece
+        after_return = piece.endswith("\r")
+        yield plain_characters(_LINE_ENDS.sub("\n", text))
+    yield "\n"
+
+
+def mend_word(reader: Lookahead, hyphen: str, said: str) -> str:
+    """What stands for the hyphen just passed. If it broke a word at the end of a line, the break is passed too."""
+    written = "" if hyphen == SOFT_HYPHEN else hyphen
+    if not (start := _LAST_WORD.search(said)) or not said[-1].isalnum() or not (wrap := reader.match(_WRAP)):
+        return written
+    first, second = start[0], wrap["word"]
+    if written and second in _CONJUNCTIONS:
+        return written
+    reader.take_many(wrap.start("word") - wrap.start())
+    is_one_word = len(first) > 1 and first.isalpha() and (second.islower() or (first.isupper() and second.isupper()))
+    return "" if is_one_word and first.lower() not in _BEFORE_HYPHEN and second not in _AFTER_HYPHEN else written
+
+
+def is_picture(character: str) -> bool:
+    return not character.isascii() and bool(_PICTURE.match(character))
+
+
+def picture_as_text(reader: Lookahead, picture: str, said: str) -> str:
+    """Nothing, unless the picture just passed is a number or does the work of a sign."""
+    if picture in _ALWAYS_MEANT:
+        return _ALWAYS_MEANT[picture]
+    if (number := unicodedata.numeric(picture, None)) is not None:
+        return f" {number:g} "
+    if (picture in _OPERATORS or picture in _BETWEEN_NUMBERS) and (after := reader.match(_NEXT_VISIBLE)):
+        before = said.rstrip()[-1:]
+        if picture in _BETWEEN_NUMBERS:
+            if before.isdigit() and after["number"]:
+                return _BETWEEN_NUMBERS[picture]
+        elif (after["number"] and (before or picture in _SIGNS)) or (after["word"] and before.isalnum()):
+            return _OPERATORS[picture]
+    return " " if said[-1:].isalnum() and reader.peek().isalnum() else ""
