@@ -72,22 +72,23 @@ def test_a_request_turns_a_models_spelling_off(server):
 def test_timed_words_have_both_forms_while_there_is_room(server):
     words = timed_words(speak(server, input=TEXT, word_timestamps=True, **OPTIONS))
     assert [each["word"] for each in words] == SAID.split()
+    assert [each["written"] for each in words] == ["nginx", "", "has", "2"]
     crowded = speak(server, input="go " * 75, word_timestamps=True)
     assert (len(timed_words(crowded)), crowded.headers["x-qtts-dropped"]) == (75, "written")
 
 
 def test_the_text_socket_takes_both(server):
     start, done, _ = converse(server, TEXT, split_granularity="sentence", **OPTIONS)
-    assert (start["sentence_text"], done["error"]) == (SAID, False)
+    assert (start["sentence_text"], done["written"]) == (SAID, TEXT)
 
 
 def test_moshis_query_and_body_take_both(server):
     frames = moshi.say(server, TEXT, moshi.EOS, model="pocket", spell_numbers=False, replace="nginx=engine x")
-    words = [each["text"] for each in moshi.unpacked(frames) if each["type"] == "Text"]
-    assert words == ["engine", "x", "has", "2"]
+    words = [(each["text"], each["written"]) for each in moshi.unpacked(frames) if each["type"] == "Text"]
+    assert words == [("engine", "nginx"), ("x", ""), ("has", "has"), ("2", "2")]
     body = {"text": ["a"], "model": "pocket", "replace": {"a": "b"}, "return_timestamps": True}
     (word,) = client.post(f"{server.url}/api/tts", json=body).json()["transcript"]
-    assert word["text"] == "b"
+    assert (word["text"], word["written"]) == ("b", "a")
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,7 @@ def test_raw_is_named_as_dropped(server):
     assert speak(server, raw=True).headers["x-qtts-dropped"] == "raw"
 
 
-@pytest.mark.parametrize("text", ["👋 🎉", "<!-- a note -->"], ids=ascii)
+@pytest.mark.parametrize("text", ["👋 🎉", "<!-- a note -->", "<think>No answer is needed.</think>"], ids=ascii)
 def test_a_streamed_reply_with_no_words_ends_quietly(server, text):
     assert [each.type for each in assistant(server, *text)] == ["audio-start", "audio-stop", "synthesize-stopped"]
     for config in ({}, {"stream_audio": True}, {"split_granularity": "sentence"}):
@@ -147,7 +148,7 @@ def test_the_operators_options_reach_every_client(qwen_model, tmp_path):
         assistant(server, "ngi", "nx has ", "2")
         (log,) = eventually(lambda: list(tmp_path.glob("tts-*.json")))
         (segment,) = json.loads(log.read_bytes())["segments"]
-        assert segment["text"] == SAID
+        assert (segment["text"], segment["written"]) == (SAID, TEXT)
         assert said(server, "nginx, SQL, db", replace={"SQL": "sequel", "db": "base"}) == "engine x, sequel, base"
         assert said(server, "SQL 2", spell_numbers=False) == "squeal 2"
         assert said(server, "Seite 2", language="de") == "Seite zwei"

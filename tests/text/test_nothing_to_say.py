@@ -13,7 +13,9 @@ from qtts.cli import main
 from support.scripted import scripted_model
 
 
-@pytest.mark.parametrize("pieces", [[], [" "], ["👋", " 🎉"], ["<!-- no", "te -->", qtts.FLUSH]], ids=ascii)
+@pytest.mark.parametrize(
+    "pieces", [[], [" "], ["👋", " 🎉"], ["<!-- no", "te -->", qtts.FLUSH], ["<thi", "nk>Hm.</think>\n"]], ids=ascii
+)
 def test_a_stream_ends_with_no_chunk(pieces):
     async def arriving():
         for piece in pieces:
