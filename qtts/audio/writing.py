@@ -170,3 +170,4 @@ def wav_stream(target: BinaryIO, sample_rate: int) -> Iterator[Write]:
     """For a pipe. The header goes with the first audio, so that an early failure writes nothing."""
     encoder = Encoder("wav", sample_rate)
     yield lambda samples: _write_all(target, encoder.encode(samples))
+    _write_all(target, encoder.finish())  # the header, if there was no audio

@@ -38,7 +38,7 @@ def test_load_options_that_do_not_apply_are_refused(piper_model):
 
 # Each announcement as written, and what must be in its transcript. Whisper writes numbers as digits again.
 ANNOUNCEMENTS = {
-    "The wash cost $3.50 and ends at 2:45 pm.": r"\$3\.50 .* 2[:.]45 ?p\.?m",
+    "The wash cost $3.50 and ends at 2:45 pm.": r"\$3\.50 .* \$?2[:.]45 ?p\.?m",  # Whisper may repeat the sign
     "Recycling goes out on Fri, Dec 25th.": r"friday,? december 25",
     "You used 12.4 kWh today, and 3 mm of rain fell.": r"12\.4 kilowatt.hours .* (3|three) ?(mm|millimeters)",
     "The timer has 1h 30m left.": r"(1|one) hour and (30|thirty) minutes",
