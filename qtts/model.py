@@ -8,7 +8,7 @@ from typing import Any, Literal, Required, Self, Unpack, overload
 
 import numpy as np
 
-from qtts.engine.calls import Call, after, make_call
+from qtts.engine.calls import Call, make_call
 from qtts.engine.scheduler import Scheduler
 from qtts.engine.stream import AsyncStream, Stream
 from qtts.errors import Error, TextError
@@ -21,7 +21,7 @@ from qtts.speech import ModelInfo, Speech, Timings
 from qtts.store import catalogue
 from qtts.store.advice import too_slow
 from qtts.text.pieces import Piece, from_async
-from qtts.text.plan import TextRules
+from qtts.text.plan import Place, TextRules, after
 from qtts.voices.library import CloneOptions, VoiceLibrary
 from qtts.voices.voice import Voice
 
@@ -280,10 +280,13 @@ def synthesizer_of(model: Model) -> Synthesizer[Any, Any]:
     return model._synthesizer
 
 
-def resumed_stream(model: Model, text: str, done: int, **options: Any) -> Stream:
-    """What `stream(live=False)` gives after its first `done` segments. Times start from 0."""
+def resumed_stream(model: Model, text: str, done: int, place: Place | None = None, **options: Any) -> Stream:
+    """What `stream(live=False)` gives after its first `done` segments. Times start from 0.
+
+    If the finished segments were split in another way, `place` tells where they end.
+    """
     request, items = model._call(text, options, live=False)
-    return Stream(model, model._scheduler, request, after(items, done), done)
+    return Stream(model, model._scheduler, request, after(items, place or Place(done)), done)
 
 
 def speed_advice(model: Model, options: Mapping[str, Any]) -> str | None:

@@ -6,11 +6,13 @@ import logging
 import os
 import secrets
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from qtts.audio.writing import audio_file
+from qtts.books.first_digest import first_epub_text
+from qtts.books.resuming import find_place
 from qtts.books.spool import RESTART, Spool, open_spool, spool_path
 from qtts.books.subtitles import subtitle_file
 from qtts.errors import OutputError
@@ -19,11 +21,12 @@ from qtts.model import Model, resumed_stream
 from qtts.speech import Segment
 from qtts.terminal import warn_if_cut
 from qtts.text.pieces import plan_text
-from qtts.text.plan import Item, Spoken
+from qtts.text.plan import Place, Spoken
 from qtts.voices import store
 
 _SAMPLES, _SAMPLE_BYTES = 64, 1 << 16
 _AUDIBLE_LOAD_OPTIONS = ("vocoder_context", "codec", "kv_cache")
+_NOTES = ("epub", "split", "began")  # parts of a job that may change
 
 log = logging.getLogger("qtts")
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
@@ -82,42 +85,57 @@ def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     return [f"{name} (was {before.get(name, 'not given')})" if name.startswith("--") else name for name in names]
 
 
-def _measure(plan: Iterable[Item]) -> tuple[int, int, str]:
-    """Segments, characters, and a digest that tells if another version of qtts splits the text differently."""
-    segments, characters, found = 0, 0, hashlib.sha256()
-    for item in plan:
-        found.update(ascii(item).encode())
-        if isinstance(item, Spoken):
-            segments, characters = segments + 1, characters + len(item.text)
-    return segments, characters, found.hexdigest()
+def _require_same_book(spool: Spool, job: dict[str, Any], epub: bytes | None) -> None:
+    earlier = spool.job
+    changed = [name for name in changes(earlier, job) if name not in _NOTES]
+    if epub and "the text" in changed:  # another version of qtts may have taken another text from the same EPUB
+        if "epub" in earlier:
+            is_same = earlier["epub"] == job["epub"]
+        else:
+            is_same = earlier.get("the text") == _digest(first_epub_text(epub))
+        changed = [name for name in changed if name != "the text" or not is_same]
+    if changed:
+        raise OutputError(
+            f"{spool.path} holds {spool.done} finished segments, but this has changed: {', '.join(changed)}. "
+            f"Change it back to resume, or {RESTART}."
+        )
 
 
-def _begin(spool: Spool, job: dict[str, Any], split: str) -> int:
-    """Check that this is the same book, and give its seed."""
-    earlier = dict(spool.job) if spool.done else {}
-    job = {"--seed": earlier.get("--seed", secrets.randbits(32)), **job}
-    if earlier:
-        is_split_alike = earlier.pop("split") == split
-        changed = changes(earlier, job)
-        if not changed and not is_split_alike:
-            changed = ["how qtts splits the text"]
-        if changed:
-            raise OutputError(
-                f"{spool.path} holds {spool.done} finished segments, but this has changed: {', '.join(changed)}. "
-                f"Change it back to resume, or {RESTART}."
-            )
-    spool.begin(job | {"split": split})
-    return job["--seed"]
+def _place(spool: Spool, plan: list[Spoken], split: str) -> Place:
+    """While the split stays the same, count on from where the last run began."""
+    match spool.job:
+        case {"split": same, "began": [int(done), int(segments)]} if same == split:
+            return Place(segments + spool.done - done)
+    return find_place(plan, spool.texts)
 
 
-def _generate(model: Model, text: str, options: dict[str, Any], spool: Spool, characters: int, label: str) -> None:
+def _begin(spool: Spool, job: dict[str, Any], plan: list[Spoken], epub: bytes | None) -> tuple[int, Place]:
+    """Check that this is the same book, and give its seed and where it goes on."""
+    job = {"--seed": spool.job.get("--seed", secrets.randbits(32)), **job}
+    job |= {"epub": epub and hashlib.sha256(epub).hexdigest(), "split": _digest([each.text for each in plan])}
+    if spool.done:
+        _require_same_book(spool, job, epub)
+    place = _place(spool, plan, job["split"])
+    job["began"] = [spool.done, place.segments]
+    spool.begin(job)
+    if spool.done:
+        spool.update(job)
+        segments = spool.done + len(plan) - place.segments
+        log.info("Resuming after segment %d of %d, with seed %d.", spool.done, segments, job["--seed"])
+    return job["--seed"], place
+
+
+def _generate(
+    model: Model, text: str, options: dict[str, Any], spool: Spool, plan: list[Spoken], place: Place, label: str
+) -> None:
     from tqdm import tqdm
 
+    lengths = [len(segment.text) for segment in plan]
     offset, interval = spool.samples / model.sample_rate, 0.1 if sys.stderr.isatty() else _LOG_INTERVAL
     bar = {"desc": label, "bar_format": _BAR, "mininterval": interval, "smoothing": 0}  # segments end in bursts
     with (
-        resumed_stream(model, text, spool.done, **options) as stream,
-        tqdm(total=characters, initial=spool.characters, **bar) as progress,
+        resumed_stream(model, text, spool.done, place, **options) as stream,
+        tqdm(total=sum(lengths), initial=sum(lengths[: place.segments]), **bar) as progress,
     ):
         for chunk in stream:
             spool.add_audio(chunk.samples)
@@ -136,18 +154,19 @@ def speak_book(
     load_options: dict[str, Any],
     subtitles: Path | None,
     restart: bool,
+    epub: bytes | None,
 ) -> None:
-    """Speak what the resume file still lacks, then write the audio and the subtitles from it."""
+    """Speak what the resume file still lacks, then write the audio and the subtitles from it.
+
+    `epub` is the book that the text was taken from, if it was.
+    """
     family, model_file = find_model(loaded_from)
     only_language = model.languages[0] if len(model.languages) == 1 else None
-    plan = plan_text(text, options, family.text, only_language)
+    plan = [item for item in plan_text(text, options, family.text, only_language) if isinstance(item, Spoken)]
     job = _describe_job(text, model_file, options, load_options | {"kv_cache": model.info.kv_cache})
-    segments, characters, split = _measure(plan)
     with open_spool(output, restart=restart) as spool:
-        seed = _begin(spool, job, split)
-        if spool.done:
-            log.info("Resuming after segment %d of %d, with seed %d.", spool.done, segments, seed)
-        _generate(model, text, options | {"seed": seed}, spool, characters, output.name)
+        seed, place = _begin(spool, job, plan, epub)
+        _generate(model, text, options | {"seed": seed}, spool, plan, place, output.name)
         log.info("Writing %s.", output)
         with subtitle_file(subtitles) as add_cues, audio_file(output, model.sample_rate) as write:
             for part in spool.contents():

@@ -19,8 +19,9 @@ from qtts.errors import OutputError, one_line
 from qtts.speech import Samples, Segment, Word
 
 log = logging.getLogger("qtts")
-_MAGIC, _FORMAT_VERSION = b"qtts resume\n", 1
-_SIGNATURE = _MAGIC + struct.pack("<I", _FORMAT_VERSION)
+_MAGIC = b"qtts resume\n"
+_SIGNATURES = [_MAGIC + struct.pack("<I", version) for version in (1, 2)]  # version 2 adds `written` to a segment
+_SIGNATURE = _SIGNATURES[-1]
 _RECORD = struct.Struct("<cII")  # kind, length, CRC-32 of the kind and the payload
 _JOB, _AUDIO, _SEGMENT = b"J", b"A", b"S"
 _BLOCK, _LONGEST_RECORD = 1 << 18, 1 << 26  # samples; bytes
@@ -65,35 +66,45 @@ class Spool:
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self._file, self.path = file, path
         self.job: dict[str, Any] = {}
-        self.done = self.characters = self.samples = 0
+        self.texts: list[str] = []  # of the finished segments
+        self.samples = 0
         self._kept = 0  # bytes, up to the last finished segment
+
+    @property
+    def done(self) -> int:
+        return len(self.texts)
 
     def load(self) -> None:
         """Find what is done, changing nothing."""
         signature = self._file.read(len(_SIGNATURE))
-        if not _SIGNATURE.startswith(signature):
+        if not any(known.startswith(signature) for known in _SIGNATURES):
             what = "comes from another version of qtts" if signature.startswith(_MAGIC) else "is not a resume file"
             raise OutputError(f"{self.path} {what}. Move it away, or {RESTART}.")
-        samples = 0
+        samples, job = 0, {}
         for kind, value in self._records():
             if kind == _JOB:
-                self.job = value
+                job = value
             elif kind == _AUDIO:
                 samples += len(value)
             else:
-                self.done, self.samples, self._kept = self.done + 1, samples, self._file.tell()
-                self.characters += len(value.text)
+                self.job, self.samples, self._kept = job, samples, self._file.tell()
+                self.texts.append(value.text)
         if self._file.read(1):
             log.warning("%s is damaged after segment %d, so the rest is spoken again.", self.path, self.done)
 
     def begin(self, job: dict[str, Any]) -> None:
         """Drop whatever follows the last finished segment, and get ready to append."""
-        self._file.seek(self._kept)
-        self._file.truncate()
+        self._file.truncate(self._kept)
+        self._file.seek(0)
+        self._file.write(_SIGNATURE)  # an older qtts would take the records that follow for damage, and drop them
+        self._file.seek(0, os.SEEK_END)
         if not self.done:
-            self.job = job
-            self._file.write(_SIGNATURE)
-            self._append(_JOB, json.dumps(job).encode())
+            self.update(job)
+
+    def update(self, job: dict[str, Any]) -> None:
+        """Describe the job, for the segments that follow."""
+        self.job = job
+        self._append(_JOB, json.dumps(job).encode())
 
     def add_audio(self, samples: Samples) -> None:
         for start in range(0, len(samples), _BLOCK):
@@ -104,7 +115,7 @@ class Spool:
         self._append(_SEGMENT, json.dumps(dataclasses.asdict(_shifted(segment, offset))).encode())
         self._file.flush()
         os.fsync(self._file.fileno())
-        self.done, self.characters = self.done + 1, self.characters + len(segment.text)
+        self.texts.append(segment.text)
 
     def contents(self) -> Iterator[Samples | Segment]:
         samples = 0

@@ -13,6 +13,7 @@ import qtts
 from qtts.audio import playback
 from qtts.audio.writing import SUFFIXES, audio_file, check_suffix, wav_stream
 from qtts.books.book import is_book, speak_book
+from qtts.books.epub import is_zip
 from qtts.books.subtitles import subtitle_file
 from qtts.cli.text_input import read_replacements, read_text
 from qtts.families import families, find_model
@@ -124,6 +125,18 @@ def _book_output(arguments: argparse.Namespace, text: str | Iterator[str]) -> Pa
     return path if is_book(text, path) else None
 
 
+def _epub(arguments: argparse.Namespace) -> bytes | None:
+    """The bytes of the input, if it is an EPUB and can be read again. A pipe cannot."""
+    data = b""
+    with contextlib.suppress(OSError):
+        if arguments.file not in (None, "-"):
+            data = Path(arguments.file).read_bytes() if Path(arguments.file).is_file() else b""
+        elif arguments.text in (None, "-"):
+            sys.stdin.buffer.seek(0)
+            data = sys.stdin.buffer.read()
+    return data if is_zip(data) else None
+
+
 def _speak(arguments: argparse.Namespace) -> None:
     loading, options = load_options(arguments), _speech_options(arguments)
     text = read_text(arguments.text, arguments.file, arguments.encoding)
@@ -131,6 +144,7 @@ def _speak(arguments: argparse.Namespace) -> None:
         _print_segments(text, arguments.model, options)
         return
     book, output = _book_output(arguments, text), _choose_output(arguments.output)
+    epub = _epub(arguments) if book else None
     if arguments.subtitles:
         _check_subtitles(arguments.subtitles, arguments.file)
     place = catalogue.locate(default_model(options.get("voice")) if arguments.model is None else arguments.model)
@@ -145,6 +159,7 @@ def _speak(arguments: argparse.Namespace) -> None:
                 load_options=loading,
                 subtitles=arguments.subtitles,
                 restart=arguments.restart,
+                epub=epub,
             )
             return
         live = arguments.output in (None, _STDOUT)

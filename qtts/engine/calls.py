@@ -12,7 +12,7 @@ from qtts.engine.scheduler import Scheduler
 from qtts.families.base import StageClock
 from qtts.options import COMMON_OPTIONS, check_options
 from qtts.text.pieces import plan_as_it_arrives
-from qtts.text.plan import Item, More, Spoken, TextRules
+from qtts.text.plan import Item, Spoken, TextRules
 from qtts.voices.library import CloneOptions, VoiceLibrary
 
 log = logging.getLogger("qtts")
@@ -30,15 +30,6 @@ def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
                 "qwen3-0.6b-base."
             )
         yield item
-
-
-def after(items: Iterator[Item], done: int) -> Iterator[Item]:
-    """What follows the first `done` segments."""
-    for item in items:
-        if not done and not isinstance(item, More):
-            yield item
-            yield from items
-        done -= isinstance(item, Spoken)
 
 
 def _once_settled(settle: Callable[[], Iterator[Item]]) -> Iterator[Item]:

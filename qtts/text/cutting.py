@@ -50,6 +50,6 @@ def cut_tokens(tokens: list[Token], limit: int) -> tuple[list[Token], list[Token
         start, *rest = _cut_word(tokens[count], limit)
         return [*tokens[:count], start], [*rest, *tokens[count + 1 :]]
     clause, _ = cut_to(text, weight(text[: ends[-1]]))
-    count = bisect.bisect_right(ends, len(clause)) or count
-    count = next((at for at in range(count, 0, -1) if tokens[at].written), count)
+    best = bisect.bisect_right(ends, len(clause)) or count
+    count = next((at for at in (best, *range(count, 0, -1)) if tokens[at].written), best)
     return tokens[:count], tokens[count:]

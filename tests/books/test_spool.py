@@ -27,7 +27,7 @@ def test_a_file_cut_at_any_byte_keeps_its_finished_segments(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("data", "message"), [(b"My career", "not a resume"), (b"qtts resume\n\2\0\0\0", "version")])
+@pytest.mark.parametrize(("data", "message"), [(b"My career", "not a resume"), (b"qtts resume\n\3\0\0\0", "version")])
 def test_a_strange_file_is_kept(tmp_path, data, message):
     (tmp_path / "a.wav.resume").write_bytes(data)
     with pytest.raises(OutputError, match=message), open_spool(tmp_path / "a.wav"):

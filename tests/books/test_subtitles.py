@@ -2,7 +2,7 @@ import pytest
 
 from qtts.books.subtitles import subtitle_file
 from qtts.engine.words import WordEstimator
-from qtts.speech import Segment
+from qtts.speech import Segment, Word
 
 
 def written(path, text, start, end):
@@ -29,3 +29,16 @@ def test_a_long_segment_becomes_short_cues_with_no_gap_or_loss(tmp_path, text, w
     assert max(map(len, cues)) <= 4 and max(map(len, lines)) <= width
     assert "".join(lines).replace(" ", "") == text.replace(" ", "")
     assert [start for start, _ in times] + ["00:00:20,000"] == ["00:00:00,000"] + [end for _, end in times]
+
+
+def test_a_number_is_shown_as_written_for_as_long_as_it_is_said(tmp_path):
+    def segment(start, written, *words):
+        timed = [Word(text, start + at, start + at + 1, False, form) for at, (text, form) in enumerate(words)]
+        return Segment(" ".join(text for text, _ in words), start, start + len(words), timed, "end", None, written)
+
+    with subtitle_file(tmp_path / "a.srt") as add:
+        add(segment(0, "Pay $200", ("Pay", "Pay"), ("two", "$200")))
+        add(segment(2, "", ("hundred", "")))
+        add(segment(3, "now.", ("dollars", ""), ("now.", "now.")))
+    expected = "1\n00:00:00,000 --> 00:00:04,000\nPay $200\n\n2\n00:00:04,000 --> 00:00:05,000\nnow.\n\n"
+    assert (tmp_path / "a.srt").read_text() == expected

@@ -118,3 +118,11 @@ def test_a_messy_document_survives_a_kill_and_is_understood(piper_model, tmp_pat
     (heard,) = transcribe([output])
     print(f"word error rate: {word_error_rate(expected, heard):.3f}")
     assert word_error_rate(expected, heard) < 0.05, heard
+
+
+@pytest.mark.parametrize("family", ["qwen_model", "kyutai_model"])
+def test_subtitles_show_what_was_written(book, family, request):
+    Path("book.txt").write_text("Kelynch Hall paid $5.")
+    flags = "-m", request.getfixturevalue(family)(), "--spell-numbers", "--replace", "Kelynch=Kel-inch"
+    done = book(*flags, "--subtitles", "a.srt")
+    assert "Kel-inch Hall paid five dollars." in done.err and cue_text(Path("a.srt")) == "Kelynch Hall paid $5."
