@@ -7,39 +7,27 @@ from collections.abc import Iterable, Iterator
 
 from qtts.errors import TextError
 
-# UTF-32 first: its little-endian mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # Python's names for text that starts with a byte-order mark
+_UNMARKED = ("utf-8", "utf-16-le", "utf-16-be")  # legacy encodings accept the same bytes, so we never guess among them
 _LONGEST_MARK, _SAMPLE = 4, 4096
-_CONTROLS = frozenset(range(32)) - frozenset(b"\t\n\f\r\x1b")
+_SHORTEST = 12  # bytes; chardet cannot tell unmarked UTF-16 from much less, so a shorter start is repeated
+# chardet knows unmarked UTF-16 by the zero bytes of Latin letters, so it is shown Cyrillic, Hebrew, Arabic and Thai
+# as Latin.
+_LOW_BYTES = bytes(byte for byte in range(7, 128) if byte not in b" \n")
+_AS_LATIN = bytes.maketrans(_LOW_BYTES + b"\x04\x05\x06\x0e", b"a" * len(_LOW_BYTES) + bytes(4))
 _REMEDY = "Save it as UTF-8."
 
 
-def _marked(head: bytes) -> str | None:
-    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
+def _detected(head: bytes) -> str:
+    import chardet
 
-
-def _unmarked(head: bytes) -> str:
-    """In UTF-16, every other byte of an alphabetic script is one that no UTF-8 text has."""
-    sample = head[:_SAMPLE]
-    even, odd = (sum(byte in _CONTROLS for byte in sample[start::2]) for start in (0, 1))
-    if max(even, odd) > max(len(sample) / 4, 2 * min(even, odd), 1):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
-def _guess(data: bytes) -> str:
-    """Legacy encodings mostly accept the same bytes, so this is only a suggestion."""
-    try:
-        data.decode("cp1252")
-    except UnicodeDecodeError:
-        return "a legacy one such as shift_jis or gb18030"
-    return "cp1252 (Western Windows), or another such as cp1251 or gb18030"
+    sample = head[:_SAMPLE].translate(_AS_LATIN)
+    if len(sample) >= _SHORTEST:
+        sample = sample[: len(sample) // 4 * 4]  # a pipe may be cut within a character
+    elif 0 in sample[:4]:
+        sample = sample[:4] * _SHORTEST
+    found = chardet.detect(sample, include_encodings=_MARKED + _UNMARKED, no_match_encoding="utf-8", compat_names=False)
+    return found["encoding"] or "utf-8"
 
 
 def decode_pieces(
@@ -51,7 +39,8 @@ def decode_pieces(
         head += block
         if len(head) >= _LONGEST_MARK:
             break
-    name = _marked(head) or encoding or _unmarked(head)
+    detected = _detected(head)
+    name = detected.removesuffix("-sig") if detected in _MARKED else encoding or detected
     try:
         "a".encode(name)  # refuses codecs such as hex too
     except (LookupError, ValueError):
@@ -66,8 +55,8 @@ def decode_pieces(
             cause = f"{origin} is not {name.upper()} text"
             if isinstance(error, UnicodeDecodeError):
                 cause += f" (byte {position - len(error.object) + error.start})"
-                if not encoding and not _marked(head):
-                    cause += f", and its encoding is ambiguous: it may be {_guess(error.object)}"
+                if not encoding and detected not in _MARKED:
+                    cause += ", and its encoding is ambiguous: it may be cp1252, cp1251, shift_jis, gb18030 or another"
             raise TextError(f"{cause}. {remedy}") from error
         if "\0" in text:
             raise TextError(f"{origin} holds zero bytes: it is not text, or is UTF-16 or UTF-32 unmarked. {remedy}")

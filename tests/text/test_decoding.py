@@ -32,3 +32,40 @@ def test_a_legacy_encoding_is_read_only_when_named():
 def test_refusals(data, encoding, message):
     with pytest.raises(TextError, match=message):
         decode_text(data, "it", encoding)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    "text", ["Hi", "12\n", "Γειά σου", "مرحبا", "“Yes,” she said.", "早上好。\n", "\x1b[1mHi\x1b[0m\a", "a +AGE- ~{b~}"]
+)
+def test_short_texts(text, encoding):
+    assert decode_text(text.encode(encoding), "it") == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Café", "cp1252"), ("Привет", "cp1251"), ("早上好今天", "gb18030"), ("おはよう", "shift_jis")],
+)
+@pytest.mark.parametrize("times", [1, 2000])
+def test_a_legacy_encoding_is_never_guessed(text, encoding, times):
+    with pytest.raises(TextError, match="ambiguous"):
+        decode_text(text.encode(encoding) * times, "it")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_mark_outranks_the_name(encoding):
+    assert decode_text("Café".encode(encoding), "it", "cp1252") == "Café"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("text", ["é🙂é🙂 早上好", "🙂"])
+def test_a_marked_pipe_cut_anywhere(text, encoding):
+    data = text.encode(encoding)
+    for cut in range(len(data)):
+        assert "".join(decode_pieces([data[:cut], data[cut:]], "it")) == text
+
+
+def test_a_pipe_is_decoded_before_its_second_block():
+    blocks = iter([b"Hi. ", b"Bye."])
+    assert next(decode_pieces(blocks, "it")) == "Hi. "
+    assert list(blocks) == [b"Bye."]
