@@ -1,105 +1,151 @@
-"""The text of an EPUB. Its XML goes through the HTML parser, which forgives slips and expands no declared entity."""
+"""An EPUB's container and package: which documents it has, and in what order."""
 
 import io
+import itertools
 import posixpath
 import re
+import unicodedata
 import zipfile
 import zlib
-from html.parser import HTMLParser
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
+from xml.etree.ElementTree import Element
+from xml.parsers.expat import ExpatError
 
+from qtts.books.tree import parse
 from qtts.errors import TextError, one_line
 from qtts.text.decoding import decode_text
 
+if TYPE_CHECKING:
+    from qtts.books.prose import Block
+    from qtts.books.styles import Sheet
+
 _MOST_BYTES = 64 << 20  # of markup, unpacked; pictures are never read
-_SILENT = {"head", "title", "script", "style", "nav", "svg", "rt", "rp", "template"}
-_BLOCKS = re.compile(r"h[1-6]|p|div|li|d[dlt]|tr|table|[ou]l|pre|blockquote|section|article|aside|(fig)?caption")
+_MOST_SHEETS, _LONGEST_FALLBACK = 64, 16  # for one document
 _DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
-_INTERNAL_SUBSET = re.compile(r"<!DOCTYPE[^<>\[]{0,500}\[")
+_CONTENT = {"application/xhtml+xml", "image/svg+xml", "text/html", ""}
+_ENCRYPTED = 1  # a zip member's flag
+# The HTML parser raises AssertionError for a malformed declaration.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, ExpatError, EOFError, LookupError, ValueError, RuntimeError, AssertionError)
 
 
-class _Document(HTMLParser):
-    def __init__(self, markup: str) -> None:
-        super().__init__()
-        self._elements: list[tuple[str, dict[str, str]]] = []
-        self._parts: list[str] = []
-        self._silenced: list[str] = []
-        self.feed(markup)
-        self.close()
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        tag = tag.rpartition(":")[2]
-        if tag in ("rootfile", "item", "itemref", "cipherreference"):
-            self._elements.append((tag, {name: value or "" for name, value in attrs}))
-        if tag in _SILENT:
-            self._silenced.append(tag)
-        elif tag == "body":
-            self._silenced.clear()
-        elif not self._silenced:
-            marks = {"br": "\n", "hr": "\n\n---\n\n", "td": " ", "th": " "}
-            self._parts.append("\n\n" if _BLOCKS.fullmatch(tag) else marks.get(tag, ""))
-
-    def handle_endtag(self, tag: str) -> None:
-        tag = tag.rpartition(":")[2]
-        if tag in self._silenced:
-            while self._silenced.pop() != tag:
-                pass
-        elif _BLOCKS.fullmatch(tag):
-            self._parts.append("\n\n")
-
-    def handle_data(self, data: str) -> None:
-        if not self._silenced:
-            self._parts.append(re.sub(r"\s+", " ", data))
-
-    def find(self, tag: str) -> list[dict[str, str]]:
-        return [attributes for name, attributes in self._elements if name == tag]
-
-    def text(self) -> str:
-        lines = (" ".join(line.split()) for line in "".join(self._parts).split("\n"))
-        return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
+def _key(name: str) -> str:
+    """A name as it is compared, since books are made on file systems that ignore case and composition."""
+    return unicodedata.normalize("NFC", name.replace("\\", "/")).casefold()
 
 
-class _Book:
+def _resolved(base: str, address: str) -> str:
+    path = posixpath.join(posixpath.dirname(base), unquote(address.partition("#")[0]))
+    return posixpath.normpath(f"/{path}").lstrip("/")
+
+
+class _Container:
     def __init__(self, archive: zipfile.ZipFile, origin: str) -> None:
         self._archive, self._origin, self._room = archive, origin, _MOST_BYTES
+        entries = archive.infolist()
+        self._exact = {each.filename: each for each in entries}
+        # EPUB's names are UTF-8 even without the flag that says so, for lack of which zipfile takes them for cp437.
+        self._entries = {
+            _key(each.filename.encode("cp437", "replace").decode(errors="replace")): each for each in entries
+        }
+        self._entries |= {_key(each.filename): each for each in entries}
+        self._encrypted: set[zipfile.ZipInfo | None] = set()
+        if self.find("META-INF/encryption.xml"):  # books with no DRM list their fonts here too
+            references = self.tree("META-INF/encryption.xml").iter("cipherreference")
+            self._encrypted = {self.find(_resolved("", each.attrib["uri"])) for each in references}
 
-    def _read(self, name: str) -> _Document:
-        entry = self._archive.getinfo(name)
+    def find(self, name: str) -> zipfile.ZipInfo | None:
+        return self._exact.get(name) or self._entries.get(_key(name))
+
+    def read(self, name: str) -> bytes:
+        if not (entry := self.find(name)):
+            raise zipfile.BadZipFile(f"it has no {name}")
+        if entry.flag_bits & _ENCRYPTED or entry in self._encrypted:
+            raise TextError(f"{self._origin} is encrypted (DRM), so its text cannot be read. Use a copy with no DRM.")
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the others unpack without bound
             raise zipfile.BadZipFile(f"{name} is packed in a way that EPUB forbids")
         with self._archive.open(entry) as member:
             data = member.read(self._room + 1)
-        self._room -= len(data)
+        self._spend(len(data))
+        return data
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
         if self._room < 0:
             raise TextError(f"{self._origin} unpacks to over {_MOST_BYTES >> 20} MB of text. Split it into parts.")
+
+    def tree(self, name: str) -> Element:
+        data, origin = self.read(name), f"{name} in {self._origin}"
         declared = _DECLARED.match(data)
-        markup = decode_text(data, f"{name} in {self._origin}", declared[1].decode() if declared else None)
-        if _INTERNAL_SUBSET.search(markup):
-            raise TextError(f"{name} in {self._origin} declares its own XML entities. Export the book as plain text.")
-        return _Document(markup)
+        root, added = parse(decode_text(data, origin, declared[1].decode() if declared else None), origin)
+        self._spend(added)
+        return root
 
-    def _chapters(self) -> list[str]:
-        root = self._read("META-INF/container.xml").find("rootfile")[0]["full-path"]
-        package = self._read(root)
-        items = {item.get("id"): item for item in package.find("item")}
-        spine = [items[reference["idref"]] for reference in package.find("itemref")]
-        return [
-            posixpath.normpath(posixpath.join(posixpath.dirname(root), unquote(item["href"].partition("#")[0])))
-            for item in spine
-            if "nav" not in item.get("properties", "").split() and not item.get("media-type", "").startswith("image/")
-        ]
 
-    def _encrypted(self) -> set[str]:
-        """Books with no DRM list their fonts here too."""
-        if "META-INF/encryption.xml" not in self._archive.namelist():
-            return set()
-        return {unquote(each["uri"]) for each in self._read("META-INF/encryption.xml").find("cipherreference")}
+@dataclass(frozen=True)
+class Document:
+    """One item of the spine."""
 
-    def text(self) -> str:
-        has_password = any(entry.flag_bits & 1 for entry in self._archive.infolist())
-        if has_password or self._encrypted().intersection(chapters := self._chapters()):
-            raise TextError(f"{self._origin} is encrypted (DRM), so its text cannot be read. Use a copy with no DRM.")
-        return "\n\n".join(filter(None, (self._read(name).text() for name in chapters)))
+    path: str
+    blocks: list["Block"]
+
+
+class Book:
+    def __init__(self, archive: zipfile.ZipFile, origin: str) -> None:
+        self._container = _Container(archive, origin)
+        if (rootfile := self._container.tree("META-INF/container.xml").find(".//rootfile")) is None:
+            raise zipfile.BadZipFile("it names no package")
+        path = rootfile.attrib["full-path"]
+        self._path = path if self._container.find(path) else _resolved("", path)
+        self.package = self._container.tree(self._path)
+        self._items = {item.get("id"): item for item in self.package.iter("item")}
+        self._parsed_sheets: dict[str, Sheet] = {}
+
+    def _forms(self, item: Element) -> list[Element]:
+        """The item and its fallbacks, best first, less pictures and whatever else holds no text."""
+        chain = [item]
+        while "fallback" in item.attrib and (item := self._items.get(item.get("fallback"), item)) not in chain:
+            chain.append(item)
+            if len(chain) == _LONGEST_FALLBACK:
+                break
+        types = {each: each.get("media-type", "").partition(";")[0].strip().lower() for each in chain}
+        content = [each for each in chain if types[each] in _CONTENT]
+        return content or [each for each in chain if re.search(r"^text/|xml$|html", types[each])]
+
+    def _sheets(self, base: str, address: str, seen: set[str]) -> list["Sheet"]:
+        """A stylesheet that is missing costs the book none of its text."""
+        from qtts.books.styles import parse_sheet
+
+        path = _resolved(base, address)
+        if path in seen or len(seen) >= _MOST_SHEETS or not self._container.find(path):
+            return []
+        seen.add(path)
+        if path not in self._parsed_sheets:
+            self._parsed_sheets[path] = parse_sheet(self._container.read(path))
+        sheet = self._parsed_sheets[path]
+        return [*(each for address in sheet.imports for each in self._sheets(path, address, seen)), sheet]
+
+    def _document(self, item: Element) -> Document:
+        from qtts.books.styles import cascade, sheets_of
+        from qtts.books.xhtml import read_blocks
+
+        path = _resolved(self._path, item.attrib["href"])
+        root = self._container.tree(path)
+        seen: set[str] = set()
+        sheets = sheets_of(root, lambda address: self._sheets(path, address, seen))
+        blocks = read_blocks(root, cascade(root, itertools.islice(sheets, _MOST_SHEETS)))
+        is_contents = "nav" in item.get("properties", "").split() and all(each.kind == "heading" for each in blocks)
+        return Document(path, [] if is_contents else blocks)
+
+    def documents(self) -> Iterator[Document]:
+        """Those that have text, in reading order."""
+        for reference in self.package.iter("itemref"):
+            for item in self._forms(self._items[reference.attrib["idref"]]):
+                if (document := self._document(item)).blocks:
+                    yield document
+                    break
 
 
 def is_zip(data: bytes) -> bool:
@@ -110,11 +156,11 @@ def epub_text(data: bytes, origin: str) -> str:
     """The chapters in reading order, with a blank line after each heading and paragraph."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return _Book(archive, origin).text()
+            documents = Book(archive, origin).documents()
+            return "\n\n".join(block.markdown for document in documents for block in document.blocks)
     except TextError:
         raise
-    # The HTML parser raises AssertionError for a malformed declaration.
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, RuntimeError, AssertionError) as error:
+    except _DAMAGE as error:
         raise TextError(
             f"{origin} is damaged or is not an EPUB ({one_line(error)}). Give an EPUB, plain text or markdown."
         ) from error

@@ -17,7 +17,7 @@ from qtts.books.epub import epub_text
 from qtts.files.checkpoint import Checkpoint
 from qtts.files.voice_file import Contents
 from qtts.voices.voice import voice_from
-from support.damage import Parts, first_frame, replace
+from support.damage import BOOK, Parts, first_frame, replace, zipped
 
 CAP = 1536 << 20
 IMPOSTORS = {
@@ -65,6 +65,11 @@ def zip_bomb():
     return data.getvalue()
 
 
+def entity_bomb():
+    entities = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(12))
+    return zipped(BOOK | {"x/a b.xhtml": f'<!DOCTYPE html [<!ENTITY e0 "ha">{entities}]><p>&e12;</p>'})
+
+
 def cases(root):
     """A name, the file, its damaged bytes, and what opens it."""
     for path in sorted(root.glob("*/*.gguf")):
@@ -82,7 +87,8 @@ def cases(root):
         held = {"embedding": np.ones(width, np.float32), "codes": np.full((2, 16), code, np.int32)}
         data = voice_from(Contents(family="qwen3", tensors=held, transcript="Hm.")).to_bytes()
         yield f"code {code}", root / "me.voice", data, lambda path: first_frame(root / "qwen", voice=path)
-    yield "zip bomb", root / "book.epub", zip_bomb(), lambda path: epub_text(path.read_bytes(), str(path))
+    for name, data in {"entity bomb": entity_bomb(), "zip bomb": zip_bomb()}.items():
+        yield name, root / "book.epub", data, lambda path: epub_text(path.read_bytes(), str(path))
 
 
 if __name__ == "__main__":

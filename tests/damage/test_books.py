@@ -30,8 +30,22 @@ def test_an_epub():
         inside = zipped(BOOK | {name: changed_bytes(BOOK[name], random)})
         epub_text(random.choice([inside, changed_bytes(zipped(BOOK), random)]), "it")
 
-    assert epub_text(zipped(BOOK), "it") == "Tea & cake."
+    assert epub_text(zipped(BOOK), "it") == "d\n\nTea & cake."
     survives(300, attempt)
+
+
+def test_a_chapter_with_entities_styles_and_formulas():
+    chapter = (
+        b'<!DOCTYPE html [<!ENTITY e "<i>e</i>">]><style>@import url(a);@media all{li>.h{display:none}}</style>'
+        b'<ol start="3" type="i"><li><img alt="W"/>&e;<b class="h">h</b> 2<sup>3</sup><sup><a href="#n">1</a></sup>'
+        b"<table><tr><td>1<td><math><mn>2</mn><mfrac><mn>3</mn><mn>4</mn></mfrac><apply><plus/><ci>a</ci></apply></math>"
+    )
+
+    def attempt(random):
+        epub_text(zipped(BOOK | {"x/a b.xhtml": changed_bytes(chapter, random)}), "it")
+
+    assert epub_text(zipped(BOOK | {"x/a b.xhtml": chapter}), "it") == "iii. We 2^3\n\n1, 2 3/4 +a"
+    survives(150, attempt)
 
 
 def test_a_resume_file_even_with_right_checksums(tmp_path):

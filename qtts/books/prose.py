@@ -1,0 +1,108 @@
+"""Gathering a document's text into paragraphs, such that nothing runs together and nothing passes for markdown."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import regex
+
+Kind = Literal["heading", "paragraph", "note"]
+
+# Where a space is due, as patterns for the two characters that would meet. Some scripts have no spaces.
+_LETTER = r"[\p{L}\p{N}--\p{Han}--\p{Hiragana}--\p{Katakana}--\p{Thai}]"
+BETWEEN_WORDS = regex.compile(rf"(?V1)[{_LETTER}.,;:!?…)\]”»%][{_LETTER}(“«$€£√−]")
+NOT_IN_A_WORD = regex.compile(r"[\p{N}.,;:!?][\p{L}\p{N}]|\p{L}\p{N}|\p{Ll}\p{Lu}")
+BETWEEN_LIKE = regex.compile(r"\p{N}\p{N}|\p{L}\p{L}")
+BETWEEN_NUMBERS = regex.compile(r"\p{N}\p{N}")
+
+_MARKUP = regex.compile(
+    r"""(?mx) \\(?=[<\\]) | &(?=\#?\w+;) | <(?=[^\s\d=]) | \[(?=\^|/?(?i:think)) | ^\[(?=[^\]\n]*\]:) | (?<=\])[(\[]
+    | ^[>+](?=\ ?\d) | ^[`~](?=[`~]{2}.*\w)"""
+)
+
+
+@dataclass(frozen=True)
+class Block:
+    kind: Kind
+    text: str
+
+    @property
+    def markdown(self) -> str:
+        """With a backslash before whatever the clean-up would take for markup, and lose words by."""
+        return _MARKUP.sub(r"\\\g<0>", self.text)
+
+
+class Prose:
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self.kind: Kind = "paragraph"
+        self.before = ""  # the end of this paragraph so far
+        self.label = ""  # a list item's number, which waits for the item's first words
+        self._parts: list[str] = []
+        self._separator = ""
+        self._gap: regex.Pattern[str] | None = None
+        self._initial, self._is_initial_apart = "", False
+        self._notes: list[Block] = []
+
+    def write(self, text: str) -> None:
+        if self._separator:
+            if not text.strip():
+                return
+            text, self._separator = self._separator + text.lstrip(), ""
+        if not text or (text.isspace() and not self._parts and (not self._initial or self._is_initial_apart)):
+            return
+        if self._initial:
+            text = self._with_initial(text)
+        if self.label:
+            text, self.label = self.label + text, ""
+        if self._gap and self._gap.fullmatch(self.before[-1:] + text[0]):
+            text = f" {text}"
+        self._parts.append(text)
+        self.before, self._gap = (self.before + text)[-40:], None
+
+    def gap(self, where: regex.Pattern[str]) -> None:
+        """A space, if the characters on its two sides turn out to match."""
+        if self._gap is not BETWEEN_WORDS:
+            self._gap = where
+
+    def initial(self, letter: str) -> None:
+        """A drop cap, which may stand in a box of its own before its paragraph."""
+        if self._parts:
+            self.write(letter)
+        elif self._initial != letter:
+            self._initial, self._is_initial_apart = self._initial + letter, False
+
+    def _with_initial(self, text: str) -> str:
+        initial, self._initial = self._initial, ""
+        if not self._is_initial_apart:
+            return initial + text
+        text = text.lstrip()
+        if text.startswith(initial):  # the paragraph has the letter too
+            return text
+        return f"{initial} {text}" if text[:2].istitle() and text[1:2].islower() else initial + text
+
+    def separate(self, mark: str) -> None:
+        """Between table cells, where a space alone would make one number of 12 and 345."""
+        if last := self.before.rstrip()[-1:]:
+            while self._parts[-1].isspace():
+                self._parts.pop()
+            self._parts[-1] = self._parts[-1].rstrip()
+            self._separator = " " if last in ".,;:!?" else mark
+
+    def add_notes(self, notes: list[Block]) -> None:
+        """They follow the paragraph that they stood in."""
+        self._notes += notes
+
+    def end_paragraph(self) -> None:
+        lines = (" ".join(line.split()) for line in "".join(self._parts).split("\n"))
+        if text := re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip():
+            self.blocks.append(Block(self.kind, text))
+        self.blocks += self._notes
+        self._parts, self._notes, self.before, self._separator = [], [], "", ""
+        self._is_initial_apart = True
+
+    def finish(self) -> list[Block]:
+        initial, self._initial = self._initial, ""
+        self.write(initial)
+        self.end_paragraph()
+        return self.blocks
