@@ -11,7 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-Costs, Flags = NDArray[np.float64], NDArray[np.bool_]
+Costs = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 _BEHIND, _AHEAD = 1000, 4000  # words that are considered on each side of the best place so far
 _LAST_WORDS = 30
 _CHARACTERS_PER_WORD = 4
