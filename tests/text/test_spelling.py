@@ -47,6 +47,7 @@ thousand five hundred sixty-seven
         PIN 4821, call 500 people = PIN four eight two one, call five hundred people
         500-1000 = five hundred to one thousand
         2+2=4, 3x4, 10⁸ = two plus two equals four, three times four, ten to the power of eight
+        π/2 and √9 = pi divided by two and the square root of nine
         6e-3 = six times ten to the power of minus three
         No. 5, #1, <5 = number five, number one, less than five
         World War I was over = World War one was over

@@ -6,16 +6,24 @@ import unicodedata
 from qtts.text.spelling.language import Language
 from qtts.text.spelling.rule import SPACE, Match, Rule, joined, one_of
 
-_NAMES = {"plus": "+", "minus": "−-", "times": "×✕✖·⋅*x", "divided": "÷/", "equals": "=", "less": "<", "greater": ">"}
-_NAMES |= {"at_most": "≤", "at_least": "≥", "unequal": "≠", "about": "≈~", "plus_or_minus": "±", "ratio": ":"}
-_NAMES |= {"section": "§", "number": "#№"}
-_OPERAND_BEFORE = r"(?<=[\p{N})%]|(?<!\p{L})\p{L})"  # a number, a bracket or a variable
-_OPERAND_AFTER = r"(?=[-−(]?[\p{N}\p{Sc}]|\.\d|\p{L}(?!\p{L}))"
+_NAMES = {
+    **{"plus": "+", "minus": "−-", "times": "×✕✖·⋅*x", "divided": "÷/", "plus_or_minus": "±", "ratio": ":"},
+    **{"equals": "=", "unequal": "≠", "about": "≈~", "less": "<", "greater": ">", "at_most": "≤", "at_least": "≥"},
+    **{"root": "√", "cube_root": "∛", "section": "§", "number": "#№"},
+}
+_VARIABLE = r"(?<!\p{L})\p{L}(?!\p{L})"
+_OPERAND_BEFORE = rf"(?<=[\p{{N}})%]|{_VARIABLE})"
+_OPERAND_AFTER = rf"(?=[-−(√∛]{{0,3}}(?:[\p{{N}}\p{{Sc}}]|\.\d|{_VARIABLE}))"
 
 
 def _sign(language: Language, found: Match) -> str:
     name = next(name for name, signs in _NAMES.items() if found["sign"] in signs)
-    return " " * bool(found.start()) + f"{language.words[name]} "
+    is_apart = not found.start() or found.string[found.start() - 1] in " ("
+    return " " * (not is_apart) + f"{language.words[name]} "
+
+
+def _greek_letter(found: Match) -> str:
+    return unicodedata.name(found[0]).split()[-1].lower().replace("lamda", "lambda")
 
 
 def _power(language: Language, found: Match) -> str:
@@ -24,7 +32,7 @@ def _power(language: Language, found: Match) -> str:
         return " " + words["squared" if exponent == "2" else "cubed"]
     digits = exponent.lstrip("-+")
     said = joined(words["minus"] * exponent.startswith("-"), language.whole(digits) if digits.isdecimal() else digits)
-    return " " + words["power"].format(said).strip()
+    return " " + words["power"].format(said)
 
 
 def rules(language: Language) -> list[Rule]:
@@ -36,6 +44,9 @@ def rules(language: Language) -> list[Rule]:
         Rule(rf"{_OPERAND_BEFORE}{SPACE}?(?P<sign>[+−×✕✖÷=<>≤≥≠≈±]){SPACE}?{_OPERAND_AFTER}", sign),
         Rule(rf"(?<=[\d)]){SPACE}?(?P<sign>[*x·⋅]){SPACE}?(?=[\d(])(?<!\b0x)", sign),
         Rule(rf"(?<=[\d)]){SPACE}(?P<sign>[-/]){SPACE}(?=[\d(][\d +*/().,-]{{0,30}}=)", sign),
+        Rule(rf"(?:(?<=[)\p{{Greek}}]|(?<!\p{{L}})[xyz])|(?<=\d)(?=/[(√]))(?P<sign>/){_OPERAND_AFTER}", sign),
+        Rule(rf"(?P<sign>[√∛]|−(?![\d\p{{Sc}}.])){_OPERAND_AFTER}", sign),
+        Rule(r"(?<!\p{Greek}\s?)[α-ρσ-ω](?<!\p{L}.)(?!\p{L}|\s\p{Greek})", _greek_letter),
         Rule(r"(?<=\d)(?P<sign>:)(?=\d)", sign),
         Rule(rf"(?P<sign>[=×✕÷<>≤≥≈~±§№]){SPACE}?(?=[-−]?[\d\p{{Sc}}])", sign),
         Rule(r"(?<!\S)(?P<sign>#)(?=\d++(?!\p{L}))", sign),
