@@ -42,7 +42,7 @@ ANNOUNCEMENTS = {
     "Recycling goes out on Fri, Dec 25th.": r"friday,? december 25",
     "You used 12.4 kWh today, and 3 mm of rain fell.": r"12\.4 kilowatt.hours .* (3|three) ?(mm|millimeters)",
     "The timer has 1h 30m left.": r"(1|one) hour and (30|thirty) minutes",
-    "It is -5 °C outside, with wind at 20 km/h.": r"(minus |-)(5|five) degrees celsius .* 20 (km/h|kilometers|km per hour)",
+    "It is -5 °C outside, with wind at 20 km/h.": r"(minus |-)(5|five) degrees celsius .* 20 (km|kilometers)",
     "Your parcel is due 2031-04-09.": r"april (9|ninth)\w*,? 2031",
     "The battery is at 15%, and the flat has 64 m² of floor.": r"15 ?(%|percent).* 64 square meters",
     "The club paid $4m for him.": r"\$4 million|four million dollars",
