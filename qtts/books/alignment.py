@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 Costs = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 _BEHIND, _AHEAD = 1000, 4000  # words that are considered on each side of the best place so far
-_LAST_WORDS = 30
+_LAST_WORDS, _OPENING_WORDS = 30, 2
 _CHARACTERS_PER_WORD = 4
 # A word that was heard but is not in the text costs 1. These are the other costs.
 _SKIP = 2.0  # a word of the text that was not heard: to assume that wrongly would lose it
 _LOOSE_SKIP, _LOOSE_SWAP = 0.05, 0.95  # a loose word, such as part of a number, may have been said another way
-_LEFT_OUT_SKIP = 0.2
+_LIGHT_SKIP = 0.2  # punctuation, or a word of a line that is always left out
 _GAP = 0.3  # each run of words with no counterpart, so that a few which match by chance gain nothing
 _PASSAGE, _PASSAGE_WORD = 6.0, 0.005  # to skip a whole passage, and for each of its words
-_LINE, _LINE_WORD = 1.0, 0.1  # likewise for whole lines, if they follow words that were heard
+_LINE, _LINE_WORD = 1.0, 0.1  # likewise for whole lines, between two lines that were heard
 
 
 def _skip(costs: Costs, sums: Costs) -> Costs:
@@ -43,19 +43,26 @@ class _Columns:
         self._skips = np.concatenate([[0], np.cumsum(skips)])
         self._passages = np.arange(len(symbols) + 1, dtype=np.float64) * _PASSAGE_WORD
         self._lines = np.arange(len(symbols) + 1, dtype=np.float64) * _LINE_WORD
-        self._line_ends = np.where(breaks, _LINE * per_word / 2, np.inf)
+        self._line_starts = np.where(breaks, _LINE * per_word / 2, np.inf)
         self._gap, self._passage = _GAP * per_word, _PASSAGE * per_word
 
-    def step(self, row: Costs, first: int, symbol: str) -> Costs:
-        """The row after one more symbol is heard. Both start at the prefix of length `first`."""
+    def step(self, row: Costs, first: int, symbol: str, opening: Sequence[str]) -> Costs:
+        """The row after one more symbol is heard. Both start at the prefix of length `first`.
+
+        If the symbol starts a line, `opening` is that line's first few.
+        """
         places, between = slice(first, first + row.shape[1]), slice(first, first + row.shape[1] - 1)
         paired, unpaired = row
         here = np.minimum(paired, unpaired)
         in_gap = np.minimum(paired + self._gap, unpaired)
         near = _skip(in_gap, self._skips[places])
         reached = np.minimum(np.minimum(here, near), _skip(here, self._passages[places]) + self._passage)
-        ends = self._line_ends[places]
-        reached = np.minimum(reached, _skip(paired + ends, self._lines[places]) + ends)
+        if opening:
+            past_lines = _skip(paired + self._line_starts[places], self._lines[places]) + self._line_starts[places]
+            for ahead, each in enumerate(opening):  # it must land on a line that opens alike
+                differs = self._symbols[first + ahead : places.stop + ahead] != self._numbers.get(each, -1)
+                past_lines[: len(differs)][differs] = np.inf
+            reached = np.minimum(reached, past_lines)
         swaps = np.where(self._symbols[between] == self._numbers.get(symbol, -1), 0, self._swaps[between])
         return np.array([np.concatenate([[np.inf], reached[:-1] + swaps]), in_gap + 1])
 
@@ -75,18 +82,20 @@ def _left_out(heard: Sequence[str], words: Sequence[str]) -> Flags:
     return found
 
 
-def characters_heard(heard: Sequence[str], words: Sequence[str], is_loose: Sequence[bool], lines: list[int]) -> int:
-    """How many characters of the words, counted with nothing between them, the heard words stand for.
+def characters_heard(said: list[list[str]], words: Sequence[str], is_loose: Sequence[bool], lines: list[int]) -> int:
+    """How many characters of the words, counted with nothing between them, the lines that were said stand for.
 
     `lines` has the index of each word that starts a line.
     """
+    heard = [(word, [] if at else line[:_OPENING_WORDS]) for line in said for at, word in enumerate(line)]
     loose, breaks = np.array(is_loose, np.bool_), np.isin(np.arange(len(words) + 1), lines)
-    skips = np.where(loose, _LOOSE_SKIP, np.where(_left_out(heard, words), _LEFT_OUT_SKIP, _SKIP))
-    columns = _Columns(words, loose, skips, breaks, 1)
+    skips = np.where(loose, _LOOSE_SKIP, [_SKIP if word[0].isalnum() else _LIGHT_SKIP for word in words])
+    left_out = _left_out([word for word, _ in heard], words)
+    columns = _Columns(words, loose, np.where(left_out, np.minimum(skips, _LIGHT_SKIP), skips), breaks, 1)
     first, row = 0, np.full((2, min(len(words), _AHEAD) + 1), np.inf)
     row[0, 0] = 0
-    for word in heard[:-_LAST_WORDS]:
-        row = columns.step(row, first, word)
+    for word, opening in heard[:-_LAST_WORDS]:
+        row = columns.step(row, first, word, opening)
         best = first + _best(row)
         start, end = max(first, best - _BEHIND), min(len(words), best + _AHEAD) + 1
         kept = row[:, start - first : end - first]
@@ -98,6 +107,7 @@ def characters_heard(heard: Sequence[str], words: Sequence[str], is_loose: Seque
     starts = [0, *itertools.accumulate(lengths)]
     finer[:, starts], finer_breaks[starts] = row * _CHARACTERS_PER_WORD, breaks[first : first + len(starts)]
     columns = _Columns("".join(words[near]), loose, skips, finer_breaks, _CHARACTERS_PER_WORD)
-    for character in "".join(heard[-_LAST_WORDS:]):
-        finer = columns.step(finer, 0, character)
+    for word, opening in heard[-_LAST_WORDS:]:
+        for at, character in enumerate(word):
+            finer = columns.step(finer, 0, character, "" if at else "".join(opening))
     return sum(map(len, words[:first])) + _best(finer)

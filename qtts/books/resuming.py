@@ -68,25 +68,32 @@ def _inside(phrase: _Phrase, count: int, last_heard: str) -> tuple[int, str]:
     return next((skipped, phrase.text[at:end]) for skipped, end in enumerate(ends, 1) if end > at)
 
 
-def _aligned(plan: Sequence[Spoken], heard: list[str]) -> tuple[int, str]:
+def _was_said(words: list[str], before: str | None, heard: list[str]) -> bool:
+    """Whether the last words heard were this number, and not a page number or the like that took its place."""
+    shares_a_word = not set(filter(_SPEAKABLE.match, words)).isdisjoint(heard[-_LAST_WORDS:])
+    return shares_a_word or (before in heard[-len(words) - 2 : -1] and heard[-1] == words[-1])
+
+
+def _aligned(plan: Sequence[Spoken], said: list[list[str]]) -> tuple[int, str]:
     """The first token that is still to be said, and what is left of the one before it."""
+    heard = [word for line in said for word in line]
     tokens = [token for segment in plan for token in segment.tokens]
     phrases = [(phrase, _words(phrase.text)) for phrase in _phrases(tokens, set(heard))]
     flat = [word for _, words in phrases for word in words]
     openings = set(itertools.accumulate((len(segment.tokens) for segment in plan), initial=0))
     counts = itertools.accumulate((len(words) for _, words in phrases), initial=0)
     lines = [count for (phrase, _), count in zip(phrases, counts, strict=False) if phrase.first in openings]
-    left = characters_heard(heard, flat, [phrase.is_loose for phrase, words in phrases for _ in words], lines)
-    sure = 0, ""
+    left = characters_heard(said, flat, [phrase.is_loose for phrase, words in phrases for _ in words], lines)
+    sure, before = (0, ""), None
     for phrase, words in phrases:
         for count, word in enumerate(words):
             if 2 * left <= len(word):  # it counts as heard if most of it was
                 skipped, lead = _inside(phrase, count, heard[-1] if heard else "")
                 return (phrase.first + skipped, lead) if skipped else sure
             left -= len(word)
-        # A last number that has nothing in common with the last words may only have taken their place by chance.
-        if words and (not phrase.is_loose or not set(words).isdisjoint(heard[-_LAST_WORDS:])):
+        if words and (not phrase.is_loose or _was_said(words, before, heard)):
             sure = phrase.first + len(phrase.tokens), ""
+        before = next(filter(_SPEAKABLE.match, reversed(words)), before)
     return sure
 
 
@@ -97,7 +104,7 @@ def find_place(plan: Sequence[Spoken], finished: Sequence[str]) -> Place:
     )
     if is_split_alike:
         return Place(len(finished))
-    skipped, lead = _aligned(plan, [word for text in finished for word in _words(text)])
+    skipped, lead = _aligned(plan, [_words(text) for text in finished])
     for number, segment in enumerate(plan):
         rest = "".join(token.text for token in segment.tokens[skipped:])
         if skipped <= len(segment.tokens) and _SPEAKABLE.search(lead + rest):

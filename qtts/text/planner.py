@@ -108,6 +108,7 @@ class WordPlanner(_BasePlanner):
         super().__init__(options, rules, language)
         self._is_dialogue = isinstance(voice := options.get("voice"), list | tuple) and len(voice) > 1
         self._recent: deque[str] = deque(maxlen=_RECENT_WORDS)  # of this sentence
+        self._undecided: list[str] = []  # signs after a full stop: the next word shows if the sentence has ended
         self._unsaid = ""  # written words that were replaced by nothing, while no segment was open
         self._length: int | None = None  # of the open segment
         self._turn, self._turn_has_words = 0, False
@@ -117,34 +118,37 @@ class WordPlanner(_BasePlanner):
         while (character := reader.take()) != END:
             if character not in (" ", "\n", LINE, PARAGRAPH, PAUSE) and len(word := word + character) < _LONGEST_WORD:
                 continue
-            yield from self._add(word)
+            yield from self._add(word, is_last=character in (LINE, PARAGRAPH, PAUSE))
             word = ""
-            if character in (LINE, PARAGRAPH, PAUSE):
-                yield from self._end_sentence()
             if character == PAUSE:
                 yield from self._close()
                 self._gap = None
                 yield Pause(float("".join(iter(reader.take, PAUSE))))
             elif character == PARAGRAPH:
                 yield from self._end_paragraph()
-        yield from self._add(word)
-        yield from self._end_sentence()
+        yield from self._add(word, is_last=True)
         yield from self._close()
 
-    def _starts_sentence(self, word: str) -> bool:
+    def _last_sentence(self, words: list[str]) -> str:
         """Readings depend on where sentences end, so this asks the other planner's splitter."""
-        if not self._recent or self._recent[-1][-1].isalnum():
-            return False
-        text = " ".join([*self._recent, word])
+        text = " ".join([*self._recent, *words])
         found = split_sentences(iter([text]), weight(text), self._language, eager=False)
-        return [each.text for each in found if isinstance(each, Sentence) and each.text][-1:] == [word]
+        return ["", *(each.text for each in found if isinstance(each, Sentence) and each.text)][-1]
 
-    def _add(self, word: str) -> Iterator[Item]:
-        if word:
-            if self._starts_sentence(word):
+    def _add(self, word: str, *, is_last: bool = False) -> Iterator[Item]:
+        self._undecided += [word] if word else []
+        may_have_ended = bool(self._recent) and not self._recent[-1][-1].isalnum()
+        if may_have_ended and not (is_last or _SPEAKABLE.search(word) or len(self._undecided) > _RECENT_WORDS):
+            return
+        words, self._undecided = self._undecided, []
+        last_sentence = self._last_sentence(words) if may_have_ended and words else None
+        for at, each in enumerate(words):
+            if last_sentence == " ".join(words[at:]):
                 yield from self._end_sentence()
-            self._recent.append(word)
-            yield from self._give(self._rewriter.add(word, ends_sentence=False))
+            self._recent.append(each)
+            yield from self._give(self._rewriter.add(each, ends_sentence=False))
+        if is_last:
+            yield from self._end_sentence()
 
     def _end_sentence(self) -> Iterator[Item]:
         self._recent.clear()

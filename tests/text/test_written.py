@@ -154,3 +154,9 @@ def test_words_are_given_before_the_text_ends(arrived, least):
 def test_a_number_that_fits_is_not_cut_at_its_own_comma():
     found = segments("So on March 3, 2021 we all went home.", spell_numbers=True, segment_chars=40)
     assert [written_form(segment.tokens) for segment in found] == ["So on March 3, 2021 we", "all went home."]
+
+
+@both_planners
+def test_a_sign_after_a_short_form_belongs_to_its_number(rules):
+    found = said("Es sind 5 Mio. € mehr.", rules, spell_numbers=True, language="de")
+    assert found == "Es sind fünf Millionen Euro mehr."
