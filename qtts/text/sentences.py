@@ -221,6 +221,8 @@ class _Splitter:
         ends = stop_after(body, self._language)
         if ends in (Ends.ALWAYS, Ends.NEVER):
             return ends == Ends.ALWAYS
+        if self._reader.peek() in ("€", "$", "£") and not self._reader.peek(1).isdigit():  # as in "5 Mio. €"
+            return False
         following = self._next_word()
         if not following or following[0].isdigit():
             return not following

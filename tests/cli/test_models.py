@@ -59,7 +59,7 @@ def test_when_every_family_is_refused(command):
 def test_pull_list_inspect_and_remove(command, hub, qwen_checkpoint):
     hub.publish(DEFAULT.repository, DEFAULT.revision, qwen_checkpoint())
     assert "qtts pull" in command("inspect", DEFAULT.name).err and hub.requests == 0
-    assert command("pull", DEFAULT.name, "--quant", "q4_0", "--keep").status == 0
+    assert command("pull", DEFAULT.name, "--quant", "q4_0", "--no-calibration", "--keep").status == 0
     assert DEFAULT.source().bytes_held()
     assert re.search(r"qwen3-0.6b +q4_0", command("models").out)
     assert all(fact in command("inspect", DEFAULT.name).out for fact in ("qwen3", "Q4_0", "ryan", "german"))

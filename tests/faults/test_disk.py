@@ -111,7 +111,7 @@ def test_a_pull_resumes_after_a_full_disk(hub):
 def test_a_kill_while_a_model_is_replaced_keeps_the_old_one(hub, tmp_path):
     before, models = contents(catalogue.locate(NAME)), ENTRY.folder.parent
     with states_of(models, tmp_path / "states") as states:
-        catalogue._install(ENTRY, "q4_0", keep=False)
+        catalogue._install(ENTRY, "q4_0", keep=False, calibration=False)
     hub.repositories.clear()
     assert not (states[-1] / NAME).exists()
     for state in states[-3:]:

@@ -76,6 +76,7 @@ sechsundfünfzig
         21 personnes, 1 livre, 1 £ = vingt-et-une personnes, un livre, une livre sterling
         2,5 M€, 2 000 000 $ = deux virgule cinq millions d'euros, deux millions de dollars
         lun. 3 janv. 2022 = lundi trois janvier deux mille vingt-deux
+        le 3 septembre, 2021 = le trois septembre deux mille vingt-et-un
         3 l'ont vu = trois l'ont vu
     """,
     "spanish": """

@@ -19,7 +19,7 @@ CONTEXT_WORDS = 2  # before a span, that its reading may depend on
 _WORDS_AHEAD = 3  # likewise, after its last number
 _NUMBER = regex.compile(r"\p{N}")
 _MAY_START = regex.compile(r"[\p{N}\p{Sc}+=×÷±≈≠≤≥§#^~<>№√∛−]|\b[IVXLC]+(?:\b|[eèr])|\b[A-Z]{3}$")
-_CLOSED = regex.compile(r"(?:[!?;]|\p{L}{6}[.,:])[\"'”’»)]*$")  # no abbreviation is that long
+_CLOSED = regex.compile(r"(?:[!?;]|\p{L}{6}[.:])[\"'”’»)]*$")  # no abbreviation is that long
 
 
 @dataclass(frozen=True)
