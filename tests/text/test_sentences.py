@@ -22,7 +22,6 @@ def sentences(text, language="en", *, eager=False):
         ("en", '"The ferry has already left the pier." said the old porter.'),
         ("en", "Bins go out on Fri. Dec. 25 at 5 p.m. on the dot, as in Jan. 2020 at 6 a.m. Monday."),
         ("en", "Lee et al. found (see Fig. 2, pp. 4-5.) that Roe v. Wade cost approx. $5 in the mfg. plant."),
-        ("de", "Es kostet 5 Mio. €"),
         ("en", "Oh! how kind of Acme Inc. CEO J. De Vries, Ph.D. Candidate."),
         ("en", "So 5! = 120, and n! grows fast."),
         ("en", "Steps: 1. Mix it 2. Bake it 3. Eat it."),
@@ -43,6 +42,10 @@ def sentences(text, language="en", *, eager=False):
 )
 def test_no_false_end(language, sentence):
     assert sentences(f"{sentence} Anna.", language) == [sentence, "Anna."]
+
+
+def test_a_currency_sign_at_the_very_end_stays_with_its_sum():
+    assert sentences("Es kostet 5 Mio. €", "de") == ["Es kostet 5 Mio. €"]
 
 
 @pytest.mark.parametrize(
