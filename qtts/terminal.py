@@ -7,6 +7,7 @@ import io
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn, TypeAlias
 
@@ -16,6 +17,7 @@ from qtts.speech import Segment
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 log = logging.getLogger("qtts")
+_BAR_LOCK = threading.RLock()
 _CUTS = {"limit": "reached its limit of frames", "silence": "fell silent", "cancelled": "was cancelled"}
 QUANT_HELP = (
     "the weight type: f32, f16, bf16, q8_0, q6_k, q5_0, q4_0, or mixed (Qwen3-TTS: a q8_0 talker, a q5_0 predictor)"
@@ -92,6 +94,13 @@ def _tell(message: str) -> None:
         tqdm.write("qtts: " + " ".join(message.splitlines()), file=sys.stderr)
 
 
+def _lock_bars_within_process() -> None:
+    """tqdm's own lock spans processes. From Python 3.14 it starts another process, which warns if ours is killed."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(_BAR_LOCK)
+
+
 @contextlib.contextmanager
 def _notices_on_stderr() -> Iterator[None]:
     handler, level = _Notices(), log.level
@@ -125,6 +134,7 @@ def run(make_parser: Callable[[], argparse.ArgumentParser], arguments: Sequence[
     try:
         with _notices_on_stderr():
             parsed = make_parser().parse_args(arguments)
+            _lock_bars_within_process()
             parsed.run(parsed)
             sys.stdout.flush()
     except KeyboardInterrupt:
