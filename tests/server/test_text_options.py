@@ -1,10 +1,12 @@
 """`spell_numbers`, `replace`, written forms and replies with no words, in each protocol of a real process."""
 
 import asyncio
+import contextlib
 import json
 
 import openai
 import pytest
+from websockets.exceptions import ConnectionClosedOK
 from websockets.sync.client import connect
 from wyoming.client import AsyncTcpClient
 from wyoming.event import Event
@@ -31,8 +33,9 @@ def said(server, text, **fields):
 def converse(server, text, **config):
     with connect(f"{server.ws_url}/v1/audio/speech/stream") as socket:
         socket.send(json.dumps({"type": "session.config", "max_new_tokens": 1, **config}))
-        socket.send(json.dumps({"type": "input.text", "text": text}))
-        socket.send(json.dumps({"type": "session.close"}))
+        with contextlib.suppress(ConnectionClosedOK):  # a refused config may have ended it by now
+            socket.send(json.dumps({"type": "input.text", "text": text}))
+            socket.send(json.dumps({"type": "session.close"}))
         return [json.loads(frame) for frame in socket if isinstance(frame, str)]
 
 
