@@ -90,35 +90,41 @@ def speak(
     clips, width = [], synthesizer.description.max_batch
     for first in range(0, len(lines), width):
         voices: dict[tuple[str | Contents, ...], Any] = {}
-        batch: list[tuple[Generation, int]] = []
+        batch = []
         for index, line in enumerate(lines[first : first + width], first):
             if line.speakers not in voices:
                 voices[line.speakers] = _voice(synthesizer, line.speakers)
             random = np.random.default_rng([*line.text.encode(), *([line.take] if line.take else [])])
             settings = synthesizer.settings(line.options)
             generation = synthesizer.begin(line.text, voices[line.speakers], settings, random, StageClock())
-            if isinstance(frames, int):
-                generation.trace = Trace() if traced else None
-                batch.append((generation, frames))
-            else:
-                generation.trace = Trace(frames[index].trace.choices)
-                batch.append((generation, len(frames[index].frames)))
-        _run(synthesizer, batch, lambda lines_done: advance(lines_done / len(lines)))
-        clips += [Clip(np.array(each.frames), each.trace or Trace()) for each, _ in batch]
+            if traced:
+                generation.trace = Trace(() if isinstance(frames, int) else frames[index].trace.choices)
+            batch.append(generation)
+        _run(synthesizer, batch, frames if isinstance(frames, int) else None, lambda done: advance(done / len(lines)))
+        clips += [Clip(np.array(each.frames), each.trace or Trace()) for each in batch]
     return clips
 
 
+def _share_done(generation: Generation, frames: int | None) -> float:
+    """Of this many frames, or else of its given choices, some of which may make no frame."""
+    trace = generation.trace or Trace()
+    done, wanted = (len(trace.choices), len(trace.given)) if frames is None else (len(generation.frames), frames)
+    return 1 if generation.ended or done >= wanted else done / wanted
+
+
 def _run(
-    synthesizer: Synthesizer[Any, Any], batch: Sequence[tuple[Generation, int]], advance: Callable[[float], object]
+    synthesizer: Synthesizer[Any, Any],
+    batch: Sequence[Generation],
+    frames: int | None,
+    advance: Callable[[float], object],
 ) -> None:
-    """Step each generation until it has its number of frames, or ends."""
     reported = 0.0
-    while running := [each for each, frames in batch if len(each.frames) < frames and not each.ended]:
+    while running := [each for each in batch if _share_done(each, frames) < 1]:
         synthesizer.step(running, StageClock())
         for each in running:
             if each.error:
                 raise each.error
-        done = sum(1 if each.ended else len(each.frames) / max(1, frames) for each, frames in batch)
+        done = sum(_share_done(each, frames) for each in batch)
         advance(done - reported)
         reported = done
 

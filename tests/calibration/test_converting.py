@@ -119,6 +119,14 @@ def test_each_family_gains_and_speaks(family, name, quant, request, tmp_path):
         assert np.isfinite(tts.speak("Hello there.", max_frames=3, seed=1).samples).all()
 
 
+@slow
+def test_speech_that_ends_by_itself_is_followed_to_its_end(pocket_checkpoint, tmp_path):
+    """This model ends as early as it may, with a last step that makes no frame."""
+    source = pocket_checkpoint(default_eos_threshold=-100, model_recommended_frames_after_eos=0)
+    path = convert(source, tmp_path, "q4_0")
+    assert GGUFFile(path).fields.integer("qtts.calibration.frames") == 48 * 6
+
+
 def script_of(folder):
     with loaded(folder, "f16") as model:
         return model.description, *write_script(model, reference_frames=12)
