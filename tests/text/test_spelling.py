@@ -31,6 +31,7 @@ thousand five hundred sixty-seven
         a 5 km run at 50 Mbps = a five kilometer run at fifty megabits per second
         5m people, seat 12A, 340 A.D. = five m people, seat twelve A, three hundred forty A.D.
         5'11" = five feet eleven inches
+        400 lbs. of beef and 2 oz. = four hundred pounds of beef and two ounces.
         2d 3h 4m = two days, three hours, and four minutes
         3/4/2021 = three slash four slash twenty twenty-one
         25/12/2021 = the twenty-fifth of December, twenty twenty-one

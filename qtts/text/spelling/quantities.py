@@ -11,6 +11,7 @@ from qtts.text.spelling.rule import ENDS_WORD, SPACE, Context, Match, Rule, join
 from qtts.text.spelling.units import units_for
 
 _SIGN = r"(?:(?<![\p{L}\p{N}.,)%°/–-]|\d )(?P<sign>[-−–+]))?"  # after a number it is a dash
+_INNER_STOP = r"(?:(?<=\p{L}{2})\.(?= \p{Ll}))?"  # as in "5 lbs. of beef"
 _VULGAR = r"[¼-¾⅐-⅞]"
 _YEARS = range(1100, 2100)
 _NAMED_PARTS = {*range(2, 11), 12, 16, 32, 64, 100, 1000}  # denominators. Others may be a date or a score
@@ -29,7 +30,7 @@ class _Quantities:
         language, units, number = self._language, self._units, numeral_pattern(self._language)
         currency, money_scale = units.currency_pattern, units.scale_pattern(of_money=True)
         per = rf"(?:{SPACE}?/{SPACE}?(?:(?P<per_unit>{units.unit_pattern})|(?P<per_word>\p{{L}}{{2,20}}+)))?"
-        unit = rf"(?:(?P<gap>{SPACE}|-)?(?P<unit>{units.unit_pattern}))?"
+        unit = rf"(?:(?P<gap>{SPACE}|-)?(?P<unit>{units.unit_pattern}){_INNER_STOP})?"
         dash = rf"(?P<dash>[-–]|{SPACE}–{SPACE})"
         numbers = rf"(?P<first>{number})(?:{dash}(?P<last>{number})(?![-–/:]\d))?"
         fraction = rf"(?:(?P<whole>\d{{1,6}})(?:{SPACE}|-|(?={_VULGAR})))?"
