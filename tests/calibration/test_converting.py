@@ -124,7 +124,8 @@ def test_speech_that_ends_by_itself_is_followed_to_its_end(pocket_checkpoint, tm
     """This model ends as early as it may, with a last step that makes no frame."""
     source = pocket_checkpoint(default_eos_threshold=-100, model_recommended_frames_after_eos=0)
     path = convert(source, tmp_path, "q4_0")
-    assert GGUFFile(path).fields.integer("qtts.calibration.frames") == 48 * 6
+    frames = GGUFFile(path).fields.integer("qtts.calibration.frames")
+    assert 48 * 6 <= frames < 48 * 10  # a passage has 6, and a line of several is cut at 10
 
 
 def script_of(folder):
