@@ -52,10 +52,10 @@ def _phrases(tokens: list[Token], heard: set[str]) -> Iterator[_Phrase]:
 
 def _inside(phrase: _Phrase, count: int, last_heard: str) -> tuple[int, str]:
     """The tokens of a phrase to skip and the text to say in their place, if this many of its words were heard."""
-    found = list(_WORD.finditer(phrase.text))
-    rest = phrase.text[found[count - 1].end() :] if count else phrase.text
     if not count:
         return 0, ""
+    found = list(_WORD.finditer(phrase.text))
+    rest = phrase.text[found[count - 1].end() :]
     if phrase.is_loose and _plain(found[count - 1][0]) != last_heard:
         # It was read another way. Unless that came to its end, say it all: two halves would make a wrong number.
         return len(phrase.tokens) if _plain(found[-1][0]) == last_heard else 0, ""

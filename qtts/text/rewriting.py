@@ -81,13 +81,12 @@ class Rewriter:
     def _settled(self) -> int:
         """How many of the held characters."""
         held, starts = self._held, word_starts(self._held)
-        count = len(held)
+        count, far_enough = len(held), starts[-_WORDS_AHEAD] if len(starts) >= 2 * _WORDS_AHEAD else 0
         if self._language and may_continue(held.split(), self._language):
-            count = starts[-_WORDS_AHEAD] if len(starts) >= 2 * _WORDS_AHEAD else 0
+            count = far_enough
         entry = self._replacer.unfinished(held, separator=join(self._last, self._last)[1:-1]) if count else None
         if entry is not None:  # the words before it may be part of a number that runs into it
-            count = starts[-_WORDS_AHEAD] if len(starts) >= 2 * _WORDS_AHEAD else 0
-            count = min(count, starts[bisect.bisect_right(starts, entry) - 1])
+            count = min(far_enough, starts[bisect.bisect_right(starts, entry) - 1])
         return count
 
     def _release(self, count: int) -> list[Token]:
