@@ -1,5 +1,6 @@
 """A loaded model: the public face of every family."""
 
+import itertools
 import os
 import weakref
 from collections import deque
@@ -286,7 +287,7 @@ def resumed_stream(model: Model, text: str, done: int, place: Place | None = Non
     If the finished segments were split in another way, `place` tells where they end.
     """
     request, items = model._call(text, options, live=False)
-    return Stream(model, model._scheduler, request, after(items, place or Place(done)), done)
+    return Stream(model, model._scheduler, request, after(items, place or Place(done)), itertools.count(done))
 
 
 def speed_advice(model: Model, options: Mapping[str, Any]) -> str | None:

@@ -51,6 +51,7 @@ class Segment:
             cut after a long silence) or `cancelled`.
         codes: The codec's tokens, [frames, codebooks], or None for a model without any.
         written: Its text after clean-up, but before `replace` and the spelling of numbers.
+        retries: How many attempts before this one ran on or fell silent.
     """
 
     text: str
@@ -60,6 +61,7 @@ class Segment:
     finish: Finish
     codes: NDArray[np.int32] | None = field(repr=False)
     written: str = _SAME_AS_TEXT
+    retries: int = 0
 
     def __post_init__(self) -> None:
         if self.written is _SAME_AS_TEXT:

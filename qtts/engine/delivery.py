@@ -132,7 +132,8 @@ class Delivery:
             if model.codebooks and model.frame_samples:
                 frames = take.frames[: current.samples_in // model.frame_samples]
                 codes = np.array(frames, np.int32) if frames else np.zeros((0, model.codebooks), np.int32)
-            segment = Segment(take.text, current.start, end, current.words.within(end), finish, codes, take.written)
+            heard = current.words.within(end)
+            segment = Segment(take.text, current.start, end, heard, finish, codes, take.written, take.attempt)
             self._open = None
         return Chunk(samples, self._request.sample_rate, start, take.index, words, segment, take.text)
 

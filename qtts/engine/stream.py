@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -18,7 +19,11 @@ _SIGNAL_CHECK_SECONDS = 0.2  # on Windows, Ctrl-C does not interrupt a wait
 
 
 def _feed(
-    scheduler: Scheduler, request: Request, items: Iterator[Item], index: int, window_filled: threading.Event
+    scheduler: Scheduler,
+    request: Request,
+    items: Iterator[Item],
+    indices: Iterator[int],
+    window_filled: threading.Event,
 ) -> None:
     """Read the text on a thread of its own, since its source may block, and no further ahead than the window."""
     script = Script()
@@ -34,8 +39,7 @@ def _feed(
                 else:
                     script = Script()
                     source = script if item.is_open else item.text
-                    request.queue.append(Take(request, source, index, tokens=item.tokens))
-                    index += 1
+                    request.queue.append(Take(request, source, next(indices), tokens=item.tokens))
                 if not scheduler.policy.has_room(request):
                     window_filled.set()
                 request.wake()
@@ -54,7 +58,12 @@ class _BaseStream:
     """What `Stream` and `AsyncStream` share."""
 
     def __init__(
-        self, owner: object, scheduler: Scheduler, request: Request, items: Iterator[Item], first_index: int = 0
+        self,
+        owner: object,
+        scheduler: Scheduler,
+        request: Request,
+        items: Iterator[Item],
+        indices: Iterator[int] | None = None,  # of the segments, which choose their random streams
     ) -> None:
         self._owner = owner  # a model lives as long as its streams
         self._scheduler, self._request = scheduler, request
@@ -63,7 +72,7 @@ class _BaseStream:
         scheduler.add(request)
         weakref.finalize(self, scheduler.stop, request)
         self._window_filled = threading.Event()
-        arguments = scheduler, request, items, first_index, self._window_filled
+        arguments = scheduler, request, items, indices or itertools.count(), self._window_filled
         threading.Thread(target=_feed, args=arguments, name="qtts-text", daemon=True).start()
 
     @property

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 
 from qtts.text.tokens import Token, spoken_form, tokenize
 
+QUOTED = '"'  # stands for the voice of quoted speech; no voice has this name
+
 
 @dataclass(frozen=True)
 class Spoken:
     text: str
     is_open: bool = field(default=False, repr=False)  # its words follow as `More`
     tokens: tuple[Token, ...] = field(default=(), repr=False, compare=False)  # none if the text is raw
+    voice: str | None = field(default=None, repr=False)  # a name from the text, or QUOTED; None for the call's own
 
     @classmethod
     def of(cls, tokens: list[Token]) -> "Spoken":
