@@ -162,7 +162,7 @@ class Speech:
 
         Args:
             format: `wav`, `flac`, `ogg` (Vorbis), `mp3` or `pcm` (bare 16-bit little-endian samples). With the `media`
-                extra, also `opus`, `aac` or `m4a`.
+                extra, also `opus`, `aac`, `m4a` or `m4b`.
             sample_rate: Resample to this. A rate that the format cannot hold is an error.
 
         >>> telephone = speech.to_bytes("pcm", sample_rate=8000)

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from pathlib import Path
 from types import ModuleType
 from typing import Any, BinaryIO, Literal
 
@@ -13,12 +14,14 @@ import numpy as np
 import soxr
 
 from qtts.audio import Samples
+from qtts.audio.tagging import Tags, container_options, start_tagged
 from qtts.errors import import_extra
 
-FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "ogg", "m4a"]
+FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "ogg", "m4a", "m4b"]
 RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)  # what MP3, AAC and Vorbis all hold
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 _UNKNOWN_SIZE = 0xFFFFFFFF
+_QUICK_AAC = {"aac_coder": "fast"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Codec:
     bit_rate: int
     options: Mapping[str, str] = field(default_factory=dict)  # the container's
     live_options: Mapping[str, str] = field(default_factory=dict)  # and those that trade size for a shorter wait
+    encoder_options: Mapping[str, str] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,13 @@ FORMATS = {
     "wav": Format("audio/wav", None, ("WAV", "PCM_16")),
     "pcm": Format("audio/pcm", None),
     "ogg": Format(None, RATES, ("OGG", "VORBIS")),
-    "m4a": Format(None, RATES, ffmpeg=Codec("ipod", "aac", 64_000)),
+    "m4a": Format(None, RATES, ffmpeg=Codec("mp4", "aac", 64_000, {"brand": "M4A "}, encoder_options=_QUICK_AAC)),
+    # The media type makes Apple's players file it with the audiobooks, and remember the place.
+    "m4b": Format(
+        None,
+        RATES,
+        ffmpeg=Codec("mp4", "aac", 64_000, {"brand": "M4B "}, encoder_options=_QUICK_AAC, metadata={"media_type": "2"}),
+    ),
 }
 MEDIA_TYPES = {name: each.media_type for name, each in FORMATS.items() if each.media_type}
 
@@ -144,29 +155,44 @@ class Encoder:
     """Encodes mono audio as it arrives. Each call gives the bytes that are ready.
 
     With a `file`, FFmpeg's formats are written there instead, so that their header can be completed at the end.
+    `tags` need the file as a path, since FFmpeg reads an MP4 back to move its index to the front.
     """
 
-    def __init__(self, kind: str, rate: int, wanted_rate: int | None = None, file: BinaryIO | None = None) -> None:
+    def __init__(
+        self,
+        kind: str,
+        rate: int,
+        wanted_rate: int | None = None,
+        file: BinaryIO | Path | None = None,
+        tags: Tags | None = None,
+    ) -> None:
         self.rate = fitting_rate(kind, wanted_rate or rate)
         self._resample = Resampler(rate, self.rate)
         self._pipe = _Pipe()
-        self._file = None if file is None else _File(file)
+        self._path = str(file.absolute()) if isinstance(file, Path) else None
+        self._file = None if file is None or isinstance(file, Path) else _File(file)
         self._position = 0  # samples encoded
         self._container: Any = None
         if codec := FORMATS[kind].ffmpeg:
             self._av = require_ffmpeg(kind)
-            self._open(codec)
+            self._open(codec, tags)
         elif kind == "wav":
             self._pipe.write(wav_header(self.rate))
 
-    def _open(self, codec: Codec) -> None:
+    def _open(self, codec: Codec, tags: Tags | None) -> None:
         options = dict(codec.options)
-        if self._file is None:
+        if tags is not None:
+            options |= container_options(codec.container, tags)
+        if self._file is None and self._path is None:
             options |= {**codec.live_options, "flush_packets": "1"}
-        self._container = self._av.open(self._file or self._pipe, "w", codec.container, options)
-        self._stream = self._container.add_stream(codec.name, self.rate, layout="mono")
+        self._container = self._av.open(self._path or self._file or self._pipe, "w", codec.container, options)
+        self._container.metadata.update(codec.metadata)
+        self._stream = self._container.add_stream(codec.name, self.rate, dict(codec.encoder_options), layout="mono")
         self._stream.codec_context.bit_rate = min(codec.bit_rate, 4 * self.rate)
-        self._container.start_encoding()
+        if tags is None:
+            self._container.start_encoding()
+        else:
+            start_tagged(self._container, tags)
 
     def encode(self, samples: Samples, *, last: bool = False) -> bytes:
         values = to_int16(self._resample(samples, last=last))

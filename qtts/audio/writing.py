@@ -11,7 +11,8 @@ import numpy as np
 
 from qtts.audio import Samples, Write
 from qtts.audio.encoding import FORMATS, Encoder, Resampler, fitting_rate, require_ffmpeg, to_int16
-from qtts.errors import OptionError, OutputError, one_line
+from qtts.audio.tagging import Tags, nest_id3_contents
+from qtts.errors import MissingExtraError, OptionError, OutputError, one_line
 from qtts.files import atomic
 from qtts.options import Option
 
@@ -42,6 +43,21 @@ def check_suffix(path: Path) -> str:
     return kind
 
 
+def holds_marks(kind: str) -> bool:
+    """Whether a file can have chapter marks and a cover. FFmpeg writes those, so an MP3 needs the extra for them."""
+    if kind not in ("m4b", "m4a", "mp3", "opus"):
+        return False
+    try:
+        require_ffmpeg(kind)
+    except MissingExtraError:
+        return False
+    return True
+
+
+def holds_tags(kind: str) -> bool:
+    return kind in ("flac", "ogg") or holds_marks(kind)
+
+
 def _output_rate(kind: str, rate: int, wanted_rate: int | None) -> int:
     if wanted_rate is None:
         return fitting_rate(kind, rate)
@@ -54,13 +70,21 @@ def _output_rate(kind: str, rate: int, wanted_rate: int | None) -> int:
 
 @contextlib.contextmanager
 def _libsndfile_writer(
-    target: Path | BinaryIO, container: str, subtype: str, rate: int, output_rate: int, name: str
+    target: Path | BinaryIO,
+    container: str,
+    subtype: str,
+    rate: int,
+    output_rate: int,
+    name: str,
+    tags: Tags | None = None,
 ) -> Iterator[Write]:
     import soundfile
 
     resample = Resampler(rate, output_rate)
     try:
         with soundfile.SoundFile(target, "w", output_rate, 1, subtype, format=container) as file:
+            for key, text in tags.texts().items() if tags else ():
+                setattr(file, "tracknumber" if key == "track" else key, text)
 
             def write(samples: Samples, *, last: bool = False) -> None:
                 samples = resample(samples, last=last)
@@ -103,17 +127,47 @@ def _encoder_writer(file: BinaryIO, kind: str, rate: int, output_rate: int) -> I
 
 
 @contextlib.contextmanager
+def _tagged_writer(path: Path, kind: str, rate: int, output_rate: int, name: str, tags: Tags) -> Iterator[Write]:
+    av = require_ffmpeg(kind)
+    try:
+        with contextlib.closing(Encoder(kind, rate, output_rate, path, tags)) as encoder:
+
+            def write(samples: Samples) -> None:
+                for start in range(0, len(samples), _BLOCK):
+                    encoder.encode(samples[start : start + _BLOCK])
+
+            yield write
+            encoder.finish()
+    except av.FFmpegError as error:
+        raise OutputError(f"Cannot write {name}: {one_line(error)}. Check that the disk has room.") from error
+    if kind == "mp3":
+        nest_id3_contents(path, len(tags.marks))
+
+
+@contextlib.contextmanager
+def audio_writer(
+    path: Path, name: str, kind: str, rate: int, wanted_rate: int | None = None, tags: Tags | None = None
+) -> Iterator[Write]:
+    """Writes straight to `path`, which errors call `name`. The format takes as much of `tags` as it holds."""
+    output_rate = _output_rate(kind, rate, wanted_rate)
+    if kind == "m4b" or (tags and holds_marks(kind)):
+        with _tagged_writer(path, kind, rate, output_rate, name, tags or Tags()) as write:
+            yield write
+    elif layout := FORMATS[kind].libsndfile:
+        held = tags if tags and holds_tags(kind) else None
+        with _libsndfile_writer(path, *layout, rate, output_rate, name, held) as write:
+            yield write
+    else:
+        with path.open("wb") as file, _encoder_writer(file, kind, rate, output_rate) as write:
+            yield write
+
+
+@contextlib.contextmanager
 def audio_file(path: Path, rate: int, kind: str | None = None, wanted_rate: int | None = None) -> Iterator[Write]:
     """The file appears, whole, when the block ends well. Its format is `kind`, or else that of its suffix."""
     kind = check_suffix(path) if kind is None else _FORMAT.check(kind)
-    output_rate = _output_rate(kind, rate, wanted_rate)
-    with atomic.replacing(path) as partial:
-        if layout := FORMATS[kind].libsndfile:
-            with _libsndfile_writer(partial, *layout, rate, output_rate, str(path)) as write:
-                yield write
-        else:
-            with partial.open("wb") as file, _encoder_writer(file, kind, rate, output_rate) as write:
-                yield write
+    with atomic.replacing(path) as partial, audio_writer(partial, str(path), kind, rate, wanted_rate) as write:
+        yield write
 
 
 def audio_bytes(samples: Samples, rate: int, kind: str, wanted_rate: int | None = None) -> bytes:

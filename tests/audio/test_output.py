@@ -104,7 +104,7 @@ def test_playback_resamples_for_the_device_and_drains(monkeypatch):
 
 SWEEP = (0.5 * np.sin(2 * np.pi * np.cumsum(np.linspace(200, 900, 2 * RATE)) / RATE)).astype(np.float32)
 SPEECH = qtts.Speech(SWEEP, RATE, [], 0, qtts.Timings())
-CODECS = {"wav": "pcm_s16le", "flac": "flac", "mp3": "mp3", "opus": "opus", "aac": "aac", "m4a": "aac"}
+CODECS = {"wav": "pcm_s16le", "flac": "flac", "mp3": "mp3", "opus": "opus", "aac": "aac", "m4a": "aac", "m4b": "aac"}
 AAC_FRAME = 1024
 
 

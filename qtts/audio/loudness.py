@@ -1,0 +1,137 @@
+"""Measuring and setting loudness (ITU-R BS.1770), with FFmpeg's filters."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from qtts.audio import Samples
+from qtts.errors import import_extra
+
+_CEILING = -2.0  # dB of true peak. A lossy encoder adds to the peaks, and needs the room.
+_OVERSAMPLING = 4  # so that the limiter sees the peaks between samples
+_GATE = -70.0  # LUFS; the meter ignores what is quieter
+_WINDOW = 0.4  # seconds; the meter gives nothing for less
+_EXCERPT_SECONDS = 120
+_MOST_MAKE_UP = 12.0  # dB added for what the limiter takes; more would only distort
+_BLOCK = 1 << 15  # samples
+
+
+def require_filters() -> ModuleType:
+    return import_extra("av", "media", "Setting the loudness")
+
+
+def _filtered(blocks: Iterable[Samples], rate: int, *filters: tuple[str, str]) -> Iterator[Any]:
+    """The frames that come out of this chain of filters, each given as a name and its arguments."""
+    av = require_filters()
+    graph = av.filter.Graph()
+    source = graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate))
+    graph.link_nodes(source, *(graph.add(*each) for each in filters), graph.add("abuffersink")).configure()
+
+    def ready() -> Iterator[Any]:
+        while True:
+            try:
+                yield graph.pull()
+            except (av.BlockingIOError, av.EOFError):
+                return
+
+    position = 0
+    for block in blocks:
+        for start in range(0, len(block), _BLOCK):
+            # One value that is not a number would stay in a filter's state to the end.
+            part = np.nan_to_num(block[start : start + _BLOCK], posinf=1, neginf=-1).astype(np.float32, copy=False)
+            frame = av.AudioFrame.from_ndarray(part[None], format="flt", layout="mono")
+            frame.sample_rate, frame.pts = rate, position
+            position += len(part)
+            graph.push(frame)
+            yield from ready()
+    graph.push(None)
+    yield from ready()
+
+
+def _long_enough(blocks: Iterable[Samples], rate: int) -> Iterator[Samples]:
+    """Audio that is too short for the meter is repeated."""
+    rest, start, length = iter(blocks), [], 0
+    for block in rest:
+        start.append(block)
+        length += len(block)
+        if length > _WINDOW * rate:
+            return itertools.chain(start, rest)
+    return iter([np.resize(np.concatenate(start), rate)] if length else [])
+
+
+def measure(blocks: Iterable[Samples], rate: int) -> float | None:
+    """The integrated loudness in LUFS, or None for silence."""
+    last_two: list[Any] = []  # the very last frame may be too short to carry a reading
+    for frame in _filtered(_long_enough(blocks, rate), rate, ("ebur128", "metadata=1")):
+        last_two = [frame, *last_two[:1]]
+    readings = (float(frame.metadata["lavfi.r128.I"]) for frame in last_two if "lavfi.r128.I" in frame.metadata)
+    loudness = next(readings, _GATE)
+    return loudness if loudness > _GATE else None
+
+
+def amplified(blocks: Iterable[Samples], rate: int, gain: float) -> Iterator[Samples]:
+    """Louder by `gain` dB, with its true peaks limited. No sample moves, and the length stays."""
+    owed = 0
+
+    def padded() -> Iterator[Samples]:
+        nonlocal owed
+        for block in blocks:
+            owed += len(block)
+            yield block
+        yield np.zeros(rate // 10, np.float32)  # pushes out what the filters hold back
+
+    for frame in _filtered(
+        padded(),
+        rate,
+        ("volume", f"{gain:.3f}dB"),
+        ("aresample", f"{_OVERSAMPLING * rate}:internal_sample_fmt=fltp"),
+        ("alimiter", f"limit={10 ** (_CEILING / 20):.4f}:level=false:latency=true"),
+        ("aresample", f"{rate}:internal_sample_fmt=fltp"),
+        ("aformat", "sample_fmts=flt"),
+    ):
+        samples = frame.to_ndarray()[0, :owed]
+        owed -= len(samples)
+        yield samples
+
+
+def gain_for(target: float, blocks: Iterable[Samples], length: int, rate: int) -> float | None:
+    """The gain with which `amplified` brings these `length` samples to `target` LUFS, or None for silence.
+
+    The limiter takes some loudness away. How much is found on an excerpt, so that the audio is read only once.
+    """
+    excerpt: list[Samples] = []
+    period = max(rate, length // _EXCERPT_SECONDS)  # a second of each is kept
+
+    def sampled() -> Iterator[Samples]:
+        position = 0
+        for block in blocks:
+            for start in range(-(position % period), len(block), period):
+                if start + rate > 0:
+                    excerpt.append(block[max(start, 0) : start + rate].copy())
+            position += len(block)
+            yield block
+
+    whole = measure(sampled(), rate)
+    if whole is None:
+        return None
+    plain_gain = gain = target - whole
+    before = measure(excerpt, rate)
+    if before is None:
+        return gain
+    slope, missing, step = 1.0, 0.0, 0.0  # the slope is in LU for each dB
+    for _ in range(6):
+        after = measure(amplified(excerpt, rate, gain), rate)
+        if after is None:
+            break
+        missed, missing = missing, before + plain_gain - after
+        if abs(missing) < 0.1:
+            break
+        if step:
+            slope = min(max((missed - missing) / step, 0.2), 1)
+        step = min(missing / slope, plain_gain + _MOST_MAKE_UP - gain)
+        gain += step
+    return gain

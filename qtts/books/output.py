@@ -1,0 +1,146 @@
+"""Where a book's audio goes: one file with chapter marks, or a folder with a file for each chapter."""
+
+import itertools
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+
+from qtts.audio import Samples
+from qtts.audio.encoding import FORMATS
+from qtts.audio.loudness import amplified, gain_for, require_filters
+from qtts.audio.tagging import MOST_OGG_MARKS, Mark, Tags, plain_line, read_picture
+from qtts.audio.writing import audio_writer, check_suffix, holds_marks, holds_tags
+from qtts.books.document import Metadata
+from qtts.books.folder import ChapterFolder
+from qtts.errors import OptionError, OutputError, one_line
+from qtts.files import atomic
+from qtts.options import Option
+
+_LOUDNESS = Option("loudness", float, "in LUFS", -40, -12)
+_CHAPTER_FORMAT = Option("chapter_format", str, "the format of a folder's files", choices=tuple(FORMATS))
+_M4B_LOUDNESS = -19.0
+
+
+@dataclass(frozen=True)
+class Track:
+    """A chapter's audio."""
+
+    number: int  # its place in the whole book, so there may be gaps
+    title: str  # may be empty
+    samples: int  # its exact length, with the pause at its end
+    audio: Callable[[], Iterator[Samples]]  # may be called several times
+
+    @property
+    def label(self) -> str:
+        return plain_line(self.title) or f"Chapter {self.number}"
+
+
+class Destination:
+    """Making one checks all that can be known before the speech is made, and leaves nothing behind."""
+
+    def __init__(
+        self,
+        output: str | os.PathLike[str],
+        metadata: Metadata,
+        loudness: float | None = None,
+        chapter_format: str | None = None,
+    ) -> None:
+        self.path = Path(output)
+        is_named_as_folder = os.fspath(output).endswith(("/", os.sep))
+        is_named_as_file = not is_named_as_folder and self.path.suffix.lower().removeprefix(".") in FORMATS
+        if is_named_as_file and chapter_format is not None:
+            raise OptionError(f"chapter_format is for a folder, and {self.path} names one file. Leave it out.")
+        exists_as_folder = not is_named_as_file and os.path.isdir(self.path)  # noqa: PTH112  (Path's test can raise)
+        self.is_folder = is_named_as_folder or chapter_format is not None or exists_as_folder
+        if self.is_folder:
+            kind = "mp3" if chapter_format is None else _CHAPTER_FORMAT.check(chapter_format)
+            self._kind = check_suffix(Path(f"chapter.{kind}"))
+        else:
+            self._kind = check_suffix(self.path)
+        self.holds_tags = holds_tags(self._kind)
+        self.holds_cover = holds_marks(self._kind)
+
+        self.loudness = _M4B_LOUDNESS if self._kind == "m4b" else None
+        if loudness is not None:
+            self.loudness = _LOUDNESS.check(loudness)
+            require_filters()
+        self._tags = self._tags_of(metadata)
+        self._check_writable()
+
+    def _tags_of(self, metadata: Metadata) -> Tags:
+        cover = None
+        if metadata.cover and self.holds_cover and (cover := read_picture(metadata.cover)) is None:
+            raise OutputError("The cover is damaged, or is not a JPEG, PNG, GIF, WebP or BMP picture. Give another.")
+        genre = "Audiobook" if metadata.title else ""
+        return Tags(title=metadata.title, artist=metadata.author, album=metadata.title, genre=genre, cover=cover)
+
+    def _check_writable(self) -> None:
+        real = Path(os.path.realpath(self.path))
+        try:
+            exists = real.exists()  # raises if the name is too long
+            if exists and not (real.is_dir() if self.is_folder else real.is_file()):
+                found = "a folder" if real.is_dir() else "not a folder" if self.is_folder else "not a regular file"
+                raise OutputError(f"Cannot write {self.path}: it is {found}. Give another name.")
+            with tempfile.TemporaryFile(dir=real if self.is_folder and exists else real.parent):
+                pass
+        except OSError as error:
+            raise OutputError(
+                f"Cannot write {self.path}: {one_line(error)}. Check that the folder exists, is writable and has room."
+            ) from error
+
+    def check(self, numbers: Sequence[int], contents: Mapping[int, str]) -> None:
+        """Raise if the chapters with these numbers could not be written. `contents` is as for `write`."""
+        if self.is_folder:
+            self._folder(contents).check(numbers)
+        elif self._kind == "opus" and len(numbers) > MOST_OGG_MARKS:
+            raise OutputError(
+                f"Opus holds {MOST_OGG_MARKS} chapter marks, and this book has {len(numbers)}. "
+                "Use .m4b, .mp3 or a folder."
+            )
+
+    def write(self, tracks: Sequence[Track], rate: int, contents: Mapping[int, str] | None = None) -> None:
+        """`contents` has the title of every chapter of the book by its number, chosen or not.
+
+        A folder keeps what earlier runs wrote of those chapters. Without `contents`, the tracks are the whole book.
+        """
+        contents = {**(contents or {}), **{track.number: track.title for track in tracks}}
+        numbers = [track.number for track in tracks]
+        self.check(numbers, contents)
+        gain = None
+        if self.loudness is not None:
+            blocks = (block for track in tracks for block in track.audio())
+            gain = gain_for(self.loudness, blocks, sum(track.samples for track in tracks), rate)
+
+        def encode(partial: Path, name: Path, some: Sequence[Track], tags: Tags) -> None:
+            with audio_writer(partial, str(name), self._kind, rate, tags=tags) as write:
+                for track in some:
+                    for block in track.audio() if gain is None else amplified(track.audio(), rate, gain):
+                        write(block)
+
+        if not self.is_folder:
+            with atomic.replacing(self.path) as partial:
+                encode(partial, self.path, tracks, replace(self._tags, marks=_marks(tracks, rate)))
+            return
+        atomic.make_folder(self.path)
+        folder = self._folder(contents)
+        with folder.replacing(numbers) as partials:
+            for track in tracks:
+                tags = replace(self._tags, title=track.label, track=str(track.number))
+                encode(partials[track.number], folder.file(track.number), [track], tags)
+
+    def _folder(self, contents: Mapping[int, str]) -> ChapterFolder:
+        return ChapterFolder(self.path, self._kind, self._tags.album, contents)
+
+
+def _marks(tracks: Sequence[Track], rate: int) -> list[Mark]:
+    if len(tracks) == 1 and not tracks[0].title:
+        return []
+    ends = itertools.accumulate(track.samples for track in tracks)
+    return [
+        Mark(track.label, Fraction(end - track.samples, rate), Fraction(end, rate))
+        for track, end in zip(tracks, ends, strict=True)
+        if track.samples
+    ]
