@@ -22,7 +22,7 @@ from qtts.speech import ModelInfo, Speech, Timings
 from qtts.store import catalogue
 from qtts.store.advice import too_slow
 from qtts.text.pieces import Piece, from_async
-from qtts.text.plan import Place, TextRules, after
+from qtts.text.plan import QUOTED, Place, TextRules, after
 from qtts.voices.library import CloneOptions, VoiceLibrary
 from qtts.voices.voice import Voice
 
@@ -288,6 +288,11 @@ def resumed_stream(model: Model, text: str, done: int, place: Place | None = Non
     """
     request, items = model._call(text, options, live=False)
     return Stream(model, model._scheduler, request, after(items, place or Place(done)), itertools.count(done))
+
+
+def require_voices(model: Model, names: Iterable[str]) -> None:
+    """Raise one error for all the names in tags that are not voices. `QUOTED` may be among them, and is passed over."""
+    model._voices.find_named(name for name in names if name != QUOTED)
 
 
 def speed_advice(model: Model, options: Mapping[str, Any]) -> str | None:

@@ -112,6 +112,7 @@ class _CommonKeywords(TypedDict, total=False):
         _Help("a preset, a stored name, a voice file or a recording; two for a dialogue"),
     ]
     voice_start: Annotated[Number, _Help("seconds to skip of the recording that is given as the voice", 0, 86400)]
+    quote_voice: Annotated[OneVoice | None, _Help("a second voice, for what stands in quotation marks")]
     language: Annotated[str | None, _Help("a name or ISO code (default: auto)")]
     seed: Annotated[Integer, _Help("makes the result repeatable", 0, 2**64 - 1)]
     speed: Annotated[Number, _Help("0.25 to 4; the pitch stays", 0.25, 4)]

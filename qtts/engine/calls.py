@@ -1,5 +1,6 @@
 """From a caller's text and options to a request that the scheduler can run."""
 
+import contextlib
 import logging
 import secrets
 import time
@@ -9,10 +10,12 @@ from typing import Any
 from qtts.audio.tempo import require_tempo
 from qtts.engine.request import Request, Rules
 from qtts.engine.scheduler import Scheduler
+from qtts.errors import VoiceError
 from qtts.families.base import StageClock
 from qtts.options import COMMON_OPTIONS, check_options
-from qtts.text.pieces import plan_as_it_arrives
-from qtts.text.plan import Item, Spoken, TextRules
+from qtts.text.pieces import plan_as_it_arrives, voices_named
+from qtts.text.plan import QUOTED, Item, Spoken, TextRules
+from qtts.voices.cast import Cast
 from qtts.voices.library import CloneOptions, VoiceLibrary
 
 log = logging.getLogger("qtts")
@@ -23,7 +26,7 @@ Call = tuple[Request, Iterator[Item]]
 def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
     spoken = 0
     for item in items:
-        if isinstance(item, Spoken) and (spoken := spoken + 1) == 2:
+        if isinstance(item, Spoken) and item.voice is None and (spoken := spoken + 1) == 2:
             log.warning(
                 "With no voice to copy, this model invents a new speaker for each segment. For one steady voice, "
                 'run `qtts voice add NAME --describe "..."`, then use it with a model that clones, such as '
@@ -34,6 +37,15 @@ def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
 
 def _once_settled(settle: Callable[[], Iterator[Item]]) -> Iterator[Item]:
     yield from settle()
+
+
+def _require_named_voices(cast: Cast, text: str) -> None:
+    from qtts.text.voice_tags import possible_names
+
+    with contextlib.suppress(VoiceError):
+        cast.require(possible_names(text))
+        return
+    cast.require(voices_named(text))  # only now is it worth cleaning the whole text, to see which tags count
 
 
 def make_call(
@@ -59,6 +71,9 @@ def make_call(
     items = plan_as_it_arrives(text, options, text_rules, language)
     clone_options = CloneOptions(options.get("transcript"), options.get("voice_start"), raw)
     prepare_voice = voices.find(options.get("voice"), clone_options)
+    cast = Cast(voices, options.get("quote_voice"))
+    if isinstance(text, str) and not raw:
+        _require_named_voices(cast, text)
     rules = Rules(
         settings=scheduler.synthesizer.settings(options),
         seed=options.get("seed", secrets.randbits(32)),
@@ -71,12 +86,15 @@ def make_call(
         batch=batch,
     )
     request = Request(rules, model.sample_rate, StageClock(), started)
+    request.cast = cast
 
     def settle() -> Iterator[Item]:
         clock = StageClock()
         with scheduler.changed:
             request.note_work("preparing", 1)
         voice = prepare_voice(clock, lambda: not request.stopped)
+        if "quote_voice" in options:
+            cast.prepared(QUOTED, clock, lambda: not request.stopped)
         with scheduler.changed:
             request.voice, request.has_voice = voice, True
             request.note_work("preparing", -1)

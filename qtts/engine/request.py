@@ -16,6 +16,7 @@ from qtts.families.base import Decoder, Generation, StageClock
 from qtts.speech import Finish, Samples, Timings
 from qtts.text.plan import Pause, Script
 from qtts.text.tokens import Token, written_form
+from qtts.voices.cast import Cast
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,17 @@ class Take:
     """One attempt at one segment."""
 
     def __init__(
-        self, request: "Request", source: str | Script, index: int, attempt: int = 0, tokens: Sequence[Token] = ()
+        self,
+        request: "Request",
+        source: str | Script,
+        index: int,
+        attempt: int = 0,
+        tokens: Sequence[Token] = (),
+        voice: Any = None,
     ) -> None:
         self.request, self.source, self.index, self.attempt = request, source, index, attempt
         self.tokens = source.tokens if isinstance(source, Script) else tokens
+        self.voice = request.voice if voice is None else voice  # as the family prepared it
         self.generation: Generation | None = None  # dropped, with its KV cache, once it has finished
         self.frames: list[NDArray[Any]] = []
         self.lead_in: list[NDArray[Any]] = []
@@ -98,7 +106,8 @@ class Request:
         self.rules, self.sample_rate, self.clock, self.started = rules, sample_rate, clock, started
         self.queue: deque[Take | Pause] = deque()  # in order, until handed over
         self.voice: Any = None  # as the family prepared it
-        self.has_voice = False  # until then, no take is queued
+        self.cast: Cast | None = None  # its other voices, which only the thread that reads the text uses
+        self.has_voice = False  # for the next segment; until then, no take is queued
         self.text_ended = False
         self.cancelled = False
         self.error: BaseException | None = None

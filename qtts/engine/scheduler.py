@@ -196,7 +196,7 @@ class Scheduler:
 
     def _begin(self, take: Take) -> Generation:
         request = take.request
-        return self.synthesizer.begin(take.source, request.voice, request.rules.settings, take.random(), request.clock)
+        return self.synthesizer.begin(take.source, take.voice, request.rules.settings, take.random(), request.clock)
 
     def _collect(self, take: Take, generation: Generation) -> None:
         request, rules = take.request, take.request.rules
@@ -221,7 +221,7 @@ class Scheduler:
     def _retry(self, take: Take) -> None:
         request = take.request
         if take.attempt < request.rules.retries and take in request.queue:
-            again = Take(request, take.source, take.index, take.attempt + 1, take.tokens)
+            again = Take(request, take.source, take.index, take.attempt + 1, take.tokens, take.voice)
             request.queue[request.queue.index(take)] = again
 
     def _decode(self, job: Decode) -> None:
@@ -237,7 +237,7 @@ class Scheduler:
             if frames and not request.stopped:
                 with clock("vocoder"), self.synthesizer.lend(1):
                     if take.decoder is None:
-                        take.decoder = self.synthesizer.decoder(request.voice)
+                        take.decoder = self.synthesizer.decoder(take.voice)
                         if take.lead_in:
                             take.decoder.decode(np.stack(take.lead_in))
                     samples = take.decoder.decode(np.stack(frames))

@@ -6,16 +6,32 @@ import itertools
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Self
+from typing import Any, Self
 
 from qtts.audio import playback
 from qtts.engine.delivery import Delivery
 from qtts.engine.request import Request, Take
 from qtts.engine.scheduler import Scheduler
+from qtts.families.base import StageClock
 from qtts.speech import Chunk, Timings
-from qtts.text.plan import Item, More, Pause, Script
+from qtts.text.plan import Item, More, Pause, Script, Spoken
 
 _SIGNAL_CHECK_SECONDS = 0.2  # on Windows, Ctrl-C does not interrupt a wait
+
+
+def _voice_of(item: Item, scheduler: Scheduler, request: Request) -> Any:
+    """None for the call's own. Another may be slow to prepare, so that is done off the lock."""
+    if not isinstance(item, Spoken) or item.voice is None or request.cast is None:
+        return None
+    clock, is_new = StageClock(), not request.cast.holds(item.voice)
+    with scheduler.changed:
+        request.has_voice = not is_new
+        request.note_work("preparing", 1)
+    voice = request.cast.prepared(item.voice, clock, lambda: not request.stopped)
+    with scheduler.changed:
+        request.note_work("preparing", -1)
+        request.clock.add(clock)
+    return voice
 
 
 def _feed(
@@ -29,6 +45,7 @@ def _feed(
     script = Script()
     try:
         for item in items:
+            voice = _voice_of(item, scheduler, request)
             with scheduler.changed:
                 if request.stopped:
                     return
@@ -39,7 +56,8 @@ def _feed(
                 else:
                     script = Script()
                     source = script if item.is_open else item.text
-                    request.queue.append(Take(request, source, next(indices), tokens=item.tokens))
+                    request.queue.append(Take(request, source, next(indices), tokens=item.tokens, voice=voice))
+                    request.has_voice = True
                 if not scheduler.policy.has_room(request):
                     window_filled.set()
                 request.wake()

@@ -24,6 +24,7 @@ from qtts.text.typography import (
     picture_as_text,
     plain_characters,
 )
+from qtts.text.voice_tags import VOICE, read_voice_tag
 
 # In the cleaned text a newline is a wrap. These take the place of the rest of the layout.
 LINE, PARAGRAPH, PAUSE = "\x01", "\x02", "\x03"  # a pause is PAUSE, its seconds, PAUSE
@@ -31,6 +32,7 @@ LONGEST_PAUSE = 600.0
 _RULE_SECONDS, _BREAK_SECONDS = 0.8, 0.5
 
 _INDENT = regex.compile(r"[ \t\xa0\u3000\x00]")
+_LINE_END = regex.compile(r"[ \t]*\n")
 _QUOTE = regex.compile(r">")
 _GREATER_THAN = regex.compile(r">(?:=| ?(?:[-−+.\p{Sc}]\d|\d{3}|\d{1,2}(?:[^\d.)]|[.)]\S)))")  # but not `> 1. Item`
 _FENCE = regex.compile(r"(?:```|~~~)[`~]* ?[\w+#.-]*(?: [^`\n]*[={][^`\n]*)? *\n")
@@ -99,7 +101,7 @@ class Cleaner:
             if text:  # `**21**.**5**` is one number, with its parts set in bold
                 self._inside_number = self._after_removal and text in ".,"
             self._after_removal = not text or (self._after_removal and text == " ")
-            if text[-1:] in (LINE, PARAGRAPH, PAUSE):
+            if text[-1:] in (LINE, PARAGRAPH, PAUSE, VOICE):
                 self._said = self._said_above = ""
             elif text == "\n":
                 self._said, self._said_above = "", self._said
@@ -123,6 +125,9 @@ class Cleaner:
         if (self._in_quote or self._below_quote or not reader.match(_GREATER_THAN)) and reader.skip(_QUOTE):
             self._in_quote = True
             return ""
+        if reader.peek() == "[" and (voice := read_voice_tag(reader)):  # the line's own markup may follow
+            reader.skip(_LINE_END)
+            return voice
         above = self._said_above.strip()
         if (
             reader.peek() in "<[◁"
@@ -218,6 +223,8 @@ class Cleaner:
             return None
         if found := reader.skip(_PAUSE) or reader.skip(_BREAK):
             return _asked_pause(found)
+        if first == "[" and (voice := read_voice_tag(reader)):
+            return voice
         if not (self._in_fence or self._in_code) and (marked := self._outside_code(reader, first)) is not None:
             return marked
         if not before.isalnum() and reader.skip(_SCHEME):

@@ -83,7 +83,7 @@ def plan_as_it_arrives(text: Any, options: Mapping[str, Any], rules: TextRules, 
 
     if isinstance(text, bytes | bytearray) or not isinstance(text, Iterable):
         raise TextError(f"The text must be a str or an iterable of str, not {type(text).__name__}.")
-    for name in ("segment_chars", "spell_numbers", "replace", "retries"):
+    for name in ("segment_chars", "spell_numbers", "replace", "retries", "quote_voice"):
         if options.get("raw") and options.get(name):
             raise OptionError(f"raw turns off the clean-up, splitting and guards, {name} included. Leave one out.")
     planner = WordPlanner if rules.word_by_word else Planner
@@ -95,6 +95,15 @@ def plan_as_it_arrives(text: Any, options: Mapping[str, Any], rules: TextRules, 
     if (first := next(items, None)) is None:
         raise TextError("There is nothing to speak: the text is empty or has no words. Give some text.")
     return itertools.chain([first], items)
+
+
+def voices_named(text: str) -> list[str]:
+    """In order, and each once: the names in the tags of a whole text that the planner acts on."""
+    from qtts.text.markup import Cleaner
+    from qtts.text.voice_tags import VOICE
+
+    marks = (each for each in Cleaner().clean(iter([text])) if each.startswith(VOICE))
+    return list(dict.fromkeys(name for mark in marks if (name := mark.strip(VOICE))))
 
 
 def plan_text(

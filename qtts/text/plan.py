@@ -16,8 +16,8 @@ class Spoken:
     voice: str | None = field(default=None, repr=False)  # a name from the text, or QUOTED; None for the call's own
 
     @classmethod
-    def of(cls, tokens: list[Token]) -> "Spoken":
-        return cls(spoken_form(tokens), tokens=tuple(tokens))
+    def of(cls, tokens: list[Token], voice: str | None = None) -> "Spoken":
+        return cls(spoken_form(tokens), tokens=tuple(tokens), voice=voice)
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,17 @@ class Script:
 
 
 def whole_segments(items: Iterable[Item]) -> Iterator[Spoken | Pause]:
-    script = Script()
+    script, voice = Script(), None
     for item in items:
         if isinstance(item, More):
             script.add(item)
             if script.closed:
-                yield Spoken.of(script.tokens)
+                yield Spoken.of(script.tokens, voice)
                 script = Script()
         elif isinstance(item, Pause) or not item.is_open:
             yield item
+        else:
+            voice = item.voice
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Place:
 
 def _trimmed(segment: Spoken, items: Iterator[Item], place: Place) -> Iterator[Item]:
     if not segment.is_open:
-        yield Spoken.of([*tokenize(place.lead), *segment.tokens[place.tokens :]])
+        yield Spoken.of([*tokenize(place.lead), *segment.tokens[place.tokens :]], segment.voice)
         return
     yield segment
     left = place.tokens

@@ -10,18 +10,22 @@ from qtts.languages import AUTO, language_name
 from qtts.text.cutting import LONGEST_NUMBER, cut_tokens, spoken_weight
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.markup import LINE, PARAGRAPH, PAUSE, Cleaner
-from qtts.text.plan import Item, More, Pause, Spoken, TextRules, Turn
+from qtts.text.plan import QUOTED, Item, More, Pause, Spoken, TextRules, Turn
+from qtts.text.quotations import Quotations
 from qtts.text.replacing import Replacer
 from qtts.text.rewriting import Rewriter
-from qtts.text.sentences import Ending, Sentence, split_sentences, weight
+from qtts.text.sentences import Ending, Sentence, VoiceChange, split_sentences, weight
 from qtts.text.spelling import has_number_words, require_number_words
 from qtts.text.tokens import Token, spoken_form
+from qtts.text.voice_tags import VOICE, read_voice_mark
 
 PARAGRAPH_SECONDS = 0.5
+_VOICE_SECONDS = 0.2  # at least, between two voices
 _GAPS = {Ending.CUT: 0.0, Ending.SENTENCE: 0.15, Ending.LINE: 0.15, Ending.PARAGRAPH: PARAGRAPH_SECONDS}
 _SHORT_SHARE = 10  # a sentence under this part of the limit joins the next: models misread a word or two alone
 _SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
 _LONGEST_WORD = 200
+_ENDS = LINE, PARAGRAPH, PAUSE, VOICE  # of a sentence
 _RECENT_WORDS = 8  # enough to tell if a full stop ends a sentence
 _SENTENCE_END = regex.compile(r"[.!?…][\"'”’»)]*$")
 
@@ -40,6 +44,20 @@ class _BasePlanner:
         spells = options.get("spell_numbers", rules.spell_numbers) and has_number_words(self._language)
         self._rewriter = Rewriter(replacer, self._language if spells else None)
         self._gap: float | None = None  # owed before the next segment; None at the start and after a given pause
+        self._quotations = Quotations() if options.get("quote_voice") is not None else None
+        self._voice: str | None = None
+        self._last_voice: str | None = None  # of the segment before
+
+    def _clean(self, pieces: Iterator[str]) -> Iterator[str]:
+        cleaned = self._cleaner.clean(pieces)
+        return self._quotations.mark(cleaned) if self._quotations else cleaned
+
+    def _pause_before_segment(self) -> Iterator[Pause]:
+        if self._gap is not None and self._voice != self._last_voice:
+            self._gap = max(self._gap, _VOICE_SECONDS)
+        self._last_voice = self._voice
+        if self._gap:
+            yield Pause(self._gap)
 
 
 class Planner(_BasePlanner):
@@ -50,11 +68,13 @@ class Planner(_BasePlanner):
 
     def plan(self, pieces: Iterator[str]) -> Iterator[Item]:
         """All of these pieces. Call it again for those after a flush."""
-        cleaned, limit = self._cleaner.clean(pieces), max(self._limit, LONGEST_NUMBER)
+        cleaned, limit = self._clean(pieces), max(self._limit, LONGEST_NUMBER)
         for found in split_sentences(cleaned, limit, self._language, eager=not self._started):
             if isinstance(found, Pause):
                 self._gap = None
                 yield found
+            elif isinstance(found, VoiceChange):
+                self._voice = found.voice
             else:
                 yield from self._add(found)
 
@@ -77,10 +97,9 @@ class Planner(_BasePlanner):
             yield from self._speak(sentence.ending)
 
     def _speak(self, ending: Ending) -> Iterator[Item]:
-        segment, self._waiting = Spoken.of(self._waiting), []
+        segment, self._waiting = Spoken.of(self._waiting, self._voice), []
         if _SPEAKABLE.search(segment.text):
-            if self._gap:
-                yield Pause(self._gap)
+            yield from self._pause_before_segment()
             self._started, self._gap = True, _GAPS[ending]
             yield segment
         elif self._gap is not None and ending == Ending.PARAGRAPH:
@@ -114,16 +133,19 @@ class WordPlanner(_BasePlanner):
         self._turn, self._turn_has_words = 0, False
 
     def plan(self, pieces: Iterator[str]) -> Iterator[Item]:
-        reader, word = Lookahead(self._cleaner.clean(pieces)), ""
+        reader, word = Lookahead(self._clean(pieces)), ""
         while (character := reader.take()) != END:
-            if character not in (" ", "\n", LINE, PARAGRAPH, PAUSE) and len(word := word + character) < _LONGEST_WORD:
+            if character not in (" ", "\n", *_ENDS) and len(word := word + character) < _LONGEST_WORD:
                 continue
-            yield from self._add(word, is_last=character in (LINE, PARAGRAPH, PAUSE))
+            yield from self._add(word, is_last=character in _ENDS)
             word = ""
             if character == PAUSE:
                 yield from self._close()
                 self._gap = None
                 yield Pause(float("".join(iter(reader.take, PAUSE))))
+            elif character == VOICE:
+                yield from self._close()
+                self._voice, self._unsaid = read_voice_mark(reader), ""
             elif character == PARAGRAPH:
                 yield from self._end_paragraph()
         yield from self._add(word, is_last=True)
@@ -161,23 +183,25 @@ class WordPlanner(_BasePlanner):
                 if not _SPEAKABLE.search(word):
                     self._unsaid = written if _SPEAKABLE.search(written) else ""
                     continue
-                yield from [Pause(self._gap)] if self._gap else []
-                yield Spoken("", is_open=True)
+                yield from self._pause_before_segment()
+                yield Spoken("", is_open=True, voice=self._voice)
                 self._length, self._gap, self._unsaid = 0, 0.0, ""
             if not word:
                 yield More(word, written)
                 continue
-            if not self._length or not self._turn_has_words:
-                yield More(Turn(self._turn))
+            is_own = self._voice is None  # any other voice has one speaker
+            if not self._length or (is_own and not self._turn_has_words):
+                yield More(Turn(self._turn if is_own else 0))
             yield More(word, written)
-            self._length, self._turn_has_words = self._length + spoken_weight(word) + 1, True
+            self._length += spoken_weight(word) + 1
+            self._turn_has_words |= self._voice in (None, QUOTED)  # a named voice takes nobody's turn
             if self._length > self._limit * (0.8 if _SENTENCE_END.search(word) else 1):
                 yield from self._close()
 
     def _end_paragraph(self) -> Iterator[Item]:
         if self._is_dialogue:
             self._turn, self._turn_has_words = self._turn + self._turn_has_words, False
-        else:
+        if not self._is_dialogue or self._voice is not None:
             yield from self._close()
             self._gap = None if self._gap is None else PARAGRAPH_SECONDS
 

@@ -19,6 +19,7 @@ from qtts.text.abbreviations import (
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.markup import LINE, PARAGRAPH, PAUSE
 from qtts.text.plan import Pause
+from qtts.text.voice_tags import VOICE, read_voice_mark
 from qtts.text.wordlist import words
 
 _STOPS, _WIDE_STOPS = ".!?…‼⁇⁈⁉؟।॥۔", "。！？｡"
@@ -47,6 +48,14 @@ class Ending(IntEnum):
 class Sentence:
     text: str
     ending: Ending
+
+
+@dataclass(frozen=True)
+class VoiceChange:
+    voice: str | None  # as in `Spoken`
+
+
+Found = Sentence | Pause | VoiceChange
 
 
 def weight(text: str) -> int:
@@ -114,12 +123,15 @@ class _Splitter:
         self._next_item = ""  # the number or letter that would go on with a list
         self._stop_stands_apart = False
 
-    def __iter__(self) -> Iterator[Sentence | Pause]:
+    def __iter__(self) -> Iterator[Found]:
         reader = self._reader
         while (character := reader.take()) != END:
             if character == PAUSE:
                 yield self._give(Ending.LINE)
                 yield Pause(float("".join(iter(reader.take, PAUSE))))
+            elif character == VOICE:
+                yield self._give(Ending.LINE)
+                yield VoiceChange(read_voice_mark(reader))
             elif character in (LINE, PARAGRAPH):
                 yield self._give(Ending.LINE if character == LINE else Ending.PARAGRAPH)
             elif character in " \n":
@@ -256,6 +268,6 @@ class _Splitter:
         return word
 
 
-def split_sentences(cleaned: Iterator[str], limit: int, language: str, *, eager: bool) -> Iterator[Sentence | Pause]:
+def split_sentences(cleaned: Iterator[str], limit: int, language: str, *, eager: bool) -> Iterator[Found]:
     """Sentences of at most `limit`; one with no text only marks an ending. `eager` cuts a long first one short."""
     return iter(_Splitter(cleaned, limit, language, eager=eager))

@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -107,12 +107,35 @@ class VoiceLibrary:
             return lambda clock, is_wanted: name and self._cached(name, lambda: self._preset(name, clock), is_wanted)
         source = self._source(given)
         if source is None:
-            return lambda clock, is_wanted: self._prepare(self._family_voice(given), options, clock, is_wanted)
+            return lambda clock, is_wanted: self._prepare(self._family_voice(given), options, clock, is_wanted, [])
         if isinstance(source, Voice):
             self._fit(source, options)
         elif not is_voice(source):
             self._cloning(from_recording=True)
-        return lambda clock, is_wanted: self._prepare(source, options, clock, is_wanted)
+        encoded: list[Voice] = []
+        return lambda clock, is_wanted: self._prepare(source, options, clock, is_wanted, encoded)
+
+    def find_named(self, names: Iterable[str]) -> dict[str, Preparation]:
+        """For the names in a text. Anybody may have written that, so they are presets and stored voices only."""
+        from qtts.text.voice_tags import voice_name
+
+        presets, stored = {voice_name(name): name for name in self._model.presets}, store.names()
+        wanted = {name: voice_name(name) for name in names}
+        if unknown := [name for name, key in wanted.items() if key not in presets and key not in stored]:
+            known = ["default", *self._model.presets, *(stored if self._model.takes_voices else ())]
+            raise VoiceError(
+                f"There is no voice {' or '.join(repr(name[:60]) for name in unknown)}. A [voice:NAME] tag takes a "
+                f"preset or a stored voice (see `qtts voice add`). Use one of: {', '.join(known)}."
+            )
+        found = {}
+        for name, key in wanted.items():
+            try:
+                if (voice := presets.get(key) or store.find(key)) is None:
+                    raise store.unknown(key)
+                found[name] = self.find(voice, CloneOptions())
+            except VoiceError as error:
+                raise VoiceError(f"Cannot use [voice:{key}]. {error}") from error
+        return found
 
     def _find_several(self, given: Sequence[Any], options: CloneOptions) -> Preparation:
         most = self._model.most_speakers
@@ -128,8 +151,14 @@ class VoiceLibrary:
         return prepare if len(found) > 1 else found[0]
 
     def _prepare(
-        self, source: Voice | Path | bytes, options: CloneOptions, clock: StageClock, is_wanted: IsWanted
+        self,
+        source: Voice | Path | bytes,
+        options: CloneOptions,
+        clock: StageClock,
+        is_wanted: IsWanted,
+        encoded: list[Voice],
     ) -> Any:
+        """`encoded` keeps what a recording gave, which is small, in case the same call must prepare it again."""
         if isinstance(source, Voice):
             key: Hashable = source._digest
         elif isinstance(source, Path):
@@ -144,7 +173,10 @@ class VoiceLibrary:
             key = hashlib.sha256(source).digest()
 
         def prepare() -> Any:
-            if isinstance(source, Voice):
+            voice: Voice | _Unencoded
+            if encoded:
+                voice = encoded[0]
+            elif isinstance(source, Voice):
                 voice = self._fit(source, options)
             elif is_voice(source):
                 voice = self._fit(Voice.load(source), options)
@@ -158,6 +190,7 @@ class VoiceLibrary:
             with self._turns.take(line, is_wanted) if line else contextlib.nullcontext(), clock("speaker_encoding"):
                 if isinstance(voice, _Unencoded):
                     voice = self._encode(voice.recording, voice.options)
+                    encoded.append(voice)
                 try:
                     return self._cloning().prepare(contents_of(voice))
                 except VoiceError as error:
