@@ -13,6 +13,7 @@ from urllib.parse import quote
 import qtts
 from qtts.engine.stream import Progress
 from qtts.machine import release_freed
+from qtts.model import description_of
 from qtts.options import COMMON_OPTIONS
 from qtts.server.messages import Message, Refusal
 from qtts.server.records import Metrics, write_request_log
@@ -45,8 +46,13 @@ class Order:
         elif value is not None:
             self.dropped.append(sent_as)
 
-    def read_common(self, fields: Message) -> None:
-        """The fields that qtts adds to every protocol."""
+    def read_common(self, fields: Message, stock: Mapping[str, Sequence[str]] | None = None) -> None:
+        """The fields that qtts adds to every protocol. `stock` is as for `choose_voice`."""
+        if name := fields.get("quote_voice", str):
+            voice = self._named_voice("quote_voice", name, stock) or description_of(self.model).default_preset
+            if voice is None:
+                raise Refusal("This model has no default voice. Give a stored one as quote_voice.", param="quote_voice")
+            self.options["quote_voice"] = voice
         self.set_or_drop("latency", "latency", fields.choice("latency", COMMON_OPTIONS["latency"].choices))
         self.set_or_drop("spell_numbers", "spell_numbers", fields.get("spell_numbers", bool))
         self.set_or_drop("replace", "replace", read_replacements(fields))
@@ -60,17 +66,25 @@ class Order:
 
     def choose_voice(self, name: str | None, stock: Mapping[str, Sequence[str]] | None = None) -> None:
         """A preset or a stored voice, never a path. `stock` maps a client's own names to the presets nearest them."""
+        if voice := self._named_voice("voice", name, stock):
+            self.options["voice"] = voice
+
+    def _named_voice(
+        self, param: str, name: str | None, stock: Mapping[str, Sequence[str]] | None
+    ) -> str | qtts.Voice | None:
+        """None for the model's default."""
         lower, presets = (name or "").lower(), self.model.voices
         if lower in presets:
-            self.options["voice"] = lower
-        elif name and (stored := store.find(name)):
-            self.options["voice"] = stored
-        elif stock and lower in stock:
-            self.options["voice"] = next((preset for preset in stock[lower] if preset in presets), None)
-            self.dropped.append(f"voice={name}")
-        elif lower not in ("", "default"):
+            return lower
+        if name and (stored := store.find(name)):
+            return stored
+        if stock and lower in stock:
+            self.dropped.append(f"{param}={name}")
+            return next((preset for preset in stock[lower] if preset in presets), None)
+        if lower not in ("", "default"):
             known = ", ".join(["default", *presets, *store.names()])
-            raise Refusal(f"There is no voice {str(name)[:200]!r}. Use one of: {known}.", param="voice")
+            raise Refusal(f"There is no voice {str(name)[:200]!r}. Use one of: {known}.", param=param)
+        return None
 
     def headers(self) -> dict[str, str]:
         return {DROPPED_HEADER: quote(", ".join(self.dropped), safe=" ,=/+")} if self.dropped else {}

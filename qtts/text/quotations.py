@@ -26,8 +26,10 @@ _ONLY_OPEN = "„«‹「『｢"
 _BEFORE_OPENER = " \n(—–―-:,：，" + LINE + PARAGRAPH
 _TRAILING = ",.;:!?…)，。、；：！？"  # these stay with the quotation that they follow
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
-_ELISIONS = words("tis twas twere twill twould twixt tween em n cause cos til till bout round ere neath s t")
-_WORD = regex.compile(r"(?P<word>\p{L}{1,8})\P{L}")
+_ELISIONS = words("""
+    tis twas twere twill twould twixt tween em n cause cos til till bout round ere neath s t e im er ave ad ow ello
+""")
+_LONGEST_ELISION = max(map(len, _ELISIONS))
 _LONGEST_LOOK = 600  # characters, for the mark that settles a doubt
 _LONGEST_PHRASE = 40  # a longer quotation is speech, which ends with punctuation
 
@@ -51,6 +53,14 @@ def _looks_open(before: str, after: str) -> bool:
     return before in _BEFORE_OPENER and after.isalnum()
 
 
+def _may_be_elision(reader: Lookahead, offset: int) -> bool:
+    """Whether a mark before the word at this offset may stand for what was left out, as in 'tis and '90s."""
+    word = ""
+    while len(word) <= _LONGEST_ELISION and (character := reader.peek(offset + len(word))).isalnum():
+        word += character
+    return word[:1].isdigit() or word.lower() in _ELISIONS
+
+
 def _look_ahead(reader: Lookahead, marks: str) -> _Ahead:
     before, is_possible = " ", False
     for offset in range(_LONGEST_LOOK):
@@ -58,7 +68,8 @@ def _look_ahead(reader: Lookahead, marks: str) -> _Ahead:
             break
         if character in marks:
             after = reader.peek(offset + 1)
-            if character != "’" and _looks_open(before, after) and not (marks == _SINGLE and after.islower()):
+            is_opener = character != "’" and _looks_open(before, after)
+            if is_opener and not (marks == _SINGLE and _may_be_elision(reader, offset + 1)):
                 return _Ahead.POSSIBLE_CLOSER if is_possible else _Ahead.OPENER
             if not (_is_blank(before) or after.isalnum()):
                 if not (before.isalnum() if marks == _SINGLE else before.isnumeric()):
@@ -106,12 +117,19 @@ class Quotations:
             return True
         before, after = self._recent[-1], reader.peek()
         if _CLOSERS[mark] == _SINGLE:
-            return _looks_open(before, after) and _opens_single(reader)
+            return _looks_open(before, after) and self._opens_single(reader, mark)
         if mark == "“":  # after a word it may close a German quotation, whose start was in another paragraph
             return before in _BEFORE_OPENER or after.isalnum()
         if mark in '"＂' and (before in (LINE, PARAGRAPH) or (_UNSPACED.match(after) and not before.isdigit())):
             return True
         return _looks_open(before, after)
+
+    def _opens_single(self, reader: Lookahead, mark: str) -> bool:
+        if _may_be_elision(reader, 0):
+            return _look_ahead(reader, _SINGLE) == _Ahead.CLOSER
+        if mark == "'" and reader.peek().islower() and self._recent[0].isalnum():  # "the 'ouse"
+            return _look_ahead(reader, _SINGLE) in (_Ahead.CLOSER, _Ahead.POSSIBLE_CLOSER)
+        return True
 
     def _closes(self, reader: Lookahead, mark: str) -> bool:
         opener, before = self._opener, self._recent[-1]
@@ -148,11 +166,3 @@ class Quotations:
 
 def _is_trailing(character: str) -> bool:
     return character != END and character in _TRAILING
-
-
-def _opens_single(reader: Lookahead) -> bool:
-    """The mark may instead stand for what was left out, as in 'tis, 'ouse and '90s."""
-    first, found = reader.peek(), reader.match(_WORD)
-    if first.isdigit() or (found and found["word"].lower() in _ELISIONS):
-        return _look_ahead(reader, _SINGLE) == _Ahead.CLOSER
-    return not first.islower() or _look_ahead(reader, _SINGLE) in (_Ahead.CLOSER, _Ahead.POSSIBLE_CLOSER)

@@ -14,7 +14,7 @@ from wyoming.event import Event
 from qtts.cli import main
 from support import moshi_client as moshi
 from support.server import eventually, running
-from support.server_clients import SHORT, client, refusal, speak, spoken
+from support.server_clients import SHORT, client, recording, refusal, speak, spoken
 
 TEXT, SAID = "nginx has 2", "engine x has two"
 OPTIONS = {"spell_numbers": True, "replace": {"nginx": "engine x"}}
@@ -160,3 +160,26 @@ def test_the_operators_options_reach_every_client(qwen_model, tmp_path):
         assert converse(server, "我有2个", split_granularity="sentence")[0]["sentence_text"] == "我有2个"
         told = [each["message"] for each in converse(server, "a " * 40, **GROWING) if each["type"] == "error"]
         assert told == ["replace makes the text longer than 200 characters. Send it in parts."]
+
+
+def test_tags_and_quote_voice_choose_a_voice(server):
+    text = '"Hi."'
+    expected = spoken(server, input=text, voice="serena")
+    assert expected != spoken(server, input=text, voice="ryan")
+    assert spoken(server, input=f"[voice:Serena] {text}", voice="ryan") == expected
+    assert spoken(server, input=text, voice="ryan", quote_voice="Serena") == expected
+    assert spoken(server, input=text, voice="serena", quote_voice="default") == spoken(server, input=text)
+
+
+def test_in_each_protocol_tags_and_quote_voice_name_no_file(server, tmp_path):
+    (path := tmp_path / "memo.wav").write_bytes(recording())
+    for text, fields in ((f"[voice:{path}] Hi.", {}), ('"Hi."', {"quote_voice": str(path)})):
+        frames = [] if fields else [f"{text} And so"]  # a refusal closes the socket, so nothing may follow its cause
+        told = [
+            refusal(speak(server, model="base", input=text, **fields)),
+            client.post(f"{server.url}/api/tts", json={"text": [text], "model": "base", **fields}).text,
+            str(converse(server, text, model="base", **fields)),
+            str(moshi.unpacked(moshi.say(server, *frames, model="base", **fields))),
+            str(assistant(server, text, **fields)),
+        ]
+        assert [each for each in told if "There is no voice" not in each] == []

@@ -168,7 +168,7 @@ class MoshiOrder:
         seed, temperature, top_k = fields.get("seed", int), fields.get("temperature", float), fields.get("top_k", int)
         is_greedy = (temperature is not None and temperature <= 0) or (top_k is not None and top_k <= 1)
         order.options["seed"] = seed and seed % 2**64
-        order.read_common(fields)
+        order.read_common(fields, _STOCK_VOICES)
         order.set_or_drop("temperature", "temperature", 0 if is_greedy else temperature)
         order.set_or_drop("top_k", "top_k", None if is_greedy else top_k)
         guidance, trained = fields.get("cfg_alpha", float), description_of(order.model).choices.get("cfg_alpha")

@@ -115,7 +115,7 @@ async def speech_order(service: Service, protocol: str, fields: Message) -> Orde
         "speed": fields.within("speed", float, 0.25, 4),
         "seed": seed and seed % 2**64,
     }
-    order.read_common(fields)
+    order.read_common(fields, _STOCK_VOICES)
     order.set_or_drop("instructions", "instruct", instructions)
     order.set_or_drop("max_new_tokens", "max_frames", fields.within("max_new_tokens", int, 1, 4096))
     for option, kind in {"temperature": float, "top_k": int, "top_p": float, "repetition_penalty": float}.items():
