@@ -14,6 +14,7 @@ _NOTE_NAME = re.compile(r"(?i)(?:foot|end)[_-]?note|note[_-]?ref|\bfn")
 _ONE_MARK = r"(?>(?:(?:note|fn|n|注)\.? ?)?\d+(?:\.\d+)?[a-z]?|[ivxlc]+|[a-z])"
 _MARKS = re.compile(rf"(?i)\W*{_ONE_MARK}(?:[\s,;–\[\]()-]+{_ONE_MARK})*\W*|\W+")
 _SET_OFF = re.compile(r"\[.*\]|[*†‡§¶↩↑\ufe0e\ufe0f]+")
+_NUMBER = re.compile(r"\(?\d{1,4}\)?")
 _ORDINAL = re.compile(r"(?i)st|nd|rd|th|d|e|er|re|ère|[eè]me|nde?|de|ste|te|(?:e|er|re|[eè]me|o|a)s|[ºª°]")
 _UNIT = re.compile(r"(?:\d ?|/)(?:[kcdmµ]?m|ft|in|yd|mi|s)$")
 
@@ -43,6 +44,15 @@ def is_note_mark(element: Element, is_raised: bool) -> bool:
     is_named = bool(_NOTE_NAME.search(element.get("class", "")))
     is_set_off = bool(_SET_OFF.fullmatch(text))
     return is_labelled or (is_linked and (is_raised or is_named or is_set_off)) or (is_raised and is_named)
+
+
+def is_number_link(element: Element) -> bool:
+    """It may be a note's mark, or lead to a page or a chapter."""
+    return element.tag == "a" and "#" in element.get("href", "") and bool(_NUMBER.fullmatch(text_of(element)))
+
+
+def is_backlink(element: Element) -> bool:
+    return bool({"backlink", "referrer"}.intersection(roles(element))) or text_of(element)[:1] in ("↩", "↑")
 
 
 def superscript(before: str, text: str) -> str | None:

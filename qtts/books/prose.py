@@ -1,12 +1,13 @@
 """Gathering a document's text into paragraphs, such that nothing runs together and nothing passes for markdown."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
 
 import regex
 
-Kind = Literal["heading", "paragraph", "note"]
+from qtts.books.stanzas import with_pauses
+
+LINE_END = "\v"  # it ends a line, but makes no empty one beside a `<br>`
 
 # Where a space is due, as patterns for the two characters that would meet. Some scripts have no spaces.
 _LETTER = r"[\p{L}\p{N}--\p{Han}--\p{Hiragana}--\p{Katakana}--\p{Thai}]"
@@ -22,20 +23,44 @@ _MARKUP = regex.compile(
 
 
 @dataclass(frozen=True)
+class Citation:
+    place: str
+    label: str
+    is_mark: bool  # it looks like a note's mark, and not like any link
+
+
+@dataclass(slots=True)
 class Block:
-    kind: Kind
-    text: str
+    """A heading, a paragraph or a stanza."""
+
+    text: str = ""
+    level: int = 0  # a heading's
+    is_verse: bool = False
+    is_note: bool = False
+    group: int = 0  # shared by the blocks of an element that may be one note
+    matter: str | None = None  # what it is part of, if a narrator skips that
+    division: str = ""  # "part" or "chapter", if the book says that one starts here
+    file: str = ""
+    page: int = 0  # its file's place in the spine
+    anchors: list[str] = field(default_factory=list)  # the places that lead here
+    links: list[str] = field(default_factory=list)
+    citations: list[Citation] = field(default_factory=list)
 
     @property
     def markdown(self) -> str:
         """With a backslash before whatever the clean-up would take for markup, and lose words by."""
-        return _MARKUP.sub(r"\\\g<0>", self.text)
+        return _MARKUP.sub(r"\\\g<0>", with_pauses(self.text, self.is_verse))
+
+
+def _space(run: re.Match[str]) -> str:
+    return "\n" * min(run[0].count("\n"), 2) or ("\n" if LINE_END in run[0] else " ")
 
 
 class Prose:
-    def __init__(self) -> None:
+    def __init__(self, context: Block) -> None:
         self.blocks: list[Block] = []
-        self.kind: Kind = "paragraph"
+        self.context = context  # what the elements that are open make of a block
+        self.found = Block()  # the anchors and links of this paragraph so far
         self.before = ""  # the end of this paragraph so far
         self.label = ""  # a list item's number, which waits for the item's first words
         self._parts: list[str] = []
@@ -94,9 +119,19 @@ class Prose:
         self._notes += notes
 
     def end_paragraph(self) -> None:
-        lines = (" ".join(line.split()) for line in "".join(self._parts).split("\n"))
-        if text := re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip():
-            self.blocks.append(Block(self.kind, text))
+        if text := re.sub(r"\s+", _space, "".join(self._parts)).strip():
+            found, self.found = self.found, Block()
+            self.blocks.append(
+                replace(
+                    self.context,
+                    text=text,
+                    is_verse=self.context.is_verse or found.is_verse,
+                    division=found.division,
+                    anchors=found.anchors,
+                    links=found.links,
+                    citations=found.citations,
+                )
+            )
         self.blocks += self._notes
         self._parts, self._notes, self.before, self._separator = [], [], "", ""
         self._is_initial_apart = True

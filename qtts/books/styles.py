@@ -12,6 +12,7 @@ import tinycss2
 Style = dict[str, str]
 _Declaration = tuple[bool, str, str]  # whether it is !important, the property, the value
 _PROPERTIES = {"display", "visibility", "vertical-align", "float", "position", "list-style-type"}
+MOST_SHEETS = 64  # for one document
 _LARGEST = 1 << 20  # characters
 _SCREEN = re.compile(r"(?i)(?:^|,)\s*(?:only\s+)?(?:all|screen|speech)\s*(?:,|$)|^\s*$")
 # Matching these, or a long chain of ancestors, takes time that grows faster than the document.

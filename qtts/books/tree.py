@@ -11,12 +11,15 @@ from xml.parsers import expat
 from qtts.errors import TextError
 
 EPUB_TYPE = "{epub}type"
+HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _MOST_ELEMENTS, _DEEPEST = 1_000_000, 128
 _MOST_EXPANSION, _DEEPEST_ENTITY = 1 << 20, 16
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "source", "track", "wbr"}
 # HTML lets a writer leave some elements open. The start of each key closes those in its value.
 _CLOSES = {
-    "p": {"p"},
+    **{tag: {"p"} for tag in ("p", "blockquote", "table", "pre", "hr")},
+    **{tag: {"p", *HEADINGS} for tag in HEADINGS},
+    "a": {"a"},
     "li": {"p", "li"},
     "dt": {"p", "dt", "dd"},
     "dd": {"p", "dt", "dd"},
@@ -26,6 +29,8 @@ _CLOSES = {
     "rt": {"rp", "rt"},
     "rp": {"rp", "rt"},
 }
+_FORMATTING = {"a", "b", "big", "em", "font", "i", "small", "strong", "u"}  # often left open in old pages
+_STARTS_BODY = HEADINGS | {"body", "p", "div", "pre", "center", "table", "main", "article", "section", "ul", "ol"}
 _LITERAL = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(?P<data>.*?)(?:\]\]>|\Z)|&(?P<entity>[\w.:-]+);", re.DOTALL)
 _INTERNAL_SUBSET = re.compile(r"<!DOCTYPE[^<>\[]{0,500}\[")
 
@@ -46,8 +51,12 @@ class _Parser(HTMLParser):
         self._count += 1
         if self._count > _MOST_ELEMENTS:
             raise TextError(f"{self._origin} has over {_MOST_ELEMENTS:,} elements. Split it into chapters.")
-        if tag == "body":
+        if tag == "body" or (tag in _STARTS_BODY and not {"template", "noscript"}.intersection(self._open)):
             self.handle_endtag("head")
+        if "p" in _CLOSES.get(tag, ()):
+            around = next((each for each in reversed(self._open) if each not in _FORMATTING), "")
+            if around in _CLOSES[tag]:
+                self.handle_endtag(around)
         while self._open and (self._open[-1] in _CLOSES.get(tag, ()) or len(self._open) >= _DEEPEST):
             self._close_last()
         self._builder.start(tag, {EPUB_TYPE if name.endswith(":type") else name: value or "" for name, value in attrs})
@@ -57,6 +66,8 @@ class _Parser(HTMLParser):
 
     def handle_endtag(self, tag: str) -> None:
         tag = tag.rpartition(":")[2]
+        if tag in HEADINGS:  # any heading's end tag closes any heading
+            tag = next((each for each in reversed(self._open) if each in HEADINGS), tag)
         if tag in self._open:
             while self._close_last() != tag:
                 pass

@@ -1,26 +1,38 @@
 """What a narrator would read of an XHTML or SVG document."""
 
+import itertools
 import re
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from qtts.books import marks
+from qtts.books import marks, semantics
+from qtts.books.container import place
 from qtts.books.mathml import formula_text
-from qtts.books.prose import BETWEEN_LIKE, BETWEEN_NUMBERS, BETWEEN_WORDS, NOT_IN_A_WORD, Block, Prose
+from qtts.books.prose import (
+    BETWEEN_LIKE,
+    BETWEEN_NUMBERS,
+    BETWEEN_WORDS,
+    LINE_END,
+    NOT_IN_A_WORD,
+    Block,
+    Citation,
+    Prose,
+)
+from qtts.books.stanzas import LONGEST_LINE, without_line_numbers
 from qtts.books.styles import Style
-from qtts.books.tree import roles, text_of
+from qtts.books.tree import HEADINGS, roles, text_of
 
-_SILENT = {"head", "title", "script", "style", "nav", "rt", "rp", "rtc", "template", "datalist", "desc", "metadata"}
-_HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
-_BLOCKS = _HEADINGS | set(
+_SILENT = {"head", "title", "script", "style", "rt", "rp", "rtc", "template", "datalist", "desc", "metadata"}
+_BLOCKS = HEADINGS | set(
     """address article aside blockquote body caption center dd details dialog div dl dt fieldset figcaption figure
-    footer form header hgroup legend li main menu ol p pre section summary table tr ul""".split()  # noqa: SIM905
+    footer form header hgroup legend li main menu nav ol p pre section summary table tr ul""".split()  # noqa: SIM905
 )
 # Each is drawn in a box of its own, so the words on its two sides are apart.
 _BOXES = set(
     """audio button canvas embed foreignobject iframe img input label meter object option progress select svg text
     textarea textpath video""".split()  # noqa: SIM905
 )
-_NOTES = {"footnote", "endnote", "rearnote", "note", "footnotes", "endnotes", "rearnotes"}
+_ENDS_A_WORD = re.compile(r"""[a-z]{3}[.,;:!?"”’]*$""")
 _INITIAL = re.compile(r"""["'“‘«„¿¡(—]? ?[^\W\d_]['’]?""")
 _DESCRIBED_INITIAL = re.compile(r"""(?:(?i:drop ?cap|initial|capital|letter|decorative|ornate)\W+)+([A-ZÀ-Þ])\W*""")
 _LIST_TYPES = {"decimal": "1", "lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A"}
@@ -54,8 +66,11 @@ def _is_numerator(element: Element, following: list[Element]) -> bool:
 
 
 class _Reader:
-    def __init__(self, styles: dict[Element, Style]) -> None:
-        self._styles, self.prose = styles, Prose()
+    def __init__(self, styles: dict[Element, Style], path: str, anchors: list[str]) -> None:
+        self._styles, self._path, self._top = styles, path, place(path, "")
+        self.prose = Prose(Block(file=self._top.removesuffix("#")))
+        self._anchors, self._division = anchors, ""  # they wait for the next words
+        self._groups = itertools.count(1)
         self._labels: dict[Element, str] = {}
         self._is_preformatted = self._is_invisible = self._in_svg = False
         self._height = ""
@@ -74,13 +89,41 @@ class _Reader:
         return display == "none" or (not display and element.get("hidden", "until-found") != "until-found")
 
     def _is_note_mark(self, element: Element) -> bool:
+        if _ENDS_A_WORD.search(self.prose.before) and marks.is_number_link(element):
+            return True
         is_raised = self._is_raised(element) or (element.tag == "a" and any(map(self._is_raised, element.iter())))
         return marks.is_note_mark(element, is_raised)
+
+    def _add_anchors(self, element: Element) -> None:
+        names = element.get("id"), element.get("name") if element.tag == "a" else None
+        self._anchors += [self._top + name for name in names if name]
+
+    def _settle(self) -> None:
+        """Gives this paragraph what waited for words."""
+        found = self.prose.found
+        found.anchors += self._anchors
+        found.division, self._division = found.division or self._division, ""
+        self._anchors.clear()
+
+    def _link(self, link: Element, is_mark: bool) -> None:
+        if link.tag != "a" or not (address := link.get("href")) or re.match(r"\w+:", address):
+            return
+        target, is_labelled = place(self._path, address), "noteref" in roles(link)
+        self.prose.found.links.append(target)
+        may_cite = self.prose.before.strip() and (is_mark or marks.is_number_link(link))
+        if is_labelled or (may_cite and not marks.is_backlink(link)):
+            self.prose.found.citations.append(Citation(target, text_of(link), is_mark or is_labelled))
+
+    def _pass_over(self, element: Element) -> None:
+        for each in itertools.islice(element.iter(), 1, None):
+            self._add_anchors(each)
 
     def _write(self, text: str | None) -> None:
         if text and self._is_invisible:
             self.prose.gap(BETWEEN_WORDS)
         elif text:
+            if not text.isspace():
+                self._settle()
             self.prose.write(text if self._is_preformatted else re.sub(r"\s+", " ", text))
 
     def _contents(self, element: Element) -> None:
@@ -89,7 +132,8 @@ class _Reader:
         self._in_svg |= element.tag == "svg"
         if element.tag not in ("html", "body") and (visibility := self._style(element, "visibility")):
             self._is_invisible = visibility in ("hidden", "collapse")
-        self._write(element.text)
+        is_plain = element.tag == "pre" and not len(element)
+        self._write(without_line_numbers(element.text or "") if is_plain else element.text)
         for at, child in enumerate(element):
             self.read(child, element[at + 1 : at + 3])
             self._write(child.tail)
@@ -105,20 +149,32 @@ class _Reader:
 
     def read(self, element: Element, following: list[Element]) -> None:
         tag, prose = element.tag, self.prose
-        if tag in _SILENT:
+        self._add_anchors(element)
+        matter = semantics.matter_of(element) if tag in _BLOCKS else None
+        if tag in _SILENT or (tag == "nav" and not matter):
             return
-        if tag == "ol":
+        if tag == "ol" and prose.context.matter != "contents":
             self._number_items(element)
-        if prose.kind != "note" and _NOTES.intersection(roles(element)) and tag not in ("a", "sup"):
+        if semantics.is_note(element, tag in _BLOCKS):
             self._note(element)
+        elif matter == "notes" or ("note" in roles(element) and tag in _BLOCKS):
+            self._block(element)  # even if it is hidden, like a note
         elif marks.is_page_number(element):
+            self._pass_over(element)
             is_spaced = re.search(r"^\s|\s$", "".join(element.itertext())) or tag in _BLOCKS
             prose.gap(BETWEEN_WORDS if is_spaced else NOT_IN_A_WORD)  # a page can end within a word
         elif self._is_hidden(element):
+            self._pass_over(element)
+            if tag == "br" and prose.context.is_verse:
+                prose.write(LINE_END)
             if not prose.before and tag not in _BLOCKS and _INITIAL.fullmatch(text := text_of(element)):
                 prose.initial(text)  # a picture shows it
             prose.gap(BETWEEN_WORDS if tag in _BLOCKS or tag == "br" else NOT_IN_A_WORD)
         elif self._is_note_mark(element):
+            self._pass_over(element)
+            self._settle()
+            for link in element.iter("a"):
+                self._link(link, True)
             if not prose.before.strip() and re.search(r"\d", text := text_of(element)):  # the note's own number
                 self._write(f"{text.strip('[]()')} ")
             prose.gap(BETWEEN_WORDS)
@@ -127,12 +183,13 @@ class _Reader:
         elif self._is_raised(element) and tag not in _BLOCKS:
             self._superscript(element, following)
         else:
+            self._link(element, False)
             self._laid_out(element)
 
     def _note(self, element: Element) -> None:
         """It is read even if hidden, which is how a book makes it pop up."""
-        note = Prose()
-        note.kind, note.label = "note", self._labels.get(element, "")
+        note = Prose(replace(self.prose.context, level=0, is_verse=False, is_note=True, group=next(self._groups)))
+        note.label = self._labels.get(element, "")
         self.prose.add_notes(self._apart(element, note))
         self.prose.gap(BETWEEN_WORDS)
 
@@ -148,7 +205,9 @@ class _Reader:
         return text if _INITIAL.fullmatch(text) else None
 
     def _superscript(self, element: Element, following: list[Element]) -> None:
-        text = " ".join(block.text for block in self._apart(element, Prose()))
+        raised = Prose(Block())
+        raised.found = self.prose.found
+        text = " ".join(block.text for block in self._apart(element, raised))
         if _is_numerator(element, following):
             self.prose.gap(BETWEEN_WORDS)
             self.prose.write(text)
@@ -185,6 +244,8 @@ class _Reader:
             for form in [each for each in forms if text_of(each)][:1]:
                 self.read(form, [])
         elif tag == "br":
+            if prose.before.rstrip(f" {LINE_END}").endswith("\n") and not prose.context.level:
+                prose.end_paragraph()
             prose.write("\n")
         elif tag == "hr":
             prose.end_paragraph()
@@ -193,6 +254,8 @@ class _Reader:
         elif tag in ("td", "th"):
             prose.separate(", ")
             self._contents(element)
+        elif self._is_line(element, display):
+            self._line(element)
         elif tag in _BLOCKS:
             self._block(element)
         elif display in ("block", "list-item", "flex", "grid", "table", "table-row"):
@@ -202,15 +265,58 @@ class _Reader:
         else:
             self._inline(element, display)
 
+    def _is_line(self, element: Element, display: str) -> bool:
+        """Whether it is one line of verse."""
+        in_verse = self.prose.context.is_verse
+        if element.tag == "span":
+            return (in_verse and semantics.is_line(element)) or (
+                display == "block" and (in_verse or semantics.is_line(element))
+            )
+        if element.tag not in ("p", "div") or not (
+            in_verse or semantics.is_line(element) or semantics.is_verse(element)
+        ):
+            return False
+        inner = list(itertools.islice(element.iter(), 1, None))
+        if any(
+            each.tag in _BLOCKS or semantics.is_line(each) or (each.tag == "br" and each is not inner[-1])
+            for each in inner
+        ):
+            return False
+        has_break = bool(inner and inner[-1].tag == "br" and (inner[-1].tail or "").strip())
+        has_lines = sum(self._style(each, "display") == "block" for each in inner) > 1
+        return not has_break and not has_lines and len(text_of(element)) <= LONGEST_LINE
+
+    def _line(self, element: Element) -> None:
+        prose, context = self.prose, self.prose.context
+        if semantics.starts_stanza(element) or not text_of(element):
+            prose.end_paragraph()
+        prose.write(LINE_END)
+        prose.context = replace(context, is_verse=True)
+        self._contents(element)
+        prose.write(LINE_END)
+        prose.context, prose.found.is_verse = context, True
+
+    def _context_of(self, element: Element) -> Block:
+        outer, matter = self.prose.context, semantics.matter_of(element)
+        is_group = semantics.may_be_note(element) and not (outer.group and (outer.is_note or element.tag == "li"))
+        return replace(
+            outer,
+            level=int(element.tag[1]) if element.tag in HEADINGS else outer.level,
+            is_verse=outer.is_verse or semantics.is_verse(element),
+            is_note=outer.is_note or matter == "notes",
+            group=next(self._groups) if is_group else outer.group,
+            matter=outer.matter or matter,
+        )
+
     def _block(self, element: Element) -> None:
-        prose, kind = self.prose, self.prose.kind
+        prose, context = self.prose, self.prose.context
         prose.end_paragraph()
-        if element.tag in _HEADINGS and kind != "note":
-            prose.kind = "heading"
+        prose.context = self._context_of(element)
+        self._division = self._division or semantics.division_of(element)
         prose.label += self._labels.get(element, "")
         self._contents(element)
         prose.end_paragraph()
-        prose.kind = kind
+        prose.context = context
         if element in self._labels:
             prose.label = ""
 
@@ -236,7 +342,9 @@ class _Reader:
         return self._height != last or span.get("dy", "0") != "0" or ("x" in span.attrib and "y" not in span.attrib)
 
 
-def read_blocks(root: Element, styles: dict[Element, Style]) -> list[Block]:
-    reader = _Reader(styles)
+def read_blocks(root: Element, styles: dict[Element, Style], path: str, anchors: list[str]) -> list[Block]:
+    """`anchors` are the places that lead to the first words. Those after the last words are left in it."""
+    anchors.append(place(path, ""))
+    reader = _Reader(styles, path, anchors)
     reader.read(root, [])
     return reader.prose.finish()

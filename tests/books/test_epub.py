@@ -70,7 +70,7 @@ def test_the_command_reads_it(tmp_path, capsys):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_refusals(data, message, monkeypatch):
-    monkeypatch.setattr("qtts.books.epub._MOST_BYTES", 1 << 20)
+    monkeypatch.setattr("qtts.books.container._MOST_BYTES", 1 << 20)
     monkeypatch.setattr("qtts.books.tree._MOST_ELEMENTS", 100)
     with pytest.raises(TextError, match=message):
         epub_text(data, "it")

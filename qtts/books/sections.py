@@ -1,0 +1,153 @@
+"""Cutting the blocks of an EPUB or an HTML file into chapters, with what a narrator skips set apart."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from qtts.books import titles
+from qtts.books.boundaries import TITLE_PAGE, Start, chapter_starts, heading_at
+from qtts.books.document import Chapter
+from qtts.books.navigation import Entry, Landmark
+from qtts.books.notes import find_notes
+from qtts.books.prose import Block
+from qtts.books.semantics import MATTER
+
+_LONGEST_ENTRY = 200  # characters in a line of a table of contents that is not a link
+
+
+@dataclass
+class _Section:
+    title: str
+    start: int
+    end: int
+    skipped: str | None
+    is_part: bool
+
+
+def _mark_landmark(blocks: list[Block], start: int, matter: str, starts: dict[int, Start]) -> int:
+    """A landmark has no end, so this stops at the first sign of something else, and gives that block's index."""
+    is_list, has_body = matter == "contents" or matter.startswith("list"), False
+    for at in range(start, len(blocks)):
+        block = blocks[at]
+        is_next = at in starts or block.page != blocks[start].page or block.division
+        is_prose = is_list and len(block.text) > _LONGEST_ENTRY and not block.links
+        if (at > start and is_next) or is_prose or (block.level and has_body and matter not in ("index", "notes")):
+            return at
+        has_body |= not block.level
+        if block.matter in (None, "non-linear"):
+            block.matter = matter
+            block.is_note |= matter == "notes"
+    return len(blocks)
+
+
+def _mark_matter(
+    blocks: list[Block], places: dict[str, int], landmarks: Iterable[Landmark], starts: dict[int, Start]
+) -> None:
+    found = {places[each.place]: MATTER[each.role] for each in landmarks if each.role in MATTER and each.place in places
+             and blocks[places[each.place]].file == each.place.partition("#")[0]}  # fmt: skip
+    reached = 0
+    for start, matter in sorted(found.items()):
+        if start >= reached and blocks[start].matter in (None, "non-linear"):
+            reached = _mark_landmark(blocks, start, matter, starts)
+    for block, after in itertools.pairwise(blocks):
+        if block.page == after.page and not block.matter and titles.CONTENTS.match(block.text):
+            block.matter = after.matter
+
+
+def _sections(blocks: list[Block], starts: dict[int, Start]) -> list[_Section]:
+    """Notes stay in their chapter, unless they have a file to themselves or are the book's one section of notes."""
+    with_text = {block.page for block in blocks if not (block.is_note or block.level or block.text == "---")}
+    with_notes = {block.page for block in blocks if block.is_note}
+    headed = [at for at, block in enumerate(blocks) if block.is_note and block.level and not blocks[at - 1].is_note]
+    sections: list[_Section] = []
+    title = ""  # of the chapter that skipped matter may interrupt
+    for at, block in enumerate(blocks):
+        last = sections[-1] if sections else None
+        is_new_page = not at or block.page != blocks[at - 1].page
+        skipped = block.matter
+        if block.page in with_notes and block.page not in with_text and skipped in (None, "non-linear"):
+            skipped = "notes"
+        elif block.is_note and skipped in (None, "notes"):
+            skipped = "notes" if at in starts or headed == [at] or not last else last.skipped
+            if at in starts and not block.level and not block.matter:
+                skipped = None
+        if last and at not in starts and skipped == last.skipped and not (is_new_page and skipped == "non-linear"):
+            last.end = at + 1
+            continue
+        resumed = "" if skipped or is_new_page else title
+        start = starts.get(at) or Start(heading_at(blocks, at) or resumed)
+        title = title if skipped and not is_new_page else "" if skipped else start.title
+        sections.append(_Section(start.title or heading_at(blocks, at), at, at + 1, skipped, start.is_part))
+    for section in sections:
+        own = [block for block in blocks[section.start : section.end] if block.text != "---"]
+        if any(block.is_note for block in own) and all(block.is_note or block.level for block in own):
+            section.skipped = "notes"
+    return sections
+
+
+def _is_title_page(section: _Section, after: _Section, blocks: list[Block]) -> bool:
+    """Whether it only announces what comes after it."""
+    if section.skipped or after.skipped or any(titles.CONTENTS.match(each.title) for each in (section, after)):
+        return False
+    own = blocks[section.start : section.end]
+    if section.is_part or titles.PART.match(section.title) or own[0].division == "part":
+        is_sibling = not section.is_part and titles.PART.match(after.title) and not all(each.level for each in own)
+        return sum(len(block.text) for block in own) <= TITLE_PAGE and not is_sibling
+    return (
+        all(block.level or block.text == "---" for block in own)
+        and not titles.CHAPTER.match(after.title)
+        or (all(block.level for block in own) and not titles.CHAPTER.match(section.title))
+    )
+
+
+def _joined(sections: list[_Section], blocks: list[Block], book_title: str) -> list[_Section]:
+    """A part's title page joins its first chapter. The book's own stays apart, as its opening credits."""
+    first = next((each for each in sections if not each.skipped), None)
+    kept: list[_Section] = []
+    for section in reversed(sections):
+        is_opening = section is first and not (titles.PART.match(section.title) or titles.CHAPTER.match(section.title))
+        is_rule = section.end - section.start == 1 and blocks[section.start].text == "---"
+        if kept and is_rule:
+            kept[-1].start = section.start
+        elif kept and not is_opening and _is_title_page(section, kept[-1], blocks):
+            kept[-1].start = section.start
+            if not titles.is_same(section.title, book_title) and not kept[-1].title.startswith(f"{section.title} "):
+                kept[-1].title = titles.joined(section.title, kept[-1].title)
+        else:
+            kept.append(section)
+    if first and first in kept and not first.title and first.end - first.start < len(blocks):
+        first.title = book_title if titles.is_same(blocks[first.start].text, book_title) else ""
+    return kept[::-1]
+
+
+def _chapter(section: _Section, blocks: list[Block], following: dict[int, list[int]], placed: set[int]) -> Chapter:
+    span = range(section.start, section.end)
+    said = [at for at in span if section.skipped == "notes" or not blocks[at].is_note]
+    left = [each for at in span if at not in placed for each in (at, *following.get(at, ()))]
+    # A heading among notes goes if all that was under it has gone.
+    with_notes: list[int] = []
+    for at in reversed(left):
+        block, after = blocks[at], blocks[with_notes[-1]] if with_notes else None
+        is_heading = block.level or titles.NOTES.match(block.text) or block.text == "---"
+        if is_heading and at not in placed and (block.is_note or section.skipped == "notes"):
+            is_among_notes = after and (after.is_note or section.skipped == "notes")
+            if not after or not is_among_notes or 0 < after.level <= block.level:
+                continue
+        with_notes.append(at)
+    text, noted = ("\n\n".join(blocks[at].markdown for at in each) for each in (said, with_notes[::-1]))
+    return Chapter(section.title, text, None if noted == text else noted, section.skipped)
+
+
+def chapters_of(
+    blocks: list[Block], book_title: str, tables: Sequence[list[Entry]] = (), landmarks: Sequence[Landmark] = ()
+) -> list[Chapter]:
+    places = {anchor: at for at, block in reversed(list(enumerate(blocks))) for anchor in block.anchors}
+    following = find_notes(blocks, places)
+    for cover in (each.place for each in landmarks if each.role == "cover" and each.place in places):
+        if blocks[places[cover]].file != cover.partition("#")[0]:  # a picture, whose name is not the next page's
+            del places[cover]
+    starts = chapter_starts(blocks, places, list(tables), book_title)
+    _mark_matter(blocks, places, landmarks, starts)
+    placed = set(itertools.chain(*following.values()))
+    sections = _joined(_sections(blocks, starts), blocks, book_title)
+    return [_chapter(section, blocks, following, placed) for section in sections]

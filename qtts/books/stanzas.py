@@ -1,0 +1,32 @@
+"""Telling verse from prose whose lines were only broken to fit a page."""
+
+import re
+
+from qtts.books.verse import with_line_pauses
+
+LONGEST_LINE = 120  # characters
+_SHORT_LINE = 45  # prose is wrapped wider than this
+_LINE_NUMBER = re.compile(r"(?m)(?<=\S)[^\S\n]{3,}(\d{1,5})[^\S\n]*$")
+_NOT_VERSE = re.compile(r"[{}=<>|\\]|\*\*\*|\w\(|\w-\n")  # code, a rule, or a word that a line's end broke
+
+
+def _looks_like_verse(stanza: str) -> bool:
+    lines = stanza.split("\n")
+    if len(lines) < 2 or max(map(len, lines)) > LONGEST_LINE or _NOT_VERSE.search(stanza):
+        return False
+    lower = sum(line.lstrip("\"'“‘(")[:1].islower() for line in lines[1:])
+    return lower * 3 < len(lines) - 1 or (len(lines) > 2 and max(map(len, lines)) <= _SHORT_LINE)
+
+
+def with_pauses(text: str, is_verse: bool) -> str:
+    """`is_verse` is whether the book says so."""
+    stanzas = text.split("\n\n")
+    return "\n\n".join(with_line_pauses(each) if is_verse or _looks_like_verse(each) else each for each in stanzas)
+
+
+def without_line_numbers(preformatted: str) -> str:
+    """They stand apart at the end of every fifth or tenth line, unlike the figures of a table."""
+    numbers = [int(each) for each in _LINE_NUMBER.findall(preformatted)]
+    lines = sum(bool(line.strip()) for line in preformatted.split("\n"))
+    is_counting = all(number % 5 == 0 for number in numbers) and numbers == sorted(set(numbers))
+    return _LINE_NUMBER.sub("", preformatted) if is_counting and len(numbers) * 4 <= lines else preformatted
