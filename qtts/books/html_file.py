@@ -17,7 +17,7 @@ _COMMENT = re.compile(rb"(?s)<!--.*?-->")
 _DECLARED = re.compile(rb"""(?i)<(?:\?xml[^<>]*encoding|meta[^<>]*charset)\s*=\s*["']?([\w.:-]+)""")
 # As browsers take them. A declaration that could be read as ASCII is not in UTF-16.
 _MEANT = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932", "utf-16": None}
-_GUTENBERG = re.compile(r"(?i)(?:The Project Gutenberg e-?(?:Book|text)(?: of|,) )(.+?)(?:,? by (.+?))?\.?")
+_GUTENBERG = re.compile(r"(?i)(?:The Project Gutenberg e-?\w+(?: of|,) )?(.+?)(?:, by (.+?))?(?: \| Project.*)?")
 _REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
 
 
@@ -31,14 +31,14 @@ def _declared_encoding(data: bytes) -> str | None:
     return _MEANT.get(name, name)
 
 
-def _metadata(root: Element) -> Metadata:
+def _metadata(root: Element, is_gutenberg: bool) -> Metadata:
     named: dict[str, list[str]] = {}
     for meta in root.iter("meta"):
         if content := plain(meta.get("content", "")):
             named.setdefault(meta.get("name", "").lower().replace("dcterms.", "dc."), []).append(content)
     drawn = {title for svg in root.iter("svg") for title in svg.findall("title")}
     title, author = plain(next((text_of(each) for each in root.iter("title") if each not in drawn), "")), ""
-    if found := _GUTENBERG.fullmatch(title):
+    if is_gutenberg and (found := _GUTENBERG.fullmatch(title)):
         title, author = found[1], found[2] or ""
     authors = named.get("author") or ([author] if author else named.get("dc.creator", []))
     return Metadata(named.get("dc.title", [title])[0], plain(", ".join(authors)))
@@ -61,5 +61,5 @@ def read_html(data: bytes, origin: str, encoding: str | None) -> Document:
         raise
     except DAMAGE as error:
         raise TextError(f"{origin} is damaged HTML ({one_line(error)}). Save it again, or as plain text.") from error
-    metadata = _metadata(root)
+    metadata = _metadata(root, "Project Gutenberg" in markup)
     return Document(chapters_of(blocks, metadata.title), metadata)

@@ -76,21 +76,21 @@ def guide_landmarks(package: Element, path: str) -> list[Landmark]:
     return [Landmark(each.get("type", "").lower(), place(path, each.get("href", ""))) for each in references]
 
 
-def _is_subtitle(blocks: list[Block], at: int) -> bool:
+def _is_subtitle(blocks: list[Block], at: int, is_after_title: bool) -> bool:
     """Whether a heading only goes on from the one before it, as the author's name does on a title page."""
     block, before = blocks[at], blocks[at - 1]
     if not (at and before.level and before.page == block.page):
         return False
     if any(pattern.match(block.text) for pattern in (titles.CHAPTER, titles.PART, titles.CONTENTS)):
         return False
-    if titles.BYLINE.match(block.text) and not titles.PART.match(before.text):
-        return before.level == 1 or block.text.lower() == "by"
-    if before.text.lower() == "by":
+    if titles.CREDIT.match(block.text) or before.text.lower() == "by":
         return True
     size = 0
     for later in range(at + 1, len(blocks)):
-        if blocks[later].level or size > _LONGEST_TITLE_PAGE:
-            return before.level < block.level and 0 < blocks[later].level < block.level and before.level == 1
+        if size > _LONGEST_TITLE_PAGE:
+            return False
+        if level := blocks[later].level:
+            return block.text.lower().startswith("by ") or (is_after_title and 1 < level < block.level)
         size += len(blocks[later].text)
     return False
 
@@ -98,18 +98,14 @@ def _is_subtitle(blocks: list[Block], at: int) -> bool:
 def heading_entries(blocks: list[Block]) -> list[Entry]:
     """The table of contents that the headings imply."""
     top = Entry("")
-    parents, last, is_title_page = [(0, top)], top, False
+    parents, last = [(0, top)], top
     for at, block in enumerate(blocks):
-        is_title_page &= bool(block.level) and not titles.CONTENTS.match(block.text)
         if not block.level or block.is_note or block.matter:
             continue
-        if _is_subtitle(blocks, at):
-            is_title_page = True
+        if _is_subtitle(blocks, at, is_after_title=parents[-1][0] == 1):
             continue
-        title, following = titles.plain(block.text), blocks[at + 1 : at + 2]
+        title = titles.plain(block.text)
         is_numbered = titles.CHAPTER.match(title) or titles.PART.match(title)
-        if is_title_page and not is_numbered and block.level > 2 and (not following or following[0].level):
-            continue
         is_bare = titles.CHAPTER.match(last.title) and len(last.title.split()) == 2
         if is_bare and last.start == at - 1 and not is_numbered and not titles.SECTION.match(title):
             last.title = titles.joined(last.title, title)  # "Chapter 1", and then its name

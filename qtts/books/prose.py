@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import regex
 
@@ -33,9 +34,9 @@ class Citation:
 class Block:
     """A heading, a paragraph or a stanza."""
 
+    kind: Literal["paragraph", "verse"] = "paragraph"  # verse if the book says so
     text: str = ""
     level: int = 0  # a heading's
-    is_verse: bool = False
     is_note: bool = False
     group: int = 0  # shared by the blocks of an element that may be one note
     matter: str | None = None  # what it is part of, if a narrator skips that
@@ -49,7 +50,7 @@ class Block:
     @property
     def markdown(self) -> str:
         """With a backslash before whatever the clean-up would take for markup, and lose words by."""
-        return _MARKUP.sub(r"\\\g<0>", with_pauses(self.text, self.is_verse))
+        return _MARKUP.sub(r"\\\g<0>", with_pauses(self.text, self.kind == "verse"))
 
 
 def _space(run: re.Match[str]) -> str:
@@ -125,7 +126,7 @@ class Prose:
                 replace(
                     self.context,
                     text=text,
-                    is_verse=self.context.is_verse or found.is_verse,
+                    kind="verse" if found.kind == "verse" else self.context.kind,
                     division=found.division,
                     anchors=found.anchors,
                     links=found.links,

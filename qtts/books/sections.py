@@ -1,18 +1,16 @@
 """Cutting the blocks of an EPUB or an HTML file into chapters, with what a narrator skips set apart."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qtts.books import titles
 from qtts.books.boundaries import TITLE_PAGE, Start, chapter_starts, heading_at
 from qtts.books.document import Chapter
+from qtts.books.landmarks import mark_matter
 from qtts.books.navigation import Entry, Landmark
 from qtts.books.notes import find_notes
 from qtts.books.prose import Block
-from qtts.books.semantics import MATTER
-
-_LONGEST_ENTRY = 200  # characters in a line of a table of contents that is not a link
 
 
 @dataclass
@@ -22,36 +20,6 @@ class _Section:
     end: int
     skipped: str | None
     is_part: bool
-
-
-def _mark_landmark(blocks: list[Block], start: int, matter: str, starts: dict[int, Start]) -> int:
-    """A landmark has no end, so this stops at the first sign of something else, and gives that block's index."""
-    is_list, has_body = matter == "contents" or matter.startswith("list"), False
-    for at in range(start, len(blocks)):
-        block = blocks[at]
-        is_next = at in starts or block.page != blocks[start].page or block.division
-        is_prose = is_list and len(block.text) > _LONGEST_ENTRY and not block.links
-        if (at > start and is_next) or is_prose or (block.level and has_body and matter not in ("index", "notes")):
-            return at
-        has_body |= not block.level
-        if block.matter in (None, "non-linear"):
-            block.matter = matter
-            block.is_note |= matter == "notes"
-    return len(blocks)
-
-
-def _mark_matter(
-    blocks: list[Block], places: dict[str, int], landmarks: Iterable[Landmark], starts: dict[int, Start]
-) -> None:
-    found = {places[each.place]: MATTER[each.role] for each in landmarks if each.role in MATTER and each.place in places
-             and blocks[places[each.place]].file == each.place.partition("#")[0]}  # fmt: skip
-    reached = 0
-    for start, matter in sorted(found.items()):
-        if start >= reached and blocks[start].matter in (None, "non-linear"):
-            reached = _mark_landmark(blocks, start, matter, starts)
-    for block, after in itertools.pairwise(blocks):
-        if block.page == after.page and not block.matter and titles.CONTENTS.match(block.text):
-            block.matter = after.matter
 
 
 def _sections(blocks: list[Block], starts: dict[int, Start]) -> list[_Section]:
@@ -76,8 +44,11 @@ def _sections(blocks: list[Block], starts: dict[int, Start]) -> list[_Section]:
             continue
         resumed = "" if skipped or is_new_page else title
         start = starts.get(at) or Start(heading_at(blocks, at) or resumed)
-        title = title if skipped and not is_new_page else "" if skipped else start.title
-        sections.append(_Section(start.title or heading_at(blocks, at), at, at + 1, skipped, start.is_part))
+        if not skipped or is_new_page or at in starts:
+            title = "" if skipped else start.title
+        heading = block.text if skipped and titles.CONTENTS.match(block.text) else heading_at(blocks, at)
+        heading = titles.plain(heading)
+        sections.append(_Section((skipped and heading) or start.title or heading, at, at + 1, skipped, start.is_part))
     for section in sections:
         own = [block for block in blocks[section.start : section.end] if block.text != "---"]
         if any(block.is_note for block in own) and all(block.is_note or block.level for block in own):
@@ -93,11 +64,8 @@ def _is_title_page(section: _Section, after: _Section, blocks: list[Block]) -> b
     if section.is_part or titles.PART.match(section.title) or own[0].division == "part":
         is_sibling = not section.is_part and titles.PART.match(after.title) and not all(each.level for each in own)
         return sum(len(block.text) for block in own) <= TITLE_PAGE and not is_sibling
-    return (
-        all(block.level or block.text == "---" for block in own)
-        and not titles.CHAPTER.match(after.title)
-        or (all(block.level for block in own) and not titles.CHAPTER.match(section.title))
-    )
+    is_empty_chapter = titles.CHAPTER.match(section.title) and titles.CHAPTER.match(after.title)
+    return not is_empty_chapter and all(block.level or block.text == "---" for block in own)
 
 
 def _joined(sections: list[_Section], blocks: list[Block], book_title: str) -> list[_Section]:
@@ -115,8 +83,8 @@ def _joined(sections: list[_Section], blocks: list[Block], book_title: str) -> l
                 kept[-1].title = titles.joined(section.title, kept[-1].title)
         else:
             kept.append(section)
-    if first and first in kept and not first.title and first.end - first.start < len(blocks):
-        first.title = book_title if titles.is_same(blocks[first.start].text, book_title) else ""
+    if first and not first.title and titles.is_same(blocks[first.start].text, book_title):
+        first.title = book_title
     return kept[::-1]
 
 
@@ -147,7 +115,7 @@ def chapters_of(
         if blocks[places[cover]].file != cover.partition("#")[0]:  # a picture, whose name is not the next page's
             del places[cover]
     starts = chapter_starts(blocks, places, list(tables), book_title)
-    _mark_matter(blocks, places, landmarks, starts)
+    mark_matter(blocks, places, landmarks, starts)
     placed = set(itertools.chain(*following.values()))
     sections = _joined(_sections(blocks, starts), blocks, book_title)
     return [_chapter(section, blocks, following, placed) for section in sections]

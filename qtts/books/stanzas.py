@@ -1,12 +1,13 @@
 """Telling verse from prose whose lines were only broken to fit a page."""
 
 import re
+from xml.etree.ElementTree import Element
 
 from qtts.books.verse import with_line_pauses
 
 LONGEST_LINE = 120  # characters
 _SHORT_LINE = 45  # prose is wrapped wider than this
-_LINE_NUMBER = re.compile(r"(?m)(?<=\S)[^\S\n]{3,}(\d{1,5})[^\S\n]*$")
+_LINE_NUMBER = re.compile(r"(?<!\s)[^\S\n]{3,}(\d{1,5})[^\S\n]*(?=\n)")
 _NOT_VERSE = re.compile(r"[{}=<>|\\]|\*\*\*|\w\(|\w-\n")  # code, a rule, or a word that a line's end broke
 
 
@@ -24,9 +25,14 @@ def with_pauses(text: str, is_verse: bool) -> str:
     return "\n\n".join(with_line_pauses(each) if is_verse or _looks_like_verse(each) else each for each in stanzas)
 
 
-def without_line_numbers(preformatted: str) -> str:
+def drop_line_numbers(preformatted: Element) -> None:
     """They stand apart at the end of every fifth or tenth line, unlike the figures of a table."""
-    numbers = [int(each) for each in _LINE_NUMBER.findall(preformatted)]
-    lines = sum(bool(line.strip()) for line in preformatted.split("\n"))
+    text = "".join(preformatted.itertext())
+    numbers = [int(each) for each in _LINE_NUMBER.findall(text)]
+    lines = sum(bool(line.strip()) for line in text.split("\n"))
     is_counting = all(number % 5 == 0 for number in numbers) and numbers == sorted(set(numbers))
-    return _LINE_NUMBER.sub("", preformatted) if is_counting and len(numbers) * 4 <= lines else preformatted
+    if is_counting and len(numbers) * 4 <= lines:
+        for each in preformatted.iter():
+            each.text = _LINE_NUMBER.sub("", each.text or "")
+            if each is not preformatted:
+                each.tail = _LINE_NUMBER.sub("", each.tail or "")

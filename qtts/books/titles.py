@@ -5,8 +5,8 @@ import re
 _LONGEST = 200  # characters
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _INVISIBLE = re.compile("[\xad\u200b\u2060\ufeff]")
-_NUMBER = r"""(?: \d+ | [ivxlc]+ | the\ \w+ | one | two | three | four | five | six | seven | eight | nine | ten | eleven
-    | twelve | \w+teen | twenty | first | second | third | fourth | fifth | premi\w+ )\b"""
+_NUMBER = r"""(?: \d+ | [ivxlc]+ | the\ \w+ | one | two | three | four | five | six | seven | eight | nine | ten
+    | eleven | twelve | \w+teen | twenty | first | second | third | fourth | fifth | premi\w+ )\b"""
 _PART = "part|book|volume|vol|partie|livre|tome|teil|buch|band|parte|libro|livro|tomo|deel|boek|часть|книга|том"
 _CHAPTER = "chapter|chap|chapitre|kapitel|cap[ií]tulo|capitolo|hoofdstuk|rozdział|глава|canto|stave"
 PART = re.compile(
@@ -15,7 +15,7 @@ PART = re.compile(
 )
 CHAPTER = re.compile(rf"(?i)\W*(?:(?:{_CHAPTER})\b\.? \w|第.{{1,6}}[章回])")
 SECTION = re.compile(r"\d+\.\d")
-BYLINE = re.compile(r"(?i)(?:(?:translated|illustrated|edited) )?by\b")
+CREDIT = re.compile(r"(?i)(?:written|translated|illustrated|edited) by\b|by$")
 CONTENTS = re.compile(
     r"(?i)\W*(?:(?:table of |brief )?contents|(?:list of )?illustrations|inhalt\w*|sommaire|table des matières)\W*$"
 )

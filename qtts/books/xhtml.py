@@ -18,7 +18,7 @@ from qtts.books.prose import (
     Citation,
     Prose,
 )
-from qtts.books.stanzas import LONGEST_LINE, without_line_numbers
+from qtts.books.stanzas import LONGEST_LINE, drop_line_numbers
 from qtts.books.styles import Style
 from qtts.books.tree import HEADINGS, roles, text_of
 
@@ -132,8 +132,9 @@ class _Reader:
         self._in_svg |= element.tag == "svg"
         if element.tag not in ("html", "body") and (visibility := self._style(element, "visibility")):
             self._is_invisible = visibility in ("hidden", "collapse")
-        is_plain = element.tag == "pre" and not len(element)
-        self._write(without_line_numbers(element.text or "") if is_plain else element.text)
+        if element.tag == "pre" and not was[0]:
+            drop_line_numbers(element)
+        self._write(element.text)
         for at, child in enumerate(element):
             self.read(child, element[at + 1 : at + 3])
             self._write(child.tail)
@@ -165,7 +166,7 @@ class _Reader:
             prose.gap(BETWEEN_WORDS if is_spaced else NOT_IN_A_WORD)  # a page can end within a word
         elif self._is_hidden(element):
             self._pass_over(element)
-            if tag == "br" and prose.context.is_verse:
+            if tag == "br" and prose.context.kind == "verse":
                 prose.write(LINE_END)
             if not prose.before and tag not in _BLOCKS and _INITIAL.fullmatch(text := text_of(element)):
                 prose.initial(text)  # a picture shows it
@@ -188,7 +189,7 @@ class _Reader:
 
     def _note(self, element: Element) -> None:
         """It is read even if hidden, which is how a book makes it pop up."""
-        note = Prose(replace(self.prose.context, level=0, is_verse=False, is_note=True, group=next(self._groups)))
+        note = Prose(replace(self.prose.context, level=0, kind="paragraph", is_note=True, group=next(self._groups)))
         note.label = self._labels.get(element, "")
         self.prose.add_notes(self._apart(element, note))
         self.prose.gap(BETWEEN_WORDS)
@@ -267,11 +268,9 @@ class _Reader:
 
     def _is_line(self, element: Element, display: str) -> bool:
         """Whether it is one line of verse."""
-        in_verse = self.prose.context.is_verse
+        in_verse = self.prose.context.kind == "verse"
         if element.tag == "span":
-            return (in_verse and semantics.is_line(element)) or (
-                display == "block" and (in_verse or semantics.is_line(element))
-            )
+            return in_verse and (semantics.is_line(element) or display == "block")
         if element.tag not in ("p", "div") or not (
             in_verse or semantics.is_line(element) or semantics.is_verse(element)
         ):
@@ -291,10 +290,10 @@ class _Reader:
         if semantics.starts_stanza(element) or not text_of(element):
             prose.end_paragraph()
         prose.write(LINE_END)
-        prose.context = replace(context, is_verse=True)
+        prose.context = replace(context, kind="verse")
         self._contents(element)
         prose.write(LINE_END)
-        prose.context, prose.found.is_verse = context, True
+        prose.context, prose.found.kind = context, "verse"
 
     def _context_of(self, element: Element) -> Block:
         outer, matter = self.prose.context, semantics.matter_of(element)
@@ -302,7 +301,7 @@ class _Reader:
         return replace(
             outer,
             level=int(element.tag[1]) if element.tag in HEADINGS else outer.level,
-            is_verse=outer.is_verse or semantics.is_verse(element),
+            kind="verse" if semantics.is_verse(element) else outer.kind,
             is_note=outer.is_note or matter == "notes",
             group=next(self._groups) if is_group else outer.group,
             matter=outer.matter or matter,
