@@ -4,7 +4,7 @@ import contextlib
 import io
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from types import ModuleType
@@ -21,7 +21,6 @@ FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "ogg", "m4a", "
 RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)  # what MP3, AAC and Vorbis all hold
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 _UNKNOWN_SIZE = 0xFFFFFFFF
-_QUICK_AAC = {"aac_coder": "fast"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Codec:
     bit_rate: int
     options: Mapping[str, str] = field(default_factory=dict)  # the container's
     live_options: Mapping[str, str] = field(default_factory=dict)  # and those that trade size for a shorter wait
-    encoder_options: Mapping[str, str] = field(default_factory=dict)
+    quick_options: Mapping[str, str] = field(default_factory=dict)  # the encoder's, for hours of audio
     metadata: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -47,26 +46,25 @@ class Format:
     ffmpeg: Codec | None = None
 
 
+_MP3 = Codec("mp3", "libmp3lame", 64_000, {"id3v2_version": "0"}, quick_options={"compression_level": "7"})
+_OPUS = Codec(
+    "ogg", "libopus", 48_000, live_options={"page_duration": "20000"}, quick_options={"compression_level": "5"}
+)
+_M4A = Codec("mp4", "aac", 64_000, {"brand": "M4A "}, quick_options={"aac_coder": "fast"})
+# The media type makes Apple's players file it with the audiobooks.
+_M4B = replace(_M4A, options={"brand": "M4B "}, metadata={"media_type": "2"})
+
 # A format's name is also its suffix. `pcm` is bare 16-bit little-endian samples.
 FORMATS = {
-    "mp3": Format(
-        "audio/mpeg", RATES, ("MP3", "MPEG_LAYER_III"), Codec("mp3", "libmp3lame", 64_000, {"id3v2_version": "0"})
-    ),
-    "opus": Format(
-        "audio/ogg", _OPUS_RATES, ffmpeg=Codec("ogg", "libopus", 48_000, live_options={"page_duration": "20000"})
-    ),
+    "mp3": Format("audio/mpeg", RATES, ("MP3", "MPEG_LAYER_III"), _MP3),
+    "opus": Format("audio/ogg", _OPUS_RATES, ffmpeg=_OPUS),
     "aac": Format("audio/aac", RATES, ffmpeg=Codec("adts", "aac", 64_000)),
     "flac": Format("audio/flac", None, ("FLAC", "PCM_16"), Codec("flac", "flac", 0, {"metadata_header_padding": "0"})),
     "wav": Format("audio/wav", None, ("WAV", "PCM_16")),
     "pcm": Format("audio/pcm", None),
     "ogg": Format(None, RATES, ("OGG", "VORBIS")),
-    "m4a": Format(None, RATES, ffmpeg=Codec("mp4", "aac", 64_000, {"brand": "M4A "}, encoder_options=_QUICK_AAC)),
-    # The media type makes Apple's players file it with the audiobooks, and remember the place.
-    "m4b": Format(
-        None,
-        RATES,
-        ffmpeg=Codec("mp4", "aac", 64_000, {"brand": "M4B "}, encoder_options=_QUICK_AAC, metadata={"media_type": "2"}),
-    ),
+    "m4a": Format(None, RATES, ffmpeg=_M4A),
+    "m4b": Format(None, RATES, ffmpeg=_M4B),
 }
 MEDIA_TYPES = {name: each.media_type for name, each in FORMATS.items() if each.media_type}
 
@@ -155,7 +153,7 @@ class Encoder:
     """Encodes mono audio as it arrives. Each call gives the bytes that are ready.
 
     With a `file`, FFmpeg's formats are written there instead, so that their header can be completed at the end.
-    `tags` need the file as a path, since FFmpeg reads an MP4 back to move its index to the front.
+    `tags` make it a book, which is encoded quickly. Give a book's file as a path, since FFmpeg reads an MP4 back.
     """
 
     def __init__(
@@ -181,13 +179,14 @@ class Encoder:
 
     def _open(self, codec: Codec, tags: Tags | None) -> None:
         options = dict(codec.options)
-        if tags is not None:
+        if tags is not None and self._path is not None:
             options |= container_options(codec.container, tags)
         if self._file is None and self._path is None:
             options |= {**codec.live_options, "flush_packets": "1"}
         self._container = self._av.open(self._path or self._file or self._pipe, "w", codec.container, options)
         self._container.metadata.update(codec.metadata)
-        self._stream = self._container.add_stream(codec.name, self.rate, dict(codec.encoder_options), layout="mono")
+        encoder_options = {} if tags is None else dict(codec.quick_options)
+        self._stream = self._container.add_stream(codec.name, self.rate, encoder_options, layout="mono")
         self._stream.codec_context.bit_rate = min(codec.bit_rate, 4 * self.rate)
         if tags is None:
             self._container.start_encoding()
@@ -231,3 +230,17 @@ def encode_whole(kind: str, samples: Samples, rate: int, wanted_rate: int | None
     if kind == "wav":
         return wav_header(wanted_rate or rate, len(data) // 2) + data
     return data
+
+
+def after_encoding(kind: str, samples: Samples, rate: int) -> Samples:
+    """What a player would get from a book in this format, if FFmpeg writes it with loss."""
+    codec = FORMATS[kind].ffmpeg
+    if codec is None or not codec.bit_rate:
+        return samples
+    av, file = require_ffmpeg(kind), io.BytesIO()
+    Encoder(kind, rate, None, file, Tags()).encode(samples, last=True)
+    file.seek(0)
+    with av.open(file, "r") as media:
+        frames = list(media.decode(audio=0))
+    decoded = np.concatenate([frame.to_ndarray()[0] for frame in frames])
+    return Resampler(frames[0].sample_rate, rate)(decoded, last=True)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from qtts.audio import Samples
-from qtts.errors import import_extra
+from qtts.audio.encoding import after_encoding
+from qtts.audio.tagging import require_recent_ffmpeg
 
 _CEILING = -2.0  # dB of true peak. A lossy encoder adds to the peaks, and needs the room.
 _OVERSAMPLING = 4  # so that the limiter sees the peaks between samples
@@ -21,7 +22,7 @@ _BLOCK = 1 << 15  # samples
 
 
 def require_filters() -> ModuleType:
-    return import_extra("av", "media", "Setting the loudness")
+    return require_recent_ffmpeg("Setting the loudness")
 
 
 def _filtered(blocks: Iterable[Samples], rate: int, *filters: tuple[str, str]) -> Iterator[Any]:
@@ -98,10 +99,11 @@ def amplified(blocks: Iterable[Samples], rate: int, gain: float) -> Iterator[Sam
         yield samples
 
 
-def gain_for(target: float, blocks: Iterable[Samples], length: int, rate: int) -> float | None:
+def gain_for(target: float, blocks: Iterable[Samples], length: int, rate: int, kind: str) -> float | None:
     """The gain with which `amplified` brings these `length` samples to `target` LUFS, or None for silence.
 
-    The limiter takes some loudness away. How much is found on an excerpt, so that the audio is read only once.
+    The limiter takes some loudness away, and so may the encoder of the format `kind`. How much is found on an excerpt,
+    so that the audio is read only once.
     """
     excerpt: list[Samples] = []
     period = max(rate, length // _EXCERPT_SECONDS)  # a second of each is kept
@@ -118,10 +120,20 @@ def gain_for(target: float, blocks: Iterable[Samples], length: int, rate: int) -
     whole = measure(sampled(), rate)
     if whole is None:
         return None
-    plain_gain = gain = target - whole
+    plain_gain = target - whole
     before = measure(excerpt, rate)
     if before is None:
-        return gain
+        return plain_gain
+    limited = np.concatenate(list(amplified(excerpt, rate, plain_gain)))
+    if len(limited) > rate:  # in less, the encoder's padding would count
+        plain, encoded = measure([limited], rate), measure([after_encoding(kind, limited, rate)], rate)
+        plain_gain += 0 if plain is None or encoded is None else plain - encoded
+    return _made_up(plain_gain, excerpt, before, rate)
+
+
+def _made_up(plain_gain: float, excerpt: list[Samples], before: float, rate: int) -> float:
+    """The gain that does through the limiter what `plain_gain` would do without it, by the secant method."""
+    gain = plain_gain
     slope, missing, step = 1.0, 0.0, 0.0  # the slope is in LU for each dB
     for _ in range(6):
         after = measure(amplified(excerpt, rate, gain), rate)

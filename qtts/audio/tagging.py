@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from qtts.errors import OutputError, import_extra
+from qtts.errors import MissingExtraError, OutputError, import_extra
 
 MOST_OGG_MARKS = 1000  # they are numbered with three digits
 _MOST_LISTED = 255  # MP4's Nero list and ID3's table of contents count their chapters in one byte
@@ -51,6 +52,16 @@ class Tags:
         return {name: text for name in names if (text := plain_line(getattr(self, name)))}
 
 
+def require_recent_ffmpeg(purpose: str) -> ModuleType:
+    """PyAV, new enough to write chapters and to read a filter's results. Upgrading qtts alone leaves an old one."""
+    av = import_extra("av", "media", purpose)
+    if not hasattr(av.AudioFrame, "metadata"):
+        raise MissingExtraError(
+            f'{purpose} needs a newer av than {av.__version__}. In the qtts checkout, run: pip install ".[media]"'
+        )
+    return av
+
+
 def plain_line(text: str) -> str:
     """On one line, and without control characters or halves of characters, which would cut a tag short."""
     return " ".join("".join(" " if unicodedata.category(each) in ("Cc", "Cs") else each for each in text).split())
@@ -63,7 +74,7 @@ def shortened(text: str, size: int) -> str:
 
 def read_picture(data: bytes) -> Picture | None:
     """JPEG and PNG stay as they are, and GIF, WebP and BMP become PNG. None for anything else, or if it is damaged."""
-    av = import_extra("av", "media", "A cover")
+    av = require_recent_ffmpeg("A cover")
     codec = next((name for start, name in _DECODERS.items() if data.startswith(start)), None)
     if codec is None:
         return None
@@ -94,7 +105,7 @@ def container_options(container: str, tags: Tags) -> dict[str, str]:
 
 def start_tagged(container: Any, tags: Tags) -> None:
     """Write the header of a PyAV container that has its audio stream."""
-    av = import_extra("av", "media", "Writing tags")
+    av = require_recent_ffmpeg("Writing tags")
     if container.format.name == "ogg":
         container.streams.audio[0].metadata.update(tags.texts() | _ogg_comments(tags))
         container.start_encoding()

@@ -11,7 +11,7 @@ import numpy as np
 
 from qtts.audio import Samples, Write
 from qtts.audio.encoding import FORMATS, Encoder, Resampler, fitting_rate, require_ffmpeg, to_int16
-from qtts.audio.tagging import Tags, nest_id3_contents
+from qtts.audio.tagging import Tags, nest_id3_contents, require_recent_ffmpeg
 from qtts.errors import MissingExtraError, OptionError, OutputError, one_line
 from qtts.files import atomic
 from qtts.options import Option
@@ -40,6 +40,8 @@ def check_suffix(path: Path) -> str:
         raise OutputError(f"Cannot tell the audio format of {path}. End its name with one of: {SUFFIXES}.")
     if FORMATS[kind].ffmpeg and not FORMATS[kind].libsndfile:
         require_ffmpeg(kind)
+    if kind == "m4b":
+        require_recent_ffmpeg("Writing m4b")
     return kind
 
 
@@ -48,7 +50,7 @@ def holds_marks(kind: str) -> bool:
     if kind not in ("m4b", "m4a", "mp3", "opus"):
         return False
     try:
-        require_ffmpeg(kind)
+        require_recent_ffmpeg("Writing tags")
     except MissingExtraError:
         return False
     return True
@@ -107,8 +109,14 @@ def _libsndfile_writer(
 def _samples_in(path: Path) -> int:
     import soundfile
 
+    class Sequential(soundfile.SoundFile):  # type: ignore[misc]
+        def seekable(self) -> bool:
+            # Otherwise soundfile seeks after each read. An MP3 frame draws on the bytes before it, which a seek
+            # drops, and libmpg123 then prints errors about a good file.
+            return False
+
     count = 0
-    with soundfile.SoundFile(path) as file:
+    with Sequential(path) as file:
         while block := len(file.read(_BLOCK, "int16")):
             count += block
     return count

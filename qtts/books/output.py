@@ -112,7 +112,7 @@ class Destination:
         gain = None
         if self.loudness is not None:
             blocks = (block for track in tracks for block in track.audio())
-            gain = gain_for(self.loudness, blocks, sum(track.samples for track in tracks), rate)
+            gain = gain_for(self.loudness, blocks, sum(track.samples for track in tracks), rate, self._kind)
 
         def encode(partial: Path, name: Path, some: Sequence[Track], tags: Tags) -> None:
             with audio_writer(partial, str(name), self._kind, rate, tags=tags) as write:
