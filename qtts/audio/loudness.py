@@ -13,6 +13,7 @@ from qtts.audio.encoding import after_encoding
 from qtts.audio.tagging import require_recent_ffmpeg
 
 _CEILING = -2.0  # dB of true peak. A lossy encoder adds to the peaks, and needs the room.
+_OPUS_CEILING = -3.5  # Opus adds the most
 _OVERSAMPLING = 4  # so that the limiter sees the peaks between samples
 _GATE = -70.0  # LUFS; the meter ignores what is quieter
 _WINDOW = 0.4  # seconds; the meter gives nothing for less
@@ -74,8 +75,9 @@ def measure(blocks: Iterable[Samples], rate: int) -> float | None:
     return loudness if loudness > _GATE else None
 
 
-def amplified(blocks: Iterable[Samples], rate: int, gain: float) -> Iterator[Samples]:
-    """Louder by `gain` dB, with its true peaks limited. No sample moves, and the length stays."""
+def amplified(blocks: Iterable[Samples], rate: int, gain: float, kind: str = "wav") -> Iterator[Samples]:
+    """Louder by `gain` dB, with its true peaks limited to suit the format `kind`. The timing and length stay."""
+    ceiling = _OPUS_CEILING if kind == "opus" else _CEILING
     owed = 0
 
     def padded() -> Iterator[Samples]:
@@ -90,7 +92,7 @@ def amplified(blocks: Iterable[Samples], rate: int, gain: float) -> Iterator[Sam
         rate,
         ("volume", f"{gain:.3f}dB"),
         ("aresample", f"{_OVERSAMPLING * rate}:internal_sample_fmt=fltp"),
-        ("alimiter", f"limit={10 ** (_CEILING / 20):.4f}:level=false:latency=true"),
+        ("alimiter", f"limit={10 ** (ceiling / 20):.4f}:level=false:latency=true"),
         ("aresample", f"{rate}:internal_sample_fmt=fltp"),
         ("aformat", "sample_fmts=flt"),
     ):
@@ -124,19 +126,19 @@ def gain_for(target: float, blocks: Iterable[Samples], length: int, rate: int, k
     before = measure(excerpt, rate)
     if before is None:
         return plain_gain
-    limited = np.concatenate(list(amplified(excerpt, rate, plain_gain)))
+    limited = np.concatenate(list(amplified(excerpt, rate, plain_gain, kind)))
     if len(limited) > rate:  # in less, the encoder's padding would count
         plain, encoded = measure([limited], rate), measure([after_encoding(kind, limited, rate)], rate)
         plain_gain += 0 if plain is None or encoded is None else plain - encoded
-    return _made_up(plain_gain, excerpt, before, rate)
+    return _made_up(plain_gain, excerpt, before, rate, kind)
 
 
-def _made_up(plain_gain: float, excerpt: list[Samples], before: float, rate: int) -> float:
+def _made_up(plain_gain: float, excerpt: list[Samples], before: float, rate: int, kind: str) -> float:
     """The gain that does through the limiter what `plain_gain` would do without it, by the secant method."""
     gain = plain_gain
     slope, missing, step = 1.0, 0.0, 0.0  # the slope is in LU for each dB
     for _ in range(6):
-        after = measure(amplified(excerpt, rate, gain), rate)
+        after = measure(amplified(excerpt, rate, gain, kind), rate)
         if after is None:
             break
         missed, missing = missing, before + plain_gain - after

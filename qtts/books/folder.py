@@ -36,7 +36,7 @@ def _digest(path: Path) -> str:
 
 
 class ChapterFolder:
-    """`contents` has the title of every chapter of the book by its number, whether it is written now or not."""
+    """`contents` has the title of each chapter by its number, whether it is written now or not."""
 
     def __init__(self, path: Path, kind: str, book: str, contents: Mapping[int, str]) -> None:
         self._path, self._kind, self._book, self._contents = path, kind, book, contents
@@ -56,8 +56,11 @@ class ChapterFolder:
                 raise OutputError(f"Cannot write {file}: another file has that name. Move it, or use another folder.")
 
     @contextlib.contextmanager
-    def replacing(self, numbers: list[int]) -> Iterator[dict[int, Path]]:
-        """A temporary path for each chapter. No file is replaced until all are written."""
+    def replacing(self, numbers: list[int], *, is_whole: bool) -> Iterator[dict[int, Path]]:
+        """A temporary path for each chapter. No file is replaced until all are written.
+
+        Unless the contents are known to be whole, a chapter that they lack may still be in the book, and stays.
+        """
         self.check(numbers)
         old = self._entries()
         with contextlib.ExitStack() as stack:
@@ -68,9 +71,9 @@ class ChapterFolder:
                 for number, partial in partials.items()
             ]
             self._save(old + new)  # first, so that a kill among the renames leaves no file of ours unlisted
-        self._save(self._tidied(old, new) + new)
+        self._save(self._tidied(old, new, is_whole=is_whole) + new)
 
-    def _tidied(self, old: list[_Entry], new: list[_Entry]) -> list[_Entry]:
+    def _tidied(self, old: list[_Entry], new: list[_Entry], *, is_whole: bool) -> list[_Entry]:
         """Delete the outdated files that are still as we wrote them. Gives the entries that remain."""
         written = {entry.number: self._path / entry.name for entry in new}
         kept = []
@@ -80,7 +83,8 @@ class ChapterFolder:
                 # The names may differ in case alone, and still be one file.
                 if not file.is_file() or (successor and file.samefile(successor)):
                     continue
-                if self._is_outdated(entry, is_rewritten=successor is not None) and _digest(file) == entry.sha256:
+                is_outdated = self._is_outdated(entry, is_rewritten=successor is not None, is_whole=is_whole)
+                if is_outdated and _digest(file) == entry.sha256:
                     file.unlink()
                 else:
                     kept.append(entry)
@@ -88,11 +92,11 @@ class ChapterFolder:
                 raise OutputError(f"Cannot remove the outdated {file}: {one_line(error)}. Delete it.") from error
         return kept
 
-    def _is_outdated(self, entry: _Entry, *, is_rewritten: bool) -> bool:
+    def _is_outdated(self, entry: _Entry, *, is_rewritten: bool, is_whole: bool) -> bool:
         is_in_contents = self._contents.get(entry.number) == entry.title
         if entry.book != self._book:  # another book's, unless only the book's title has changed
             return is_rewritten and is_in_contents
-        return is_rewritten or not is_in_contents
+        return is_rewritten or (is_whole and not is_in_contents)
 
     def _entries(self) -> list[_Entry]:
         path = self._path / _LIST

@@ -104,8 +104,9 @@ class Destination:
     def write(self, tracks: Sequence[Track], rate: int, contents: Mapping[int, str] | None = None) -> None:
         """`contents` has the title of every chapter of the book by its number, chosen or not.
 
-        A folder keeps what earlier runs wrote of those chapters. Without `contents`, the tracks are the whole book.
+        With it, a folder also loses the files of chapters that the book no longer has.
         """
+        is_whole = contents is not None
         contents = {**(contents or {}), **{track.number: track.title for track in tracks}}
         numbers = [track.number for track in tracks]
         self.check(numbers, contents)
@@ -117,7 +118,7 @@ class Destination:
         def encode(partial: Path, name: Path, some: Sequence[Track], tags: Tags) -> None:
             with audio_writer(partial, str(name), self._kind, rate, tags=tags) as write:
                 for track in some:
-                    for block in track.audio() if gain is None else amplified(track.audio(), rate, gain):
+                    for block in track.audio() if gain is None else amplified(track.audio(), rate, gain, self._kind):
                         write(block)
 
         if not self.is_folder:
@@ -126,7 +127,7 @@ class Destination:
             return
         atomic.make_folder(self.path)
         folder = self._folder(contents)
-        with folder.replacing(numbers) as partials:
+        with folder.replacing(numbers, is_whole=is_whole) as partials:
             for track in tracks:
                 tags = replace(self._tags, title=track.label, track=str(track.number))
                 encode(partials[track.number], folder.file(track.number), [track], tags)
