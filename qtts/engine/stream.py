@@ -42,9 +42,12 @@ def _feed(
     window_filled: threading.Event,
 ) -> None:
     """Read the text on a thread of its own, since its source may block, and no further ahead than the window."""
-    script = Script()
+    from qtts.text.writing_systems import ScriptWatch
+
+    script, watch = Script(), ScriptWatch(scheduler.description.languages)
     try:
         for item in items:
+            watch.follow(item)
             voice = _voice_of(item, scheduler, request)
             with scheduler.changed:
                 if request.stopped:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import regex
 
 from qtts.languages import language_code
+from qtts.text.plan import Item, More, Spoken
 
 log = logging.getLogger("qtts")
 _LATIN = regex.compile(r"\p{Latin}+")
@@ -76,6 +77,15 @@ class ScriptWatch:
         self._readable = 0  # words of this segment
         self._foreign: Counter[str] = Counter()  # likewise, by script
         self._names = 0  # of those, the ones with a capital first letter
+
+    def follow(self, item: Item) -> None:
+        """Take the next item of the call's plan."""
+        if isinstance(item, Spoken) and not item.is_open:
+            self.read(item.text)
+        elif isinstance(item, More) and isinstance(item.event, str):
+            self.add(item.event)
+        elif isinstance(item, More) and item.event is None:
+            self.end_segment()
 
     def read(self, segment: str) -> None:
         self.add(segment)

@@ -31,7 +31,6 @@ from qtts.kernels.tables import Table, embed
 from qtts.kernels.team import Team
 from qtts.kernels.tiles import Matrix
 from qtts.kernels.transformer import RowFunction, Runner, Transformer, forward_at
-from qtts.text.writing_systems import ScriptWatch
 
 Tokens = NDArray[np.int32]
 _OPEN = -2  # in a row of known codes: this one is the model's to choose
@@ -113,7 +112,6 @@ class Settings:
     text_rules: tuple[float, ...]
     audio_rules: tuple[float, ...]
     padding_bonus: float
-    script_watch: ScriptWatch
 
 
 def known_codes(config: Config, prefix: Tokens, step: int) -> Tokens:

@@ -39,7 +39,6 @@ from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.speech import Samples
 from qtts.text.plan import Script
 from qtts.text.tokenizer import stored_tokenizer
-from qtts.text.writing_systems import ScriptWatch
 
 _GUIDANCE, _AUDIO_TOP_K, _TEXT_TOP_K = 2.0, 250, 25
 _MAX_BATCH = 8  # a stream's keys and values take up to 130 MB
@@ -199,7 +198,6 @@ class Kyutai(CompiledSynthesizer[Voice, Settings]):
             text_rules=(temperature, options.get("top_k", _TEXT_TOP_K), top_p, 1),
             audio_rules=(temperature, options.get("top_k", _AUDIO_TOP_K), top_p, 1),
             padding_bonus=options.get("padding_bonus", 0.0),
-            script_watch=ScriptWatch(self.description.languages),
         )
 
     def begin(
@@ -213,12 +211,7 @@ class Kyutai(CompiledSynthesizer[Voice, Settings]):
         config, voice, rows = self.config, voice or self.cloning.anyone, 1 if settings.guidance is None else 2
         script = text if isinstance(text, Script) else script_of(text, dialogue=len(voice.embeddings) > 1)
         machine = WordMachine(
-            script,
-            self.tokenizer.encode,
-            config.lookahead,
-            config.frame_rate,
-            bool(config.voice_width),
-            settings.script_watch,
+            script, self.tokenizer.encode, config.lookahead, config.frame_rate, bool(config.voice_width)
         )
         with clock("prefill"):
             caches = [cache.copy() for cache in voice.caches[:rows]]

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from qtts.text.plan import Pause, Script, Turn
-from qtts.text.writing_systems import ScriptWatch
 
 NOTHING, NEW_WORD, PAD = -1, 0, 3
 _SPEAKER_TOKENS = (1, 2)
@@ -36,17 +35,11 @@ class _Entry:
 
 class WordMachine:
     def __init__(
-        self,
-        script: Script,
-        encode: Callable[[str], list[int]],
-        lookahead: int,
-        frame_rate: float,
-        marks_turns: bool,
-        watch: ScriptWatch,
+        self, script: Script, encode: Callable[[str], list[int]], lookahead: int, frame_rate: float, marks_turns: bool
     ) -> None:
         self._script, self._encode, self._lookahead = script, encode, lookahead
         self._frame_rate, self._marks_turns = frame_rate, marks_turns
-        self._watch, self._read, self._speaker = watch, 0, 0
+        self._read = self._speaker = 0
         self._announced: int | None = None
         self._entries: deque[_Entry] = deque()
         self._main: deque[int] = deque()
@@ -63,8 +56,6 @@ class WordMachine:
         script, closed = self._script, self._script.closed
         while len(self._coming()) <= self._lookahead:
             if self._read == len(script.events):
-                if closed:
-                    self._watch.end_segment()
                 return closed
             event = script.events[self._read]
             self._read += 1
@@ -74,7 +65,6 @@ class WordMachine:
             elif isinstance(event, Pause):
                 self._entries.append(_Entry("", [], round(event.seconds * self._frame_rate)))
             else:
-                self._watch.add(event)
                 self._entries += map(self._entry, event.translate(_UNTRAINED).split())
         return True
 

@@ -20,7 +20,6 @@ from qtts.languages import choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.speech import ModelInfo, Samples
 from qtts.text.plan import Script
-from qtts.text.writing_systems import ScriptWatch
 
 NOISE, NOISE_VALUES = "qtts_noise", (1 << 18) - 5  # a prime, so that no two channels repeat each other
 Scales = tuple[float, float, float]  # of the noise, the durations, and the noise on the durations
@@ -29,12 +28,6 @@ Scales = tuple[float, float, float]  # of the noise, the durations, and the nois
 @dataclass(frozen=True)
 class Speaker:
     number: int | None  # None in a voice that has only one
-
-
-@dataclass(frozen=True)
-class Settings:
-    scales: Scales
-    script_watch: ScriptWatch
 
 
 @dataclass(frozen=True)
@@ -92,7 +85,7 @@ class _Decoder(Decoder):
         self._run.abort()
 
 
-class Piper(Synthesizer[Speaker, Settings]):
+class Piper(Synthesizer[Speaker, Scales]):
     def __init__(self, path: Path, options: LoadOptions) -> None:
         options.refuse("a Piper voice", "kv_cache", "chunk_frames", "codec", "voice_cache", "vocoder_context")
         piper = import_extra("piper", "piper", "A Piper voice")
@@ -116,22 +109,20 @@ class Piper(Synthesizer[Speaker, Settings]):
     def preset(self, name: str) -> Speaker:
         return Speaker(self._config.speakers[name])
 
-    def settings(self, options: Mapping[str, Any]) -> Settings:
+    def settings(self, options: Mapping[str, Any]) -> Scales:
         if self._config.language != UNKNOWN_LANGUAGE:
             choose_language(options.get("language"), self.description.languages)
         config, temperature = self._piper_config, options.get("temperature", 1.0)
-        scales = config.noise_scale * temperature, config.length_scale, config.noise_w_scale * temperature
-        return Settings(scales, ScriptWatch(self.description.languages))
+        return config.noise_scale * temperature, config.length_scale, config.noise_w_scale * temperature
 
     def begin(
         self,
         text: str | Script,
         voice: Speaker | None,
-        settings: Settings,
+        settings: Scales,
         random: np.random.Generator,
         clock: StageClock,
     ) -> Generation:
-        settings.script_watch.read(str(text))
         try:
             with clock("tokenizing"):
                 sentences = [self._voice.phonemes_to_ids(each) for each in self._voice.phonemize(str(text)) if each]
@@ -142,7 +133,7 @@ class Piper(Synthesizer[Speaker, Settings]):
                 f"Piper cannot make phonemes: {one_line(error)}. Check {self._config.fields.path}."
             ) from error
         generation = Generation(frame_budget=1, frame_limit=1)
-        generation.frames.append(np.array([_Frame(sentences, settings.scales, int(random.integers(2**63)))], object))
+        generation.frames.append(np.array([_Frame(sentences, settings, int(random.integers(2**63)))], object))
         generation.ended = True
         return generation
 

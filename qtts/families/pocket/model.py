@@ -26,7 +26,6 @@ from qtts.kernels.rowwise import Activated, Activation, Norm, activate, combine,
 from qtts.kernels.team import Team
 from qtts.kernels.tiles import Matrix
 from qtts.kernels.transformer import RowFunction, Runner, Transformer
-from qtts.text.writing_systems import ScriptWatch
 
 _HEAD_EPS = 1e-6
 _EARLIEST_END = 6  # frames
@@ -123,7 +122,6 @@ class Settings:
     frames_after_eos: int | None
     flow_steps: int
     capped: bool  # a caller's own limit replaces the passages'
-    script_watch: ScriptWatch
 
 
 class PocketGeneration(PromptedGeneration):

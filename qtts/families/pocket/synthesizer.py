@@ -27,7 +27,6 @@ from qtts.kernels.transformer import Runner, Transformer
 from qtts.languages import choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.text.plan import Script
-from qtts.text.writing_systems import ScriptWatch
 
 _MOST_POSITIONS = 4096  # of a voice, or of one passage of text
 _TOKENS_PER_SECOND, _SPARE_SECONDS = 3, 2
@@ -129,7 +128,6 @@ class Pocket(CompiledSynthesizer[KVCache, Settings]):
             frames_after_eos=options.get("frames_after_eos", config.frames_after_eos),
             flow_steps=steps,
             capped="max_frames" not in options,
-            script_watch=ScriptWatch(self.description.languages),
         )
 
     def _passage(self, ids: list[int], is_short: bool, settings: Settings) -> Passage:
@@ -150,7 +148,6 @@ class Pocket(CompiledSynthesizer[KVCache, Settings]):
         random: np.random.Generator,
         clock: StageClock,
     ) -> Generation:
-        settings.script_watch.read(str(text))
         with clock("tokenizing"):
             texts = self.chunker.chunks(str(text))
         if not texts:

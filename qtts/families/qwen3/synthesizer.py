@@ -37,7 +37,6 @@ from qtts.kernels.memory import Floats
 from qtts.languages import AUTO, choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.text.plan import Script
-from qtts.text.writing_systems import ScriptWatch
 
 _MOST_REFERENCE_FRAMES = 1500
 _NO_ENCODER = (
@@ -59,7 +58,6 @@ class Settings:
     language: str
     instruction: tuple[int, ...]
     sampling: tuple[Sampling, Sampling]  # of the talker, and of the predictor
-    script_watch: ScriptWatch
 
 
 class QwenCloning(Cloning[Voice]):
@@ -159,8 +157,7 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
         penalty = options.get("repetition_penalty", config.talker_sampling.repetition_penalty)
         talker = dataclasses.replace(config.talker_sampling, **shared, repetition_penalty=penalty)
         predictor = dataclasses.replace(config.predictor_sampling, **shared | own)
-        watch = ScriptWatch(self.description.languages)
-        return Settings(language, self.prompts.instruction_ids(instruction), (talker, predictor), watch)
+        return Settings(language, self.prompts.instruction_ids(instruction), (talker, predictor))
 
     def begin(
         self,
@@ -171,7 +168,6 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
         clock: StageClock,
     ) -> Generation:
         config, voice = self.config, voice or Voice()
-        settings.script_watch.read(str(text))
         with clock("tokenizing"):
             ids = self.tokenizer.encode(str(text).lstrip("\r\n"))
         if len(ids) + len(settings.instruction) > config.context:
