@@ -9,23 +9,24 @@ _HEADER, _LICENCE = "Project Gutenberg's header", "Project Gutenberg's licence"
 _STARS = r"(?:\\?\*[ \t]?){1,9}"  # a reader may have put a backslash before each
 _NAME = r"(?:(?:THE|THIS)\s+)?(?:COPYRIGHTED\s+)?PROJECT\s+GUTENBERG"
 _START = re.compile(
-    rf"""(?imx) ^[ \t]* (?: {_STARS} START\s+OF\s+{_NAME} (?:(?:[^*\n]|\n(?!\s*\n)){{0,300}}\*.*|.*)
-    | {_STARS} END[\\* ]+THE\ SMALL\ PRINT.* )"""
+    rf"""(?imx) ^[ \t]* (?: {_STARS} START\s+OF\s+{_NAME} (?:(?:[^*\n]|\n(?!\s*\n)){{0,300}}{_STARS}|.*)
+    | {_STARS} END[\\* ]+THE\ SMALL\ PRINT(?:.{{0,80}}END\\?\*|.*) )"""
 )
 _END = re.compile(
     rf"""(?imx) ^[ \t]* (?: {_STARS} END\s+OF\s+{_NAME}
     | End\ of\ {_NAME} (?:['’]s|,?\s+E-?(?:book|text)) )"""
 )
-_CREDIT = re.compile(
-    r"""(?ix) \s* (?: (?:This\s+)? (?:e-?(?:text|book)|file)\s+(?:was\s+)? (?:produced|prepared|created|transcribed)
-    | produced | transcribed | scanned (?:\s+and\s+proof\w+)? ) \s+ (?:by|from) \b (?:.|\n(?![ \t\r]*\n)){0,600}$""",
-    re.MULTILINE,
+_CREDITS = re.compile(
+    r"""(?ix) \A (?: \s* (?: (?:This\s+)? (?:e-?(?:text|book)|(?:text\s+|html\s+)?(?:file|version))\s+(?:was\s+)?
+    (?:produced|prepared|created|transcribed)
+    | produced | transcribed | scanned (?:\s+and\s+proof\w+)? ) \s+ (?:by|from) \b
+    (?:.|\n(?![ \t\r]*\n)){0,600} (?=\n[ \t\r]*\n|\s*\Z) ){1,3}"""
 )
 _TITLES = {
     "contents": """contents|table of contents|toc|inhalt|inhaltsverzeichnis|table des matières|sommaire|contenido
         |tabla de contenidos?|índice general|sommario|sumário|conteúdo|inhoud|inhoudsopgave|содержание|оглавление
         |目录|目錄|目次|もくじ|목차|차례""",
-    "index": """(?:general |subject |concept )?index|index of \\w+(?: \\w+)?
+    "index": """(?:general |subject |(?:\\w+ and )?concept |alphabetical )?index|index of \\w+(?: \\w+)?
         |[ií]ndice(?: analitico| alfabético| remissivo)?|索引|색인|찾아보기
         |(?:sach|personen|namen)?register|stichwortverzeichnis|(?:предметный |алфавитный )?указатель""",
     "list of illustrations": """(?:list of (?:the )?)?illustrations|list of (?:figures|tables|plates|maps)
@@ -41,6 +42,7 @@ _KINDS = {
 }
 _LISTS = ("contents", "index", "list of illustrations")
 _LONGEST_NOTICE = 3000  # characters; more than this under "Copyright" is a chapter about it
+_CLAIM = re.compile(r"(?i)©|\(c\)|copyright,? \d{4}|rights reserved|isbn|public domain dedication|first published")
 _NOTICE = re.compile(
     r"(?i)©|\(c\)|\b(?:1[5-9]|20)\d\d\b|isbn|rights|public domain|publish|print|typeface|set in|licen[cs]"
     r"|e-?book|verlag"
@@ -62,7 +64,7 @@ def is_prose(text: str) -> bool:
         each
         for each in paragraphs
         if re.search(r"""(?:[^\W\d]{2}[)`]?[.!?:]|[。！？])["'”’)」*_]*$""", each[-12:])
-        and (len(each) > 25 or "。" in each)
+        and (each.count(" ") > 2 or "。" in each)
         and len(re.findall(r"\d+|\b[IVXLC]+\b|\b[Ss]ee\b|[—–]|--", each)) * 45 < len(each) + 45
     ]
     return sum(map(len, sentences)) * 3 > sum(map(len, paragraphs))
@@ -73,7 +75,9 @@ def _by_title(chapter: Chapter) -> Chapter:
         return chapter
     heading, _, rest = chapter.text.strip().partition("\n")
     body = rest if kind_of_title(heading) else chapter.text
-    if kind in _LISTS:
+    if kind == "copyright":
+        is_matter = len(body) <= _LONGEST_NOTICE and (not is_prose(body) or bool(_CLAIM.search(body)))
+    elif kind in _LISTS:
         is_matter = not is_prose(body) and "```" not in body
     else:
         is_matter = len(body) <= _LONGEST_NOTICE and (not is_prose(body) or bool(_NOTICE.search(body)))
@@ -84,12 +88,15 @@ def _cut(chapter: Chapter, pattern: re.Pattern[str], after: bool) -> tuple[Chapt
     """The two sides of a marker, which goes with the first side if the cut is `after` it."""
 
     def sides(text: str) -> tuple[str, str]:
-        found = list(pattern.finditer(text))
-        at = (found[0].end() if after else found[0].start()) if found else 0 if after else len(text)
+        found = pattern.search(text)
+        at = (found.end() if after else found.start()) if found else 0 if after else len(text)
         return text[:at], text[at:]
 
     texts, noted = sides(chapter.text), (None, None) if chapter.with_notes is None else sides(chapter.with_notes)
-    return replace(chapter, text=texts[0], with_notes=noted[0]), replace(chapter, text=texts[1], with_notes=noted[1])
+    first, second = (
+        replace(chapter, text=a, with_notes=None if a == b else b) for a, b in zip(texts, noted, strict=True)
+    )
+    return first, second
 
 
 def _skipped(chapters: list[Chapter], what: str) -> list[Chapter]:
@@ -111,6 +118,8 @@ def _without_header(chapters: list[Chapter], metadata: Metadata) -> tuple[list[C
     last, opening = _cut(chapters[at], _START, after=True)
     header = "\n".join(each.text for each in [*chapters[:at], last])
     title, author = metadata.title or _field(header, "Title"), metadata.author or _field(header, "Authors?")
+    if "Project Gutenberg" in title or title.endswith(f", by {_field(header, 'Author')}"):  # the header says it better
+        title, author = _field(header, "Title") or title, _field(header, "Author") or author
     metadata = replace(metadata, title=title, author=author)
     if chapters[at].skipped and not opening.text.strip():
         return [*_skipped(chapters[:at], _HEADER), *chapters[at:]], metadata
@@ -118,8 +127,8 @@ def _without_header(chapters: list[Chapter], metadata: Metadata) -> tuple[list[C
     if opening.text.strip():
         is_titled = opening.title.lower() in opening.text[:500].lower()
         body = [opening if is_titled else replace(opening, title=""), *body]
-    if body and not body[0].skipped and _CREDIT.match(body[0].text):
-        credit, rest = _cut(body[0], _CREDIT, after=True)
+    if body and not body[0].skipped and _CREDITS.match(body[0].text):
+        credit, rest = _cut(body[0], _CREDITS, after=True)
         before += _skipped([replace(credit, title="")], "credits")
         body = [rest, *body[1:]] if rest.text.strip() else body[1:]
     return before + body, metadata

@@ -1,0 +1,160 @@
+import sys
+
+import pytest
+
+from qtts.books import pdf
+from qtts.books.document import Metadata
+from qtts.books.pdf import read_pdf
+from qtts.errors import MissingExtraError, TextError
+from qtts.text.markup import Cleaner
+
+FULL = "The ferry left at dawn with nobody aboard but the cook and"
+
+
+def line(y, text, size=10, x=72):
+    """`^1^` is a superscript."""
+    parts = [
+        f"/F {size * 0.6 if at % 2 else size} Tf {4 * (at % 2)} Ts ({each}) Tj"
+        for at, each in enumerate(text.split("^"))
+    ]
+    return f"BT {x} {y} Td {' '.join(parts)} ET\n"
+
+
+def lines(y, *texts, size=10, x=72):
+    return "".join(line(y - 1.2 * size * at, text, size, x) for at, text in enumerate(texts))
+
+
+def made(pages, outline=(), info="", trailer=""):
+    """`outline` has a title, a page and a view for each entry."""
+    first_entry = 6 + 2 * len(pages)
+    kids = " ".join(f"{6 + 2 * at} 0 R" for at in range(len(pages)))
+    objects = [
+        "<< /Type /Catalog /Pages 2 0 R /Outlines 3 0 R >>",
+        f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} /MediaBox [0 0 900 792] >>",
+        f"<< /First {first_entry} 0 R >>" if outline else "<< >>",
+        "<< /Type /Font /Subtype /Type1 /BaseFont /Courier /Encoding << /Differences [1 /fi] >> >>",
+        f"<< {info} >>",
+    ]
+    for page in pages:
+        objects.append(
+            f"<< /Type /Page /Parent 2 0 R /Resources << /Font << /F 4 0 R >> >> /Contents {len(objects) + 2} 0 R >>"
+        )
+        objects.append(f"<< /Length {len(page)} >>\nstream\n{page}\nendstream")
+    for at, (title, page, view) in enumerate(outline, 1):
+        following = f"/Next {first_entry + at} 0 R" if at < len(outline) else ""
+        objects.append(f"<< /Title ({title}) /Parent 3 0 R /Dest [{6 + 2 * page} 0 R {view}] {following} >>")
+    text, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
+    for number, each in enumerate(objects, 1):
+        table += f"{len(text):010} 00000 n \n"
+        text += f"{number} 0 obj\n{each}\nendobj\n"
+    end = f"trailer\n<< /Size {len(objects) + 1} /Root 1 0 R /Info 5 0 R {trailer} >>\nstartxref\n{len(text)}\n%%EOF\n"
+    return (text + table + end).encode("latin-1")
+
+
+def chapters(*arguments):
+    return read_pdf(made(*arguments), "book.pdf").chapters
+
+
+def test_a_paragraph_runs_on_past_heads_numbers_and_watermarks():
+    bodies = [
+        (f"{FULL} a parrot.", f"{FULL} an extra-"),
+        (f"ordinary {FULL}", f"{FULL} a well-"),
+        (f"known {FULL}", "a \x01sh."),
+    ]
+    watermark = "BT /F 40 Tf 0.7 0.7 -0.7 0.7 200 300 Tm (DRAFT) Tj ET\n"
+    pages = [
+        line(750, "The Ferry") + lines(700, *body) + watermark + line(50, f"Page {at} of 9")
+        for at, body in enumerate(bodies, 7)
+    ]
+    [chapter] = chapters(pages)
+    assert chapter.text.strip() == f"{FULL} a parrot. {FULL} an extraordinary {FULL} {FULL} a well-known {FULL} a fish."
+
+
+def test_indents_spaces_and_columns():
+    left = lines(700, FULL, "a cat.") + line(676, FULL, x=90) + line(664, "a dog.") + line(640, FULL)
+    [chapter] = chapters([left + lines(700, "a hen.", x=480)])
+    assert chapter.text.strip().split("\n\n") == [f"{FULL} a {each}." for each in ("cat", "dog", "hen")]
+
+
+def test_the_outline_may_point_into_a_page():
+    pages = [lines(700, "One", "It left.") + lines(400, "Two", "It sank."), lines(700, "It rose.", "Three", "It flew.")]
+    found = chapters(pages, [("One", 0, "/Fit"), ("Second", 0, "/XYZ 72 412 0"), ("Three", 1, "/Fit")])
+    assert [(each.title, " ".join(each.text.split())) for each in found] == [
+        ("One", "One It left."),
+        ("Second", "Two It sank. It rose."),
+        ("Three", "Three It flew."),
+    ]
+
+
+@pytest.mark.parametrize("size", [10, 18])
+def test_chapter_lines_are_not_running_heads(size):
+    pages = [line(720, f"Chapter {n}", size) + lines(680, FULL, f"{n} cats.") + line(50, str(n)) for n in (1, 2, 3)]
+    expected = [(f"Chapter {n}", f"Chapter {n}\n\n{FULL} {n} cats.\n\n") for n in (1, 2, 3)]
+    assert [(each.title, each.text) for each in chapters(pages)] == expected
+
+
+def test_a_footnote_may_go_on_to_the_next_page():
+    first = lines(700, FULL, f"a cat,^1^ {FULL}") + lines(100, "^1^A note that", size=8)
+    second = lines(700, "a dog.") + lines(670, FULL, "a hen.") + lines(100, "goes on.", size=8)
+    [chapter] = chapters([first, second])
+    paragraph = f"{FULL} a cat, {FULL} a dog."
+    assert " ".join(chapter.text.split()) == f"{paragraph} {FULL} a hen."
+    assert " ".join(chapter.with_notes.split()) == f"{paragraph} A note that goes on. {FULL} a hen."
+
+
+def test_small_type_that_nothing_cites_is_text():
+    [chapter] = chapters([lines(700, FULL, "a cat.") + line(100, "12 copies were made.", 8)])
+    assert "12 copies were made." in chapter.text
+
+
+@pytest.mark.parametrize("text", ["# one", "<think> two", "[pause:900] three", "[Footnote 1: four]", "```five"])
+def test_text_is_not_markup(text):
+    [chapter] = chapters([line(700, text) + line(600, "The end.")])
+    said = "".join(Cleaner().clean(iter([chapter.text])))
+    assert chapter.title == ""
+    assert text.split()[-1].strip("]`") in said
+    assert "The end." in said
+
+
+@pytest.mark.parametrize(
+    ("info", "expected"),
+    [
+        ("/Title (The Ferry) /Author (A Cook)", Metadata("The Ferry", "A Cook")),
+        ("/Title (Microsoft Word - ferry2) /Author (Administrator)", Metadata()),
+        ("/Title (ferry.dvi) /Author ( )", Metadata()),
+    ],
+)
+def test_metadata(info, expected):
+    assert read_pdf(made([line(700, FULL)], info=info), "book.pdf").metadata == expected
+
+
+ENCRYPTED = f"/ID [<00> <00>] /Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'11' * 32}> /U <{'22' * 32}> >>"
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (made(["0 0 99 99 re f"]), "holds no text.*OCR"),
+        (made([line(50, f"Scanned, page {n}") for n in range(3)]), "holds almost no text"),
+        (made([line(700, FULL)], trailer=ENCRYPTED), "is encrypted"),
+        (made([line(700, FULL)])[:200], "is damaged"),
+        (b"", "is damaged"),
+    ],
+    ids=["scan", "stamped scan", "encrypted", "cut off", "empty"],
+)
+def test_refusals(data, message):
+    with pytest.raises(TextError, match=f"book.pdf {message}"):
+        read_pdf(data, "book.pdf")
+
+
+@pytest.mark.parametrize(("limit", "message"), [("_MOST_PAGES", "1 pages"), ("_MOST_CHARACTERS", "1 characters")])
+def test_limits(limit, message, monkeypatch):
+    monkeypatch.setattr(pdf, limit, 1)
+    with pytest.raises(TextError, match=message):
+        chapters([line(700, FULL)] * 2)
+
+
+def test_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    with pytest.raises(MissingExtraError, match=r"\[pdf\]"):
+        read_pdf(b"", "book.pdf")
