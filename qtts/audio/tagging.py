@@ -116,7 +116,8 @@ def start_tagged(container: Any, tags: Tags) -> None:
         container.start_encoding()
         return
     stream = container.add_stream(tags.cover.codec, width=tags.cover.width, height=tags.cover.height)
-    stream.pix_fmt = "yuvj420p" if tags.cover.codec == "mjpeg" else "rgb24"  # the encoder is opened, but not used
+    # The encoder is opened, but not used.
+    stream.codec_context.pix_fmt = "yuvj420p" if tags.cover.codec == "mjpeg" else "rgb24"
     stream.disposition = av.stream.Disposition.attached_pic.value
     stream.metadata["comment"] = "Cover (front)"
     packet = av.Packet(tags.cover.data)

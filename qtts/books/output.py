@@ -3,10 +3,12 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
+
+import numpy as np
 
 from qtts.audio import Samples
 from qtts.audio.encoding import FORMATS
@@ -110,30 +112,52 @@ class Destination:
         contents = {**(contents or {}), **{track.number: track.title for track in tracks}}
         numbers = [track.number for track in tracks]
         self.check(numbers, contents)
-        gain = None
+        blocks = _joined(tracks)
         if self.loudness is not None:
-            blocks = (block for track in tracks for block in track.audio())
-            gain = gain_for(self.loudness, blocks, sum(track.samples for track in tracks), rate, self._kind)
+            gain = gain_for(self.loudness, _joined(tracks), sum(track.samples for track in tracks), rate, self._kind)
+            if gain is not None:
+                # One chain of filters serves every chapter, since PyAV is slow to free each one's megabytes.
+                blocks = amplified(blocks, rate, gain, self._kind)
 
-        def encode(partial: Path, name: Path, some: Sequence[Track], tags: Tags) -> None:
+        def encode(partial: Path, name: Path, audio: Iterable[Samples], tags: Tags) -> None:
             with audio_writer(partial, str(name), self._kind, rate, tags=tags) as write:
-                for track in some:
-                    for block in track.audio() if gain is None else amplified(track.audio(), rate, gain, self._kind):
-                        write(block)
+                for block in audio:
+                    write(block)
 
         if not self.is_folder:
             with atomic.replacing(self.path) as partial:
-                encode(partial, self.path, tracks, replace(self._tags, marks=_marks(tracks, rate)))
+                encode(partial, self.path, blocks, replace(self._tags, marks=_marks(tracks, rate)))
             return
         atomic.make_folder(self.path)
         folder = self._folder(contents)
         with folder.replacing(numbers, is_whole=is_whole) as partials:
+            cutter = _Cutter(blocks)
             for track in tracks:
                 tags = replace(self._tags, title=track.label, track=str(track.number))
-                encode(partials[track.number], folder.file(track.number), [track], tags)
+                encode(partials[track.number], folder.file(track.number), cutter.take(track.samples), tags)
 
     def _folder(self, contents: Mapping[int, str]) -> ChapterFolder:
         return ChapterFolder(self.path, self._kind, self._tags.album, contents)
+
+
+def _joined(tracks: Sequence[Track]) -> Iterator[Samples]:
+    for track in tracks:
+        yield from track.audio()
+
+
+class _Cutter:
+    """Hands out a stream of blocks in parts of given lengths."""
+
+    def __init__(self, blocks: Iterator[Samples]) -> None:
+        self._blocks = blocks
+        self._rest: Samples = np.zeros(0, np.float32)
+
+    def take(self, length: int) -> Iterator[Samples]:
+        while length:
+            block = self._rest if len(self._rest) else next(self._blocks)
+            part, self._rest = block[:length], block[length:]
+            length -= len(part)
+            yield part
 
 
 def _marks(tracks: Sequence[Track], rate: int) -> list[Mark]:

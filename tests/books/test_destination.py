@@ -184,6 +184,15 @@ def test_one_gain_serves_every_chapter(tmp_path, kind):
     assert measure([loud], rate) - measure([quiet], rate) == pytest.approx(6, abs=0.5)
 
 
+def test_a_folder_holds_the_same_audio_as_one_file(tmp_path):
+    tracks = [track(1), track(2, samples=SOUND[:0]), track(3, samples=SOUND[:7]), track(4)]
+    Destination(tmp_path / "whole.wav", Metadata(), -14).write(tracks, RATE)
+    Destination(tmp_path / "parts", Metadata(), -14, "wav").write(tracks, RATE)
+    parts = [soundfile.read(tmp_path / "parts" / name)[0] for name in names(tmp_path / "parts")]
+    assert [len(part) for part in parts] == [each.samples for each in tracks]
+    assert np.array_equal(np.concatenate(parts), soundfile.read(tmp_path / "whole.wav")[0])
+
+
 def test_a_folders_files_are_named_safely_and_tagged(tmp_path):
     titles = [AWKWARD, "../../up", "CON", "", "Why? ...", "🙂" * 99]
     tracks = [track(number, title, SOUND[:2400]) for number, title in enumerate(titles, 1)]
