@@ -20,13 +20,13 @@ _CREDITS = re.compile(
     r"""(?ix) \A (?: \s* (?: (?:This\s+)? (?:e-?(?:text|book)|(?:text\s+|html\s+)?(?:file|version))\s+(?:was\s+)?
     (?:produced|prepared|created|transcribed)
     | produced | transcribed | scanned (?:\s+and\s+proof\w+)? ) \s+ (?:by|from) \b
-    (?:.|\n(?![ \t\r]*\n)){0,600} (?=\n[ \t\r]*\n|\s*\Z) ){1,3}"""
+    (?:.|\n(?![ \t]*\n)){0,600} (?=\n[ \t]*\n|\s*\Z) ){1,3}"""
 )
 _TITLES = {
     "contents": """contents|table of contents|toc|inhalt|inhaltsverzeichnis|table des matières|sommaire|contenido
         |tabla de contenidos?|índice general|sommario|sumário|conteúdo|inhoud|inhoudsopgave|содержание|оглавление
         |目录|目錄|目次|もくじ|목차|차례""",
-    "index": """(?:general |subject |(?:\\w+ and )?concept |alphabetical )?index|index of \\w+(?: \\w+)?
+    "index": """(?:general |subject |concept |\\w+ and \\w+ |alphabetical )?index|index of \\w+(?: \\w+)?
         |[ií]ndice(?: analitico| alfabético| remissivo)?|索引|색인|찾아보기
         |(?:sach|personen|namen)?register|stichwortverzeichnis|(?:предметный |алфавитный )?указатель""",
     "list of illustrations": """(?:list of (?:the )?)?illustrations|list of (?:figures|tables|plates|maps)
@@ -47,6 +47,11 @@ _NOTICE = re.compile(
     r"(?i)©|\(c\)|\b(?:1[5-9]|20)\d\d\b|isbn|rights|public domain|publish|print|typeface|set in|licen[cs]"
     r"|e-?book|verlag"
 )
+
+
+def _plain(text: str) -> str:
+    """Of the same length, with the line ends and spaces that the patterns know."""
+    return text.replace("\r\n", " \n").replace("\r", "\n").replace("\xa0", " ").replace("\ufeff", " ")
 
 
 def kind_of_title(title: str) -> str | None:
@@ -73,7 +78,7 @@ def is_prose(text: str) -> bool:
 def _by_title(chapter: Chapter) -> Chapter:
     if chapter.skipped or not (kind := kind_of_title(chapter.title)):
         return chapter
-    heading, _, rest = chapter.text.strip().partition("\n")
+    heading, _, rest = _plain(chapter.text).strip().partition("\n")
     body = rest if kind_of_title(heading) else chapter.text
     if kind == "copyright":
         is_matter = len(body) <= _LONGEST_NOTICE and (not is_prose(body) or bool(_CLAIM.search(body)))
@@ -88,7 +93,7 @@ def _cut(chapter: Chapter, pattern: re.Pattern[str], after: bool) -> tuple[Chapt
     """The two sides of a marker, which goes with the first side if the cut is `after` it."""
 
     def sides(text: str) -> tuple[str, str]:
-        found = pattern.search(text)
+        found = pattern.search(_plain(text))
         at = (found.end() if after else found.start()) if found else 0 if after else len(text)
         return text[:at], text[at:]
 
@@ -104,7 +109,7 @@ def _skipped(chapters: list[Chapter], what: str) -> list[Chapter]:
 
 
 def _find(chapters: list[Chapter], marker: re.Pattern[str]) -> int | None:
-    return next((at for at, each in enumerate(chapters) if marker.search(each.text)), None)
+    return next((at for at, each in enumerate(chapters) if marker.search(_plain(each.text))), None)
 
 
 def _field(header: str, name: str) -> str:
@@ -116,7 +121,7 @@ def _without_header(chapters: list[Chapter], metadata: Metadata) -> tuple[list[C
     if (at := _find(chapters, _START)) is None:
         return chapters, metadata
     last, opening = _cut(chapters[at], _START, after=True)
-    header = "\n".join(each.text for each in [*chapters[:at], last])
+    header = "\n".join(_plain(each.text) for each in [*chapters[:at], last])
     title, author = metadata.title or _field(header, "Title"), metadata.author or _field(header, "Authors?")
     if "Project Gutenberg" in title or title.endswith(f", by {_field(header, 'Author')}"):  # the header says it better
         title, author = _field(header, "Title") or title, _field(header, "Author") or author
@@ -127,7 +132,7 @@ def _without_header(chapters: list[Chapter], metadata: Metadata) -> tuple[list[C
     if opening.text.strip():
         is_titled = opening.title.lower() in opening.text[:500].lower()
         body = [opening if is_titled else replace(opening, title=""), *body]
-    if body and not body[0].skipped and _CREDITS.match(body[0].text):
+    if body and not body[0].skipped and _CREDITS.match(_plain(body[0].text)):
         credit, rest = _cut(body[0], _CREDITS, after=True)
         before += _skipped([replace(credit, title="")], "credits")
         body = [rest, *body[1:]] if rest.text.strip() else body[1:]

@@ -40,6 +40,10 @@ class Layout:
         steps = [(a.y - b.y) / b.size for a, b in itertools.pairwise(lines) if a.size == b.size and b.text[0].islower()]
         self._leading = statistics.median([step for step in steps if 0.8 < step < 3] or [1.2])
         self._words = Counter(word for line in lines for word in _WORD.findall(line.text.lower()))
+        for above, below in itertools.pairwise(lines):  # the halves of a broken word are no words
+            if above.text[-1] in HYPHENS:
+                self._words.subtract(_WORD.findall(above.text.lower())[-1:] + _WORD.findall(below.text.lower())[:1])
+        self._words = +self._words
         self._body = body
 
     def _is_short(self, line: Line, below: Line) -> bool:
@@ -74,6 +78,11 @@ class Layout:
             whole, compound = (self._words[first + mark + second[0].lower()] for mark in ("", "-"))
             if whole != compound:
                 return text[:-1] + "-" * (compound > whole)
+            stem, rest = first.rpartition("-")[2], second[0].lower()
+            if stem != first and self._words[stem + rest]:  # as in "well-look-ing"
+                return text[:-1]
+            if all(len(word) > 3 and self._words[word] for word in (stem, rest)):
+                return text
             reader = Lookahead(iter([f"\n{below.text}\n"]))
             return text[:-1] + mend_word(reader, text[-1], text[-60:-1]) + " " * (reader.peek() == "\n")
         is_entry = has_page_number(text) or (text[-1].isdigit() and has_page_number(below.text))
@@ -84,5 +93,6 @@ class Layout:
     def markdown(self, paragraph: list[Line]) -> str:
         lines = [line for line in paragraph if line.text]
         texts = [self._joined(a.text, a, b) for a, b in itertools.pairwise(lines)] + [each.text for each in lines[-1:]]
-        text = Block("paragraph", _LEADER.sub("... ", _with_superscripts("".join(texts)))).markdown
+        text = _LEADER.sub("... ", _with_superscripts("".join(texts)))
+        text = "\n".join(Block(text=line).markdown for line in text.split("\n"))  # verse is judged later
         return re.sub(rf"{CITED}(\d+){CITED}", r"[^\1]", _STRUCTURE.sub(r"\\\g<0>", text))

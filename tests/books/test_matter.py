@@ -13,10 +13,11 @@ HEADER, LICENCE = "Project Gutenberg's header", "Project Gutenberg's licence"
         ("*** START OF THE PROJECT GUTENBERG EBOOK FERRY ***", "*** END OF THE PROJECT GUTENBERG EBOOK FERRY ***"),
         ("***START OF THIS PROJECT GUTENBERG EBOOK THE\nFERRY***", "End of Project Gutenberg's Ferry"),
         (r"\*\*\* START OF THE PROJECT GUTENBERG EBOOK 1 \*\*\*", r"\*\*\* END OF THE PROJECT GUTENBERG EBOOK 1"),
+        ("***\xa0START OF THE\xa0PROJECT GUTENBERG EBOOK ***", "***\xa0END OF THE PROJECT GUTENBERG EBOOK ***"),
         ("*END*THE SMALL PRINT! FOR ALL*END*", "End of the Project Gutenberg Etext of Ferry"),
     ],
 )
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_gutenberg_s_wrapping_is_split_off(start, end, ending):
     text = (
         f"Title: The\n   Ferry\n\nAuthor: A Cook\n\n{start}\n\nProduced by a\nvolunteer\n\nIt left.\n\n{end}\n\nTerms."

@@ -70,10 +70,34 @@ def test_a_paragraph_runs_on_past_heads_numbers_and_watermarks():
     assert chapter.text.strip() == f"{FULL} a parrot. {FULL} an extraordinary {FULL} {FULL} a well-known {FULL} a fish."
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "elsewhere", "expected"),
+    [
+        ("privi", "leges", "", "privileges"),
+        ("to", "day", "to-day", "to-day"),
+        ("sick", "room", "sick in a room", "sick-room"),
+        ("well-look", "ing", "looking", "well-looking"),
+        ("pre", "and post-war", "", "pre- and post-war"),
+    ],
+)
+def test_a_broken_word_is_spelt_as_the_book_spells_it(first, second, elsewhere, expected):
+    [chapter] = chapters([lines(700, f"{FULL} {first}-", f"{second} {elsewhere}")])
+    assert chapter.text.strip() == f"{FULL} {expected} {elsewhere}".strip()
+
+
 def test_indents_spaces_and_columns():
     left = lines(700, FULL, "a cat.") + line(676, FULL, x=90) + line(664, "a dog.") + line(640, FULL)
     [chapter] = chapters([left + lines(700, "a hen.", x=480)])
     assert chapter.text.strip().split("\n\n") == [f"{FULL} a {each}." for each in ("cat", "dog", "hen")]
+
+
+def test_short_lines_are_verse_only_if_they_look_it():
+    verse = ["The ferry crossed the grey", "And empty bay;", "The cook slept on and on", "Until the day."]
+    [chapter] = chapters([lines(700, FULL, FULL, "a cat.") + lines(600, *verse) + lines(500, "make", "make install")])
+    assert chapter.text.strip().split("\n\n")[1:] == [
+        "The ferry crossed the grey, And empty bay; The cook slept on and on, Until the day.",
+        "make\nmake install",
+    ]
 
 
 def test_the_outline_may_point_into_a_page():
