@@ -11,7 +11,7 @@ from qtts.books.pdf_pages import LOWERED, RAISED, Line
 _PAGE_NUMBER = re.compile(
     r"(?:(?i:page|seite|p[aá]gina|p\.) )?[-–—\[(| ]*(?:\d{1,4}(?: ?(?:/|of) ?\d+)?|[ivxl]{1,6})[-–—\])| ]*"
 )
-_NOTE_START = re.compile(rf"{RAISED}([^{LOWERED}]{{1,4}}){LOWERED}|\[?(\d{{1,3}}(?!\d)|[*∗†‡§]{{1,3}})[.)\]]?")
+_NOTE_START = re.compile(rf"{RAISED}([^{LOWERED}]{{1,4}}){LOWERED}|\[?(\d{{1,3}}(?!\d)|[*∗†‡§]{{1,2}}(?!\*))[.)\]]?")
 _DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 _RAISED_DIGITS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 CITED = "\x03"  # around the number that qtts gives a note

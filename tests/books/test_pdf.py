@@ -126,9 +126,10 @@ def test_a_footnote_may_go_on_to_the_next_page():
     assert " ".join(chapter.with_notes.split()) == f"{paragraph} A note that goes on. {FULL} a hen."
 
 
-def test_small_type_that_nothing_cites_is_text():
-    [chapter] = chapters([lines(700, FULL, "a cat.") + line(100, "12 copies were made.", 8)])
-    assert "12 copies were made." in chapter.text
+@pytest.mark.parametrize("small", ["12 copies were made.", "*** Sold out ***"])
+def test_small_type_that_nothing_cites_is_text(small):
+    [chapter] = chapters([lines(700, FULL, "a cat. ***") + line(100, small, 8)])
+    assert small in chapter.text
 
 
 @pytest.mark.parametrize("text", ["# one", "<think> two", "[pause:900] three", "[Footnote 1: four]", "```five"])
