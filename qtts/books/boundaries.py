@@ -17,7 +17,7 @@ _SHORTEST_CHAPTER, _LONGEST_CHAPTER = 6000, 90_000  # where nothing but size tel
 @dataclass(frozen=True)
 class Start:
     title: str
-    is_part: bool = False  # its chapters follow
+    is_part: bool = False  # a part or a volume, whose chapters follow
 
 
 def _located(entries: list[Entry], places: dict[str, int]) -> list[Entry]:
@@ -70,7 +70,7 @@ class _Chooser:
         def choose(entries: list[Entry], part: str) -> None:
             for entry in entries:
                 is_part = self._holds_chapters(entry)
-                chosen.append((entry, part, is_part))
+                chosen.append((entry, part, is_part or bool(titles.PART.match(entry.title))))
                 if is_part:
                     is_book = titles.is_same(entry.title, self._book_title) or titles.CONTENTS.match(entry.title)
                     choose(entry.children, "" if is_book else entry.title)
@@ -90,6 +90,15 @@ def heading_at(blocks: list[Block], at: int) -> str:
     return titles.plain(blocks[at].text) if blocks[at].level else ""
 
 
+def _within_the_bulk(blocks: list[Block], starts: dict[int, Start], by_headings: dict[int, Start]) -> dict[int, Start]:
+    """The headings in an entry that holds most of a long book, as when a table lists only where the story begins."""
+    least = max(_LONGEST_CHAPTER, sum(len(block.text) for block in blocks) / 2)
+    for start, end in itertools.pairwise([*sorted(starts), len(blocks)]):
+        if sum(len(block.text) for block in blocks[start:end]) > least:
+            return {at: each for at, each in by_headings.items() if start <= at < end}
+    return {}
+
+
 def chapter_starts(
     blocks: list[Block], places: dict[str, int], tables: list[list[Entry]], book_title: str
 ) -> dict[int, Start]:
@@ -106,6 +115,7 @@ def chapter_starts(
         starts = by_headings
         if len(starts) < max(2, len(files) / 3):
             starts = {at: Start(heading_at(blocks, at)) for at in files} | starts
+    starts |= _within_the_bulk(blocks, starts, by_headings)
     # A file that is not listed goes on with the chapter before it, unless it is plainly something else.
     listed_starts, ordered = dict(starts), sorted(starts)
     for at in files:

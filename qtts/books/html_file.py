@@ -39,7 +39,7 @@ def _metadata(root: Element, is_gutenberg: bool) -> Metadata:
     drawn = {title for svg in root.iter("svg") for title in svg.findall("title")}
     title, author = plain(next((text_of(each) for each in root.iter("title") if each not in drawn), "")), ""
     if is_gutenberg and (found := _GUTENBERG.fullmatch(title)):
-        title, author = found[1], found[2] or ""
+        title, author = found[1], re.sub(r"(?<=\w{3})\.$", "", found[2] or "")
     authors = named.get("author") or ([author] if author else named.get("dc.creator", []))
     return Metadata(named.get("dc.title", [title])[0], plain(", ".join(authors)))
 

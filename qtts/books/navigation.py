@@ -106,7 +106,7 @@ def heading_entries(blocks: list[Block]) -> list[Entry]:
             continue
         title = titles.plain(block.text)
         is_numbered = titles.CHAPTER.match(title) or titles.PART.match(title)
-        is_bare = titles.CHAPTER.match(last.title) and len(last.title.split()) == 2
+        is_bare = titles.BARE_NUMBER.match(last.title) and not titles.BARE_NUMBER.match(title)
         if is_bare and last.start == at - 1 and not is_numbered and not titles.SECTION.match(title):
             last.title = titles.joined(last.title, title)  # "Chapter 1", and then its name
             continue

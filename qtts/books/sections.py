@@ -39,8 +39,10 @@ def _sections(blocks: list[Block], starts: dict[int, Start]) -> list[_Section]:
             skipped = "notes" if at in starts or headed == [at] or not last else last.skipped
             if at in starts and not block.level and not block.matter:
                 skipped = None
-        if last and at not in starts and skipped == last.skipped and not (is_new_page and skipped == "non-linear"):
+        is_new = at in starts or skipped == "non-linear" if is_new_page else at in starts and not skipped
+        if last and skipped == last.skipped and not is_new:
             last.end = at + 1
+            last.title = last.title or (starts[at].title if at in starts else "")
             continue
         resumed = "" if skipped or is_new_page else title
         start = starts.get(at) or Start(heading_at(blocks, at) or resumed)
@@ -61,8 +63,8 @@ def _is_title_page(section: _Section, after: _Section, blocks: list[Block]) -> b
     if section.skipped or after.skipped or any(titles.CONTENTS.match(each.title) for each in (section, after)):
         return False
     own = blocks[section.start : section.end]
-    if section.is_part or titles.PART.match(section.title) or own[0].division == "part":
-        is_sibling = not section.is_part and titles.PART.match(after.title) and not all(each.level for each in own)
+    if section.is_part or own[0].division == "part":
+        is_sibling = after.is_part and section.title.split()[:1] == after.title.split()[:1]
         return sum(len(block.text) for block in own) <= TITLE_PAGE and not is_sibling
     is_empty_chapter = titles.CHAPTER.match(section.title) and titles.CHAPTER.match(after.title)
     return not is_empty_chapter and all(block.level or block.text == "---" for block in own)
@@ -79,10 +81,16 @@ def _joined(sections: list[_Section], blocks: list[Block], book_title: str) -> l
             kept[-1].start = section.start
         elif kept and not is_opening and _is_title_page(section, kept[-1], blocks):
             kept[-1].start = section.start
-            if not titles.is_same(section.title, book_title) and not kept[-1].title.startswith(f"{section.title} "):
+            if not titles.is_same(section.title, book_title):
                 kept[-1].title = titles.joined(section.title, kept[-1].title)
         else:
             kept.append(section)
+    if first and first in kept[1:]:  # a subtitle may have an entry of its own
+        second = kept[kept.index(first) - 1]
+        is_subtitle = all(block.level or block.text == "---" for block in blocks[first.start : second.end])
+        if is_subtitle and not second.skipped and not titles.CONTENTS.match(second.title):
+            first.end = second.end
+            kept.remove(second)
     if first and not first.title and titles.is_same(blocks[first.start].text, book_title):
         first.title = book_title
     return kept[::-1]

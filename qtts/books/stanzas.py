@@ -1,19 +1,39 @@
-"""Telling verse from prose whose lines were only broken to fit a page."""
+"""Finding lines of verse in markup, and telling them from prose that was only broken to fit a page."""
 
 import re
 from xml.etree.ElementTree import Element
 
+from qtts.books import semantics
+from qtts.books.styles import Style
+from qtts.books.tree import BLOCKS, text_of
 from qtts.books.verse import with_line_pauses
 
-LONGEST_LINE = 120  # characters
+_LONGEST_LINE = 120  # characters
 _SHORT_LINE = 45  # prose is wrapped wider than this
 _LINE_NUMBER = re.compile(r"(?<!\s)[^\S\n]{3,}(\d{1,5})[^\S\n]*(?=\n)")
 _NOT_VERSE = re.compile(r"[{}=<>|\\]|\*\*\*|\w\(|\w-\n")  # code, a rule, or a word that a line's end broke
 
 
+def is_one_line(element: Element, styles: dict[Element, Style], in_verse: bool) -> bool:
+    """Whether an element is a line of verse, and not a stanza or prose."""
+
+    def is_drawn_as_block(each: Element) -> bool:
+        return styles.get(each, {}).get("display") == "block"
+
+    if element.tag == "span":
+        return in_verse and (semantics.is_line(element) or is_drawn_as_block(element))
+    if element.tag not in ("p", "div") or not (in_verse or semantics.is_line(element) or semantics.is_verse(element)):
+        return False
+    _, *inner = element.iter()
+    if inner and inner[-1].tag == "br" and not (inner[-1].tail or "").strip():
+        inner.pop()
+    has_lines = any(each.tag in BLOCKS or each.tag == "br" or semantics.is_line(each) for each in inner)
+    return not has_lines and sum(map(is_drawn_as_block, inner)) < 2 and len(text_of(element)) <= _LONGEST_LINE
+
+
 def _looks_like_verse(stanza: str) -> bool:
     lines = stanza.split("\n")
-    if len(lines) < 2 or max(map(len, lines)) > LONGEST_LINE or _NOT_VERSE.search(stanza):
+    if len(lines) < 2 or max(map(len, lines)) > _LONGEST_LINE or _NOT_VERSE.search(stanza):
         return False
     lower = sum(line.lstrip("\"'“‘(")[:1].islower() for line in lines[1:])
     return lower * 3 < len(lines) - 1 or (len(lines) > 2 and max(map(len, lines)) <= _SHORT_LINE)

@@ -14,6 +14,7 @@ PART = re.compile(
     \ (?:{_PART})\b | 第.{{1,4}}[部卷巻] )"""
 )
 CHAPTER = re.compile(rf"(?i)\W*(?:(?:{_CHAPTER})\b\.? \w|第.{{1,6}}[章回])")
+BARE_NUMBER = re.compile(rf"(?:(?i:{_CHAPTER})\.? \w+|[IVXLC]+|\d+)\W*$")
 SECTION = re.compile(r"\d+\.\d")
 CREDIT = re.compile(r"(?i)(?:written|translated|illustrated|edited) by\b|by$")
 CONTENTS = re.compile(
@@ -29,9 +30,10 @@ def plain(text: str) -> str:
 
 
 def joined(first: str, second: str) -> str:
-    if not first or not second or second.casefold().startswith(f"{first.casefold()}:") or first == second:
+    if not first or not second or second.startswith((f"{first}:", f"{first} ")) or first == second:
         return second or first
-    return plain(f"{first}{': ' if first[-1].isalnum() else ' '}{second}")
+    between = " — " if ": " in first else ": " if first[-1].isalnum() else " "
+    return plain(first + between + second)
 
 
 def is_same(first: str, second: str) -> bool:

@@ -12,6 +12,10 @@ from qtts.errors import TextError
 
 EPUB_TYPE = "{epub}type"
 HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
+BLOCKS = HEADINGS | set(
+    """address article aside blockquote body caption center dd details dialog div dl dt fieldset figcaption figure
+    footer form header hgroup legend li main menu nav ol p pre section summary table tr ul""".split()  # noqa: SIM905
+)
 _MOST_ELEMENTS, _DEEPEST = 1_000_000, 128
 _MOST_EXPANSION, _DEEPEST_ENTITY = 1 << 20, 16
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "source", "track", "wbr"}

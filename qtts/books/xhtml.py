@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 
 from qtts.books import marks, semantics
 from qtts.books.container import place
+from qtts.books.lists import item_labels
 from qtts.books.mathml import formula_text
 from qtts.books.prose import (
     BETWEEN_LIKE,
@@ -18,15 +19,11 @@ from qtts.books.prose import (
     Citation,
     Prose,
 )
-from qtts.books.stanzas import LONGEST_LINE, drop_line_numbers
+from qtts.books.stanzas import drop_line_numbers, is_one_line
 from qtts.books.styles import Style
-from qtts.books.tree import HEADINGS, roles, text_of
+from qtts.books.tree import BLOCKS, HEADINGS, roles, text_of
 
 _SILENT = {"head", "title", "script", "style", "rt", "rp", "rtc", "template", "datalist", "desc", "metadata"}
-_BLOCKS = HEADINGS | set(
-    """address article aside blockquote body caption center dd details dialog div dl dt fieldset figcaption figure
-    footer form header hgroup legend li main menu nav ol p pre section summary table tr ul""".split()  # noqa: SIM905
-)
 # Each is drawn in a box of its own, so the words on its two sides are apart.
 _BOXES = set(
     """audio button canvas embed foreignobject iframe img input label meter object option progress select svg text
@@ -35,28 +32,6 @@ _BOXES = set(
 _ENDS_A_WORD = re.compile(r"""[a-z]{3}[.,;:!?"”’]*$""")
 _INITIAL = re.compile(r"""["'“‘«„¿¡(—]? ?[^\W\d_]['’]?""")
 _DESCRIBED_INITIAL = re.compile(r"""(?:(?i:drop ?cap|initial|capital|letter|decorative|ornate)\W+)+([A-ZÀ-Þ])\W*""")
-_LIST_TYPES = {"decimal": "1", "lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A"}
-_LIST_TYPES |= {"lower-roman": "i", "upper-roman": "I", "none": "", "disc": "", "circle": "", "square": ""}
-_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
-_ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
-
-
-def _integer(text: str | None, default: int) -> int:
-    return int(text) if text and re.fullmatch(r"\s*[+-]?\d{1,9}\s*", text) else default
-
-
-def _counter(number: int, list_type: str) -> str:
-    """As HTML writes it for `<ol type>`."""
-    text = ""
-    if list_type in ("a", "A") and number > 0:
-        while number:
-            number, letter = divmod(number - 1, 26)
-            text = chr(ord("a") + letter) + text
-    elif list_type in ("i", "I") and 0 < number < 4000:
-        for letters, value in _ROMAN.items():
-            times, number = divmod(number, value)
-            text += letters * times
-    return (text.upper() if list_type.isupper() else text) or str(number)
 
 
 def _is_numerator(element: Element, following: list[Element]) -> bool:
@@ -151,26 +126,27 @@ class _Reader:
     def read(self, element: Element, following: list[Element]) -> None:
         tag, prose = element.tag, self.prose
         self._add_anchors(element)
-        matter = semantics.matter_of(element) if tag in _BLOCKS else None
+        matter = semantics.matter_of(element) if tag in BLOCKS else None
         if tag in _SILENT or (tag == "nav" and not matter):
             return
         if tag == "ol" and prose.context.matter != "contents":
-            self._number_items(element)
-        if semantics.is_note(element, tag in _BLOCKS):
+            items = [child for child in element if child.tag == "li" and not self._is_hidden(child)]
+            self._labels.update(item_labels(element, items, self._styles))
+        if semantics.is_note(element, tag in BLOCKS):
             self._note(element)
-        elif matter == "notes" or ("note" in roles(element) and tag in _BLOCKS):
+        elif matter == "notes" or ("note" in roles(element) and tag in BLOCKS):
             self._block(element)  # even if it is hidden, like a note
         elif marks.is_page_number(element):
             self._pass_over(element)
-            is_spaced = re.search(r"^\s|\s$", "".join(element.itertext())) or tag in _BLOCKS
+            is_spaced = re.search(r"^\s|\s$", "".join(element.itertext())) or tag in BLOCKS
             prose.gap(BETWEEN_WORDS if is_spaced else NOT_IN_A_WORD)  # a page can end within a word
         elif self._is_hidden(element):
             self._pass_over(element)
             if tag == "br" and prose.context.kind == "verse":
                 prose.write(LINE_END)
-            if not prose.before and tag not in _BLOCKS and _INITIAL.fullmatch(text := text_of(element)):
+            if not prose.before and tag not in BLOCKS and _INITIAL.fullmatch(text := text_of(element)):
                 prose.initial(text)  # a picture shows it
-            prose.gap(BETWEEN_WORDS if tag in _BLOCKS or tag == "br" else NOT_IN_A_WORD)
+            prose.gap(BETWEEN_WORDS if tag in BLOCKS or tag == "br" else NOT_IN_A_WORD)
         elif self._is_note_mark(element):
             self._pass_over(element)
             self._settle()
@@ -181,7 +157,7 @@ class _Reader:
             prose.gap(BETWEEN_WORDS)
         elif initial := self._initial(element):
             prose.initial(initial)
-        elif self._is_raised(element) and tag not in _BLOCKS:
+        elif self._is_raised(element) and tag not in BLOCKS:
             self._superscript(element, following)
         else:
             self._link(element, False)
@@ -220,20 +196,6 @@ class _Reader:
         if "".join(element.itertext())[-1:].isspace():
             self.prose.write(" ")
 
-    def _number_items(self, ordered: Element) -> None:
-        items = [child for child in ordered if child.tag == "li" and not self._is_hidden(child)]
-        step = -1 if "reversed" in ordered.attrib else 1
-        number = _integer(ordered.get("start"), 1 if step > 0 else len(items))
-        for item in items:
-            number, list_type = _integer(item.get("value"), number), "1"
-            for element in (ordered, item):
-                list_type = element.get("type", list_type)
-                for word in self._style(element, "list-style-type").split():
-                    list_type = _LIST_TYPES.get(word, list_type)
-            if list_type:
-                self._labels[item] = f"{_counter(number, list_type)}. "
-            number += step
-
     def _laid_out(self, element: Element) -> None:
         tag, prose, display = element.tag, self.prose, self._style(element, "display")
         if tag == "math":
@@ -255,9 +217,9 @@ class _Reader:
         elif tag in ("td", "th"):
             prose.separate(", ")
             self._contents(element)
-        elif self._is_line(element, display):
+        elif is_one_line(element, self._styles, in_verse=prose.context.kind == "verse"):
             self._line(element)
-        elif tag in _BLOCKS:
+        elif tag in BLOCKS:
             self._block(element)
         elif display in ("block", "list-item", "flex", "grid", "table", "table-row"):
             prose.write(" ")
@@ -265,25 +227,6 @@ class _Reader:
             prose.write(" ")
         else:
             self._inline(element, display)
-
-    def _is_line(self, element: Element, display: str) -> bool:
-        """Whether it is one line of verse."""
-        in_verse = self.prose.context.kind == "verse"
-        if element.tag == "span":
-            return in_verse and (semantics.is_line(element) or display == "block")
-        if element.tag not in ("p", "div") or not (
-            in_verse or semantics.is_line(element) or semantics.is_verse(element)
-        ):
-            return False
-        inner = list(itertools.islice(element.iter(), 1, None))
-        if any(
-            each.tag in _BLOCKS or semantics.is_line(each) or (each.tag == "br" and each is not inner[-1])
-            for each in inner
-        ):
-            return False
-        has_break = bool(inner and inner[-1].tag == "br" and (inner[-1].tail or "").strip())
-        has_lines = sum(self._style(each, "display") == "block" for each in inner) > 1
-        return not has_break and not has_lines and len(text_of(element)) <= LONGEST_LINE
 
     def _line(self, element: Element) -> None:
         prose, context = self.prose, self.prose.context
@@ -298,9 +241,11 @@ class _Reader:
     def _context_of(self, element: Element) -> Block:
         outer, matter = self.prose.context, semantics.matter_of(element)
         is_group = semantics.may_be_note(element) and not (outer.group and (outer.is_note or element.tag == "li"))
+        # A heading that was left open does not make headings of the paragraphs after it.
+        is_past_heading = element.tag == "p" and self.prose.blocks and self.prose.blocks[-1].level
         return replace(
             outer,
-            level=int(element.tag[1]) if element.tag in HEADINGS else outer.level,
+            level=int(element.tag[1]) if element.tag in HEADINGS else 0 if is_past_heading else outer.level,
             kind="verse" if semantics.is_verse(element) else outer.kind,
             is_note=outer.is_note or matter == "notes",
             group=next(self._groups) if is_group else outer.group,

@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
-from qtts.books.epub import epub_text
 from qtts.cli import main
 from qtts.errors import TextError
+from support.epub import whole_text
 
 FILES = {
     "META-INF/container.xml": '<container><rootfiles><rootfile full-path="x/book.opf"/></rootfiles></container>',
@@ -43,7 +43,7 @@ def encrypted(name):
 
 
 def test_the_spine_is_read_in_order_even_with_hidden_fonts():
-    assert epub_text(epub(), "it") == epub_text(encrypted("x/font.otf"), "it") == TEXT
+    assert whole_text(epub()) == whole_text(encrypted("x/font.otf")) == TEXT
 
 
 def test_the_command_reads_it(tmp_path, capsys):
@@ -73,7 +73,7 @@ def test_refusals(data, message, monkeypatch):
     monkeypatch.setattr("qtts.books.container._MOST_BYTES", 1 << 20)
     monkeypatch.setattr("qtts.books.tree._MOST_ELEMENTS", 100)
     with pytest.raises(TextError, match=message):
-        epub_text(data, "it")
+        whole_text(data)
 
 
 @pytest.mark.parametrize("stored", ["é.xhtml", "e\u0301.xhtml", "É.XHTML"])
@@ -81,7 +81,7 @@ def test_refusals(data, message, monkeypatch):
 def test_a_member_is_found_however_its_name_was_stored(stored, is_flagged):
     name = stored if is_flagged else "#" * len(stored.encode())
     data = epub({"x/book.opf": package('<item id="a" href="%C3%A9.xhtml"/>'), f"x/{name}": "Found."})
-    assert epub_text(data.replace(name.encode(), stored.encode()), "it") == "Found."
+    assert whole_text(data.replace(name.encode(), stored.encode())) == "Found."
 
 
 @pytest.mark.parametrize(
@@ -98,16 +98,16 @@ def test_a_spine_item_falls_back_if_it_has_no_text(media_type, content, text):
     items = f'<item id="a" href="first" media-type="{media_type}" fallback="b"/>'
     items += '<item id="b" href="b.pdf" media-type="application/pdf" fallback="c"/>'
     items += '<item id="c" href="a.xhtml" media-type="application/xhtml+xml" fallback="a"/>'
-    assert epub_text(epub({"x/book.opf": package(items), "x/first": content}), "it") == text
+    assert whole_text(epub({"x/book.opf": package(items), "x/first": content})) == text
 
 
 def test_prose_beside_the_navigation_is_read():
     data = epub({"x/nav.xhtml": "<h1>Note</h1><p>Read on.</p><nav>One</nav>"})
-    assert epub_text(data, "it") == f"Note\n\nRead on.\n\n{TEXT}"
+    assert whole_text(data) == f"Note\n\nRead on.\n\n{TEXT}"
 
 
 def test_a_declared_encoding():
-    assert epub_text(chapter(b'<?xml version="1.0" encoding="ISO-8859-1"?><p>Caf\xe9</p>'), "it") == "Café"
+    assert whole_text(chapter(b'<?xml version="1.0" encoding="ISO-8859-1"?><p>Caf\xe9</p>')) == "Café"
 
 
 def test_stylesheets_cascade():
@@ -122,7 +122,7 @@ def test_stylesheets_cascade():
         p .l {display: block} .up {vertical-align: super} u.web {display: inline}"""
     base = '@import "main.css"; .off, .late {display: none}'
     data = chapter(xhtml, main=main, base=base, paper="p {display: none}")
-    assert epub_text(data, "it") == "One two three four five six"
+    assert whole_text(data) == "One two three four five six"
 
 
 HIDDEN = [
@@ -192,19 +192,19 @@ FORMULAS = [
 
 @pytest.mark.parametrize(("xhtml", "text"), [*HIDDEN, *APART, *KEPT, *RAISED], ids=lambda value: value[:30])
 def test_what_is_read(xhtml, text):
-    assert epub_text(chapter(xhtml), "it") == text
+    assert whole_text(chapter(xhtml)) == text
 
 
 @pytest.mark.parametrize(("mathml", "text"), FORMULAS)
 def test_a_formula(mathml, text):
-    assert epub_text(chapter(f"So<m:math>{mathml}</m:math>holds."), "it") == f"So {text} holds."
+    assert whole_text(chapter(f"So<m:math>{mathml}</m:math>holds.")) == f"So {text} holds."
 
 
 @pytest.mark.parametrize(
     ("alttext", "text"), [("one half", "one half"), (r"\frac{1}{2}", "1/2"), ("Alternative text not available", "1/2")]
 )
 def test_alttext_is_preferred_if_it_is_words(alttext, text):
-    assert epub_text(chapter(f'<math alttext="{alttext}"><mfrac><mn>1</mn><mn>2</mn></mfrac></math>'), "it") == text
+    assert whole_text(chapter(f'<math alttext="{alttext}"><mfrac><mn>1</mn><mn>2</mn></mfrac></math>')) == text
 
 
 @pytest.mark.parametrize(

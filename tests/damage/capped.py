@@ -13,7 +13,7 @@ import numpy as np
 from safetensors.numpy import save
 
 import qtts
-from qtts.books.epub import epub_text
+from qtts.books.epub import read_epub
 from qtts.files.checkpoint import Checkpoint
 from qtts.files.voice_file import Contents
 from qtts.voices.voice import voice_from
@@ -88,7 +88,7 @@ def cases(root):
         data = voice_from(Contents(family="qwen3", tensors=held, transcript="Hm.")).to_bytes()
         yield f"code {code}", root / "me.voice", data, lambda path: first_frame(root / "qwen", voice=path)
     for name, data in {"entity bomb": entity_bomb(), "zip bomb": zip_bomb()}.items():
-        yield name, root / "book.epub", data, lambda path: epub_text(path.read_bytes(), str(path))
+        yield name, root / "book.epub", data, lambda path: read_epub(path.read_bytes(), str(path))
 
 
 if __name__ == "__main__":

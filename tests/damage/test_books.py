@@ -5,11 +5,12 @@ import struct
 import zlib
 
 from qtts.books.book import changes
-from qtts.books.epub import epub_text
+from qtts.books.html_file import read_html
 from qtts.books.spool import open_spool, spool_path
 from qtts.speech import Segment
 from qtts.text.decoding import decode_pieces
 from support.damage import BOOK, changed_bytes, changed_values, survives, zipped
+from support.epub import book, whole_text
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-7", "gb18030", "iso2022_jp_2"]
 NAMED = [*[None] * 9, *ENCODINGS, "idna", "punycode", "unicode_escape", "undefined", "hex", "rot13", "a\nb", "\0"]
@@ -28,10 +29,27 @@ def test_an_epub():
     def attempt(random):
         name = random.choice(list(BOOK))
         inside = zipped(BOOK | {name: changed_bytes(BOOK[name], random)})
-        epub_text(random.choice([inside, changed_bytes(zipped(BOOK), random)]), "it")
+        whole_text(random.choice([inside, changed_bytes(zipped(BOOK), random)]))
 
-    assert epub_text(zipped(BOOK), "it") == "d\n\nTea & cake."
+    assert whole_text(zipped(BOOK)) == "d\n\nTea & cake."
     survives(300, attempt)
+
+
+def test_navigation_notes_and_verse():
+    page = (
+        b'<meta charset="utf-8"><h1 id="a">Part 1</h1><h2 id="b">Chapter 1</h2><p id="r">Rain<a href="#n">[1]</a></p>'
+        b'<div class="poem"><div>One</div><div>Two</div></div><p id="n"><a href="#r">[1]</a> Wet.</p>'
+    )
+    nav = b'<nav><ol><li><a href="0.xhtml#a">A</a><ol><li><a href="0.xhtml#b">B</a></li></ol></li></ol></nav>'
+
+    def attempt(random):
+        read_html(changed_bytes(page, random), "it", None)
+        changed = {"0.xhtml": page, "nav.xhtml": nav}
+        name = random.choice(list(changed))
+        whole_text(book([""], files=changed | {name: changed_bytes(changed[name], random)}))
+
+    assert whole_text(book([page.decode()])) == "Part 1\n\nChapter 1\n\nRain\n\n1 Wet.\n\nOne, Two"
+    survives(100, attempt)
 
 
 def test_a_chapter_with_entities_styles_and_formulas():
@@ -42,9 +60,9 @@ def test_a_chapter_with_entities_styles_and_formulas():
     )
 
     def attempt(random):
-        epub_text(zipped(BOOK | {"x/a b.xhtml": changed_bytes(chapter, random)}), "it")
+        whole_text(zipped(BOOK | {"x/a b.xhtml": changed_bytes(chapter, random)}))
 
-    assert epub_text(zipped(BOOK | {"x/a b.xhtml": chapter}), "it") == "iii. We 2^3\n\n1, 2 3/4 +a"
+    assert whole_text(zipped(BOOK | {"x/a b.xhtml": chapter})) == "iii. We 2^3\n\n1, 2 3/4 +a"
     survives(150, attempt)
 
 
