@@ -8,6 +8,7 @@
 The examples in other docstrings go on from here.
 """
 
+from qtts.books.book import speak_book
 from qtts.engine.stream import AsyncStream, Stream
 from qtts.errors import (
     DownloadError,
@@ -48,4 +49,5 @@ __all__ = [
     "VoiceError",
     "Word",
     "load",
+    "speak_book",
 ]

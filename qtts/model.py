@@ -1,10 +1,10 @@
 """A loaded model: the public face of every family."""
 
-import itertools
 import os
 import weakref
 from collections import deque
-from collections.abc import AsyncIterable, Iterable, Mapping
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Literal, Required, Self, Unpack, overload
 
 import numpy as np
@@ -22,7 +22,7 @@ from qtts.speech import ModelInfo, Speech, Timings
 from qtts.store import catalogue
 from qtts.store.advice import too_slow
 from qtts.text.pieces import Piece, from_async
-from qtts.text.plan import QUOTED, Place, TextRules, after
+from qtts.text.plan import QUOTED, Item, TextRules
 from qtts.voices.library import CloneOptions, VoiceLibrary
 from qtts.voices.voice import Voice
 
@@ -49,7 +49,7 @@ def load(model: str | os.PathLike[str], **options: Unpack[LoadKeywords]) -> "Mod
     require_memory(path, parsed.codec, lambda: family.weight_bytes(path, parsed.codec))
     synthesizer = family.load(path, parsed)
     release_freed()
-    return Model(synthesizer, parsed, family.text)
+    return Model(synthesizer, parsed, family.text, path)
 
 
 class Model:
@@ -59,7 +59,10 @@ class Model:
     Leaving a `with` block closes the model.
     """
 
-    def __init__(self, synthesizer: Synthesizer, options: LoadOptions, text_rules: TextRules) -> None:
+    def __init__(
+        self, synthesizer: Synthesizer, options: LoadOptions, text_rules: TextRules, file: Path | None = None
+    ) -> None:
+        self._file, self._load_options = file, options
         self._description, self._text_rules = synthesizer.description, text_rules
         self._scheduler = Scheduler(synthesizer, options)
         self._voices = VoiceLibrary(synthesizer, options.voice_cache)
@@ -257,10 +260,25 @@ class Model:
         self.close()
 
     def _call(
-        self, text: Any, given: Mapping[str, Any], *, live: bool, batch: object = None, defer: bool = False
+        self,
+        text: Any,
+        given: Mapping[str, Any],
+        *,
+        live: bool,
+        batch: object = None,
+        defer: bool = False,
+        planned: Iterator[Item] | None = None,
     ) -> Call:
         return make_call(
-            self._scheduler, self._voices, self._text_rules, text, given, live=live, batch=batch, defer=defer
+            self._scheduler,
+            self._voices,
+            self._text_rules,
+            text,
+            given,
+            live=live,
+            batch=batch,
+            defer=defer,
+            planned=planned,
         )
 
     def _join(self, stream: Stream) -> Speech:
@@ -281,13 +299,18 @@ def synthesizer_of(model: Model) -> Synthesizer[Any, Any]:
     return model._synthesizer
 
 
-def resumed_stream(model: Model, text: str, done: int, place: Place | None = None, **options: Any) -> Stream:
-    """What `stream(live=False)` gives after its first `done` segments. Times start from 0.
+def origin_of(model: Model) -> tuple[Path | None, LoadOptions]:
+    """The file that it was loaded from, and how."""
+    return model._file, model._load_options
 
-    If the finished segments were split in another way, `place` tells where they end.
-    """
-    request, items = model._call(text, options, live=False)
-    return Stream(model, model._scheduler, request, after(items, place or Place(done)), itertools.count(done))
+
+def text_rules_of(model: Model) -> TextRules:
+    return model._text_rules
+
+
+def planned_stream(model: Model, items: Iterable[Item], indices: Iterator[int], **options: Any) -> Stream:
+    """What `stream(live=False)` gives for these items of a plan, whose segments have these places in it."""
+    return Stream(model, model._scheduler, *model._call(None, options, live=False, planned=iter(items)), indices)
 
 
 def require_voices(model: Model, names: Iterable[str]) -> None:

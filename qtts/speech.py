@@ -13,6 +13,7 @@ from qtts.audio.encoding import FormatName
 from qtts.audio.writing import Writable, audio_bytes, save_audio
 
 Finish = Literal["end", "limit", "silence", "cancelled"]
+CUTS = {"limit": "reached its limit of frames", "silence": "fell silent", "cancelled": "was cancelled"}  # for messages
 _SAME_AS_TEXT = cast(str, None)
 
 

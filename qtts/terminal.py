@@ -13,12 +13,11 @@ from typing import Any, NoReturn, TypeAlias
 
 from qtts.errors import Error, one_line
 from qtts.options import LOAD_OPTIONS, LoadOptions, Option
-from qtts.speech import Segment
+from qtts.speech import CUTS, Segment
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 log = logging.getLogger("qtts")
 _BAR_LOCK = threading.RLock()
-_CUTS = {"limit": "reached its limit of frames", "silence": "fell silent", "cancelled": "was cancelled"}
 QUANT_HELP = (
     "the weight type: f32, f16, bf16, q8_0, q6_k, q5_0, q4_0, or mixed (Qwen3-TTS: a q8_0 talker, a q5_0 predictor)"
 )
@@ -171,4 +170,4 @@ def size_text(size: float) -> str:
 def warn_if_cut(segment: Segment) -> None:
     """Tell the user which text may be missing from the audio."""
     if segment.finish != "end":
-        log.warning('This segment %s and was cut at %.2f s: "%s"', _CUTS[segment.finish], segment.end, segment.text)
+        log.warning('This segment %s and was cut at %.2f s: "%s"', CUTS[segment.finish], segment.end, segment.text)

@@ -59,6 +59,7 @@ def stand_ins(qwen_model, monkeypatch, tmp_path):
         qtts.Model, "_call", lambda self, text, given, **rest: call(self, text, {**given, "max_frames": 2}, **rest)
     )
     monkeypatch.chdir(tmp_path)
+    Path("book.txt").write_text('# One\n\n"Come in," she said.\n\n# Two\n\nHe did.')
     soundfile.write("me.m4a", hum(), 24000, format="WAV")
     yield loaded
     for model in loaded:

@@ -1,1 +1,1 @@
-"""Long texts: reading EPUB, resuming after a kill, and subtitles."""
+"""Audiobooks: reading a book into chapters, keeping its speech in a work file, and writing it out."""

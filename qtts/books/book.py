@@ -1,177 +1,105 @@
-"""Speaking a long text into a file by way of a resume file, which is tied to all that decides how the book sounds."""
+"""`speak_book`."""
 
-import hashlib
-import json
 import logging
 import os
-import secrets
-import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from qtts.audio.writing import audio_file
-from qtts.books.first_digest import first_epub_text
-from qtts.books.resuming import find_place
-from qtts.books.spool import RESTART, Spool, open_spool, spool_path
-from qtts.books.subtitles import subtitle_file
-from qtts.errors import OutputError
-from qtts.families import find_model
-from qtts.model import Model, resumed_stream
+from qtts.books.planning import plan_book
+from qtts.books.reading import Book, FileName, read_book
+from qtts.books.selection import Selection
+from qtts.engine.calls import checked_options
+from qtts.errors import OptionError, TextError
+from qtts.model import Model, description_of, require_voices, text_rules_of
+from qtts.options import SpeechOptions, lists_options
 from qtts.speech import Segment
-from qtts.terminal import warn_if_cut
-from qtts.text.pieces import plan_text
-from qtts.text.plan import Place, Spoken
-from qtts.voices import store
-
-_SAMPLES, _SAMPLE_BYTES = 64, 1 << 16
-_AUDIBLE_LOAD_OPTIONS = ("vocoder_context", "codec", "kv_cache")
-_NOTES = ("epub", "split", "began")  # parts of a job that may change
+from qtts.text.pieces import NOTHING_TO_SPEAK
 
 log = logging.getLogger("qtts")
-_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
-_LOG_INTERVAL = 30  # seconds between updates when stderr is no terminal
-_SHORT_TEXT = 1000  # characters; about a minute of speech, which is not worth resuming
 
 
-def is_book(text: str, output: Path) -> bool:
-    """Whether this text is to be spoken by way of a resume file."""
-    return len(text) > _SHORT_TEXT or os.path.exists(spool_path(output))  # noqa: PTH110  (Path's raises for long names)
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def _file_digest(path: Path) -> str:
-    """Of a large file's size and evenly spread blocks: quick, and the same after a move or a new download."""
-    size = path.stat().st_size
-    found = hashlib.sha256(str(size).encode())
-    with path.open("rb") as file:
-        for start in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
-            file.seek(start)
-            found.update(file.read(_SAMPLE_BYTES))
-    return found.hexdigest()
-
-
-def _voice_digest(voice: str) -> str | None:
-    """None for a name that the model knows."""
-    if store.stored_name(voice) in store.names():
-        return _file_digest(store.place_for(voice, replace=True))
-    path = Path(voice).expanduser()
-    return _file_digest(path) if path.is_file() else None
-
-
-def _describe_job(text: str, model_file: Path, options: Mapping[str, Any], loaded: Mapping[str, Any]) -> dict[str, Any]:
-    """Keyed by the name that an error gives to each part."""
-    job: dict[str, Any] = {"the text": _digest(text), "the model": _file_digest(model_file)}
-    audible = {name: loaded.get(name) for name in _AUDIBLE_LOAD_OPTIONS}
-    for name, value in {**options, **audible}.items():
-        if name == "replace":
-            job["the replacement list"] = _digest(value)
-        elif name == "codec" and value:
-            job["the codec"] = _file_digest(Path(value).expanduser())
-        elif name == "voice" and isinstance(value, list):
-            job["the voices"] = [_voice_digest(each) or each for each in value]
-        elif name == "voice" and (found := _voice_digest(value)):
-            job["the voice"] = found
-        elif value is not None and name != "latency":
-            job["--" + name.replace("_", "-")] = value
-    return job
-
-
-def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    names = [name for name in {**before, **now} if before.get(name) != now.get(name)]
-    return [f"{name} (was {before.get(name, 'not given')})" if name.startswith("--") else name for name in names]
-
-
-def _require_same_book(spool: Spool, job: dict[str, Any], epub: bytes | None) -> None:
-    earlier = spool.job
-    changed = [name for name in changes(earlier, job) if name not in _NOTES]
-    if epub and "the text" in changed:  # another version of qtts may have taken another text from the same EPUB
-        if "epub" in earlier:
-            is_same = earlier["epub"] == job["epub"]
-        else:
-            is_same = earlier.get("the text") == _digest(first_epub_text(epub))
-        changed = [name for name in changed if name != "the text" or not is_same]
-    if changed:
-        raise OutputError(
-            f"{spool.path} holds {spool.done} finished segments, but this has changed: {', '.join(changed)}. "
-            f"Change it back to resume, or {RESTART}."
-        )
-
-
-def _place(spool: Spool, plan: list[Spoken], split: str) -> Place:
-    """While the split stays the same, count on from where the last run began."""
-    match spool.job:
-        case {"split": same, "began": [int(done), int(segments)]} if same == split:
-            return Place(segments + spool.done - done)
-    return find_place(plan, spool.texts)
-
-
-def _begin(spool: Spool, job: dict[str, Any], plan: list[Spoken], epub: bytes | None) -> tuple[int, Place]:
-    """Check that this is the same book, and give its seed and where it goes on."""
-    job = {"--seed": spool.job.get("--seed", secrets.randbits(32)), **job}
-    job |= {"epub": epub and hashlib.sha256(epub).hexdigest(), "split": _digest([each.text for each in plan])}
-    if spool.done:
-        _require_same_book(spool, job, epub)
-    place = _place(spool, plan, job["split"])
-    job["began"] = [spool.done, place.segments]
-    spool.begin(job)
-    if spool.done:
-        spool.update(job)
-        segments = spool.done + len(plan) - place.segments
-        log.info("Resuming after segment %d of %d, with seed %d.", spool.done, segments, job["--seed"])
-    return job["--seed"], place
-
-
-def _generate(
-    model: Model, text: str, options: dict[str, Any], spool: Spool, plan: list[Spoken], place: Place, label: str
-) -> None:
-    from tqdm import tqdm
-
-    lengths = [len(segment.text) for segment in plan]
-    offset, interval = spool.samples / model.sample_rate, 0.1 if sys.stderr.isatty() else _LOG_INTERVAL
-    bar = {"desc": label, "bar_format": _BAR, "mininterval": interval, "smoothing": 0}  # segments end in bursts
-    with (
-        resumed_stream(model, text, spool.done, place, **options) as stream,
-        tqdm(total=sum(lengths), initial=sum(lengths[: place.segments]), **bar) as progress,
-    ):
-        for chunk in stream:
-            spool.add_audio(chunk.samples)
-            if chunk.segment:
-                spool.add_segment(chunk.segment, offset)
-                progress.update(len(chunk.segment.text))
-
-
+@lists_options(SpeechOptions)
 def speak_book(
     model: Model,
-    text: str,
-    output: Path,
+    source: FileName | Sequence[FileName] | Book,
+    output: FileName,
     *,
-    options: dict[str, Any],
-    loaded_from: Path,
-    load_options: dict[str, Any],
-    subtitles: Path | None,
-    restart: bool,
-    epub: bytes | None,
-) -> None:
-    """Speak what the resume file still lacks, then write the audio and the subtitles from it.
+    encoding: str | None = None,
+    chapters: str | Iterable[int] | None = None,
+    read_all: bool = False,
+    footnotes: bool = False,
+    title: str | None = None,
+    author: str | None = None,
+    cover: FileName | None = None,
+    loudness: float | None = None,
+    chapter_format: str | None = None,
+    subtitles: FileName | None = None,
+    keep_work: bool | None = None,
+    retake: Iterable[str | float] | str | float = (),
+    restart: bool = False,
+    **options: Unpack[SpeechOptions],
+) -> list[Segment]:
+    """Make an audiobook, and give the segments that were cut, were retried or have an odd length.
 
-    `epub` is the book that the text was taken from, if it was.
+    Finished segments are kept beside the output, so a later call speaks only those that are missing or have changed.
+
+    Args:
+        source: The path of a text, markdown, HTML, EPUB or PDF file, or of an unpacked EPUB. Several are read in order.
+        output: An audio file, or a folder (end its name with `/`), which gets a file for each chapter.
+        encoding: Of a text file that is not in UTF-8, UTF-16 or UTF-32.
+        chapters: The numbers of those to read, as in `"3-5,9"` or `[3, 4]`. Those that are skipped have numbers too.
+        read_all: Also read the contents, imprint, index, licence and footnotes.
+        footnotes: Read each note after its paragraph.
+        title, author, cover: In place of the book's own. `cover` is the path of a picture.
+        loudness: In LUFS. The default is -19 for M4B, and the voice's own level otherwise.
+        chapter_format: Of the files in a folder. The default is `mp3`.
+        subtitles: Also write this `.srt` or `.vtt` file.
+        keep_work: Keep the work file after success. Once kept it stays, until this is False.
+        retake: Times in the last output, as seconds or `"1:23:45"`. The segment at each is spoken with another seed.
+        restart: Discard the work file first.
+
+    >>> doubtful = qtts.speak_book(tts, "book.txt", "book.m4b", keep_work=True, voice="ryan")
     """
-    family, model_file = find_model(loaded_from)
-    only_language = model.languages[0] if len(model.languages) == 1 else None
-    plan = [item for item in plan_text(text, options, family.text, only_language) if isinstance(item, Spoken)]
-    job = _describe_job(text, model_file, options, load_options | {"kv_cache": model.info.kv_cache})
-    with open_spool(output, restart=restart) as spool:
-        seed, place = _begin(spool, job, plan, epub)
-        _generate(model, text, options | {"seed": seed}, spool, plan, place, output.name)
-        log.info("Writing %s.", output)
-        with subtitle_file(subtitles) as add_cues, audio_file(output, model.sample_rate) as write:
-            for part in spool.contents():
-                if isinstance(part, Segment):
-                    add_cues(part)
-                    warn_if_cut(part)
-                else:
-                    write(part)
+    from qtts.books.report import report
+    from qtts.books.timeline import Moment
+    from qtts.books.work import open_work
+    from qtts.books.writing import checked_destination, write_book
+
+    speech = checked_options(description_of(model), options)
+    moments = [Moment.parse(each) for each in ([retake] if isinstance(retake, str | int | float) else retake)]
+    if moments and (restart or speech.get("temperature") == 0):
+        raise OptionError("A retake needs the kept work and a temperature above 0. Leave out restart or temperature.")
+    book = read_book(source, encoding, speech.get("raw", False))
+    selection = Selection.of(book.document, chapters, read_all, footnotes)
+    destination = checked_destination(
+        output,
+        book.document.metadata,
+        title=title,
+        author=author,
+        cover=cover,
+        loudness=loudness,
+        chapter_format=chapter_format,
+        subtitles=subtitles,
+    )
+    destination.check(sorted(selection.read), selection.titles)
+    selection.announce()
+    language = model.languages[0] if len(model.languages) == 1 else None
+    plan = list(plan_book(selection, speech, text_rules_of(model), language))
+    if not (voices := {each.spoken.voice for each in plan if each.chapter in selection.read}):
+        raise TextError(NOTHING_TO_SPEAK)
+    require_voices(model, sorted(filter(None, voices)))
+    path = Path(os.path.abspath(destination.path)) if destination.is_folder else destination.path  # noqa: PTH100
+    with open_work(model, speech, path, book, plan, selection, restart=restart) as work:
+        for moment in moments:
+            work.retake(moment, path.name)
+        work.begin(keep_work)
+        work.generate(path.name)
+        timeline = work.timeline()
+        write_book(timeline, selection, destination, subtitles)
+        if work.spool.is_kept:
+            work.spool.add_timeline(path.name, timeline.marks())
+            log.info(
+                "The work stays in %s, for --retake and other changes. --no-keep-work deletes it.", work.spool.path
+            )
+        return report(timeline, speech.get("speed", 1.0), destination.is_folder)

@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from qtts.books.package import Package
 
 
-def is_zip(data: bytes) -> bool:
-    return data.startswith(b"PK\x03\x04")
-
-
 @contextlib.contextmanager
 def _opened(source: bytes | Path, origin: str) -> Iterator["Package"]:
     from qtts.books.package import Package
@@ -48,9 +44,3 @@ def read_epub(source: bytes | Path, origin: str) -> Document:
         blocks, (tables, landmarks) = package.blocks(), package.navigation()
         metadata = read_metadata(package, landmarks)
     return Document(chapters_of(blocks, metadata.title, tables, landmarks), metadata)
-
-
-def epub_text(data: bytes, origin: str) -> str:
-    """The chapters in reading order, with a blank line after each heading and paragraph."""
-    with _opened(data, origin) as package:
-        return "\n\n".join(block.markdown for block in package.blocks() if block.matter != "contents")

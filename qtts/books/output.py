@@ -26,6 +26,10 @@ _CHAPTER_FORMAT = Option("chapter_format", str, "the format of a folder's files"
 _M4B_LOUDNESS = -19.0
 
 
+class CoverError(OutputError):
+    """The picture cannot be used."""
+
+
 @dataclass(frozen=True)
 class Track:
     """A chapter's audio."""
@@ -75,7 +79,7 @@ class Destination:
     def _tags_of(self, metadata: Metadata) -> Tags:
         cover = None
         if metadata.cover and self.holds_cover and (cover := read_picture(metadata.cover)) is None:
-            raise OutputError("The cover is damaged, or is not a JPEG, PNG, GIF, WebP or BMP picture. Give another.")
+            raise CoverError("The cover is damaged, or is not a JPEG, PNG, GIF, WebP or BMP picture. Give another.")
         genre = "Audiobook" if metadata.title else ""
         return Tags(title=metadata.title, artist=metadata.author, album=metadata.title, genre=genre, cover=cover)
 

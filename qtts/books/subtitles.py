@@ -73,6 +73,11 @@ def _escape(text: str, is_vtt: bool) -> str:
     return html.escape(text, quote=False) if is_vtt else re.sub(r"<(?=[/\w])|\{(?=\\)|--(?=>)", "\\g<0>\u2060", text)
 
 
+def try_subtitles(path: Path) -> None:
+    check_suffix(path)
+    atomic.try_writing(path)
+
+
 @contextlib.contextmanager
 def subtitle_file(path: Path | None) -> Iterator[Callable[[Segment], None]]:
     """The file appears, whole, when the block ends well. With no path, nothing is written."""

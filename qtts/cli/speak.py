@@ -3,19 +3,26 @@
 import argparse
 import contextlib
 import functools
+import itertools
 import logging
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import qtts
 from qtts.audio import playback
 from qtts.audio.writing import SUFFIXES, audio_file, check_suffix, wav_stream
-from qtts.books.book import is_book, speak_book
-from qtts.books.epub import is_zip
-from qtts.books.subtitles import subtitle_file
-from qtts.cli.text_input import read_replacements, read_text
+from qtts.books.document import Metadata
+from qtts.books.planning import plan_book
+from qtts.books.reading import Book
+from qtts.books.selection import Selection
+from qtts.books.spool import owners
+from qtts.books.subtitles import subtitle_file, try_subtitles
+from qtts.cli.book_flags import CHOOSING, WORKING, WRITING, add_book_flags, given_flags, print_chapters
+from qtts.cli.text_input import read_input, read_replacements
+from qtts.errors import TextError
 from qtts.families import families, find_model
 from qtts.files import atomic
 from qtts.model import speed_advice
@@ -33,12 +40,13 @@ from qtts.terminal import (
     load_options,
     warn_if_cut,
 )
-from qtts.text.pieces import plan_text
-from qtts.text.plan import Spoken, TextRules
+from qtts.text.pieces import NOTHING_TO_SPEAK, plan_text
+from qtts.text.plan import QUOTED, Spoken, TextRules
 
 Output = Callable[[int], contextlib.AbstractContextManager[Callable[[Samples], object]]]  # takes the sample rate
 log = logging.getLogger("qtts")
 _STDOUT = "-"
+_SHORT_TEXT = 1000  # characters; about a minute of speech, which is not worth resuming
 
 
 def add_commands(commands: Commands) -> None:
@@ -46,13 +54,20 @@ def add_commands(commands: Commands) -> None:
         commands, "speak", "speak a text, aloud or into a file", _speak, usage="%(prog)s [TEXT] [options]"
     )
     parser.add_argument("text", nargs="?", metavar="TEXT", help="default: standard input")
-    parser.add_argument("-f", "--file", help="read the text from this file: plain, markdown or EPUB")
+    parser.add_argument(
+        "-f", "--file", action="append", default=[], help="plain text, markdown, HTML, EPUB or PDF; may be repeated"
+    )
     parser.add_argument("--encoding", help="of the file or pipe, such as cp1252 (default: UTF-8, UTF-16 or UTF-32)")
-    parser.add_argument("-o", "--output", metavar="OUT", help=f"an audio file ({SUFFIXES}), or - to stream WAV")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help=f"an audio file ({SUFFIXES}), FOLDER/ for a file a chapter, or - to stream WAV",
+    )
     parser.add_argument("-m", "--model", help="a name from `qtts models`, or a path (default: the first installed)")
     parser.add_argument("--subtitles", type=Path, metavar="OUT", help="also write an .srt or .vtt file")
-    parser.add_argument("--restart", action="store_true", help="discard what an interrupted run left for this output")
     parser.add_argument("--dry-run", action="store_true", help="print the segments, one a line, and speak nothing")
+    add_book_flags(parser)
     add_option_flags(parser, "speech options (defaults come from the model)", _speech_table())
     add_load_flags(parser)
 
@@ -80,16 +95,25 @@ def _text_rules(model: str) -> tuple[TextRules, str | None]:
     return family.text, languages[0] if len(languages) == 1 else None
 
 
-def _print_segments(text: str | Iterator[str], model: str | None, options: dict[str, Any]) -> None:
+def _print_segments(text: Selection | Iterator[str], model: str | None, options: dict[str, Any]) -> None:
     """For --dry-run, which reads no weights and downloads nothing."""
     rules, language = _text_rules(likely_model(options.get("voice")) if model is None else model)
-    for item in plan_text(text, options, rules, language):
-        if isinstance(item, Spoken):
-            print(" ".join(item.text.splitlines()), flush=True)
-
-
-class _OnlyTrying(Exception):
-    """Leaves a file's block before it replaces anything."""
+    segments: Iterable[Spoken]
+    if isinstance(text, Selection):
+        text.announce()
+        planned = itertools.takewhile(
+            lambda each: each.chapter <= max(text.read), plan_book(text, options, rules, language)
+        )
+        segments = (each.spoken for each in planned if each.chapter in text.read)
+    else:
+        segments = (item for item in plan_text(text, options, rules, language) if isinstance(item, Spoken))
+    is_empty = True
+    for segment in segments:
+        voice = {None: "", QUOTED: "[quoted] "}.get(segment.voice, f"[voice:{segment.voice}] ")
+        print(voice + " ".join(segment.text.splitlines()), flush=True)
+        is_empty = False
+    if is_empty and isinstance(text, Selection):
+        raise TextError(NOTHING_TO_SPEAK)
 
 
 def _choose_output(target: str | None) -> Output:
@@ -103,65 +127,81 @@ def _choose_output(target: str | None) -> Output:
         return functools.partial(wav_stream, sys.stdout.buffer)
     path = Path(target)
     check_suffix(path)
-    with contextlib.suppress(_OnlyTrying), atomic.replacing(path):
-        raise _OnlyTrying
+    atomic.try_writing(path)
     return functools.partial(audio_file, path)
 
 
-def _check_subtitles(path: Path, source: str | None) -> None:
-    if source is not None and path.resolve() == Path(source).resolve():
-        raise UsageError(f"--subtitles would overwrite the text in {source}. Choose another name.")
-    with contextlib.suppress(_OnlyTrying), subtitle_file(path):
-        raise _OnlyTrying
+def _load(arguments: argparse.Namespace, options: dict[str, Any]) -> qtts.Model:
+    name = default_model(options.get("voice")) if arguments.model is None else arguments.model
+    return qtts.load(catalogue.locate(name), **load_options(arguments))
 
 
-def _book_output(arguments: argparse.Namespace, text: str | Iterator[str]) -> Path | None:
-    """The output, if it is to be made by way of a resume file."""
-    if arguments.output in (None, _STDOUT) or not isinstance(text, str):
-        if arguments.restart:
-            raise UsageError("--restart is for a whole text that is spoken into a file. Use -f and -o, or drop it.")
-        return None
-    path = Path(arguments.output)
-    return path if is_book(text, path) else None
+def _asks_for_audiobook(arguments: argparse.Namespace) -> bool:
+    """Whether the flags or the output need what only `speak_book` does."""
+    flags = given_flags(arguments, WRITING + WORKING)
+    if arguments.output not in (None, _STDOUT):
+        is_folder = arguments.output.endswith(("/", os.sep)) or os.path.isdir(arguments.output)  # noqa: PTH112
+        return bool(flags) or is_folder or arguments.output.lower().endswith(".m4b")
+    if flags and not (arguments.dry_run or arguments.list_chapters):
+        flag = next(iter(flags)).replace("_", "-")
+        raise UsageError(f"--{flag} is for a whole text that is spoken into a file. Use -f and -o, or drop it.")
+    return False
 
 
-def _epub(arguments: argparse.Namespace) -> bytes | None:
-    """The bytes of the input, if it is an EPUB and can be read again. A pipe cannot."""
-    data = b""
-    with contextlib.suppress(OSError):
-        if arguments.file not in (None, "-"):
-            data = Path(arguments.file).read_bytes() if Path(arguments.file).is_file() else b""
-        elif arguments.text in (None, "-"):
-            sys.stdin.buffer.seek(0)
-            data = sys.stdin.buffer.read()
-    return data if is_zip(data) else None
+def _is_long_or_tagged(book: Book, selection: Selection, output: str | None) -> bool:
+    if output is None or output == _STDOUT:
+        return False
+    is_tagged = len(selection.chapters) > 1 or book.document.metadata != Metadata()
+    return is_tagged or len(selection.whole_text()) > _SHORT_TEXT or bool(owners(Path(output)))
 
 
 def _speak(arguments: argparse.Namespace) -> None:
-    loading, options = load_options(arguments), _speech_options(arguments)
-    text = read_text(arguments.text, arguments.file, arguments.encoding)
-    if arguments.dry_run:
-        _print_segments(text, arguments.model, options)
+    load_options(arguments)
+    options, choosing = _speech_options(arguments), given_flags(arguments, CHOOSING)
+    is_audiobook = _asks_for_audiobook(arguments)
+    as_book = is_audiobook or bool(choosing) or arguments.list_chapters
+    if arguments.subtitles and any(arguments.subtitles.resolve() == Path(file).resolve() for file in arguments.file):
+        raise UsageError(f"--subtitles would overwrite the text in {arguments.subtitles}. Choose another name.")
+    book = read_input(
+        arguments.text, arguments.file, arguments.encoding, raw=options.get("raw", False), as_book=as_book
+    )
+    if not isinstance(book, Book):
+        if arguments.dry_run:
+            _print_segments(book, arguments.model, options)
+        else:
+            _stream(arguments, book, options)
         return
-    book, output = _book_output(arguments, text), _choose_output(arguments.output)
-    epub = _epub(arguments) if book else None
+    selection = Selection.of(book.document, **choosing)
+    if arguments.list_chapters:
+        print_chapters(selection, options.get("speed", 1.0))
+    elif arguments.dry_run:
+        _print_segments(selection, arguments.model, options)
+    elif is_audiobook or _is_long_or_tagged(book, selection, arguments.output):
+        _make_audiobook(arguments, book, options)
+    else:
+        selection.announce()
+        _stream(arguments, selection.whole_text(pauses=not options.get("raw")), options)
+
+
+def _make_audiobook(arguments: argparse.Namespace, book: Book, options: dict[str, Any]) -> None:
+    from qtts.books.timeline import Moment
+    from qtts.books.writing import checked_destination
+
+    writing = given_flags(arguments, (*WRITING, "subtitles"))
+    # Checked now too, so that a slip costs neither a download nor a load.
+    checked_destination(arguments.output, Metadata(), **writing)
+    for time in arguments.retake or ():
+        Moment.parse(time)
+    with _load(arguments, options) as model:
+        flags = given_flags(arguments, CHOOSING + WORKING)
+        qtts.speak_book(model, book, arguments.output, **writing, **flags, **options)
+
+
+def _stream(arguments: argparse.Namespace, text: str | Iterator[str], options: dict[str, Any]) -> None:
+    output = _choose_output(arguments.output)
     if arguments.subtitles:
-        _check_subtitles(arguments.subtitles, arguments.file)
-    place = catalogue.locate(default_model(options.get("voice")) if arguments.model is None else arguments.model)
-    with qtts.load(place, **loading) as model:
-        if book and isinstance(text, str):
-            speak_book(
-                model,
-                text,
-                book,
-                options=options,
-                loaded_from=place,
-                load_options=loading,
-                subtitles=arguments.subtitles,
-                restart=arguments.restart,
-                epub=epub,
-            )
-            return
+        try_subtitles(arguments.subtitles)
+    with _load(arguments, options) as model:
         live = arguments.output in (None, _STDOUT)
         stream, may_warn = model.stream(text, live=live, **options), live
         with subtitle_file(arguments.subtitles) as add_cues, output(model.sample_rate) as write:

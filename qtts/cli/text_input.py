@@ -4,74 +4,81 @@ import functools
 import io
 import itertools
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-from qtts.books.epub import epub_text, is_zip
-from qtts.errors import OptionError, TextError, one_line
+from qtts.books import reading
+from qtts.books.reading import ENCODING_REMEDY, Book
+from qtts.errors import OptionError, TextError
 from qtts.terminal import UsageError
 from qtts.text.decoding import decode_pieces, decode_text
 
 _BLOCK = 1 << 16
-_REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
+_STDIN = "-"
 _EMPTY = "The text is empty. Give something to speak."
+_TEXT_SUFFIXES = (".epub", ".pdf", ".txt", ".md", ".markdown", *reading.HTML_SUFFIXES)
 
 
-def _read(file: str) -> bytes:
-    try:
-        return Path(file).read_bytes()
-    except OSError as error:
-        raise TextError(f"Cannot read {file}: {one_line(error)}. Check the path.") from error
-
-
-def _document(data: bytes, origin: str, encoding: str | None) -> str:
-    if not is_zip(data):
-        return decode_text(data, origin, encoding, _REMEDY)
-    if encoding:
-        raise UsageError("An EPUB names its own encoding. Leave --encoding out.")
-    return epub_text(data, origin)
-
-
-def _standard_input(encoding: str | None) -> str | Iterator[str]:
+def _standard_input(encoding: str | None, raw: bool, whole: bool) -> Book | Iterator[str]:
     try:
         descriptor = sys.stdin.fileno()
     except io.UnsupportedOperation:  # a program that calls `main` has replaced it
         descriptor = None
-    if descriptor is None or stat.S_ISREG(os.fstat(descriptor).st_mode):
-        return _document(sys.stdin.buffer.read(), "The input", encoding)
+    if whole or descriptor is None or stat.S_ISREG(os.fstat(descriptor).st_mode):
+        return reading.from_bytes(sys.stdin.buffer.read(), "The input", encoding, raw)
     # Unbuffered: a thread that waits in sys.stdin holds a lock that Python needs to exit.
     blocks = iter(functools.partial(os.read, descriptor, _BLOCK), b"")
     head = next(blocks, b"")
-    if is_zip(head):
-        return _document(head + b"".join(blocks), "The input", encoding)
-    pieces, leading = decode_pieces(itertools.chain([head], blocks), "The input", encoding, _REMEDY), []
+    if reading.is_packed(head):
+        return reading.from_bytes(head + b"".join(blocks), "The input", encoding, raw)
+    pieces, leading = decode_pieces(itertools.chain([head], blocks), "The input", encoding, ENCODING_REMEDY), []
     for piece in pieces:  # wait for a word, so that an empty pipe costs no download
         leading.append(piece)
         if not piece.isspace():
             return itertools.chain(leading, pieces)
-    return ""
+    raise TextError(_EMPTY)
 
 
-def read_text(text: str | None, file: str | None, encoding: str | None) -> str | Iterator[str]:
-    """The whole text, or the pieces of a pipe as they arrive."""
-    found: str | Iterator[str]
-    if text is not None and file is not None:
+def _refuse_file_name(text: str) -> None:
+    exists = os.path.isfile(text) and text.lower().endswith(_TEXT_SUFFIXES)  # noqa: PTH113  (Path's raises if long)
+    if exists or re.fullmatch(r"(?i)\S+\.epub", text) or os.path.isfile(f"{text}/META-INF/container.xml"):  # noqa: PTH113
+        raise UsageError(f"Did you mean -f {text}? To speak the name itself, end it with a space or a full stop.")
+
+
+def _with_words(book: Book, origin: str | None = None) -> Book:
+    if not any(chapter.text.strip() or chapter.spoken(True).strip() for chapter in book.document.chapters):
+        raise TextError(_EMPTY if origin is None else f"{origin}: {_EMPTY}")
+    return book
+
+
+def read_input(
+    text: str | None, files: list[str], encoding: str | None, *, raw: bool, as_book: bool
+) -> Book | Iterator[str]:
+    """The whole text, or the pieces of a pipe as they arrive.
+
+    Files are always read as books. With `as_book` an argument and a pipe are too.
+    """
+    if text is not None and files:
         raise UsageError("Give the text or -f FILE, not both.")
-    if file is not None and file != "-":
-        found = _document(_read(file), file, encoding)
-    elif text is None or text == "-":
-        if sys.stdin is None or (text is None and file is None and sys.stdin.isatty()):
-            raise UsageError('There is no text. Give it as in `qtts speak "Hello."`, with -f FILE, or through a pipe.')
-        found = _standard_input(encoding)
-    elif encoding:
-        raise UsageError("--encoding is for a file or a pipe. Leave it out, or use -f FILE.")
-    else:
-        found = text
-    if isinstance(found, str) and (not found or found.isspace()):
-        raise TextError(_EMPTY)
-    return found
+    if text is not None and text != _STDIN:
+        if encoding:
+            raise UsageError("--encoding is for a file or a pipe. Leave it out, or use -f FILE.")
+        _refuse_file_name(text)
+        return _with_words(reading.from_text(text) if as_book and not raw else reading.as_it_is(text))
+    names, books = files or [_STDIN], []
+    if _STDIN in names and (sys.stdin is None or (text is None and not files and sys.stdin.isatty())):
+        raise UsageError('There is no text. Give it as in `qtts speak "Hello."`, with -f FILE, or through a pipe.')
+    for name in names:
+        if name == _STDIN:
+            found = _standard_input(encoding, raw, whole=as_book or len(names) > 1)
+        else:
+            found = reading.from_path(name, encoding, raw)
+        if not isinstance(found, Book):
+            return found
+        books.append(_with_words(found, name if len(names) > 1 else None))
+    return reading.joined(books, names)
 
 
 def _pair(line: str, where: str) -> tuple[str, str]:
@@ -90,7 +97,7 @@ def read_replacements(values: list[str]) -> dict[str, str]:
         elif not os.path.exists(value):  # noqa: PTH110
             raise OptionError(f"--replace takes WORD=SPOKEN or a file, and there is no file {value}. Check the path.")
         else:
-            for number, line in enumerate(decode_text(_read(value), value).split("\n"), 1):
+            for number, line in enumerate(decode_text(reading.read_bytes(value), value).split("\n"), 1):
                 if line.strip() and not line.lstrip().startswith("#"):
                     pairs.append(_pair(line, f"Line {number} of {value}"))
     return dict(pairs)

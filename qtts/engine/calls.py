@@ -11,7 +11,7 @@ from qtts.audio.tempo import require_tempo
 from qtts.engine.request import Request, Rules
 from qtts.engine.scheduler import Scheduler
 from qtts.errors import VoiceError
-from qtts.families.base import StageClock
+from qtts.families.base import Description, StageClock
 from qtts.options import COMMON_OPTIONS, check_options
 from qtts.text.pieces import plan_as_it_arrives, voices_named
 from qtts.text.plan import QUOTED, Item, Spoken, TextRules
@@ -48,6 +48,11 @@ def _require_named_voices(cast: Cast, text: str) -> None:
     cast.require(voices_named(text))  # only now is it worth cleaning the whole text, to see which tags count
 
 
+def checked_options(model: Description, given: Mapping[str, Any]) -> dict[str, Any]:
+    known = [*COMMON_OPTIONS.values(), *model.options, *model.refused_options]
+    return check_options(given, known, f"This {model.info.family} model")
+
+
 def make_call(
     scheduler: Scheduler,
     voices: VoiceLibrary,
@@ -58,17 +63,17 @@ def make_call(
     live: bool,
     batch: object,
     defer: bool,
+    planned: Iterator[Item] | None = None,  # in place of the text
 ) -> Call:
     """With `defer`, the voice is prepared by the thread that reads the items, before it gets the first."""
     scheduler.require_open()
     started, model = time.perf_counter(), scheduler.description
-    known = [*COMMON_OPTIONS.values(), *model.options, *model.refused_options]
-    options = check_options(given, known, f"This {model.info.family} model")
+    options = checked_options(model, given)
     raw, speed = options.get("raw", False), options.get("speed", 1.0)
     if speed != 1:
         require_tempo()
     language = model.languages[0] if len(model.languages) == 1 else None
-    items = plan_as_it_arrives(text, options, text_rules, language)
+    items = planned or plan_as_it_arrives(text, options, text_rules, language)
     clone_options = CloneOptions(options.get("transcript"), options.get("voice_start"), raw)
     prepare_voice = voices.find(options.get("voice"), clone_options)
     cast = Cast(voices, options.get("quote_voice"))

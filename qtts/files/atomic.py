@@ -77,6 +77,16 @@ def replacing(target: Path) -> Iterator[Path]:
         ) from error
 
 
+class _OnlyTrying(Exception):
+    """Leaves a file's block before it replaces anything."""
+
+
+def try_writing(target: Path) -> None:
+    """Raise now what writing this file would raise later."""
+    with contextlib.suppress(_OnlyTrying), replacing(target):
+        raise _OnlyTrying
+
+
 def write_bytes(target: Path, data: bytes) -> None:
     with replacing(target) as partial:
         partial.write_bytes(data)

@@ -21,6 +21,7 @@ class _Signal(enum.Enum):
 
 FLUSH = _Signal.FLUSH
 Piece = str | _Signal
+NOTHING_TO_SPEAK = "There is nothing to speak: the text is empty or has no words. Give some text."
 
 
 def from_async(pieces: AsyncIterable[Piece]) -> Iterator[Piece]:
@@ -93,7 +94,7 @@ def plan_as_it_arrives(text: Any, options: Mapping[str, Any], rules: TextRules, 
     if not (isinstance(text, str) or _is_blank_list(text)):
         return items
     if (first := next(items, None)) is None:
-        raise TextError("There is nothing to speak: the text is empty or has no words. Give some text.")
+        raise TextError(NOTHING_TO_SPEAK)
     return itertools.chain([first], items)
 
 

@@ -1,5 +1,7 @@
 import contextlib
+import json
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -8,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from qtts.books.spool import Spool, open_spool
-from support.whisper import transcribe, word_error_rate
+from support.whisper import transcribe, word_error_rate, words
 
 MESSY = Path(__file__).with_name("messy.md")
 QTTS = [sys.executable, "-m", "qtts", "speak"]
@@ -33,7 +35,7 @@ def interrupt(book, monkeypatch):
     def add_three(spool, *arguments):
         if spool.done == 3:
             raise KeyboardInterrupt
-        add_segment(spool, *arguments)
+        return add_segment(spool, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(Spool, "add_segment", add_three)
@@ -55,8 +57,8 @@ def cue_text(path):
 
 def test_a_killed_book_resumes_to_the_same_audio_and_subtitles(book, qwen_model):
     Path("book.txt").write_text("\n\n".join(LINES * 2))
-    flags = "-f", "book.txt", "-m", qwen_model(), "--max-frames", "6"
-    kill_midway([*QTTS, *flags, "-o", "a.wav"], Path("a.wav.resume"))
+    flags = "-m", qwen_model(), "--max-frames", "6"
+    kill_midway([*QTTS, "-f", "book.txt", *flags, "-o", "a.wav"], Path("a.wav.resume"))
     assert not Path("a.wav").exists()
     resumed = book(*flags, "--subtitles", "a.srt")
     done, seed = re.search(r"after segment (\d+) of 40, with seed (\d+)", resumed.err).groups()
@@ -72,22 +74,22 @@ def test_a_killed_book_resumes_to_the_same_audio_and_subtitles(book, qwen_model)
 def test_a_change_is_named_and_nothing_is_lost_until_restart(book, monkeypatch, qwen_model):
     interrupt(book, monkeypatch)
     kept = Path("a.wav.resume").read_bytes()
-    Path("short.txt").write_text("Hello.")
     for flags, name in [
         (["--max-frames", 3], "--max-frames (was 2)"),
         (["--seed", 2**40], "--seed (was"),
         (["-m", qwen_model(quant="q8_0")], "the model"),
-        (["-f", "short.txt"], "the text"),
     ]:
         done = book(*flags)
         assert done.status == 1 and f"changed: {name}" in done.err and "--restart" in done.err
         assert Path("a.wav.resume").read_bytes() == kept
-    assert book("-f", "short.txt", "--restart").status == 0
-    assert files() == ["a.wav", "book.txt", "short.txt"]
+    Path("book.txt").write_text("Hello.")
+    assert book().status == 0 and Path("a.wav.resume").read_bytes().startswith(kept[: kept.rindex(b'"retakes"')])
+    assert book("--restart").status == 0
+    assert files() == ["a.wav", "book.txt"]
 
 
 def test_a_second_writer_is_refused(book):
-    with open_spool(Path("a.wav")):
+    with open_spool(Path("a.wav"), 24000):
         assert "Another qtts" in book("--restart").err
         assert Path("a.wav.resume").exists()
 
@@ -118,6 +120,51 @@ def test_a_messy_document_survives_a_kill_and_is_understood(piper_model, tmp_pat
     (heard,) = transcribe([output])
     print(f"word error rate: {word_error_rate(expected, heard):.3f}")
     assert word_error_rate(expected, heard) < 0.05, heard
+
+
+OPENINGS = {
+    "The Island": "Mary came down to the water before it was light, and the boats were already gone.",
+    'The "Storm" / Night': "Rain fell on the village for three days, and nobody left the house.",
+    "Coming Home": "When the morning came at last, the children ran along the beach to look for their father.",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ffprobe"), reason="needs FFmpeg's programs")
+def test_a_killed_book_becomes_an_m4b_with_chapters_tags_cover_and_loudness(piper_model, tmp_path, monkeypatch):
+    def ffmpeg(*arguments):
+        return subprocess.run(["ffmpeg", "-nostats", *arguments], capture_output=True, text=True, check=True).stderr
+
+    monkeypatch.chdir(tmp_path)
+    chapters = (f"## {title}\n\n{opening}\n\n{LINES[at]}\n\n" for at, (title, opening) in enumerate(OPENINGS.items()))
+    Path("book.md").write_text("".join(chapters))
+    ffmpeg("-f", "lavfi", "-i", "color=navy:64x64", "-frames:v", "1", "cover.png")
+    tags = {"title": 'A "Short" Book / 2', "artist": "Anonymous"}
+    command = [*QTTS, "-f", "book.md", "-m", piper_model, "-o", "a.m4b", "--cover", "cover.png", "--keep-work"]
+    command += ["--title", tags["title"], "--author", tags["artist"]]
+    kill_midway(command, Path("a.m4b.resume"))
+    assert b"Resuming" in subprocess.run(command, capture_output=True, check=True).stderr
+    changed = subprocess.run([*command, "--replace", "father=mother"], capture_output=True, check=True)
+    assert b"Speaking 1 of 9 segments" in changed.stderr
+
+    show = "-show_chapters", "-show_format", "-show_streams"
+    probed = json.loads(subprocess.check_output(["ffprobe", "-v", "error", "-of", "json", *show, "a.m4b"]))
+    assert [chapter["tags"]["title"] for chapter in probed["chapters"]] == list(OPENINGS)
+    assert tags.items() <= probed["format"]["tags"].items()
+    assert [stream["width"] for stream in probed["streams"] if stream["disposition"]["attached_pic"]] == [64]
+    loudness = float(
+        re.findall(r"I: +(\S+) LUFS", ffmpeg("-i", "a.m4b", "-vn", "-af", "ebur128", "-f", "null", "-"))[-1]
+    )
+    assert loudness == pytest.approx(-19, abs=1)
+    starts = [Path(f"{chapter['id']}.wav") for chapter in probed["chapters"]]
+    for chapter, path in zip(probed["chapters"], starts, strict=True):
+        ffmpeg("-ss", chapter["start_time"], "-t", "6", "-i", "a.m4b", "-vn", path)
+    heard = transcribe(starts)
+    print(f"{loudness} LUFS; heard at the marks: {heard}")
+    for text, (title, opening) in zip(heard, OPENINGS.items(), strict=True):
+        said = words(f"{title.replace('/', 'slash')} {opening}")[:12]
+        # A mark that is two words early or late would make four of these wrong.
+        assert word_error_rate(" ".join(said), " ".join(words(text)[:12])) < 4 / 12
 
 
 @pytest.mark.parametrize("family", ["qwen_model", "kyutai_model"])

@@ -4,10 +4,9 @@ import json
 import struct
 import zlib
 
-from qtts.books.book import changes
 from qtts.books.html_file import read_html
+from qtts.books.job import changes
 from qtts.books.spool import open_spool, spool_path
-from qtts.speech import Segment
 from qtts.text.decoding import decode_pieces
 from support.damage import BOOK, changed_bytes, changed_values, survives, zipped
 from support.epub import book, whole_text
@@ -77,11 +76,12 @@ def test_a_resume_file_even_with_right_checksums(tmp_path):
 
     def resume(data):
         spool_path(tmp_path / "a.wav").write_bytes(data)
-        with open_spool(tmp_path / "a.wav") as spool:
+        with open_spool(tmp_path / "a.wav", 8) as spool:
             changes(spool.job, {"--seed": 1})
             spool.begin({"--seed": 1})
-            for part in spool.contents():
-                for timed in [part, *part.words] if isinstance(part, Segment) else []:
+            for clip in spool.clips:
+                assert len(spool.audio(clip)) == clip.samples
+                for timed in [part := spool.segment(clip), *part.words]:
                     assert isinstance(timed.text, str) and abs(timed.start) + abs(timed.end) < 2e9
             return spool.done
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 import tarfile
 import zipfile
 from pathlib import Path
@@ -10,9 +11,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from qtts.books.document import Chapter, Document
 from qtts.books.spool import Spool
 from qtts.cli import main
-from qtts.speech import Segment
 
 HERE = Path(__file__).parent
 LANDMARKS = re.compile(r"\b(?:Anna|owed|shells|Ben|lived|well|Ring|today|trial|Cora|sailed|north|weeks|home)\b")
@@ -39,20 +40,20 @@ def speak(models, tmp_path, monkeypatch):
             Path(entry.name).write_bytes(archive.extractfile(entry).read())
     commands = json.loads(Path("books.json").read_text())
 
-    def run(output, stop_at=None):
+    def run(output, *flags, stop_at=None):
         """The exit status, and the text of the segments that were added."""
         add_segment, added = Spool.add_segment, []
 
-        def add(spool, segment, offset):
+        def add(spool, segment, *rest):
             if len(added) == stop_at:
                 raise KeyboardInterrupt
             added.append(segment.text)
-            add_segment(spool, segment, offset)
+            return add_segment(spool, segment, *rest)
 
         arguments = [str(models / word) if word.startswith("./") else word for word in commands[output].split()]
         with monkeypatch.context() as patch:
             patch.setattr(Spool, "add_segment", add)
-            return main([*arguments, "-o", output, "--subtitles", "a.srt"]), added
+            return main([*arguments, "-o", output, "--subtitles", "a.srt", *flags]), added
 
     return run
 
@@ -60,20 +61,22 @@ def speak(models, tmp_path, monkeypatch):
 def stop_after(output, done):
     """Cuts the resume file as a kill would have. Gives the text and the audio of what stays."""
     path, texts, audio = Path(f"{output}.resume"), [], []
-    with path.open("r+b") as file:
-        for part in Spool(file, path).contents():
-            if not isinstance(part, Segment):
-                audio.append(part)
-            elif len(texts := [*texts, part.text]) == done:
-                file.truncate(file.tell())
-                return texts, np.concatenate(audio)
+    data, at = path.read_bytes(), 16
+    while at < len(data):
+        kind, length, _ = struct.unpack_from("<cII", data, at)
+        payload, at = data[at + 9 : at + 9 + length], at + 9 + length
+        if kind == b"A":
+            audio.append(np.frombuffer(payload, "<i2") / 32767)
+        elif kind == b"S" and len(texts := [*texts, json.loads(payload)["text"]]) == done:
+            path.write_bytes(data[:at])
+            return texts, np.concatenate(audio)
     pytest.fail("the file has fewer segments")
 
 
 def check(speak, output, done, goes_on=""):
     texts, audio = stop_after(output, done)
     status, first = speak(output, stop_at=1)
-    assert status == 0 or Path(f"{output}.resume").read_bytes().startswith(b"qtts resume\n\2")
+    assert status == 0 or Path(f"{output}.resume").read_bytes().startswith(b"qtts resume\n\3")
     status, second = speak(output) if status else (status, [])
     assert status == 0 and " ".join(first + second).startswith(goes_on)
     expected = (IN_EPUB if output == "epub.wav" else IN_TEXT).split()
@@ -108,23 +111,33 @@ def test_every_stop(speak, output, done):
     check(speak, output, done)
 
 
-def test_a_changed_book_is_refused_even_if_only_its_last_word_changed(speak, capsys):
+def test_a_changed_book_keeps_the_old_segments_that_it_still_has(speak):
     Path("book.txt").write_text(Path("book.txt").read_text("utf-8").replace("home", "away"), "utf-8")
     with zipfile.ZipFile("book.epub") as book:
         members = {name: book.read(name) for name in book.namelist()}
     with zipfile.ZipFile("book.epub", "w") as book:
         for name, data in members.items():
             book.writestr(name, data.replace(b"home", b"away"))
-    for output in ("spelt.wav", "epub.wav"):
-        kept = Path(f"{output}.resume").read_bytes()
-        assert speak(output) == (1, []) and "has changed: the text." in capsys.readouterr().err
-        assert Path(f"{output}.resume").read_bytes() == kept
+    for output, expected in (("spelt.wav", IN_TEXT), ("epub.wav", IN_EPUB)):
+        status, added = speak(output)
+        assert status == 0 and added[-1].endswith("away.") and not any("All is well." in text for text in added)
+        assert LANDMARKS.findall(Path("a.srt").read_text("utf-8")) == expected.split()[:-1]
+
+
+def test_an_old_segment_can_be_retaken(speak):
+    texts, audio = stop_after("epub.wav", 7)
+    assert speak("epub.wav", "--keep-work")[0] == 0
+    assert speak("epub.wav", "--retake", "0") == (0, texts[:1])
+    new = soundfile.read("epub.wav", dtype="int16")[0][: len(audio)] / 32767
+    assert not np.array_equal(new[:1920], audio[:1920]) and np.array_equal(new[1920:], audio[1920:])
 
 
 def test_a_later_version_may_read_the_same_epub_differently(speak, monkeypatch):
     stop_after("epub.wav", 7)
     assert speak("epub.wav", stop_at=1)[0] == 130
     later = "Harbour. Anna left in 1871 and sailed north for many cold weeks, so Ben brought bread. Cora brought cheese"
-    monkeypatch.setattr("qtts.cli.text_input.epub_text", lambda *_: f"{later}; all is well; all is well, at home.")
+    document = Document([Chapter("", f"{later}; all is well; all is well, at home.")])
+    monkeypatch.setattr("qtts.books.reading.read_epub", lambda *_: document)
     status, added = speak("epub.wav")
-    assert (status, " ".join(added)) == (0, "all is well; all is well, at home.")
+    # The segment that was added since is kept by its content, which this book no longer has.
+    assert (status, " ".join(added)) == (0, "Cora brought cheese; all is well; all is well, at home.")

@@ -79,8 +79,8 @@ def command(parser, name="qtts"):
             yield f"{name} [{action.dest.upper()}]"
         elif action.dest != "help":
             value = "" if action.nargs == 0 else {int: " INTEGER", float: " NUMBER"}.get(action.type, " TEXT")
-            repeats = ", repeatable" * isinstance(action, argparse._AppendAction)
-            yield from (f"{name} {flag}{value}{repeats}" for flag in action.option_strings)
+            ways = ["", ", repeatable"] if isinstance(action, argparse._AppendAction) else [""]
+            yield from (f"{name} {flag}{value}{way}" for flag in action.option_strings for way in ways)
     yield " ".join([name, *needed])
 
 

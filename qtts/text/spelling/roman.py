@@ -12,7 +12,7 @@ _NUMERAL = r"(?<![\p{L}\p{N}'’./-])(?=[IVXLC])(?P<numeral>C{0,3}(?:XC|XL|L?X{0
 _NEVER_WORDS = {2, 3, 7, 8, *range(12, 20), *range(21, 30)}  # unlike IV, VI, XI, XL or XXX
 
 
-def _value(numeral: str) -> int:
+def roman_value(numeral: str) -> int:
     values = [_VALUES[letter] for letter in numeral]
     return sum(-value if value < following else value for value, following in itertools.pairwise([*values, 0]))
 
@@ -29,7 +29,7 @@ def _ruler(language: Language, number: int, context: Context) -> str:
 
 def _say(language: Language, found: Match) -> str | None:
     numeral, context = found["numeral"], Context(found)
-    number, stop = _value(numeral), "." * bool(found["stop"])
+    number, stop = roman_value(numeral), "." * bool(found["stop"])
     if found["ending"]:
         if numeral in ("L", "C") or (len(numeral) == 1 and found["ending"] == "es"):  # Le, Ce and Ies are words
             return None
@@ -67,5 +67,5 @@ def rules(language: Language) -> list[Rule]:
     )
     return [
         Rule(pattern, functools.partial(_say, language)),
-        Rule(rf"(?=[ivx]){lower_case}", lambda found: language.cardinal(_value(found[0].upper()))),
+        Rule(rf"(?=[ivx]){lower_case}", lambda found: language.cardinal(roman_value(found[0].upper()))),
     ]

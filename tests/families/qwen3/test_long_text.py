@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.model import resumed_stream
+from qtts.model import planned_stream
 from qtts.store.convert import convert
+from qtts.text.pieces import plan_text
+from qtts.text.plan import TextRules
 from support.qwen import edited
 
 TEXT = "The tide turns at noon.\n\nBoats lean on their keels and wait. [pause:0.8] Nobody is in any hurry."
@@ -16,7 +18,9 @@ def test_segments_and_pauses_have_exact_times(qwen_model):
         speech = tts.speak(TEXT, seed=1, max_frames=5)
         streamed = list(tts.stream(list(TEXT), seed=1, max_frames=5))
         fast = tts.speak(TEXT, seed=1, max_frames=5, speed=2)
-        rest = list(resumed_stream(tts, TEXT, 1, seed=1, max_frames=5))
+        rest = list(
+            planned_stream(tts, list(plan_text(TEXT, {}, TextRules(), None))[1:], iter([1, 2]), seed=1, max_frames=5)
+        )
     times = [time for each in speech.segments for time in (each.start, each.end)]
     assert times == pytest.approx([0, 0.4, 0.9, 1.3, 2.1, 2.5])
     assert not speech.samples[round(1.3 * 24000) : round(2.1 * 24000)].any()
