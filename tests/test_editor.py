@@ -144,6 +144,7 @@ def test_the_examples_run(qwen_model, tmp_path, monkeypatch):
     monkeypatch.setattr("qtts.audio.playback.speaker", lambda *arguments: contextlib.nullcontext(played.append))
     monkeypatch.chdir(tmp_path)
     soundfile.write("me.m4a", hum(), 24000, format="WAV")
+    (tmp_path / "book.txt").write_text("A very short book.")
     names = {}
     for name, text in examples.items():
         for example in doctest.DocTestParser().get_examples(text):

@@ -74,11 +74,14 @@ def test_a_book_resumes_after_a_full_disk(qwen_model, out, monkeypatch, capsys):
     speak = ["speak", "-f", "book.txt", "-m", str(qwen_model()), "--max-frames=1", "--seed=1", "--chunk-frames=0", "-o"]
     assert main([*speak, "whole.wav"]) == 0
     Path("a.wav").write_bytes(b"before")
-    with full_disk(Path("whole.wav").stat().st_size // 2):
-        assert main([*speak, "a.wav"]) == 1
-    assert "free space" in capsys.readouterr().err and Path("a.wav").read_bytes() == b"before"
+    for share, message in (16, "free space"), (2, "has room"):  # in the work file, and then in the output
+        with full_disk(Path("whole.wav").stat().st_size // share):
+            assert main([*speak, "a.wav"]) == 1
+        errors = capsys.readouterr().err
+        assert message in errors and Path("a.wav").read_bytes() == b"before"
+    assert "Resuming" in errors
     assert main([*speak, "a.wav"]) == 0
-    assert "Resuming" in capsys.readouterr().err
+    assert "Speaking 0 of 20" in capsys.readouterr().err
     assert Path("a.wav").read_bytes() == Path("whole.wav").read_bytes()
 
 

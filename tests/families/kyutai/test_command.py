@@ -1,5 +1,6 @@
 """The command with tiny generated models, which make noise."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def test_a_dialogue_has_the_library_s_sound_and_true_times(kyutai_model):
 
 
 def test_a_resumed_dialogue_is_the_uninterrupted_one(kyutai_model, monkeypatch, capsys):
-    monkeypatch.setattr("qtts.books.book._SHORT_TEXT", 10)
+    monkeypatch.setattr("qtts.cli.speak._SHORT_TEXT", 10)
     text, add_segment = (
         'Go on, do. <break time="0.2s"/> Yes.\n\nNo, I will not go on so.\n\nOh.\n\nWell, then.',
         Spool.add_segment,
@@ -54,12 +55,13 @@ def test_a_resumed_dialogue_is_the_uninterrupted_one(kyutai_model, monkeypatch, 
     def add_two(spool, *arguments):
         if spool.done == 2:
             raise KeyboardInterrupt
-        add_segment(spool, *arguments)
+        return add_segment(spool, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(Spool, "add_segment", add_two)
         assert run(*book, *BOTH, "-o", "a.wav") == 130
-    assert run(*book, *BOTH[2:], *BOTH[:2], "-o", "a.wav") != 0 and "changed: the voices" in capsys.readouterr().err
+    assert run(*book, *BOTH[2:], *BOTH[:2], "-o", "a.wav") == 0
+    assert re.search(r"Speaking (\d) of \1 segments", capsys.readouterr().err)  # the speakers have changed places
     for name in "ab":
         assert run(*book, *BOTH, "-o", f"{name}.wav", "--subtitles", f"{name}.srt") == 0
     assert "Resuming after segment 2" in capsys.readouterr().err
