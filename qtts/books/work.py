@@ -111,12 +111,11 @@ class Work:
     def _announce(self, missing: Sequence[int]) -> None:
         total, seed = len(self._plan), self._job["--seed"]
         kept = total - len(missing)
-        if missing and missing[0] == kept > 0 and not self.spool.timelines:
+        if missing and missing[0] == kept > 0 and not self._retakes:
             log.info("Resuming after segment %d of %d, with seed %s.", kept, total, seed)
         elif self._earlier:
-            log.info(
-                "Speaking %d of %d segments, with seed %s. %s has the rest.", len(missing), total, seed, self.spool.path
-            )
+            source = f"{self.spool.path} has {'the others' if kept else 'none of them in this form'}"
+            log.info("Speaking %d of %d segments, with seed %s. %s.", len(missing), total, seed, source)
 
     def timeline(self) -> Timeline:
         return Timeline(self.spool, self._plan, [self._clips[key] for key in self._keys], self._inherited)
