@@ -17,6 +17,14 @@ def families() -> dict[str, Family]:
     return {family.name: family for family in found}
 
 
+def is_model(path: Path) -> bool:
+    """Whether this is a model's main file."""
+    try:
+        return path.is_file() and any(family.recognises(path) for family in families().values())
+    except ModelError:
+        return False
+
+
 def _what_it_is(path: Path) -> str:
     """Of a file that no family runs."""
     from qtts.files.gguf_file import GGUFFile, architecture_of

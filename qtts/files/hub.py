@@ -26,6 +26,10 @@ _DISK_FAULTS = (errno.EACCES, errno.ENOSPC, errno.EROFS, errno.EDQUOT, errno.EFB
 class HubRefusal(DownloadError):
     """The hub answered, and will not give this model. Trying again would not help."""
 
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason or message  # short, and with no advice
+
 
 @contextlib.contextmanager
 def exclusively(folder: Path, what: str) -> Iterator[None]:
@@ -169,6 +173,18 @@ class HubSource(Source):
     def bytes_held(self) -> int:
         return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
 
+    def names(self) -> list[str]:
+        """The repository's files."""
+        from huggingface_hub import HfApi
+
+        try:
+            info = HfApi(os.environ.get("HF_ENDPOINT", "").rstrip("/") or None).model_info(
+                self.repository, revision=self.revision
+            )
+        except Exception as error:
+            raise self._explain("the list of files", error) from error
+        return sorted(file.rfilename for file in info.siblings or ())
+
     def find(self, name: str) -> Path | None:
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
         from huggingface_hub.errors import EntryNotFoundError
@@ -226,10 +242,11 @@ class HubSource(Source):
         if status in (401, 403):
             return HubRefusal(
                 f"The hub refused {self} (HTTP {status}). Check the name; if the model is gated, accept its terms at "
-                f"https://huggingface.co/{self} and run `hf auth login`."
+                f"https://huggingface.co/{self} and run `hf auth login`.",
+                f"HTTP {status}",
             )
         if status == 404:
-            return HubRefusal(f"The hub has no {self} at revision {self.revision}. Check the name.")
+            return HubRefusal(f"The hub has no {self} at revision {self.revision}. Check the name.", "HTTP 404")
         return DownloadError(
             f"Cannot download {name} of {self}: {one_line(error)}. Check the connection and run it again; it resumes."
         )

@@ -14,7 +14,7 @@ import psutil
 from tqdm import tqdm
 
 from qtts.errors import ModelError, OptionError, OutputError, one_line
-from qtts.families import families, find_model
+from qtts.families import families, find_model, is_model
 from qtts.families.base import Family
 from qtts.files import atomic, cache
 from qtts.files.conversion import INT8_SUFFIX, MIXED, QUANT_NAMES, SOURCE_SUFFIX, Conversion
@@ -172,13 +172,6 @@ def _staging(out: Path) -> Iterator[Path]:
                 out.rmdir()
 
 
-def _is_model(path: Path) -> bool:
-    try:
-        return path.is_file() and any(family.recognises(path) for family in families().values())
-    except ModelError:
-        return False
-
-
 def _is_copy(path: Path, other: Path) -> bool:
     return other.is_file() and filecmp.cmp(path, other, shallow=False)
 
@@ -187,7 +180,7 @@ def _move_in(staging: Path, out: Path) -> Path:
     """The main file goes last, so that it is never seen without the files that it needs."""
     main = find_model(staging)[1]
     parts = [path for path in staging.iterdir() if path != main]
-    others = [path.name for path in sorted(out.glob("[!.]*")) if path.name != main.name and _is_model(path)]
+    others = [path.name for path in sorted(out.glob("[!.]*")) if path.name != main.name and is_model(path)]
     own = [main.with_suffix(suffix) for suffix in (SOURCE_SUFFIX, INT8_SUFFIX)]
     shared = [path for path in parts if others and path not in own and (out / path.name).exists()]
     for path in shared:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import http.server
+import json
 import re
 import threading
 import urllib.parse
@@ -35,9 +36,19 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
 
+    def _list(self, repository, revision):
+        files = self.server.hub.repositories.get((repository, revision))
+        if files is None:
+            return self._answer(self.server.hub.refusal, {})
+        body = json.dumps({"id": repository, "siblings": [{"rfilename": name} for name in files]}).encode()
+        self._answer(200, {"Content-Length": len(body)})
+        self.wfile.write(body)
+
     def do_GET(self):
         hub = self.server.hub
         hub.requests += 1
+        if asked := re.fullmatch(r"/api/models/(.+?)/revision/([^/?]+)(\?.*)?", self.path):
+            return self._list(asked[1], asked[2])
         asked = re.fullmatch(r"/(.+?)/resolve/([^/]+)/(.+)", urllib.parse.unquote(self.path))
         files = hub.repositories.get(asked.group(1, 2)) if asked else None
         if files is None:
