@@ -127,7 +127,7 @@ def test_a_model_with_a_cut_file_is_installed_again():
 
 
 def test_a_kill_just_before_the_end_leaves_nothing_installed(hub):
-    dying = "import os; from qtts.store import catalogue; catalogue._swap = lambda *_: os._exit(9); " + INSTALL[-1]
+    dying = "import os; from qtts.store import folders; folders.swap = lambda *_: os._exit(9); " + INSTALL[-1]
     assert subprocess.run([sys.executable, "-c", dying], check=False).returncode == 9
     assert not catalogue.installed() and not ENTRY.folder.exists()
     catalogue.locate(NAME)

@@ -161,9 +161,9 @@ def _row(name: str) -> tuple[str, ...]:
 
 def _list_presets(model: str) -> None:
     facts = catalogue.describe(catalogue.locate_installed(model))
-    licences = facts.get("voice licences", {})
+    licences, shared = facts.get("voice licences", {}), facts.get("licence", "the model's")
     if facts["voices"]:
-        print_table([("PRESET", "LICENCE"), *((name, licences.get(name, "the model's")) for name in facts["voices"])])
+        print_table([("PRESET", "LICENCE"), *((name, licences.get(name, shared)) for name in facts["voices"])])
     else:
         print(f"{model} has no presets.")
     print()

@@ -1,87 +1,29 @@
-"""The models of models.toml: what there is, what is installed, and installing it."""
+"""Models by name: finding one, and installing and removing those of the catalogue."""
 
 import contextlib
 import difflib
-import functools
-import json
 import logging
 import os
 import shutil
-import tomllib
+import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qtts.errors import ModelError, OutputError, import_extra, one_line
+from qtts.errors import ModelError, import_extra
 from qtts.families import families, find_model
-from qtts.files import atomic, cache
+from qtts.files import atomic
 from qtts.files.hub import HubRefusal, HubSource, exclusively
-from qtts.machine import cache_folder, data_folder
+from qtts.store import folders
+from qtts.store.folders import Installed as Installed
+from qtts.store.listing import CatalogueEntry as CatalogueEntry
+from qtts.store.listing import collection_of
+from qtts.store.listing import entries as entries
+from qtts.store.listing import lookup as lookup
+from qtts.store.listing import piper_name_for as piper_name_for
 
 log = logging.getLogger("qtts")
-_RECORD, _FORMAT_VERSION = "installed.json", 1
 _CALIBRATION_BYTES_PER_WEIGHT = 6  # a low estimate from before the download; converting checks again
-
-
-@dataclass(frozen=True)
-class CatalogueEntry:
-    """models.toml explains the fields."""
-
-    name: str
-    family: str
-    summary: str
-    repository: str
-    revision: str
-    licence: str
-    quant: str
-    download_bytes: int
-    parameters: int
-    fixed_bytes: int
-    entry: str | None = None
-    extra: str | None = None
-    language: str | None = None
-    clones: bool = False
-    presets: str = ""
-    designs: bool = False
-    dialogue: bool = False
-    voice_tensor: str | None = None
-    frame_weights: float | None = None
-    vocoder_macs: float | None = None
-    costs_like: str | None = None
-
-    @property
-    def folder(self) -> Path:
-        return data_folder() / "models" / self.name
-
-    def source(self) -> HubSource:
-        """Models that share a repository do not share a download, so that dropping one leaves the others'."""
-        own = cache_folder() / "downloads" / f"{self.name}@{self.revision[:12]}"
-        return HubSource(self.repository, self.revision, own if self.entry else None)
-
-
-@dataclass(frozen=True)
-class Installed:
-    folder: Path
-    quant: str
-    revision: str
-    clones: bool = False
-    int8_snr: float | None = None  # what an int8 vocoder was asked to keep
-    calibration: bool = False  # whether its small weights went through that
-
-    @property
-    def size(self) -> int:
-        return sum(path.stat().st_size for path in self.folder.iterdir())
-
-
-@functools.cache
-def entries() -> dict[str, CatalogueEntry]:
-    """By name, in order of preference."""
-    package = Path(__file__).parents[1]
-    path = package / "_data" / "models.toml"
-    if not path.exists():  # an editable install
-        path = package.parent / "models.toml"
-    return {name: CatalogueEntry(name, **fields) for name, fields in tomllib.loads(path.read_text("utf-8")).items()}
 
 
 def default_name() -> str:
@@ -94,57 +36,57 @@ def first_name(suits: Callable[[CatalogueEntry], object]) -> str:
 
 
 def _suggestion(name: str) -> str:
-    close = difflib.get_close_matches(name.lower(), entries(), n=1, cutoff=0.7)
-    return (f"Did you mean {close[0]}? " if close else "") + f"The catalogue has: {', '.join(entries())}."
+    others = [each for each in folders.names() if each not in entries()]
+    close = difflib.get_close_matches(name.lower(), [*entries(), *others], n=1, cutoff=0.7)
+    guess = f"Did you mean {close[0]}? " if close else ""
+    return f"{guess}The catalogue has: {', '.join(entries())}." + (f" You have: {', '.join(others)}." if others else "")
 
 
-def find_entry(name: str) -> CatalogueEntry:
-    if name not in entries():
-        raise ModelError(f"There is no model named {name!r}. {_suggestion(name)}")
-    return entries()[name]
+def find_entry(name: str, *, asks_hub: bool = False) -> CatalogueEntry:
+    """`asks_hub` lets an error suggest from all the voices of a collection."""
+    if entry := lookup(name):
+        return entry
+    if collection := collection_of(name):
+        raise collection.unknown(name, collection.published() if asks_hub else None)
+    raise ModelError(f"There is no model named {name!r}. {_suggestion(name)}")
 
 
-def _installation(entry: CatalogueEntry) -> Installed | None:
-    """None unless the record is there and so is each file that it lists, at its full size."""
-    try:
-        record = json.loads((entry.folder / _RECORD).read_bytes())
-        if record["format_version"] > _FORMAT_VERSION:
-            raise ModelError(f"A newer qtts installed {entry.name}. Upgrade qtts, or run: qtts remove {entry.name}")
-        if all((entry.folder / name).stat().st_size == size for name, size in record["files"].items()):
-            return Installed(
-                folder=entry.folder,
-                quant=str(record["quant"]),
-                revision=str(record["revision"]),
-                clones=record.get("clones", entry.clones),
-                int8_snr=record.get("int8_snr"),
-                calibration=record.get("calibration", False),
-            )
-    except PermissionError as error:
-        raise ModelError(f"Cannot read {entry.folder}: {one_line(error)}. Check its permissions.") from error
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        pass
-    return None
+def _installation(name: str) -> Installed | None:
+    entry = lookup(name)
+    return folders.read(name, entry.family, entry.clones) if entry else folders.read(name)
 
 
 def installed() -> dict[str, Installed]:
-    """By name, in the catalogue's order."""
-    return {name: found for name, entry in entries().items() if (found := _installation(entry))}
+    """By name: the catalogue's in its order, and then the others in the alphabet's."""
+    return {name: found for name in dict.fromkeys([*entries(), *folders.names()]) if (found := _installation(name))}
+
+
+def is_name(model: str) -> bool:
+    """Whether this means a model of the catalogue or an installed one, and not a path."""
+    return lookup(model) is not None or unicodedata.normalize("NFC", model) in folders.names()
+
+
+def _locate_name(name: str) -> Path:
+    folder = folders.folder_for(name)
+    if os.path.exists(name) and Path(name).resolve() != folder.resolve():  # noqa: PTH110
+        kind = "catalogue's" if lookup(name) else "installed"
+        log.warning("%s means the %s model. For the one in this folder, write ./%s", name, kind, name)
+    if _installation(name) is None:
+        install(name)
+    return folder
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
-    """The folder of a catalogue model, which is fetched if it is missing, or else a path that exists."""
+    """The folder of a named model, which is fetched if it is missing, or else a path that exists."""
     if not isinstance(model, str | os.PathLike) or model == "":
         raise ModelError(f"A model is a name or a path, not {model!r:.60}. {_suggestion('')}")
-    if isinstance(model, str) and model in entries():
-        entry = entries()[model]
-        if Path(model).exists() and Path(model).resolve() != entry.folder.resolve():
-            log.warning("%s means the catalogue's model. For the one in this folder, write ./%s", model, model)
-        if _installation(entry) is None:
-            _install(entry, None, keep=False)
-        return entry.folder
+    if isinstance(model, str) and is_name(model):
+        return _locate_name(model)
     path = Path(os.path.expanduser(model))  # noqa: PTH111  (Path's raises for an unknown user)
     if os.path.exists(path):  # noqa: PTH110  (Path's raises for a name that is too long)
         return path
+    if isinstance(model, str) and collection_of(model):
+        find_entry(model, asks_hub=True)
     if isinstance(model, str) and model.count("/") == 1 and not os.path.exists(path.parent):  # noqa: PTH110
         raise ModelError(f"There is no file or folder {model}. If it is a hub id, run: qtts convert {model} OUT")
     raise ModelError(f"There is no model, file or folder named {str(model)!r}. {_suggestion(str(model))}")
@@ -152,7 +94,9 @@ def locate(model: str | os.PathLike[str]) -> Path:
 
 def locate_installed(model: str) -> Path:
     """Like `locate`, but fetches nothing."""
-    if model in entries() and model not in installed():
+    if collection_of(model) and not os.path.exists(model):  # noqa: PTH110
+        find_entry(model)
+    if lookup(model) and _installation(model) is None and not folders.is_own(model):
         raise ModelError(f"{model} is not installed. Run: qtts pull {model}")
     return locate(model)
 
@@ -172,13 +116,23 @@ def install(
     calibration: bool = True,
 ) -> Path:
     """Install a model, change its weight type, or get its gated weights. Returns its folder."""
-    entry = find_entry(name)
-    _install(entry, quant, vocoder, vocoder_snr, keep=keep, calibration=calibration)
+    if is_name(name) and (folders.is_own(name) or not lookup(name)):
+        remedy = f"Install it again with: qtts pull SOURCE --as {name} --replace"
+        if _installation(name) is None:
+            raise ModelError(f"The files of {name} are incomplete. {remedy}")
+        if (quant, keep, vocoder, vocoder_snr, calibration) != (None, False, None, None, True):
+            raise ModelError(f"{name} came from a source of your own, so there is nothing to convert. {remedy}")
+        return folders.folder_for(name)
+    entry = find_entry(name, asks_hub=True)
+    try:
+        _install(entry, quant, vocoder, vocoder_snr, keep=keep, calibration=calibration)
+    except (HubRefusal, ModelError) as error:
+        collection = collection_of(name)
+        voices = collection.published() if collection else None
+        if collection and voices and entry.name.removeprefix(collection.prefix) not in voices:
+            raise collection.unknown(name, voices) from error
+        raise
     return entry.folder
-
-
-def _beside(entry: CatalogueEntry, purpose: str) -> Path:
-    return entry.folder.with_name(f".{entry.name}.{purpose}")
 
 
 def _install(
@@ -190,7 +144,6 @@ def _install(
     keep: bool,
     calibration: bool = True,
 ) -> None:
-    """The folder is filled under another name and renamed, so a kill at any point leaves no half of a model."""
     from qtts.files.conversion import SMALL_QUANTS
     from qtts.store.convert import check_family, check_quant, check_vocoder
 
@@ -201,8 +154,10 @@ def _install(
         import_extra(entry.extra, entry.extra, entry.name)
     source = entry.source()
     with exclusively(entry.folder, entry.name):
-        _undo_half_a_swap(entry)
-        present = _installation(entry)
+        folders.undo_half_a_swap(entry.folder)
+        if folders.is_own(entry.name):  # it came while this process waited
+            return
+        present = _installation(entry.name)
         if present and vocoder is None:
             int8_snr = present.int8_snr
         if present and quant is None:  # what is not named stays as it was installed
@@ -230,48 +185,26 @@ def _fetch(
 ) -> None:
     from qtts.store.convert import convert_source
 
-    new = _beside(entry, "new")
-    for leftover in (new, _beside(entry, "old")):
-        shutil.rmtree(leftover, ignore_errors=True)
+    new = folders.staging_for(entry.folder)
     with source.in_use(keep=keep):
         _require_room(entry, source, quant, calibration)
         size = entry.download_bytes / 1e9
         log.info("Getting %s from %s (%.2f GB; licence: %s).", entry.name, source, size, entry.licence)
         convert_source(source, entry.entry, new, quant, int8_snr, calibration=calibration)
-        files = {path.name: path.stat().st_size for path in new.iterdir()}
-        record = {"format_version": _FORMAT_VERSION, "quant": quant, "revision": entry.revision, "files": files}
-        record |= {"int8_snr": int8_snr, "calibration": calibration}
+        record = {"quant": quant, "revision": entry.revision, "int8_snr": int8_snr, "calibration": calibration}
         record["clones"] = entry.clones and describe(new).get("clones") != "no"
-        atomic.write_bytes(new / _RECORD, json.dumps(record, indent=2).encode())
-        _swap(entry, new)
+        if entry.name not in entries():
+            record |= summarise(describe(new))
+        folders.write_record(new, record)
+        folders.swap(entry.folder, new)
 
 
-def _swap(entry: CatalogueEntry, new: Path | None) -> None:
-    """Put `new`, or nothing, in the place of the model's folder."""
-    old = _beside(entry, "old")
-    shutil.rmtree(old, ignore_errors=True)
-    try:
-        if entry.folder.exists():
-            entry.folder.rename(old)
-        if new:
-            new.rename(entry.folder)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            old.rename(entry.folder)
-        raise OutputError(
-            f"Cannot change {entry.folder}: {one_line(error)}. Close any program that uses the model, then try again."
-        ) from error
-    if old.is_symlink():  # the user moved the model elsewhere; those files are theirs
-        old.unlink()
-    shutil.rmtree(old, ignore_errors=True)
-    cache.prune()
-
-
-def _undo_half_a_swap(entry: CatalogueEntry) -> None:
-    """A kill between the two renames leaves the earlier model whole, under another name."""
-    if _beside(entry, "new").exists() and not entry.folder.exists():
-        with contextlib.suppress(OSError):
-            _beside(entry, "old").rename(entry.folder)
+def summarise(facts: dict[str, Any]) -> dict[str, Any]:
+    """What `qtts models` shows of a model that models.toml does not describe."""
+    languages, voices = facts.get("languages", []), len(facts.get("voices", []))
+    spoken = facts.get("region") or (f"{len(languages)} languages" if len(languages) > 2 else " and ".join(languages))
+    parts = [spoken, f"{voices} voice{'s' * (voices > 1)}" if voices else ""]
+    return {"summary": ", ".join(filter(None, parts)), "licence": facts.get("licence")}
 
 
 def _require_room(entry: CatalogueEntry, source: HubSource, quant: str, calibration: bool) -> None:
@@ -294,10 +227,11 @@ def _require_room(entry: CatalogueEntry, source: HubSource, quant: str, calibrat
 
 def remove(name: str) -> None:
     """Delete a model, what was derived from it, and any download of it."""
-    entry = find_entry(name)
-    source, new = entry.source(), _beside(entry, "new")
-    if not any(path.exists() for path in (entry.folder, new, _beside(entry, "old"), source.folder)):
+    entry = lookup(name) if is_name(name) else find_entry(name)
+    folder = folders.folder_for(name)
+    new, downloads = folders.beside(folder, "new"), [entry.source().folder] if entry else []
+    if not any(path.exists() for path in (folder, new, folders.beside(folder, "old"), *downloads)):
         raise ModelError(f"{name} is not installed. See `qtts models` for what is.")
-    with exclusively(entry.folder, name), source.in_use(keep=False):
+    with exclusively(folder, name), entry.source().in_use(keep=False) if entry else contextlib.nullcontext():
         shutil.rmtree(new, ignore_errors=True)
-        _swap(entry, None)
+        folders.swap(folder, None)

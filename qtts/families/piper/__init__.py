@@ -1,16 +1,17 @@
 """Piper voices: one small ONNX graph from phonemes to samples, for boards too small for the other families."""
 
+import contextlib
 import shutil
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from qtts.errors import OptionError
 from qtts.families.base import Family, Synthesizer
-from qtts.families.piper.config import VoiceConfig, config_path
+from qtts.families.piper.config import CARD, VoiceConfig, config_path, licence
 from qtts.files import atomic
 from qtts.files.conversion import Conversion
-from qtts.files.hub import Source
+from qtts.files.hub import HubRefusal, Source
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 
@@ -23,7 +24,8 @@ def _load(path: Path, options: LoadOptions) -> Synthesizer[Any, Any]:
 
 def _describe(path: Path) -> dict[str, Any]:
     config = VoiceConfig.read(path)
-    return {"sample rate": config.sample_rate, "voices": list(config.speakers), "languages": [config.language]}
+    facts = {"sample rate": config.sample_rate, "voices": list(config.speakers), "languages": [config.language]}
+    return facts | {name: value for name, value in (("region", config.region), ("licence", licence(path))) if value}
 
 
 def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversion | None:
@@ -33,6 +35,8 @@ def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversio
     if quant != "f32":
         raise OptionError("A Piper voice cannot be quantised. Use --quant f32, or load the .onnx file as it is.")
     files = [source.file(f"{entry}.json"), source.file(entry)]
+    with contextlib.suppress(HubRefusal):  # a mirror may hold no cards
+        files += filter(None, [source.find(str(PurePosixPath(entry).with_name(CARD)))])
     size = sum(file.stat().st_size for file in files)
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:

@@ -1,17 +1,34 @@
-"""What we need of the JSON file beside a Piper voice."""
+"""What we need of the JSON file and the model card beside a Piper voice."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from qtts.files.fields import Fields
-from qtts.files.sniff import read_json
+from qtts.files.sniff import read_json, read_small
 from qtts.languages import language_name
 
 UNKNOWN_LANGUAGE = "und"  # ISO 639's code for it
+CARD = "MODEL_CARD"
+_LICENCE = re.compile(r"^[-* ]*licen[cs]e\**:\**[ \t]*(\S.*)", re.IGNORECASE | re.MULTILINE)
+_ADDRESS = re.compile(r"https?://\S+")
 
 
 def config_path(model: Path) -> Path:
     return model.with_name(f"{model.name}.json")
+
+
+def licence(model: Path) -> str | None:
+    """What the voice's card says of the recordings that it was trained on."""
+    path = model.with_name(CARD)
+    if not path.is_file():
+        return None
+    card = read_small(path, "a model card").decode("utf-8-sig", "replace")
+    stated = _LICENCE.search(card)
+    said = stated[1].strip() if stated else f"see its {CARD}"
+    if said.lower() == "see url" and (address := _ADDRESS.search(card)):
+        said = f"see {address[0]}"
+    return "".join(filter(str.isprintable, said[:200]))
 
 
 def _check_what_piper_trusts(fields: Fields) -> None:
@@ -38,6 +55,13 @@ class VoiceConfig:
     sample_rate: int
     language: str
     speakers: dict[str, int | None]  # None for a voice with one speaker
+    region: str | None  # such as en_GB
+    other_names: frozenset[str]  # of its language, such as `polish` for `pl`
+
+    def speaks(self, given: str) -> bool:
+        """A region is accepted but changes nothing: a voice has one accent."""
+        names = {language_name(given), language_name(re.split(r"[-_]", given)[0])}
+        return self.language == UNKNOWN_LANGUAGE or not names.isdisjoint({self.language, *self.other_names})
 
     @classmethod
     def read(cls, model: Path) -> "VoiceConfig":
@@ -49,4 +73,9 @@ class VoiceConfig:
             named = {name.lower(): ids.integer(name, least=0, most=count - 1) for name in ids.values}
             speakers = dict(named or {str(index): index for index in range(count)})
         sample_rate = fields.section("audio").integer("sample_rate", least=1000, most=384000)
-        return cls(fields, sample_rate, _language(fields), speakers)
+        language, stated = _language(fields), fields.section("language", {})
+        code = stated.text("code", "")
+        if language_name(code.partition("_")[0]) != language:
+            return cls(fields, sample_rate, language, speakers, None, frozenset())
+        names = frozenset(stated.text("name_english", "").lower().split())
+        return cls(fields, sample_rate, language, speakers, code if "_" in code else None, names)

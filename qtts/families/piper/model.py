@@ -13,10 +13,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from qtts.errors import Error, ModelError, import_extra, one_line
 from qtts.families.base import Decoder, Description, Generation, StageClock, Synthesizer
-from qtts.families.piper.config import UNKNOWN_LANGUAGE, VoiceConfig
+from qtts.families.piper.config import VoiceConfig, licence
 from qtts.files.sniff import unreadable
 from qtts.graphs.session import Run, Session
-from qtts.languages import choose_language
+from qtts.languages import AUTO, choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.speech import ModelInfo, Samples
 from qtts.text.plan import Script
@@ -96,6 +96,7 @@ class Piper(Synthesizer[Speaker, Scales]):
             raise unreadable(config.fields.path, "as a Piper config", error) from error
         self._session = Session(graph_with_noise_input(path), path, options.vocoder_threads, options.providers)
         self._voice = piper.PiperVoice(session=self._session.runtime, config=self._piper_config)
+        terms = licence(path)
         self.description = Description(
             info=ModelInfo("piper", "preset", "f32", None, self._session.provider, None, options.threads),
             sample_rate=config.sample_rate,
@@ -103,6 +104,7 @@ class Piper(Synthesizer[Speaker, Scales]):
             languages=[config.language],
             options=[MODEL_OPTIONS["temperature"]],
             presets=list(config.speakers),
+            preset_licences=dict.fromkeys(config.speakers, terms) if terms else {},
             default_preset=next(iter(config.speakers)),
         )
 
@@ -110,7 +112,7 @@ class Piper(Synthesizer[Speaker, Scales]):
         return Speaker(self._config.speakers[name])
 
     def settings(self, options: Mapping[str, Any]) -> Scales:
-        if self._config.language != UNKNOWN_LANGUAGE:
+        if not self._config.speaks(options.get("language") or AUTO):
             choose_language(options.get("language"), self.description.languages)
         config, temperature = self._piper_config, options.get("temperature", 1.0)
         return config.noise_scale * temperature, config.length_scale, config.noise_w_scale * temperature
