@@ -56,7 +56,7 @@ def test_a_kept_download_serves_another_weight_type(hub):
     pull(NAME, keep=True)
     folder = pull(NAME, "F32")
     assert hub.starts_of(WEIGHTS) == [0]
-    assert [path.name[-8:] for path in folder.glob("*talker*")] == ["F32.gguf"]
+    assert [path.name[-8:] for path in folder.glob("*talker*.gguf")] == ["F32.gguf"]
     pull(NAME)
     assert catalogue.installed()[NAME].quant == "f32"
 
@@ -71,8 +71,6 @@ def test_load_pulls_once_and_then_opens_no_socket(monkeypatch):
 
 
 def test_a_cut_download_resumes(hub, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.DOWNLOAD_CHUNK_SIZE", 1024)
-    monkeypatch.setattr("huggingface_hub.file_download.time", types.SimpleNamespace(sleep=lambda seconds: None))
     hub.cut[WEIGHTS] = 8192
     with pytest.raises(qtts.DownloadError, match="resumes") as failure:
         catalogue.locate(NAME)
@@ -118,7 +116,7 @@ def test_a_failed_change_keeps_the_installed_model(hub):
 
 
 def test_a_model_with_a_cut_file_is_installed_again():
-    talker = next(catalogue.locate(NAME).glob("*talker*"))
+    talker = next(catalogue.locate(NAME).glob("*talker*.gguf"))
     whole = talker.read_bytes()
     talker.write_bytes(whole[:100])
     assert not catalogue.installed()

@@ -72,6 +72,7 @@ class Source:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.takes_lesser = True  # whether open weights may stand in for gated ones that are refused
+        self.licence: str | None = None  # as the catalogue states it, which outranks the model card
         self._downloads: Path | None = None
         self._holding, self._keep = contextlib.ExitStack(), True
 
@@ -130,29 +131,38 @@ class Source:
             raise ModelError(f"A config in {self} names {reference[:300]}, which does not exist. Correct that path.")
         return path
 
+    def holder_of(self, reference: str) -> "Source":
+        """The repository or folder of a file that a config names."""
+        return self._locate(reference)[0]
+
     def find_referenced(self, reference: str) -> Path | None:
         source, name = self._locate(reference)
         return source.find(name)
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__
+def _has_digest(path: Path, tag: str | None, *, unknown: bool) -> bool:
+    """A large file's ETag is its SHA-256. With another kind of ETag, the answer is `unknown`."""
+    if not re.fullmatch(r"[0-9a-f]{64}", tag or ""):
+        return unknown
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == tag
 
 
-def _status(error: BaseException) -> int | None:
-    responses = (getattr(cause, "response", None) for cause in _causes(error))
-    return next((response.status_code for response in responses if response is not None), None)
+def _matches(path: Path, remote: Any, *, unknown: bool) -> bool:
+    return remote.size in (None, path.stat().st_size) and _has_digest(path, remote.etag, unknown=unknown)
 
 
 class HubSource(Source):
-    """A repository on the hub. Files land in the cache, and a broken download resumes."""
+    """A repository on the hub. Files land in our cache, and a broken download resumes.
+
+    A file that the user's own Hugging Face cache holds is read where it lies, so never move or change a found file.
+    """
 
     def __init__(self, repository: str, revision: str | None, folder: Path | None = None) -> None:
         self.repository, self.revision = repository, revision or "main"
         super().__init__(folder or cache_folder() / "downloads" / f"{repository.replace('/', '--')}@{self.revision}")
         self._downloads = self.folder
+        self._borrowed: dict[str, Path] = {}  # from the user's cache, and checked
 
     def __str__(self) -> str:
         return self.repository
@@ -171,82 +181,106 @@ class HubSource(Source):
         return self if is_own else super().other(repository, revision)
 
     def bytes_held(self) -> int:
-        return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
+        """What need not be downloaded. It may count other models of the repository, so each download checks again."""
+        from qtts.files import hub_client
+
+        own = sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
+        return own + sum(hub_client.cached_sizes(self.repository, self.revision).values())
 
     def names(self) -> list[str]:
-        """The repository's files."""
-        from huggingface_hub import HfApi
+        """The repository's files. If the hub is out of reach, those that the user's cache holds."""
+        from qtts.files import hub_client
 
         try:
-            info = HfApi(os.environ.get("HF_ENDPOINT", "").rstrip("/") or None).model_info(
-                self.repository, revision=self.revision
-            )
-        except Exception as error:
-            raise self._explain("the list of files", error) from error
-        return sorted(file.rfilename for file in info.siblings or ())
+            with self._explaining("the list of files"):
+                return hub_client.names(self.repository, self.revision)
+        except DownloadError as error:
+            if isinstance(error, HubRefusal) or not (held := hub_client.cached_sizes(self.repository, self.revision)):
+                raise
+            return sorted(held)
 
     def find(self, name: str) -> Path | None:
-        from huggingface_hub import get_hf_file_metadata, hf_hub_url
-        from huggingface_hub.errors import EntryNotFoundError
+        from qtts.files import hub_client
 
         path = self._local(name)
         pinned = re.fullmatch(r"[0-9a-f]{40}", self.revision)
         if pinned and path.is_file():
             return path
-        endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None  # the client reads it only on import
+        if name in self._borrowed or (pinned and self._borrow(name)):
+            return self._borrowed[name]
         try:
-            url = hf_hub_url(self.repository, name, revision=self.revision, endpoint=endpoint)
-            remote = get_hf_file_metadata(url)
-            if not (path.is_file() and self._matches(path, remote, unknown=False)):
-                self._download(url, remote, path)
-        except EntryNotFoundError:
+            with self._explaining(name):
+                url = hub_client.address(self.repository, self.revision, name)
+                remote = hub_client.metadata(url)
+        except DownloadError as error:
+            if not pinned and self._borrow(name):
+                log.info("The hub did not give %s of %s, so the Hugging Face cache's copy is used.", name, self)
+                return self._borrowed[name]
+            if isinstance(error, HubRefusal) or not hub_client.is_cached_as_absent(
+                self.repository, self.revision, name
+            ):
+                raise
             return None
-        except Error:
-            raise
-        except Exception as error:  # the hub client passes on the errors of whichever HTTP library it uses
-            raise self._explain(name, error) from error
+        if remote is None:
+            return None
+        with self._explaining(name):
+            if path.is_file() and _matches(path, remote, unknown=False):
+                return path
+            # Another commit's copy will do if its checksum is the same.
+            for revision in dict.fromkeys(filter(None, (remote.commit_hash, self.revision, "main"))):
+                held = hub_client.cached(self.repository, revision, name)
+                if held and _matches(held, remote, unknown=revision == remote.commit_hash):
+                    return self._borrowed.setdefault(name, held)
+            self._download(url, remote, path)
         return path
 
-    @staticmethod
-    def _matches(path: Path, remote: Any, *, unknown: bool) -> bool:
-        """A large file's ETag is its SHA-256. With another kind of ETag and the right size, the answer is `unknown`."""
-        if remote.size is not None and path.stat().st_size != remote.size:
-            return False
-        if not re.fullmatch(r"[0-9a-f]{64}", remote.etag or ""):
-            return unknown
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == remote.etag
+    def _borrow(self, name: str) -> bool:
+        """Take a file from the user's cache without asking the hub. There it links to one named after its ETag."""
+        from qtts.files import hub_client
+
+        held = hub_client.cached(self.repository, self.revision, name)
+        if held and _has_digest(held, held.resolve().name, unknown=True):
+            self._borrowed[name] = held
+        return name in self._borrowed
 
     def _download(self, url: str, remote: Any, path: Path) -> None:
-        # `hf_hub_download` throws a partial file away when its process ends, so use the layer below it.
-        from huggingface_hub.file_download import http_get
-        from huggingface_hub.utils import build_hf_headers
+        from qtts.files import hub_client
 
         atomic.make_folder(path.parent)
         partial = path.with_name(f".{path.name}.{_tag(str(remote.etag))}.incomplete")
         have = partial.stat().st_size if partial.exists() and remote.size is not None else 0
         atomic.require_room(path.parent, (remote.size or 0) - have, f"Downloading {path.name}")
         with partial.open("ab" if have else "wb") as file:
-            if remote.size is None or have < remote.size:
-                options = {"expected_size": remote.size, "displayed_filename": path.name}
-                http_get(url, file, resume_size=have, headers=build_hf_headers(), **options)
-        if not self._matches(partial, remote, unknown=True):
+            hub_client.append(url, file, remote.size, path.name)
+        if not _matches(partial, remote, unknown=True):
             partial.unlink()
             raise DownloadError(f"{path.name} of {self} arrived damaged. Run the command again.")
         partial.replace(path)
 
+    @contextlib.contextmanager
+    def _explaining(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Error:
+            raise
+        except Exception as error:  # the hub client passes on the errors of whichever HTTP library it uses
+            raise self._explain(name, error) from error
+
     def _explain(self, name: str, error: Exception) -> Error:
-        status = _status(error)
+        from qtts.files import hub_client
+
+        status = hub_client.status_of(error)
         if status is None and isinstance(error, OSError) and error.errno in _DISK_FAULTS:
             return OutputError(f"Cannot save {name} in {self.folder}: {one_line(error)}. Make room, then run it again.")
+        reason = one_line(error) if status is None else hub_client.reason_of(error)
         if status in (401, 403):
-            return HubRefusal(
-                f"The hub refused {self} (HTTP {status}). Check the name; if the model is gated, accept its terms at "
-                f"https://huggingface.co/{self} and run `hf auth login`.",
-                f"HTTP {status}",
-            )
+            terms = f"if the model is gated, accept its terms at https://huggingface.co/{self}"
+            if hub_client.refused_the_token(error):
+                remedy = f"It does not accept your token: run `hf auth login` again, or correct HF_TOKEN; {terms}."
+            else:
+                remedy = f"Check the name; {terms} and run `hf auth login`."
+            return HubRefusal(f"The hub refused {self} ({reason}). {remedy}", reason)
         if status == 404:
-            return HubRefusal(f"The hub has no {self} at revision {self.revision}. Check the name.", "HTTP 404")
-        return DownloadError(
-            f"Cannot download {name} of {self}: {one_line(error)}. Check the connection and run it again; it resumes."
-        )
+            return HubRefusal(f"The hub has no {self} at revision {self.revision} ({reason}). Check the name.", reason)
+        remedy = "Check the connection and run it again" if status is None else "Run it again later"
+        return DownloadError(f"Cannot download {name} of {self}: {reason}. {remedy}; it resumes.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from qtts.errors import ModelError, one_line
 from qtts.families import find_model, is_model
 from qtts.files import atomic
+from qtts.files.conversion import INT8_SUFFIX, SOURCE_SUFFIX
 from qtts.files.sniff import read_small
 
 SUFFIX = ".sha256"
@@ -63,6 +64,8 @@ def verify(model: Path) -> bool:
     for name, digest in sorted(expected):
         path = mains[0].parent / name
         if not os.path.isfile(path):  # noqa: PTH113  (Path's raises for a name that is too long)
+            if path.suffix in (INT8_SUFFIX, SOURCE_SUFFIX):  # the user may delete these
+                continue
             raise ModelError(f"{path} is missing, though the model's checksums list it. {_REMEDY}")
         if _digest(path) != digest:
             raise ModelError(f"{path} is damaged: it does not match its checksum. {_REMEDY}")

@@ -2,11 +2,13 @@
 
 import contextlib
 import filecmp
-import json
+import gc
 import logging
 import os
 import secrets
 import shutil
+import sys
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,14 +20,13 @@ from qtts.families import families, find_model, is_model
 from qtts.families.base import Family
 from qtts.files import atomic, cache
 from qtts.files.conversion import INT8_SUFFIX, MIXED, QUANT_NAMES, SOURCE_SUFFIX, Conversion
-from qtts.files.fields import Fields
 from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, Source
-from qtts.files.sniff import read_json
 from qtts.options import Option
+from qtts.store import checksums
+from qtts.store.origin import note_hub_id, note_path
 
 log = logging.getLogger("qtts")
 _STAGING = ".converting-"
-_RECORD_VERSION = 1
 DEFAULT_SNR = 30.0
 _SNR = Option("vocoder_snr", float, "decibels", 0, 120)
 
@@ -73,17 +74,6 @@ def convert(
         return convert_source(found, entry, Path(out), quant, int8_snr, origin, calibration=calibration)
 
 
-def recorded_source(main: Path) -> str | None:
-    """What `convert` was given, if it made this model."""
-    path = main.with_suffix(SOURCE_SUFFIX)
-    if not path.is_file():
-        return None
-    record = Fields(read_json(path), path)
-    if record.integer("format_version") > _RECORD_VERSION:
-        raise ModelError(f"{path} was written by a newer qtts. Upgrade qtts, or name the checkpoint with --source.")
-    return record.text("source")
-
-
 def find_source(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
     path = Path(source)
     if path.is_dir():
@@ -120,9 +110,12 @@ def convert_source(
         else:
             write_with_progress(conversion, staging)
         add_int8_vocoder(staging, int8_snr)
-        if origin and family.reference_quant:
-            record = json.dumps({"format_version": _RECORD_VERSION, "source": origin})
-            atomic.write_bytes(find_model(staging)[1].with_suffix(SOURCE_SUFFIX), record.encode())
+        main, noted = find_model(staging)[1], origin if family.reference_quant else None
+        if noted and isinstance(source, HubSource):
+            note_hub_id(main, noted)
+        checksums.write(main)
+        if noted and not isinstance(source, HubSource):
+            note_path(main, noted)
         return _move_in(staging, out)
 
 
@@ -148,6 +141,27 @@ def plan(source: Source, entry: str | None, quant: str) -> tuple[Family, Convers
     )
 
 
+def remove_scratch(folder: Path) -> None:
+    """Delete a folder of models that may have been opened, and what was derived from them.
+
+    Windows deletes no open file, and the traceback of an error on its way out keeps its frames' files open.
+    """
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.exists(folder):  # noqa: PTH110  (Path's raises for a folder out of reach)
+        error = sys.exception()
+        if error:
+            log.debug("Dropping this traceback, to close its files:\n%s", traceback.format_exc())
+        while error:
+            step = error.__traceback__
+            while step:  # every link, since the `with` blocks around this call hold some of them too
+                step.tb_next, step = None, step.tb_next
+            error.__traceback__ = None
+            error = error.__context__
+        gc.collect()
+        shutil.rmtree(folder, ignore_errors=True)
+    cache.prune()
+
+
 @contextlib.contextmanager
 def _staging(out: Path) -> Iterator[Path]:
     """A hidden folder in `out`, which loading never looks into. A failure leaves `out` as it was."""
@@ -165,8 +179,7 @@ def _staging(out: Path) -> Iterator[Path]:
             f"Cannot write the model to {out}: {one_line(error)}. Give a folder that is writable and has room."
         ) from error
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
-        cache.prune()  # of what calibrating derived
+        remove_scratch(staging)
         if not was_there:
             with contextlib.suppress(OSError):
                 out.rmdir()
@@ -177,11 +190,11 @@ def _is_copy(path: Path, other: Path) -> bool:
 
 
 def _move_in(staging: Path, out: Path) -> Path:
-    """The main file goes last, so that it is never seen without the files that it needs."""
+    """The main file follows the files that it needs, so that it is never seen without them."""
     main = find_model(staging)[1]
     parts = [path for path in staging.iterdir() if path != main]
     others = [path.name for path in sorted(out.glob("[!.]*")) if path.name != main.name and is_model(path)]
-    own = [main.with_suffix(suffix) for suffix in (SOURCE_SUFFIX, INT8_SUFFIX)]
+    own = [main.with_suffix(suffix) for suffix in (SOURCE_SUFFIX, INT8_SUFFIX, checksums.SUFFIX)]
     shared = [path for path in parts if others and path not in own and (out / path.name).exists()]
     for path in shared:
         if not _is_copy(path, out / path.name):
@@ -193,7 +206,8 @@ def _move_in(staging: Path, out: Path) -> Path:
             target.unlink()  # so that it is never seen with another model's parts
     for path in own:
         (out / path.name).unlink(missing_ok=True)
-    for path in (*parts, main):
+    # Until the main file is replaced, the new checksums would call the earlier one damaged.
+    for path in sorted((*parts, main), key=lambda path: path.suffix == checksums.SUFFIX):
         if path not in shared:
             path.replace(out / path.name)
     if others:

@@ -1,7 +1,6 @@
 """Measuring a converted model against its source weights."""
 
 import dataclasses
-import gc
 import logging
 import shutil
 from pathlib import Path
@@ -10,11 +9,12 @@ from typing import Any
 from qtts.errors import ModelError
 from qtts.families import find_model
 from qtts.families.measuring import measure
-from qtts.files import atomic, cache
+from qtts.files import atomic
 from qtts.files.hub import HubSource, Source, exclusively
 from qtts.machine import cache_folder
-from qtts.store import catalogue
-from qtts.store.convert import find_source, plan, recorded_source, write_with_progress
+from qtts.store import catalogue, checksums
+from qtts.store.convert import find_source, plan, remove_scratch, write_with_progress
+from qtts.store.origin import recorded_source
 
 log = logging.getLogger("qtts")
 _PURPOSE = "Verifying"
@@ -32,7 +32,7 @@ def _source_of(path: Path, given: str | None, scratch: Path) -> tuple[Source, st
             return source, entry.entry
     recorded = recorded_source(path)
     if recorded is None:
-        raise ModelError(f"{path} has no record of its source. Name the checkpoint with --source.")
+        raise ModelError(f"{path} has no record of its source on this machine. Name the checkpoint with --source.")
     if Path(recorded).is_absolute() and not Path(recorded).exists():
         raise ModelError(f"{path} was converted from {recorded}, which is gone. Name the checkpoint with --source.")
     return find_source(recorded)
@@ -40,10 +40,15 @@ def _source_of(path: Path, given: str | None, scratch: Path) -> tuple[Source, st
 
 def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict[str, Any]:
     """The family's figures. The source is converted without loss into the cache, and deleted from it afterwards."""
-    family, path = find_model(catalogue.locate_installed(model))
-    result = {"model": str(path), "family": family.name}
+    location = catalogue.locate_installed(model)
+    has_checksums = checksums.verify(location)
+    family, path = find_model(location)
+    log.info("The files match their checksums." if has_checksums else "The model carries no checksums.")
+    result = {"model": str(path), "family": family.name, "checksums": has_checksums}
     if family.reference_quant is None:
-        return result | {"note": f"There is nothing to verify: a {family.name} model is used as it was published."}
+        more = " more" if has_checksums else ""
+        note = f"There is nothing{more} to verify: a {family.name} model is used as it was published."
+        return result | {"note": note}
     scratch = cache_folder() / "verify"
     found, entry = _source_of(path, source, scratch)
     was_kept = isinstance(found, HubSource) and found.folder.exists()
@@ -59,6 +64,4 @@ def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict
             log.info("Measuring %s against %s.", path.name, found)
             return result | {"source": str(found)} | measure(path, find_model(scratch)[1])
         finally:
-            gc.collect()  # Windows cannot delete a file that is still mapped
-            shutil.rmtree(scratch, ignore_errors=True)
-            cache.prune()
+            remove_scratch(scratch)

@@ -176,7 +176,7 @@ def test_pulling_calibrates_once_and_an_interruption_loses_nothing(qwen_checkpoi
                 catalogue.install(entry.name, "q4_0", keep=True)
         assert contents(folder) == before and not list(folder.parent.glob(".*/*"))
         catalogue.install(entry.name, "q4_0", keep=True)
-        assert kept(next(folder.glob("*talker*"))) == record.CALIBRATED
+        assert kept(next(folder.glob("*talker*.gguf"))) == record.CALIBRATED
         monkeypatch.setattr(converting, "compare", interrupt)
         catalogue.install(entry.name, "q4_0", keep=True)
         catalogue.install(entry.name, calibration=False)

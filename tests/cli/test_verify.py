@@ -45,7 +45,7 @@ def test_divergence_of_a_known_pair():
     assert kl == pytest.approx((0.6 * np.log(0.6 / 0.25) + 0.4 * np.log(0.4 / 0.75)) / 2) and agreement == 0.5
 
 
-def test_it_tells_a_bad_conversion_from_a_good_one(verify, qwen_checkpoint, tmp_path):
+def test_it_tells_a_bad_conversion_from_a_good_one(command, verify, qwen_checkpoint, tmp_path):
     path = convert(qwen_checkpoint(), tmp_path / "model", "f32")
     good = verify(path)
     exact = good["kv_cache"]["f32"]
@@ -53,7 +53,10 @@ def test_it_tells_a_bad_conversion_from_a_good_one(verify, qwen_checkpoint, tmp_
     assert 1e-6 < good["kv_cache"]["q8"]["talker_kl"] < 0.01 and good["vocoder_snr_db"] > 100
     damage(path, "code_pred.blk.0.ffn_down.weight")
     damage(next(path.parent.glob("*tokenizer*")), "tok_dec.dec.2.res.0.conv1.weight")
-    bad = verify(path)
+    refused = command("verify", path)
+    assert good["checksums"] and refused.status == 1 and "does not match its checksum" in refused.err
+    path.with_suffix(".sha256").unlink()
+    bad = verify(path, "--source", qwen_checkpoint())
     assert bad["kv_cache"]["f32"]["predictor_kl"] > 0.1 and bad["vocoder_snr_db"] < 20
     assert bad["kv_cache"]["f32"]["talker_kl"] < 1e-9
 

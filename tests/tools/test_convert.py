@@ -1,11 +1,14 @@
 import shutil
 import types
 
+import numpy as np
 import pytest
 
 import qtts
+from qtts.files.gguf_file import GGUFFile
 from qtts.machine import cache_folder
 from qtts.store.convert import convert
+from qtts.store.origin import recorded_source
 from support.hub import serving
 
 
@@ -13,15 +16,23 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def test_a_hub_id_gives_the_same_files_as_its_folder(qwen_checkpoint, tmp_path, monkeypatch):
-    convert(str(qwen_checkpoint()), tmp_path / "local")
+def test_a_hub_id_gives_the_same_model_as_its_folder(qwen_checkpoint, tmp_path, monkeypatch):
+    local = convert(str(qwen_checkpoint()), tmp_path / "local")
     with serving(monkeypatch) as hub:
         hub.publish("someone/tuned", "v2", qwen_checkpoint())
-        convert("someone/tuned@v2", tmp_path / "remote")
-    remote, local = contents(tmp_path / "remote"), contents(tmp_path / "local")
-    record = next(name for name in remote if name.endswith(".source"))
-    assert b"someone/tuned@v2" in remote.pop(record) and b"someone" not in local.pop(record)
-    assert remote == local
+        remote = convert("someone/tuned@v2", tmp_path / "remote")
+    assert recorded_source(remote) == "someone/tuned@v2"
+    ours, theirs = (GGUFFile(path) for path in (local, remote))
+    assert dict(ours.fields.values) == {
+        key: value for key, value in theirs.fields.values.items() if ".source." not in key
+    }
+    assert list(ours.tensors) == list(theirs.tensors)
+    assert all(np.array_equal(ours.read(ours.info(name)), theirs.read(theirs.info(name))) for name in ours.tensors)
+    local_parts, remote_parts = (
+        {name: data for name, data in contents(main.parent).items() if not name.startswith(main.stem)}
+        for main in (local, remote)
+    )
+    assert len(local_parts) == 2 and local_parts == remote_parts
     assert not list(cache_folder().glob("downloads/someone*"))
 
 
@@ -29,7 +40,8 @@ def test_an_entry_file_is_a_source(tmp_path):
     (tmp_path / "voice.onnx").write_bytes(b"graph")
     (tmp_path / "voice.onnx.json").write_bytes(b"{}")
     convert(str(tmp_path / "voice.onnx"), tmp_path / "out", "f32")
-    assert contents(tmp_path / "out") == {"voice.onnx": b"graph", "voice.onnx.json": b"{}"}
+    files = contents(tmp_path / "out")
+    assert files.pop("voice.sha256") and files == {"voice.onnx": b"graph", "voice.onnx.json": b"{}"}
 
 
 def test_a_second_model_in_the_folder_is_announced(qwen_checkpoint, tmp_path, caplog):

@@ -19,6 +19,7 @@ from qtts.files.fields import Fields
 from qtts.files.gguf_file import TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.files.hub import HubRefusal, HubSource, Source
+from qtts.files.provenance import general_keys, without_paths
 from qtts.files.sniff import read_json, read_small
 from qtts.text.tokenizer import count_tokens
 
@@ -67,10 +68,12 @@ def plan(source: Source, quant: str) -> Conversion | None:
     mimi = Checkpoint(source.file(fields.text("mimi_name"))).renamed(mimi_name)
     tensors += plan_tensors(mimi, list(mimi_entries(config)), "f32")
     tensors += [_preset(name, file, config) for name, file in _preset_files(source, config).items()]
-    keys = model_keys(fields, codec, tokenizer, isinstance(source, HubSource))
+    name = "".join(filter(str.isalnum, config.signature.partition("@")[0]))[:40]
+    stored, stored_codec = (Fields(without_paths(each.values), each.path) for each in (fields, codec))
+    keys = {"general.name": f"kyutai-tts-{name}"} | general_keys(source, quant)
+    keys |= model_keys(stored, stored_codec, tokenizer, isinstance(source, HubSource))
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:
-        name = "".join(filter(str.isalnum, config.signature.partition("@")[0]))[:40]
         with atomic.replacing(folder / f"kyutai-tts-{name}-{quant.upper()}.gguf") as partial:
             write_gguf(partial, ARCHITECTURE, keys, tensors, advance)
 

@@ -22,6 +22,7 @@ from qtts.files.fields import Fields
 from qtts.files.gguf_file import TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.files.hub import HubRefusal, Source
+from qtts.files.provenance import general_keys, without_paths
 from qtts.files.sniff import read_small, unreadable
 from qtts.text.decoding import decode_text
 from qtts.text.tokenizer import count_tokens
@@ -134,10 +135,12 @@ def _preset(path: Path, config: Config, quant: str) -> Pending | None:
     return Pending(TensorInfo(PRESET + path.stem.lower()[:48], shape, kind), lambda: [read().reshape(-1, shape[-1])])
 
 
-def _without_paths(settings: Mapping[Any, Any]) -> dict[Any, Any]:
+def _shareable(settings: Mapping[Any, Any]) -> dict[Any, Any]:
     """A model may be shared, and should not say where its maker keeps files."""
-    kept = {key: value for key, value in settings.items() if "_path" not in str(key)}
-    return {key: _without_paths(value) if isinstance(value, dict) else value for key, value in kept.items()}
+    known = {key: value for key, value in settings.items() if key in _SETTINGS}
+    # These are text to speak, in which a slash makes no path.
+    replacements = {key: value for key, value in known.items() if key == "replace_characters"}
+    return {**without_paths(known), **replacements}
 
 
 def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
@@ -166,7 +169,8 @@ def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
     # A folder on this machine may be called anything, so only the names of the config and of a repository count.
     words = re.split(r"[\W_]+", f"{name} {reference if reference.startswith('hf://') else ''}".lower())
     language = next((word for word in words if word in DEFAULTS), None)
-    keys = model_keys(name, _without_paths(fields.values), tokenizer, language, clones)
+    keys = general_keys(source, quant, source.holder_of(reference))
+    keys |= model_keys(name, _shareable(fields.values), tokenizer, language, clones)
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:
         with atomic.replacing(folder / f"pocket-tts-{name}-{quant.upper()}.gguf") as path:

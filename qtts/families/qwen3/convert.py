@@ -19,6 +19,7 @@ from qtts.files.fields import Fields
 from qtts.files.gguf_file import GGUFFile
 from qtts.files.gguf_writer import write_gguf
 from qtts.files.hub import Source
+from qtts.files.provenance import general_keys
 from qtts.files.sniff import read_json, read_small, unreadable
 
 
@@ -101,13 +102,15 @@ def plan(source: Source, quant: str) -> Conversion | None:
     metadata = talker_keys(json, generation, has_encoder)
     talker = plan_tensors(checkpoint, list(talker_entries(Fields(metadata, config_path))), quant)
     codec = plan_tensors(_checkpoint(source, "speech_tokenizer/"), list(codec_entries(codec_fields)), "f32")
+    # The codec says nothing of its source, so that it stays the same file for every model that shares it.
+    keys = general_keys(source, quant) | metadata | tokenizer
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:
         with atomic.replacing(folder / _talker_file(config, quant)) as talker_path:
-            write_gguf(talker_path, ARCHITECTURE, metadata | tokenizer, talker, advance)
+            write_gguf(talker_path, ARCHITECTURE, keys, talker, advance)
             with atomic.replacing(folder / CODEC_FILE) as codec_path:
                 write_gguf(codec_path, CODEC_ARCHITECTURE, codec_metadata, codec, advance)
             codec_file = GGUFFile(folder / CODEC_FILE)
             vocoder_recipe(codec_file).save_beside(codec_file)
 
-    return Conversion.of(MainFile(ARCHITECTURE, metadata | tokenizer, talker), write, codec)
+    return Conversion.of(MainFile(ARCHITECTURE, keys, talker), write, codec)

@@ -120,8 +120,6 @@ def test_open_weights_never_replace_gated_ones(command, hub):
 
 
 def test_a_cut_download_resumes_and_is_no_reason_for_open_weights(hub, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.DOWNLOAD_CHUNK_SIZE", 1024)
-    monkeypatch.setattr("huggingface_hub.file_download.time", types.SimpleNamespace(sleep=lambda seconds: None))
     preset = "languages/english/embeddings/jean.safetensors"
     for name in (WEIGHTS, preset):
         hub.cut = {name: 8192}

@@ -27,7 +27,7 @@ def codec(qwen_model):
 
 def peer_speaks(model, codec, folder, **request):
     script, result = ROOT / "tests" / "support" / "qwen_peer.py", folder / "result.npz"
-    command = [peer_python(), script, next(model.glob("qwen-talker-*")), codec, json.dumps(request), result]
+    command = [peer_python(), script, next(model.glob("qwen-talker-*.gguf")), codec, json.dumps(request), result]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return np.load(result)
