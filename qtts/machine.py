@@ -16,7 +16,7 @@ import psutil
 from qtts.errors import ModelError
 
 log = logging.getLogger("qtts")
-_BESIDES_WEIGHTS = 350_000_000  # Python, its libraries and one stream's state
+BESIDES_WEIGHTS = 350_000_000  # Python, its libraries and one stream's state
 _SMALLER = "a smaller model or --quant (see `qtts models`)"
 
 
@@ -121,15 +121,15 @@ def require_memory(main: Path, codec: Path | None, weight_bytes: Callable[[], in
     free = min(most, psutil.virtual_memory().available)
     try:
         files = {main, *main.parent.glob("*.gguf"), *main.parent.glob("*.onnx")}
-        if codec is None and sum(file.stat().st_size for file in files) + _BESIDES_WEIGHTS <= free:
+        if codec is None and sum(file.stat().st_size for file in files) + BESIDES_WEIGHTS <= free:
             return  # which saves parsing them
         weights = weight_bytes()
     except (OSError, ModelError):
         return  # loading says what is wrong with the files
-    needs = f"{main} needs about {(weights + _BESIDES_WEIGHTS) / 1e9:.1f} GB of memory"
+    needs = f"{main} needs about {(weights + BESIDES_WEIGHTS) / 1e9:.1f} GB of memory"
     if weights > most:
         raise ModelError(f"{needs}, and this machine or container has {most / 1e9:.1f} GB. Use {_SMALLER}.")
-    if weights + _BESIDES_WEIGHTS > free:
+    if weights + BESIDES_WEIGHTS > free:
         log.warning(
             "%s, and %.1f GB is free, so it may be very slow or be killed. Close other programs, or use %s.",
             needs,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from qtts.store.advice import Machine
 from qtts.tools.generated import convert_checkpoint, kyutai, pocket
 from qtts.tools.generated.qwen3 import write_checkpoint
 from support.kyutai import tiny
@@ -31,6 +32,15 @@ def qtts_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("QTTS_HOME", str(home))
         yield home
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_machine():
+    """Which model a first run takes must not depend on the machine that runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("qtts.store.probe.measure_machine", lambda: Machine(8, 50, 50))
+        patch.setattr("qtts.store.first_run.memory_capacity", lambda: 16 << 30)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -29,7 +29,7 @@ from qtts.model import speed_advice
 from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, MODEL_OPTIONS, Option
 from qtts.speech import Samples
 from qtts.store import catalogue
-from qtts.store.choice import default_model, likely_model
+from qtts.store.choice import check_before_download, default_model, likely_model
 from qtts.terminal import (
     Commands,
     UsageError,
@@ -87,8 +87,7 @@ def _speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _text_rules(model: str) -> tuple[TextRules, str | None]:
     """With the model's language, if it has only one."""
-    if model in catalogue.entries() and model not in catalogue.installed():
-        entry = catalogue.entries()[model]
+    if (entry := catalogue.lookup(model)) and entry.name not in catalogue.installed():
         return families()[entry.family].text, entry.language
     family, file = find_model(catalogue.locate(model))
     languages = family.describe(file).get("languages", [])
@@ -97,7 +96,7 @@ def _text_rules(model: str) -> tuple[TextRules, str | None]:
 
 def _print_segments(text: Selection | Iterator[str], model: str | None, options: dict[str, Any]) -> None:
     """For --dry-run, which reads no weights and downloads nothing."""
-    rules, language = _text_rules(likely_model(options.get("voice")) if model is None else model)
+    rules, language = _text_rules(likely_model(**options) if model is None else model)
     segments: Iterable[Spoken]
     if isinstance(text, Selection):
         text.announce()
@@ -132,7 +131,9 @@ def _choose_output(target: str | None) -> Output:
 
 
 def _load(arguments: argparse.Namespace, options: dict[str, Any]) -> qtts.Model:
-    name = default_model(options.get("voice")) if arguments.model is None else arguments.model
+    if (name := arguments.model) is None:
+        name = default_model(**options)
+    check_before_download(name, options)
     return qtts.load(catalogue.locate(name), **load_options(arguments))
 
 

@@ -268,6 +268,7 @@ class Family:
 
     name: str
     options: tuple[Option, ...] = ()  # its own
+    shared_options: tuple[str, ...] = ()  # the names of those in MODEL_OPTIONS that any of its models takes
     text: TextRules = TextRules()  # noqa: RUF009  (frozen)
     recognises: Callable[[Path], bool]  # is this the main file of one of its models?
     describe: Callable[[Path], dict[str, Any]]  # for `qtts inspect`, without loading it
@@ -284,3 +285,7 @@ class Family:
     reference_quant: str | None = None  # a weight type that loses nothing, if `qtts verify` covers the family
     load_watched: Callable[[Path, LoadOptions, Watch], Synthesizer[Any, Any]] | None = None  # for calibrating weights
     add_int8_vocoder: Callable[[Path, float], None] | None = None  # takes the main file and the least SNR
+
+    @property
+    def option_names(self) -> list[str]:
+        return [*self.shared_options, *(option.name for option in self.options)]

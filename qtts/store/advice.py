@@ -9,6 +9,10 @@ from qtts.store import catalogue
 _BYTES_PER_WEIGHT = {"q8_0": 34 / 32, "q6_k": 210 / 256, "q5_0": 22 / 32, "q4_0": 18 / 32}
 QUANTS = tuple(_BYTES_PER_WEIGHT)
 _COMFORTABLE_RTF = 0.85  # leaves room for the error of scaling from one model to another
+_BEARABLE_RTF = 1.5  # of a sentence alone: the listener waits for half its length, while the batch gets ahead
+FRAME_SECONDS = 0.08
+# The share of a probe's rate that each stage keeps while the other runs beside it, as measured on Qwen3-TTS 0.6B.
+MEMORY_SHARE, _ARITHMETIC_SHARE = 0.85, 0.55
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,31 @@ def _stated_costs() -> dict[str, Cost]:
 
 
 COSTS = _stated_costs()  # by the model's name, the lightest first
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Rates that a probe has measured."""
+
+    cores: int
+    gb_per_s: float
+    gmac_per_s: float  # of one core, in float32
+
+    def rtf(self, cost: Cost, quant: str) -> float:
+        """Of one sentence alone."""
+        reading = cost.weight_bytes(quant) / (MEMORY_SHARE * self.gb_per_s * 1e9)
+        decoding = cost.vocoder_macs / (_ARITHMETIC_SHARE * self.gmac_per_s * 1e9 * max(1, self.cores // 2))
+        return (max(reading, decoding) if self.cores > 1 else reading + decoding) / FRAME_SECONDS
+
+    def batch_rtf(self, cost: Cost) -> float:
+        """Of a long text, which is bound by arithmetic. An int8 product is taken to be no quicker than a float one."""
+        return (cost.weights + cost.vocoder_macs) / (self.gmac_per_s * 1e9 * self.cores) / FRAME_SECONDS
+
+    def reads_aloud(self, cost: Cost, quant: str) -> bool:
+        return self.rtf(cost, quant) <= _BEARABLE_RTF and self.batch_rtf(cost) < _COMFORTABLE_RTF
+
+    def table(self) -> dict[str, dict[str, float]]:
+        return {name: {quant: self.rtf(cost, quant) for quant in QUANTS} for name, cost in COSTS.items()}
 
 
 def _scaled(work: BatchWork, present: Cost, weight_bytes: float, other: Cost, quant: str) -> BatchWork:

@@ -1,18 +1,19 @@
 """Which model the command uses when none is named. The library never substitutes."""
 
-import logging
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from qtts.errors import DownloadError, MissingExtraError, VoiceError
+from qtts.errors import VoiceError
 from qtts.families import families
-from qtts.files.hub import HubRefusal
+from qtts.languages import AUTO, language_name
 from qtts.store import catalogue
+from qtts.store.first_run import fetch_best, suitable
+from qtts.store.voice_check import check_name, check_voice
 from qtts.voices import store
 from qtts.voices.voice import Voice, contents_of, is_voice
-
-log = logging.getLogger("qtts")
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class _Choice:
 def _for_preset(voice: str) -> _Choice:
     name, installed = voice.lower(), catalogue.installed()
     having = [each for each, found in installed.items() if name in catalogue.describe(found.folder)["voices"]]
-    entries = [entry for entry in catalogue.entries().values() if name in entry.presets.split()]
+    entries = [entry for entry in catalogue.entries().values() if name in entry.preset_names]
     if having or entries:
         return _Choice(having, entries, f"model with the voice {name}")
     if installed:  # it will say which voices it has
@@ -39,12 +40,13 @@ def _for_preset(voice: str) -> _Choice:
 def _among(entries: list[catalogue.CatalogueEntry]) -> _Choice:
     """Any of these that is installed. Only the first is fetched."""
     installed = catalogue.installed()
-    return _Choice([entry.name for entry in entries if entry.name in installed], entries[:1], entries[0].name)
+    own = [name for name, found in installed.items() if found.is_own and found.family == entries[0].family]
+    return _Choice([entry.name for entry in entries if entry.name in installed] or own, entries[:1], entries[0].name)
 
 
 def _for_recording() -> _Choice:
     cloning = {name: entry for name, entry in catalogue.entries().items() if entry.clones}
-    installed = [name for name, found in catalogue.installed().items() if name in cloning and found.clones]
+    installed = [name for name, found in catalogue.installed().items() if found.clones]
     return _Choice(installed, list(cloning.values()), "model that clones")
 
 
@@ -58,7 +60,11 @@ def _for_voice(voice: Voice) -> _Choice:
     relatives = {entry.name: entry for entry in entries if entry.clones and entry.family == contents.family}
     if not relatives:
         raise VoiceError(f"This voice is for {contents.family} models, and the catalogue has none. Give one with -m.")
-    installed = [name for name in catalogue.installed() if name in relatives]
+    installed = [
+        name
+        for name, found in catalogue.installed().items()
+        if name in relatives or (found.is_own and found.family == contents.family)
+    ]
     return _Choice(installed, list(relatives.values()), "model that clones")
 
 
@@ -75,35 +81,48 @@ def _choice(voice: str | list[str] | None) -> _Choice:
     for family in families().values():
         if family.is_published_voice(voice):
             return _among([entry for entry in entries if entry.family == family.name])
-    if Path(voice).suffix or Path(voice).name != voice:  # told now, so that a slip does not cost a download
-        raise VoiceError(f"There is no file {voice}. Check the path.")
     return _for_preset(voice)
 
 
-def likely_model(voice: str | list[str] | None = None) -> str:
-    """What `default_model` gives unless the hub refuses it. Nothing is fetched."""
-    choice = _choice(voice)
-    return choice.installed[0] if choice.installed else choice.fetchable[0].name
+def _check_voices(options: Mapping[str, Any], entry: catalogue.CatalogueEntry | None = None) -> None:
+    voice = options.get("voice")
+    for each in [*(voice if isinstance(voice, list) else [voice]), options.get("quote_voice")]:
+        if each is not None:
+            check_voice(each, entry)
 
 
-def default_model(voice: str | list[str] | None = None) -> str:
-    """Of those that suit the voice, the first installed, or else the first of the first family that the hub gives."""
+def _best_installed(names: list[str], language: str) -> str:
+    """The first that speaks the language. If none does, the first will say so."""
+    if (wanted := language_name(language)) == AUTO or len(names) == 1:
+        return names[0]
+    installed = catalogue.installed()
+    speaking = (name for name in names if wanted in catalogue.describe(installed[name].folder).get("languages", []))
+    return next(speaking, names[0])
+
+
+def _chosen(voice: str | list[str] | None, options: dict[str, Any], *, fetch: bool) -> str:
+    options = options if voice is None else {**options, "voice": voice}
+    if isinstance(voice, str):
+        check_name(voice)
     choice = _choice(voice)
     if choice.installed:
-        return choice.installed[0]
-    firsts: dict[str, str] = {}
-    for entry in choice.fetchable:
-        firsts.setdefault(entry.family, entry.name)
-    default = choice.fetchable[0].name
-    for name in firsts.values():
-        try:
-            catalogue.locate(name)
-        except (HubRefusal, MissingExtraError) as error:  # not a lost connection: that download should resume
-            log.warning("Cannot get %s. %s", name, error)
-            continue
-        if name != default:
-            log.warning("Using %s instead of %s. `qtts pull %s` tries that again.", name, default, default)
-        return name
-    raise DownloadError(
-        f"No {choice.wanted} is installed, and none could be fetched. Fix a cause above, or give one with -m."
-    )
+        return _best_installed(choice.installed, options.get("language", AUTO))
+    _check_voices(options)
+    entries = suitable(choice.fetchable, options, choice.wanted)
+    return fetch_best(entries, choice.wanted) if fetch else entries[0].name
+
+
+def likely_model(voice: str | list[str] | None = None, **options: Any) -> str:
+    """What `default_model` gives on a quick machine, unless the hub refuses it. Nothing is fetched or measured."""
+    return _chosen(voice, options, fetch=False)
+
+
+def default_model(voice: str | list[str] | None = None, **options: Any) -> str:
+    """Of those that suit these speech options, the first installed, or else the best that this machine can run."""
+    return _chosen(voice, options, fetch=True)
+
+
+def check_before_download(model: str, options: Mapping[str, Any]) -> None:
+    """So that a slip in a voice does not cost the download of a model that was named."""
+    if (entry := catalogue.lookup(model)) and entry.name not in catalogue.installed():
+        _check_voices(options, entry)

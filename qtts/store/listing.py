@@ -36,8 +36,11 @@ class CatalogueEntry:
     entry: str | None = None
     extra: str | None = None
     language: str | None = None
+    languages: str = ""
     clones: bool = False
     presets: str = ""
+    presets_like: str | None = None
+    instructs: bool = False
     designs: bool = False
     dialogue: bool = False
     voice_tensor: str | None = None
@@ -48,6 +51,10 @@ class CatalogueEntry:
     @property
     def folder(self) -> Path:
         return folder_for(self.name)
+
+    @property
+    def preset_names(self) -> list[str]:
+        return (entries()[self.presets_like] if self.presets_like else self).presets.split()
 
     def source(self) -> HubSource:
         """Models that share a repository do not share a download, so that dropping one leaves the others'."""

@@ -34,10 +34,10 @@ def test_with_no_model_the_default_is_pulled(command, hub, loaded, qwen_checkpoi
 
 def test_a_refused_default_gives_way_to_the_next_family(command, loaded):
     pytest.importorskip("piper")
-    done = command(*SPEAK)
+    done = command("speak", "Hi.", "-o", "-")  # Piper has no --max-frames
     assert (done.status, loaded) == (0, [PIPER.name])
-    assert f"The hub refused {DEFAULT.repository}" in done.err and "Using piper-ljspeech instead" in done.err
-    assert "1.7b" not in done.err and "open weights" not in done.err and done.err.count("Cannot get pocket") == 1
+    assert f"The hub refused {DEFAULT.name}" in done.err and "Choosing piper-ljspeech, instead" in done.err
+    assert "1.7b" not in done.err and "open weights" not in done.err and done.err.count("refused pocket") == 1
 
 
 def test_a_named_model_is_never_replaced(command, loaded):

@@ -7,10 +7,11 @@ import pytest
 
 import qtts
 from qtts.cli import main
+from qtts.store.advice import Cost, Machine
 from qtts.tools.bench import measure
 from qtts.tools.bench.chart import chart
 from qtts.tools.bench.limits import stage_rows
-from qtts.tools.bench.projection import Cost, Machine, board_rtf, print_projection, recommendation, scaled_rtf
+from qtts.tools.bench.projection import board_rtf, print_projection, recommendation, scaled_rtf
 from qtts.tools.bench.report import print_bench
 from qtts.tools.bench.scenarios import scenarios
 from qtts.tools.bench.simulation import Computer

@@ -5,25 +5,23 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 import qtts
 from qtts.families.base import StageClock
 from qtts.families.compiled import start_team
-from qtts.graphs.session import Session
 from qtts.kernels.product import linear
 from qtts.kernels.program import Program
 from qtts.kernels.tiles import Format, Matrix, tiled_bytes
 from qtts.model import synthesizer_of
+from qtts.store.advice import COSTS, Machine
+from qtts.store.probe import SQUARE, multiplying
 from qtts.terminal import Parser, print_table, run
 from qtts.tools.bench.measure import choose_subject
-from qtts.tools.bench.projection import COSTS, Machine
 
-_PROBE_ROWS, _PROBE_COLUMNS, _SQUARE = 4096, 1024, 512
+_PROBE_ROWS, _PROBE_COLUMNS = 4096, 1024
 _PROBE_MATRICES = 48  # 214 MB, which no cache holds
 _EARLY, _LATE = 100, 2000
 
@@ -49,25 +47,15 @@ def _streaming(team: Any) -> tuple[Callable[[], None], int]:
     return functools.partial(team.run, program, 1), program.weight_bytes
 
 
-def _multiplying() -> Callable[[], object]:
-    """A float32 product of the kind that ONNX Runtime runs best, on one core."""
-    square = np.ones((_SQUARE, _SQUARE), np.float32)
-    ports = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, square.shape)] for name in "xy"]
-    nodes, weights = [helper.make_node("MatMul", ["x", "w"], ["y"])], [numpy_helper.from_array(square, "w")]
-    graph = helper.make_graph(nodes, "probe", ports[0], ports[1], weights)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
-    return functools.partial(Session(model.SerializeToString(), Path("probe"), 1).run, {"x": square})
-
-
 def probe_machine(cores: int) -> Machine:
     """While one stream speaks, half of the cores read weights and the rest decode."""
     team = start_team(cores - cores // 2)
     try:
         stream, size = _streaming(team)
-        seconds = _seconds({"stream": stream, "multiply": _multiplying()}, 15)
+        seconds = _seconds({"stream": stream, "multiply": multiplying()}, 15)
     finally:
         team.close()
-    return Machine(cores, size / seconds["stream"] / 1e9, _SQUARE**3 / seconds["multiply"] / 1e9)
+    return Machine(cores, size / seconds["stream"] / 1e9, SQUARE**3 / seconds["multiply"] / 1e9)
 
 
 def _talker_at(synthesizer: Any, position: int) -> tuple[Callable[[], None], int]:
@@ -96,8 +84,8 @@ def stage_rows(model: qtts.Model, rounds: int = 15) -> list[list[str]]:
     (early, early_bytes), (late, late_bytes) = (_talker_at(synthesizer, position) for position in (_EARLY, _LATE))
     works = {"stream": stream, "frame": lambda: synthesizer.step([generation], clock), "early": early, "late": late}
     with synthesizer.lend(model.info.threads):
-        seconds = _seconds(works | {"multiply": _multiplying(), "vocoder": lambda: decoder.decode(codes)}, rounds)
-    bandwidth, arithmetic = streamed / seconds["stream"], _SQUARE**3 / seconds["multiply"]
+        seconds = _seconds(works | {"multiply": multiplying(), "vocoder": lambda: decoder.decode(codes)}, rounds)
+    bandwidth, arithmetic = streamed / seconds["stream"], SQUARE**3 / seconds["multiply"]
     stages = {
         "Talker and predictor": (seconds["frame"], synthesizer.description.bytes_per_frame / bandwidth),
         f"More at frame {_LATE} than at {_EARLY}": (

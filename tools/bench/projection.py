@@ -1,33 +1,13 @@
 """Projecting speed from bytes and operations. `python -m qtts.tools.bench.projection` does so for the Raspberry Pis."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
-from qtts.store.advice import COSTS, QUANTS, Cost, bytes_per_weight
+from qtts.store.advice import COSTS, FRAME_SECONDS, MEMORY_SHARE, QUANTS, Cost, bytes_per_weight
 from qtts.terminal import print_table
-from qtts.tools.bench.simulation import COMPUTERS, FRAME_SECONDS, Computer
+from qtts.tools.bench.simulation import COMPUTERS, Computer
 
 _BATCH = 16  # sentences of a long text that are generated together
 _PIPER_MACS = 2.85e9  # for a second of piper-ljspeech, from the shapes that ONNX Runtime's profiler reports
-# The share of a probe's rate that each stage keeps while the other runs beside it, as measured on Qwen3-TTS 0.6B.
-_MEMORY_SHARE, _ARITHMETIC_SHARE = 0.85, 0.55
-
-
-@dataclass(frozen=True)
-class Machine:
-    """Rates that `qtts bench` has measured."""
-
-    cores: int
-    gb_per_s: float
-    gmac_per_s: float  # of one core, in float32
-
-    def rtf(self, cost: Cost, quant: str) -> float:
-        reading = cost.weight_bytes(quant) / (_MEMORY_SHARE * self.gb_per_s * 1e9)
-        decoding = cost.vocoder_macs / (_ARITHMETIC_SHARE * self.gmac_per_s * 1e9 * max(1, self.cores // 2))
-        return (max(reading, decoding) if self.cores > 1 else reading + decoding) / FRAME_SECONDS
-
-    def table(self) -> dict[str, dict[str, float]]:
-        return {name: {quant: self.rtf(cost, quant) for quant in QUANTS} for name, cost in COSTS.items()}
 
 
 def scaled_rtf(figures: Mapping[str, float], weight_type: str) -> dict[str, float]:
@@ -64,7 +44,7 @@ def print_projection(title: str, table: dict[str, dict[str, float]]) -> None:
 
 def board_rtf(board: Computer, cost: Cost, quant: str, streams: int) -> float:
     """The slowest of three: reading the weights, all the arithmetic on all cores, and the streams' own vocoders."""
-    reading = cost.weight_bytes(quant) / streams / (_MEMORY_SHARE * board.gb_per_s * 1e9)
+    reading = cost.weight_bytes(quant) / streams / (MEMORY_SHARE * board.gb_per_s * 1e9)
     multiplying = cost.weights / (board.int8_gmac_per_s * 1e9)
     decoding = cost.vocoder_macs / (board.float_gmac_per_s * 1e9)
     decoding_cores = streams * max(1, board.cores // 2)

@@ -18,12 +18,11 @@ from qtts.engine.outline import Outline
 from qtts.engine.policy import Decode, Policy, Step
 from qtts.engine.request import Request, Rules, Take
 from qtts.families.base import StageClock
-from qtts.store.advice import COSTS, Cost
+from qtts.store.advice import COSTS, FRAME_SECONDS, Cost
 from qtts.terminal import print_table
 from qtts.text.plan import Pause
 from qtts.tools.bench.scenarios import SCENARIOS
 
-FRAME_SECONDS = 0.08
 _RATE = 100  # samples a second: eight to a frame
 _FRAME_SAMPLES = round(_RATE * FRAME_SECONDS)
 _PAUSE_SECONDS, _DEVICE_SECONDS = 0.15, 0.1

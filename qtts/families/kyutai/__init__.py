@@ -24,6 +24,7 @@ def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synth
 FAMILY = Family(
     name="kyutai",
     options=OPTIONS,
+    shared_options=("temperature", "top_k", "top_p", "max_frames"),
     text=TextRules(segment_chars=3000, word_by_word=True),
     recognises=lambda path: architecture_of(path) == ARCHITECTURE,
     describe=lambda path: ModelFile(path).describe(),

@@ -22,6 +22,7 @@ def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synth
 FAMILY = Family(
     name="pocket",
     options=OPTIONS,
+    shared_options=("temperature", "max_frames"),
     # It was trained on about 50 tokens at a time, of some 3 characters each, and on no digits.
     text=TextRules(segment_chars=150, spell_numbers=True),
     recognises=lambda path: architecture_of(path) == ARCHITECTURE,

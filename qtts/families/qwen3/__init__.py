@@ -9,7 +9,7 @@ from qtts.families.qwen3.compat import dialects, voice_formats
 from qtts.families.qwen3.config import OPTIONS
 from qtts.files.conversion import EXACT, Conversion
 from qtts.files.hub import Source
-from qtts.options import LoadOptions
+from qtts.options import MODEL_OPTIONS, LoadOptions
 
 
 def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:
@@ -33,6 +33,7 @@ def _add_int8_vocoder(talker: Path, least_snr: float) -> None:
 FAMILY = Family(
     name="qwen3",
     options=OPTIONS,
+    shared_options=tuple(MODEL_OPTIONS),
     recognises=files.is_talker,
     describe=files.describe,
     weight_bytes=files.weight_bytes,
