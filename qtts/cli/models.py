@@ -2,22 +2,32 @@
 
 import argparse
 import collections
+import json
+import os
 from pathlib import Path
 from typing import Any
 
 import qtts
 from qtts.errors import ModelError
 from qtts.families import families, find_model
-from qtts.machine import data_folder
-from qtts.store import catalogue
-from qtts.terminal import QUANT_HELP, Commands, add_command, print_table, size_text
+from qtts.store import catalogue, folders, listing
+from qtts.terminal import QUANT_HELP, Commands, UsageError, add_command, print_table, size_text
+
+_MOST_VOICES_SHOWN = 12
 
 
 def add_commands(commands: Commands) -> None:
-    add_command(commands, "models", "list the catalogue and what is installed", _models)
+    models = add_command(commands, "models", "list the catalogue and what is installed", _models)
+    models.add_argument("--json", action="store_true", help="print the list as JSON")
 
-    pulling = add_command(commands, "pull", "download, convert and install a model of the catalogue", _pull)
-    pulling.add_argument("name", metavar="NAME", help="a name from `qtts models`")
+    pulling = add_command(commands, "pull", "install a model of the catalogue, or any other under a name", _pull)
+    pulling.add_argument(
+        "name",
+        metavar="NAME",
+        help="a name from `qtts models`, or with --as a model's folder or file, a checkpoint or a hub repository",
+    )
+    pulling.add_argument("--as", dest="new_name", metavar="NAME", help="install it under this name")
+    pulling.add_argument("--replace", action="store_true", help="with --as: replace a model that has the name")
     pulling.add_argument("--quant", help=f"{QUANT_HELP} (default: as installed, or the catalogue's)")
 
     remove = add_command(commands, "remove", "delete an installed model, with its caches and download", _remove)
@@ -51,15 +61,47 @@ def add_commands(commands: Commands) -> None:
     inspect.add_argument("--tensors", action="store_true", help="list each tensor of a .gguf file too")
 
 
+def _about(name: str, present: catalogue.Installed | None) -> dict[str, Any]:
+    """One model, as `qtts models --json` gives it."""
+    entry = None if present and present.is_own else catalogue.lookup(name)
+    is_single = entry is not None and name in catalogue.entries()
+    return {
+        "name": name,
+        "family": entry.family if entry else present and present.family,
+        "summary": (present and present.summary) or (entry.summary if entry else ""),
+        "licence": (present and present.licence) or (entry.licence if entry else None),
+        "download_bytes": entry.download_bytes if entry and is_single else None,
+        "installed": present is not None,
+        "quant": present and present.quant,
+        "size_bytes": present and present.size,
+        "folder": present and str(present.folder),
+    }
+
+
 def _models(arguments: argparse.Namespace) -> None:
     installed = catalogue.installed()
+    default = next(iter(installed), None)
+    models = [_about(name, installed.get(name)) for name in dict.fromkeys([*catalogue.entries(), *installed])]
+    if arguments.json:
+        print(json.dumps([model | {"default": model["name"] == default} for model in models], indent=2))
+        return
     rows = [("NAME", "INSTALLED", "DOWNLOAD", "ABOUT", "LICENCE")]
-    for name, entry in catalogue.entries().items():
-        state = f"{installed[name].quant}, {size_text(installed[name].size)}" if name in installed else "no"
-        rows.append((name, state, size_text(entry.download_bytes), entry.summary, entry.licence))
+    for model in models:
+        state = f"{model['quant']}, {size_text(model['size_bytes'])}" if model["installed"] else "no"
+        download = size_text(model["download_bytes"]) if model["download_bytes"] else ""
+        rows.append((model["name"], state, download, model["summary"], model["licence"] or "not stated"))
     print_table(rows)
-    default = next(iter(installed), catalogue.default_name())
-    print(f"\nWithout -m, qtts speak uses {default}. Models are kept in {data_folder() / 'models'}")
+    print()
+    for each in listing.collections():
+        print(f"{each.summary} is a model too, as in {each.prefix}{each.example}.")
+    chosen = f"uses {default}" if default else "chooses one and pulls it"
+    print(f"Without -m, qtts speak {chosen}. Models are kept in {folders.models_folder()}")
+
+
+def _warm(folder: Path) -> Path:
+    with qtts.load(folder) as model:
+        model.warm_up()
+    return folder
 
 
 def pull(
@@ -71,10 +113,7 @@ def pull(
     calibration: bool = True,
 ) -> Path:
     """Install a model, and speak once to fill the caches for a quick start."""
-    folder = catalogue.install(name, quant, keep, vocoder, vocoder_snr, calibration)
-    with qtts.load(folder) as model:
-        model.warm_up()
-    return folder
+    return _warm(catalogue.install(name, quant, keep, vocoder, vocoder_snr, calibration))
 
 
 def _conversion_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -83,8 +122,25 @@ def _conversion_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _pull(arguments: argparse.Namespace) -> None:
-    folder = pull(arguments.name, **_conversion_options(arguments))
-    print(f"{arguments.name} is ready in {folder}")
+    name, options = arguments.name, _conversion_options(arguments)
+    if arguments.new_name is not None:
+        from qtts.store.own import Flags, install_as
+
+        source, name = name, arguments.new_name
+        folder = _warm(install_as(source, name, Flags(**options), replace=arguments.replace))
+    elif arguments.replace:
+        raise UsageError("--replace goes with --as. Leave it out.")
+    elif not catalogue.is_name(name) and ("/" in name or os.path.exists(name)):  # noqa: PTH110
+        raise ModelError(f"{name} is not in the catalogue, so it needs a name. Run: qtts pull {name} --as NAME")
+    else:
+        folder = pull(name, **options)
+    print(f"{name} is ready in {folder}")
+    present = catalogue.installation(name)
+    if present and present.summary:
+        voices = catalogue.describe(folder).get("voices", [])
+        shown = [*voices[:_MOST_VOICES_SHOWN], *(["..."] if len(voices) > _MOST_VOICES_SHOWN else [])]
+        licence = present.licence or "not stated"
+        print_table([("about", present.summary), ("voices", _fact_text(shown)), ("licence", licence)])
 
 
 def _remove(arguments: argparse.Namespace) -> None:
@@ -109,12 +165,18 @@ def _inspect(arguments: argparse.Namespace) -> None:
         family, path = find_model(path)
         facts = {"family": family.name, **family.describe(path)}
     facts = {"file": path, "file size": size_text(path.stat().st_size), **facts}
+    if catalogue.is_name(arguments.path):
+        licence = _about(arguments.path, catalogue.installation(arguments.path))["licence"]
+        facts |= {"licence": licence} if licence else {}
     tensors = []
     if path.suffix.lower() == ".gguf":
         file = GGUFFile(path)
         tensors = list(file.tensors.values())
         kinds = collections.Counter(tensor.type.name for tensor in tensors)
         facts["architecture"] = file.architecture
+        for fact, key in (("licence", "general.license"), ("source", "general.source.url")):
+            if stated := file.fields.text(key, ""):
+                facts.setdefault(fact, "".join(filter(str.isprintable, stated[:200])))
         facts["tensors"] = [f"{len(tensors)} in all", *(f"{count} {kind}" for kind, count in kinds.most_common())]
         facts["parameters"] = f"{sum(tensor.size for tensor in tensors):,}"
         facts |= record.facts(file)

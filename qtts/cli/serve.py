@@ -9,13 +9,16 @@ from pathlib import Path
 import qtts
 from qtts.cli.text_input import read_replacements
 from qtts.errors import import_extra
+from qtts.families import is_model
 from qtts.options import COMMON_OPTIONS
 from qtts.server.settings import Settings
+from qtts.store import catalogue
 from qtts.store.choice import default_model
 from qtts.terminal import Commands, UsageError, add_command, add_load_flags, add_option_flags, load_options
 from qtts.voices import turns
 
 _NEEDED = ("starlette", "uvicorn", "websockets", "python_multipart", "msgpack", "wyoming", "prometheus_client", "av")
+_NAMELESS = ("model", "voice")  # files that say less than their folder
 _LIMITS = {
     "max_text": "characters in one utterance",
     "max_queue": "utterances under way",
@@ -78,7 +81,13 @@ def _named(model: str) -> tuple[str, str]:
     name, marked, rest = model.partition("=")
     if marked and name and "/" not in name and not Path(model).exists():
         return name, rest
+    if catalogue.is_name(model):
+        return model, model
     path = Path(model).absolute()
+    # A voice's folder is named for its quality, as in en_US/john/medium, and its file for the voice.
+    voices = [file for file in path.glob("[!.]*.onnx") if is_model(file)] if path.is_dir() else []
+    if len(voices) == 1 and voices[0].stem not in _NAMELESS and not catalogue.is_name(path.name):
+        return voices[0].stem, model
     return path.stem if path.is_file() else path.name, model
 
 

@@ -6,7 +6,7 @@ import logging
 import os
 import shutil
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,14 +51,14 @@ def find_entry(name: str, *, asks_hub: bool = False) -> CatalogueEntry:
     raise ModelError(f"There is no model named {name!r}. {_suggestion(name)}")
 
 
-def _installation(name: str) -> Installed | None:
+def installation(name: str) -> Installed | None:
     entry = lookup(name)
     return folders.read(name, entry.family, entry.clones) if entry else folders.read(name)
 
 
 def installed() -> dict[str, Installed]:
     """By name: the catalogue's in its order, and then the others in the alphabet's."""
-    return {name: found for name in dict.fromkeys([*entries(), *folders.names()]) if (found := _installation(name))}
+    return {name: found for name in dict.fromkeys([*entries(), *folders.names()]) if (found := installation(name))}
 
 
 def is_name(model: str) -> bool:
@@ -71,7 +71,7 @@ def _locate_name(name: str) -> Path:
     if os.path.exists(name) and Path(name).resolve() != folder.resolve():  # noqa: PTH110
         kind = "catalogue's" if lookup(name) else "installed"
         log.warning("%s means the %s model. For the one in this folder, write ./%s", name, kind, name)
-    if _installation(name) is None:
+    if installation(name) is None:
         install(name)
     return folder
 
@@ -96,7 +96,7 @@ def locate_installed(model: str) -> Path:
     """Like `locate`, but fetches nothing."""
     if collection_of(model) and not os.path.exists(model):  # noqa: PTH110
         find_entry(model)
-    if lookup(model) and _installation(model) is None and not folders.is_own(model):
+    if lookup(model) and installation(model) is None and not folders.is_own(model):
         raise ModelError(f"{model} is not installed. Run: qtts pull {model}")
     return locate(model)
 
@@ -118,21 +118,36 @@ def install(
     """Install a model, change its weight type, or get its gated weights. Returns its folder."""
     if is_name(name) and (folders.is_own(name) or not lookup(name)):
         remedy = f"Install it again with: qtts pull SOURCE --as {name} --replace"
-        if _installation(name) is None:
+        if installation(name) is None:
             raise ModelError(f"The files of {name} are incomplete. {remedy}")
         if (quant, keep, vocoder, vocoder_snr, calibration) != (None, False, None, None, True):
             raise ModelError(f"{name} came from a source of your own, so there is nothing to convert. {remedy}")
         return folders.folder_for(name)
     entry = find_entry(name, asks_hub=True)
-    try:
+    with naming_close_voices(entry):
         _install(entry, quant, vocoder, vocoder_snr, keep=keep, calibration=calibration)
+    return entry.folder
+
+
+@contextlib.contextmanager
+def naming_close_voices(entry: CatalogueEntry) -> Iterator[None]:
+    """If a download fails because a collection has no such voice, say so and suggest others."""
+    try:
+        yield
     except (HubRefusal, ModelError) as error:
-        collection = collection_of(name)
+        collection = collection_of(entry.name)
         voices = collection.published() if collection else None
         if collection and voices and entry.name.removeprefix(collection.prefix) not in voices:
-            raise collection.unknown(name, voices) from error
+            raise collection.unknown(entry.name, voices) from error
         raise
-    return entry.folder
+
+
+def check_request(entry: CatalogueEntry, quant: str | None, int8_snr: float | None) -> None:
+    from qtts.store.convert import check_family
+
+    check_family(families()[entry.family], quant, int8_snr)
+    if entry.extra:
+        import_extra(entry.extra, entry.extra, entry.name)
 
 
 def _install(
@@ -145,19 +160,17 @@ def _install(
     calibration: bool = True,
 ) -> None:
     from qtts.files.conversion import SMALL_QUANTS
-    from qtts.store.convert import check_family, check_quant, check_vocoder
+    from qtts.store.convert import check_quant, check_vocoder
 
     quant = None if quant is None else check_quant(quant)
     int8_snr = check_vocoder(vocoder, vocoder_snr)
-    check_family(families()[entry.family], quant, int8_snr)
-    if entry.extra:
-        import_extra(entry.extra, entry.extra, entry.name)
+    check_request(entry, quant, int8_snr)
     source = entry.source()
     with exclusively(entry.folder, entry.name):
         folders.undo_half_a_swap(entry.folder)
         if folders.is_own(entry.name):  # it came while this process waited
             return
-        present = _installation(entry.name)
+        present = installation(entry.name)
         if present and vocoder is None:
             int8_snr = present.int8_snr
         if present and quant is None:  # what is not named stays as it was installed
@@ -187,24 +200,39 @@ def _fetch(
 
     new = folders.staging_for(entry.folder)
     with source.in_use(keep=keep):
-        _require_room(entry, source, quant, calibration)
-        size = entry.download_bytes / 1e9
-        log.info("Getting %s from %s (%.2f GB; licence: %s).", entry.name, source, size, entry.licence)
+        announce(entry, source, quant, calibration)
         convert_source(source, entry.entry, new, quant, int8_snr, calibration=calibration)
         record = {"quant": quant, "revision": entry.revision, "int8_snr": int8_snr, "calibration": calibration}
         record["clones"] = entry.clones and describe(new).get("clones") != "no"
         if entry.name not in entries():
-            record |= summarise(describe(new))
+            record |= {"licence": entry.card} | summarise(find_model(new)[1])
         folders.write_record(new, record)
         folders.swap(entry.folder, new)
 
 
-def summarise(facts: dict[str, Any]) -> dict[str, Any]:
-    """What `qtts models` shows of a model that models.toml does not describe."""
+def summarise(main: Path) -> dict[str, Any]:
+    """What a record says of a model that models.toml does not describe."""
+    from qtts.files.gguf_file import GGUFFile
+
+    facts = describe(main)
     languages, voices = facts.get("languages", []), len(facts.get("voices", []))
+    clones = facts.get("clones") == "yes" or facts.get("mode") == "base"
     spoken = facts.get("region") or (f"{len(languages)} languages" if len(languages) > 2 else " and ".join(languages))
-    parts = [spoken, f"{voices} voice{'s' * (voices > 1)}" if voices else ""]
-    return {"summary": ", ".join(filter(None, parts)), "licence": facts.get("licence")}
+    parts = [spoken, f"{voices} voice{'s' * (voices > 1)}" if voices else "", "clones" if clones else ""]
+    is_gguf = main.suffix.lower() == ".gguf"
+    licence = GGUFFile(main).fields.text("general.license", "") if is_gguf else facts.get("licence", "")
+    texts = {"summary": ", ".join(filter(None, parts)), "licence": licence}
+    return {"clones": clones} | {
+        key: "".join(filter(str.isprintable, text[:200])) for key, text in texts.items() if text
+    }
+
+
+def announce(entry: CatalogueEntry, source: HubSource, quant: str, calibration: bool) -> None:
+    """Check the disk, and say what is about to be downloaded."""
+    _require_room(entry, source, quant, calibration)
+    log.info(
+        "Getting %s from %s (%.2f GB; licence: %s).", entry.name, source, entry.download_bytes / 1e9, entry.licence
+    )
 
 
 def _require_room(entry: CatalogueEntry, source: HubSource, quant: str, calibration: bool) -> None:

@@ -6,7 +6,7 @@ import re
 import tomllib
 import unicodedata
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from qtts.errors import Error, ModelError
@@ -55,6 +55,11 @@ class CatalogueEntry:
     @property
     def preset_names(self) -> list[str]:
         return (entries()[self.presets_like] if self.presets_like else self).presets.split()
+
+    @property
+    def card(self) -> str:
+        """Where its licence is stated, for a voice that came without it."""
+        return f"see https://huggingface.co/{self.repository}/tree/main/{PurePosixPath(self.entry or '').parent}"
 
     def source(self) -> HubSource:
         """Models that share a repository do not share a download, so that dropping one leaves the others'."""

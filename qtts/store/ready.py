@@ -1,0 +1,166 @@
+"""Models that need no converting: which one of a folder or repository is meant, and which files go with it."""
+
+import collections
+import logging
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePath, PurePosixPath
+
+from qtts.errors import ModelError, OptionError
+from qtts.families import find_model, is_model
+from qtts.families.base import IS_A_CODEC
+from qtts.files.gguf_file import GGUFFile, architecture_of
+from qtts.files.hub import HubSource
+from qtts.store import checksums
+
+log = logging.getLogger("qtts")
+DEFAULT_QUANT = "q8_0"
+_QUANT = re.compile(r"[-._](b?f16|f32|mixed|i?q\d[-_][0-9a-z]{1,3}(?:_[a-z]{1,2})?)$", re.IGNORECASE)
+_PART = re.compile(r"tokenizer|codec|code.predictor|vocoder|mmproj", re.IGNORECASE)
+_CODEC = re.compile(r"(tokenizer|codec)[-_.]", re.IGNORECASE)
+_MOST_EXACT_FIRST = ("f32", "bf16", "f16", "q8_0")
+_NOTICES = ("MODEL_CARD", "LICENSE", "LICENSE.txt", "LICENSE.md", "NOTICE")
+_MOST_SHOWN = 12
+
+
+def _named_quant(name: str) -> str | None:
+    found = _QUANT.search(PurePath(name).stem)
+    return found[1].lower().replace("-", "_") if found else None
+
+
+def quant_of(main: Path) -> str:
+    """As its name says, or else the type of most of its weights."""
+    if main.suffix.lower() != ".gguf":
+        return "f32"
+    if named := _named_quant(main.name):
+        return named
+    weights: collections.Counter[str] = collections.Counter()
+    for tensor in GGUFFile(main).tensors.values():
+        weights[tensor.type.name.lower()] += tensor.size
+    return max(weights, key=weights.__getitem__, default="f32")
+
+
+def require_quant(main: Path, quant: str | None) -> None:
+    if quant not in (None, held := quant_of(main)):
+        raise OptionError(f"{main.name} is {held}, and is installed as it is. Leave out --quant, or give a checkpoint.")
+
+
+def _choose(names: Sequence[str], quant: str | None, where: str, address: Callable[[str], str]) -> str:
+    """The one main file of this weight type. `address` says how a user names a file."""
+    if len(names) == 1 and _named_quant(names[0]) is None:
+        return names[0]
+    suited = [name for name in names if _named_quant(name) == (quant or DEFAULT_QUANT)]
+    types = sorted(set(filter(None, map(_named_quant, names))))
+    if quant and types and not suited:
+        raise OptionError(f"{where} has no model in {quant}. Give --quant one of: {', '.join(types)}.")
+    models = {_QUANT.sub("", str(PurePosixPath(name).with_suffix(""))) for name in names}
+    suited = suited or list(names)
+    # Another model is no stand-in, though it may be the only one of this type.
+    if len(models) == len(suited) == 1:
+        if len(names) > 1 and quant is None:
+            log.info("Taking %s. --quant chooses among: %s.", suited[0], ", ".join(types))
+        return suited[0]
+    if len(models) == 1 and len(suited) == len(types):
+        raise OptionError(f"{where} has this model in several types. Give --quant one of: {', '.join(types)}.")
+    if quant and len(suited) == 1:
+        return suited[0]
+    choices = suited if len(suited) > 1 else names
+    shown = ", ".join(choices[:_MOST_SHOWN]) + (" and more" if len(choices) > _MOST_SHOWN else "")
+    raise ModelError(f"{where} holds several models: {shown}. Name one, as in {address(choices[0])}")
+
+
+def _by_name(main: str, siblings: Sequence[str]) -> list[str]:
+    """What is named after the main file, the other parts of a split model, and the licence."""
+    stem, (model, is_split, _) = PurePath(main).stem, main.partition("-talker-")
+    found = [name for name in siblings if PurePath(name).stem in (stem, main) or name in _NOTICES]
+    found = [name for name in found if not name.lower().endswith((".gguf", ".onnx", ".zip", ".safetensors"))]
+    if is_split:
+        predictors = [name for name in siblings if name.startswith(f"{model}-code-predictor-")]
+        found += [name for name in predictors if _named_quant(name) == _named_quant(main)] or predictors[:1]
+        found += [name for name in siblings if name == f"{model}-tokenizer.gguf"]
+    vocoders = [
+        name for name in siblings if name.endswith("-vocoder.onnx") and main.startswith(name.split("vocoder")[0])
+    ]
+    return [main, *found, *vocoders, *(name for name in siblings if vocoders and name == "config.json")]
+
+
+def local_main(path: Path, quant: str | None) -> Path | None:
+    """The main file that a file or folder means. None if it may be a checkpoint."""
+    if not path.is_dir():
+        return find_model(path)[1] if path.suffix.lower() in (".gguf", ".onnx") else None
+    files = sorted(path.glob("[!.]*"))
+    if mains := [file.name for file in files if is_model(file)]:
+        return path / _choose(mains, quant, str(path), lambda name: str(path / name))
+    if any(file.suffix.lower() in (".safetensors", ".yaml", ".yml") for file in files):
+        return None
+    if any(file.suffix == checksums.SUFFIX for file in files):
+        checksums.verify(path)
+    return find_model(path)[1]  # which says what is there instead
+
+
+def local_files(main: Path) -> dict[str, Path]:
+    """By name. The folder may hold much else, as one of downloads does."""
+    siblings = [path for path in sorted(main.parent.glob("[!.]*")) if path.is_file()]
+    names = [*_by_name(main.name, [path.name for path in siblings]), *checksums.listed(main)]
+    if main.suffix.lower() == ".gguf":
+        family, kind = find_model(main)[0], architecture_of(main)
+        related = [path for path in siblings if path.suffix == ".gguf" and _is_of(path, kind) and path != main]
+        codecs = [path for path in related if family.explain(path) == IS_A_CODEC]
+        if codecs and not any(path.name in names for path in codecs):
+            names.append(max(codecs, key=lambda path: path.stat().st_size).name)  # as loading chooses
+    return {name: main.parent / name for name in names if (main.parent / name).is_file()}
+
+
+def _is_of(path: Path, architecture: str) -> bool:
+    try:
+        return architecture_of(path).startswith(architecture)
+    except ModelError:  # some other download, which may be broken
+        return False
+
+
+def hub_main(source: HubSource, names: Sequence[str], quant: str | None) -> str | None:
+    """Judged by names alone, so that nothing needless is downloaded. None if the repository may be a checkpoint."""
+    if "config.json" in names and any(name.endswith(".safetensors") and "/" not in name for name in names):
+        return None
+    known = set(names)
+    ggufs = [name for name in names if name.lower().endswith(".gguf") and not _PART.search(PurePath(name).name)]
+    mains = ggufs + [name for name in names if name.endswith(".onnx") and f"{name}.json" in known]
+    pinned = "" if source.revision == "main" else f"@{source.revision}"
+    return _choose(mains, quant, str(source), lambda name: f"hf://{source}/{name}{pinned}") if mains else None
+
+
+def _codec_for(main: str, names: Sequence[str]) -> list[str]:
+    """Of the same weight type, as publishers pair them, or else the most exact. The nearest folder's comes first."""
+    path, order = PurePosixPath(main), (_named_quant(main), *_MOST_EXACT_FIRST)
+    maker = re.split(r"[^a-z]", path.name.lower())[0]
+
+    def rank(codec: PurePosixPath) -> tuple[bool, int]:
+        quant = _named_quant(codec.name)
+        return codec.parent != path.parent, order.index(quant) if quant in order else len(order)
+
+    codecs = [each for each in map(PurePosixPath, names) if each.suffix == ".gguf" and _CODEC.search(each.name)]
+    # A repository of several makers' models names each codec like the model that needs it.
+    is_mixed = any(name.endswith(".gguf") and not PurePath(name).name.lower().startswith(maker) for name in names)
+    if is_mixed and "talker" not in path.name.lower():
+        codecs = [each for each in codecs if each.name.lower().startswith(maker)]
+    return [str(min(codecs, key=rank))] if codecs else []
+
+
+def hub_files(source: HubSource, names: Sequence[str], main: str, quant: str | None) -> dict[str, Path]:
+    """Download a model. By each file's name without its folder."""
+    if main not in names:
+        raise ModelError(f"{source} has no file {main}. Check the name, or give the repository alone.")
+    folder, name = PurePosixPath(main).parent, PurePosixPath(main).name
+    if _named_quant(name):  # before the download, if its name tells
+        require_quant(Path(name), quant)
+    siblings = [each.name for each in map(PurePosixPath, names) if each.parent == folder]
+    files = {each: source.file(str(folder / each)) for each in _by_name(name, siblings)}
+    require_quant(files[name], quant)
+    if listing := files.get(PurePath(name).with_suffix(checksums.SUFFIX).name):
+        wanted = [str(folder / each) for each in checksums.listed(listing.with_name(name)) if each not in files]
+    elif name.lower().endswith(".gguf") and not any(each.endswith(".onnx") for each in files):
+        find_model(files[name])  # another engine's file is refused before its codec is fetched
+        wanted = _codec_for(main, names)
+    else:
+        wanted = []
+    return files | {PurePosixPath(each).name: source.file(each) for each in wanted}
