@@ -3,6 +3,9 @@
 import argparse
 import json
 
+from qtts.errors import ModelError
+from qtts.families import find_model
+from qtts.store import catalogue
 from qtts.terminal import Commands, add_command, print_table
 
 _COLUMNS = {
@@ -23,10 +26,20 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 
+def _own_source(model: str) -> str | None:
+    """The catalogue's checkpoint is not that of a model from `pull --as`, even under the same name."""
+    family, main = find_model(catalogue.locate_installed(model))
+    own = (found.folder.resolve() for found in catalogue.installed().values() if found.is_own)
+    if family.reference_quant is None or main.parent.resolve() not in own:
+        return None
+    raise ModelError(f"{model} has no record of its source on this machine. Name the checkpoint with --source.")
+
+
 def _verify(arguments: argparse.Namespace) -> None:
     from qtts.store.verify import verify
 
-    result = verify(arguments.model, arguments.source, keep=arguments.keep)
+    source = _own_source(arguments.model) if arguments.source is None else arguments.source
+    result = verify(arguments.model, source, keep=arguments.keep)
     if arguments.json:
         print(json.dumps(result, indent=2))
         return

@@ -9,6 +9,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from qtts.errors import ModelError, OptionError
 from qtts.families import find_model, is_model
 from qtts.families.base import IS_A_CODEC
+from qtts.files.conversion import INT8_SUFFIX, SOURCE_SUFFIX
 from qtts.files.gguf_file import GGUFFile, architecture_of
 from qtts.files.hub import HubSource
 from qtts.store import checksums
@@ -71,9 +72,9 @@ def _choose(names: Sequence[str], quant: str | None, where: str, address: Callab
 
 def _by_name(main: str, siblings: Sequence[str]) -> list[str]:
     """What is named after the main file, the other parts of a split model, and the licence."""
-    stem, (model, is_split, _) = PurePath(main).stem, main.partition("-talker-")
-    found = [name for name in siblings if PurePath(name).stem in (stem, main) or name in _NOTICES]
-    found = [name for name in found if not name.lower().endswith((".gguf", ".onnx", ".zip", ".safetensors"))]
+    model, is_split, _ = main.partition("-talker-")
+    own = [PurePath(main).stem + suffix for suffix in (checksums.SUFFIX, SOURCE_SUFFIX, INT8_SUFFIX)]
+    found = [name for name in siblings if name in (*own, f"{main}.json", *_NOTICES)]
     if is_split:
         predictors = [name for name in siblings if name.startswith(f"{model}-code-predictor-")]
         found += [name for name in predictors if _named_quant(name) == _named_quant(main)] or predictors[:1]
@@ -129,20 +130,17 @@ def hub_main(source: HubSource, names: Sequence[str], quant: str | None) -> str 
     return _choose(mains, quant, str(source), lambda name: f"hf://{source}/{name}{pinned}") if mains else None
 
 
-def _codec_for(main: str, names: Sequence[str]) -> list[str]:
+def _codec_for(main: str, architecture: str, names: Sequence[str]) -> list[str]:
     """Of the same weight type, as publishers pair them, or else the most exact. The nearest folder's comes first."""
     path, order = PurePosixPath(main), (_named_quant(main), *_MOST_EXACT_FIRST)
-    maker = re.split(r"[^a-z]", path.name.lower())[0]
+    makers = [re.split(r"[^a-z]", each.lower())[0] for each in (path.name, architecture)]
 
     def rank(codec: PurePosixPath) -> tuple[bool, int]:
         quant = _named_quant(codec.name)
         return codec.parent != path.parent, order.index(quant) if quant in order else len(order)
 
     codecs = [each for each in map(PurePosixPath, names) if each.suffix == ".gguf" and _CODEC.search(each.name)]
-    # A repository of several makers' models names each codec like the model that needs it.
-    is_mixed = any(name.endswith(".gguf") and not PurePath(name).name.lower().startswith(maker) for name in names)
-    if is_mixed and "talker" not in path.name.lower():
-        codecs = [each for each in codecs if each.name.lower().startswith(maker)]
+    codecs = [each for each in codecs if re.split(r"[^a-z]", each.name.lower())[0] in makers]  # not another family's
     return [str(min(codecs, key=rank))] if codecs else []
 
 
@@ -160,7 +158,7 @@ def hub_files(source: HubSource, names: Sequence[str], main: str, quant: str | N
         wanted = [str(folder / each) for each in checksums.listed(listing.with_name(name)) if each not in files]
     elif name.lower().endswith(".gguf") and not any(each.endswith(".onnx") for each in files):
         find_model(files[name])  # another engine's file is refused before its codec is fetched
-        wanted = _codec_for(main, names)
+        wanted = _codec_for(main, architecture_of(files[name]), names)
     else:
         wanted = []
     return files | {PurePosixPath(each).name: source.file(each) for each in wanted}

@@ -5,11 +5,13 @@ import shutil
 import socket
 import types
 
+import onnx
 import pytest
 
 import qtts
 from qtts.store import catalogue, checksums, folders
 from qtts.store.own import Flags, install_as
+from support.foreign import qts_vocoder, write_qts_ggufs
 from support.hub import empty_home
 from support.piper import write_voice
 
@@ -62,6 +64,7 @@ def test_a_folder_is_installed_listed_used_and_removed(command, stick, monkeypat
     assert command("remove", "mine").status == 0 and not left_over()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["pocket", "kyutai"])
 def test_a_moved_model_speaks_its_presets_offline(hub, family, request, monkeypatch, tmp_path, qtts_home):
     folder = request.getfixturevalue(f"{family}_model")()
@@ -101,12 +104,29 @@ def test_a_piper_voice_is_installed_from_its_file_or_the_hub(hub, tmp_path):
     assert checksums.verify(catalogue.locate("a"))
 
 
+@pytest.mark.slow
+def test_a_split_model_of_another_engine_comes_whole(hub, qwen_checkpoint, qwen_model, tmp_path):
+    folder = tmp_path / "qts"
+    write_qts_ggufs(qwen_checkpoint("1.7B-CustomVoice"), folder, "qwen3-tts-1.7b-customvoice", split=True)
+    onnx.save(qts_vocoder(qwen_model()), folder / "qwen3-tts-vocoder.onnx")
+    hub.publish("someone/split", "main", folder)
+    parts = sorted(path.name for path in folder.iterdir() if path.suffix != ".json")
+    assert install(folder) == install("someone/split", "fetched") == parts and len(parts) == 4
+    with qtts.load("fetched") as model:
+        assert len(model.speak("Hi.", max_frames=2).samples)
+
+
+@pytest.mark.slow
 def test_a_checkpoint_is_converted(hub, qwen_checkpoint):
     hub.publish("someone/tuned", "main", qwen_checkpoint())
     install(qwen_checkpoint(), "near", quant="F16")
     install("someone/tuned", QWEN)
     assert [(name, found.quant) for name, found in catalogue.installed().items()] == [(QWEN, "q8_0"), ("near", "f16")]
     assert len(hub.starts_of("model.safetensors")) == 1
+    entry = catalogue.find_entry(QWEN)
+    hub.publish(entry.repository, entry.revision, qwen_checkpoint())
+    catalogue.remove(QWEN)
+    assert install(QWEN, "large", quant="f32")[0] == TALKER.format("customvoice", "F32")
 
 
 @pytest.mark.parametrize(("quant", "taken"), [(None, "Q8_0"), ("q4_k_m", "Q4_K_M")])
@@ -121,7 +141,7 @@ def test_a_repository_of_several_models_needs_a_choice(hub, shelf):
         install("someone/ready", quant="q5_0")
     base = TALKER.format("base", "BF16")
     shelf[base] = shelf[TALKER.format("base", "Q8_0")] = shelf[TALKER.format("customvoice", "F32")]
-    with pytest.raises(qtts.ModelError, match="several models.*hf://someone/ready/qwen-talker-0.6b-base-Q8_0.gguf"):
+    with pytest.raises(qtts.ModelError, match=r"several models.*hf://someone/ready/qwen-talker-0.6b-base-Q8_0\.gguf"):
         install("someone/ready")
     with pytest.raises(qtts.OptionError, match="is bf16"):
         install(f"hf://someone/ready/{base}", quant="f32")
@@ -170,7 +190,22 @@ def test_a_flag_that_does_not_apply_is_refused(stick, flags):
 
 def test_a_bad_name_or_source_is_refused(hub, stick):
     install(stick)
-    for name in ("", "a/b", "..", ".a", "a.", "a b", "a:b", "a=b", "nul", "COM1.x", "a.gguf", "a" * 61, "Mine", "POCKET"):
+    for name in (
+        "",
+        "a/b",
+        "..",
+        ".a",
+        "a.",
+        "a b",
+        "a:b",
+        "a=b",
+        "nul",
+        "COM1.x",
+        "a.gguf",
+        "a" * 61,
+        "Mine",
+        "POCKET",
+    ):
         with pytest.raises(qtts.OptionError, match=r"cannot name a model|only in case"):
             install(stick, name, replace=True)
     for source in (stick / "absent", "models/absent.gguf", "absent"):
