@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from pathlib import Path
 
 from qtts.errors import ModelError
 from qtts.families import find_model
@@ -28,10 +29,20 @@ def add_commands(commands: Commands) -> None:
 
 def _own_source(model: str) -> str | None:
     """The catalogue's checkpoint is not that of a model from `pull --as`, even under the same name."""
-    family, main = find_model(catalogue.locate_installed(model))
-    own = (found.folder.resolve() for found in catalogue.installed().values() if found.is_own)
-    if family.reference_quant is None or main.parent.resolve() not in own:
+    from qtts.store.origin import recorded_source
+
+    path = catalogue.locate_installed(model)
+    own = (
+        each.folder.resolve()
+        for name, each in catalogue.installed().items()
+        if each.is_own or not catalogue.lookup(name)
+    )
+    if (path if path.is_dir() else path.parent).resolve() not in own:
         return None
+    family, main = find_model(path)
+    recorded = recorded_source(main)
+    if family.reference_quant is None or (recorded and (not Path(recorded).is_absolute() or Path(recorded).exists())):
+        return recorded
     raise ModelError(f"{model} has no record of its source on this machine. Name the checkpoint with --source.")
 
 

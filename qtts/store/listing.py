@@ -64,7 +64,9 @@ class CatalogueEntry:
     def source(self) -> HubSource:
         """Models that share a repository do not share a download, so that dropping one leaves the others'."""
         own = cache_folder() / "downloads" / f"{self.folder.name}@{self.revision[:12]}"
-        return HubSource(self.repository, self.revision, own if self.entry else None)
+        source = HubSource(self.repository, self.revision, own if self.entry else None)
+        source.licence = self.licence
+        return source
 
 
 @dataclass(frozen=True)

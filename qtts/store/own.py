@@ -125,7 +125,10 @@ class _Planned(Exception):
 
 
 def _from_checkpoint(source: str, name: str, new: Path, flags: Flags) -> None:
-    quant, (found, entry) = check_quant(ready.DEFAULT_QUANT if flags.quant is None else flags.quant), find_source(source)
+    quant, (found, entry) = (
+        check_quant(ready.DEFAULT_QUANT if flags.quant is None else flags.quant),
+        find_source(source),
+    )
     if catalogue.lookup(name):  # now, since converting may take minutes
         with contextlib.suppress(_Planned), found.in_use(keep=flags.keep):
             _require_family(name, plan(found, entry, quant)[0])
@@ -134,7 +137,10 @@ def _from_checkpoint(source: str, name: str, new: Path, flags: Flags) -> None:
 
 
 def _from_catalogue(entry: catalogue.CatalogueEntry, new: Path, flags: Flags) -> None:
-    quant, int8_snr = check_quant(entry.quant if flags.quant is None else flags.quant), check_vocoder(flags.vocoder, flags.vocoder_snr)
+    quant, int8_snr = (
+        check_quant(entry.quant if flags.quant is None else flags.quant),
+        check_vocoder(flags.vocoder, flags.vocoder_snr),
+    )
     catalogue.check_request(entry, quant, int8_snr)
     source = entry.source()
     with catalogue.naming_close_voices(entry), source.in_use(keep=flags.keep):

@@ -117,7 +117,7 @@ def test_a_split_model_of_another_engine_comes_whole(hub, qwen_checkpoint, qwen_
 
 
 @pytest.mark.slow
-def test_a_checkpoint_is_converted(hub, qwen_checkpoint):
+def test_a_checkpoint_is_converted(command, hub, qwen_checkpoint):
     hub.publish("someone/tuned", "main", qwen_checkpoint())
     install(qwen_checkpoint(), "near", quant="F16")
     install("someone/tuned", QWEN)
@@ -126,7 +126,9 @@ def test_a_checkpoint_is_converted(hub, qwen_checkpoint):
     entry = catalogue.find_entry(QWEN)
     hub.publish(entry.repository, entry.revision, qwen_checkpoint())
     catalogue.remove(QWEN)
+    assert json.loads(command("verify", "near", "--json").out)["source"] == str(qwen_checkpoint())
     assert install(QWEN, "large", quant="f32")[0] == TALKER.format("customvoice", "F32")
+    assert catalogue.installed()["large"].licence == entry.licence
 
 
 @pytest.mark.parametrize(("quant", "taken"), [(None, "Q8_0"), ("q4_k_m", "Q4_K_M")])
@@ -190,22 +192,8 @@ def test_a_flag_that_does_not_apply_is_refused(stick, flags):
 
 def test_a_bad_name_or_source_is_refused(hub, stick):
     install(stick)
-    for name in (
-        "",
-        "a/b",
-        "..",
-        ".a",
-        "a.",
-        "a b",
-        "a:b",
-        "a=b",
-        "nul",
-        "COM1.x",
-        "a.gguf",
-        "a" * 61,
-        "Mine",
-        "POCKET",
-    ):
+    unsafe = "", "a/b", "..", ".a", "a.", "a b", "a:b", "a=b", "nul", "COM1.x", "a.gguf", "a" * 61
+    for name in (*unsafe, "Mine", "POCKET"):
         with pytest.raises(qtts.OptionError, match=r"cannot name a model|only in case"):
             install(stick, name, replace=True)
     for source in (stick / "absent", "models/absent.gguf", "absent"):

@@ -32,6 +32,7 @@ def published(hub, tmp_path):
 def test_a_voice_is_pulled_shown_and_removed(command, hub, published):
     name = f"piper:{CROWD}"
     assert f"qtts pull {name}" in command("inspect", name).err and hub.requests == 0
+    assert command("speak", "Hi 2.", "--dry-run", "-m", name).out.strip() == "Hi two." and hub.requests == 0
     pulled = command("pull", name).out
     for shown in (pulled, command("inspect", name).out):
         assert all(fact in shown for fact in ("en_GB", "ann, p225, 17", "CC BY 4.0"))
