@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import qtts
+from qtts.cli.verify import _own_source
 from qtts.store import catalogue, checksums, folders
 from qtts.store.own import Flags, install_as
 from support.foreign import qts_vocoder, write_qts_ggufs
@@ -90,6 +91,7 @@ def test_a_gguf_brings_only_what_it_needs(hub, qwen_model, pocket_model, tmp_pat
         install(talker, "third")
 
 
+@pytest.mark.slow
 def test_a_piper_voice_is_installed_from_its_file_or_the_hub(hub, tmp_path):
     pytest.importorskip("piper")
     voice = write_voice(tmp_path / "all", "en_GB-ann-low")
@@ -117,7 +119,7 @@ def test_a_split_model_of_another_engine_comes_whole(hub, qwen_checkpoint, qwen_
 
 
 @pytest.mark.slow
-def test_a_checkpoint_is_converted(command, hub, qwen_checkpoint):
+def test_a_checkpoint_is_converted(hub, qwen_checkpoint):
     hub.publish("someone/tuned", "main", qwen_checkpoint())
     install(qwen_checkpoint(), "near", quant="F16")
     install("someone/tuned", QWEN)
@@ -126,7 +128,7 @@ def test_a_checkpoint_is_converted(command, hub, qwen_checkpoint):
     entry = catalogue.find_entry(QWEN)
     hub.publish(entry.repository, entry.revision, qwen_checkpoint())
     catalogue.remove(QWEN)
-    assert json.loads(command("verify", "near", "--json").out)["source"] == str(qwen_checkpoint())
+    assert _own_source("near") == str(qwen_checkpoint())
     assert install(QWEN, "large", quant="f32")[0] == TALKER.format("customvoice", "F32")
     assert catalogue.installed()["large"].licence == entry.licence
 

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 
+import huggingface_hub.constants  # noqa: F401  (it reads HF_ENDPOINT once, which must not be while a test sets it)
 import numpy as np
 import pytest
 
