@@ -66,7 +66,10 @@ class Graph:
         return name
 
     def derived(self, name: str, shape: tuple[int, ...], compute: Callable[[], NDArray[np.float32]]) -> str:
-        """Weights that are worked out from the file's. They are an input, which ONNX Runtime reads where it lies."""
+        """Weights that are worked out from the file's. They are an input, which ONNX Runtime reads where it lies.
+
+        `compute` must not refer to this graph. That cycle would keep the file open, and Windows cannot move it then.
+        """
         self.derivations[name] = shape, compute
         return DERIVED + name
 

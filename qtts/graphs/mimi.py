@@ -3,6 +3,7 @@
 Tensors have the names that qwentts.cpp gives them, under `tok_enc.`, and their like under `tok_dec.`.
 """
 
+import functools
 import math
 
 from onnx import TensorProto
@@ -77,7 +78,7 @@ def _conv(g: Graph, x: str, layer: Dense, frame_steps: int, *, one_frame: bool) 
     if frame_steps < _COOK_TOOM_STEPS:
         return layer.in_steps(g, x)
     steps = frame_steps if one_frame else None
-    y = cook_toom.convolve(g, layer, x, lambda: layer.matrix(g.file), steps, weights_left=False)
+    y = cook_toom.convolve(g, layer, x, functools.partial(layer.matrix, g.file), steps, weights_left=False)
     return g.op("Add", g.op("Reshape", y, [-1, layer.outputs]), layer.bias(g))
 
 

@@ -17,6 +17,7 @@ from qtts.cli import main
 from qtts.families import find_model
 from qtts.files.gguf_file import GGUFFile
 from qtts.store import catalogue
+from qtts.store.convert import convert
 
 FORKING = """
 import os, signal, sys
@@ -70,6 +71,25 @@ def test_closed_and_dropped_models_hold_nothing(family, request, home):
     while held(home) or set(threading.enumerate()) - threads:
         assert time.monotonic() < deadline
         gc.collect()
+
+
+@pytest.mark.parametrize("family", ["qwen", "pocket", "kyutai"])
+def test_files_are_closed_without_the_garbage_collector(family, request, home, tmp_path):
+    """Windows cannot move or delete an open file."""
+
+    def open_files():
+        return [each for each in gc.get_objects() if type(each) is GGUFFile and tmp_path in each.path.parents]
+
+    checkpoint = request.getfixturevalue(f"{family}_checkpoint")()
+    gc.disable()
+    try:
+        model = convert(checkpoint, tmp_path / "model", "f32")
+        assert not open_files()
+        with qtts.load(model, chunk_frames=0):
+            assert open_files()
+        assert not open_files()
+    finally:
+        gc.enable()
 
 
 def text_readers():

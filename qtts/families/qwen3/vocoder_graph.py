@@ -2,6 +2,7 @@
 
 import functools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,11 +30,15 @@ def _front(g: Graph, codes: str, config: VocoderConfig) -> str:
     return linear(g, x, "tok_dec.pre_tfm.output_proj", width, latent, bias=True)
 
 
-class _Tail:
-    """What follows the transformer, on [time, channels], with each costly layer made by `dense`."""
+class _Tail(ABC):
+    """What follows the transformer, on [time, channels]."""
 
-    def __init__(self, g: Graph, config: VocoderConfig, dense: DenseBuilder) -> None:
-        self._g, self._config, self._dense = g, config, dense
+    def __init__(self, g: Graph, config: VocoderConfig) -> None:
+        self._g, self._config = g, config
+
+    @abstractmethod
+    def _dense(self, layer: Dense, x: str) -> str:
+        """Builds one of the costly layers."""
 
     def _convnext(self, x: str, name: str, width: int) -> str:
         g = self._g
@@ -81,18 +86,27 @@ class _Tail:
         return self._narrow_stages(x)
 
 
+class _PlainTail(_Tail):
+    def __init__(self, g: Graph, config: VocoderConfig, dense: DenseBuilder) -> None:
+        super().__init__(g, config)
+        self._build_dense = dense
+
+    def _dense(self, layer: Dense, x: str) -> str:
+        return self._build_dense(layer, x)
+
+
 class _FastTail(_Tail):
     """The same arithmetic, rearranged for speed. The layers that `stored` holds are int8."""
 
     def __init__(self, g: Graph, config: VocoderConfig, stored: GGUFFile | None = None, signed: bool = False) -> None:
-        super().__init__(g, config, self._layer)
+        super().__init__(g, config)
         self._stored, self._signed = stored, signed
         self._steps: int | None = None  # of the value in hand, where that does not depend on the chunk
 
     def _is_int8(self, layer: Dense) -> bool:
         return self._stored is not None and f"{layer.name}.weight" in self._stored.tensors
 
-    def _layer(self, layer: Dense, x: str) -> str:
+    def _dense(self, layer: Dense, x: str) -> str:
         g, steps = self._g, self._steps
         if steps and layer.stride:
             self._steps = steps * layer.stride
@@ -100,7 +114,7 @@ class _FastTail(_Tail):
             return int8.product(g, layer, x, self._stored, signed=self._signed)
         # Earlier layers have so few steps that reading their weights is the cost, and Cook-Toom has more of those.
         if layer.name.endswith(".conv1") or (steps and layer.stride):
-            y = cook_toom.convolve(g, layer, x, lambda: layer.matrix(g.file), steps)
+            y = cook_toom.convolve(g, layer, x, functools.partial(layer.matrix, g.file), steps)
             return g.op("Add", g.op("Reshape", y, [-1, layer.outputs]), layer.bias(g))
         return layer.in_steps(g, x)
 
@@ -142,5 +156,5 @@ def plain_vocoder(
     g: Graph, config: VocoderConfig, dense: DenseBuilder, instead: Callable[[], str] | None = None
 ) -> None:
     """Layer by layer, for measuring. `dense` builds the costly ones, and `instead` names a value to give as output."""
-    samples = _samples(g, config, _Tail(g, config, dense))
+    samples = _samples(g, config, _PlainTail(g, config, dense))
     g.output("samples", instead() if instead else samples, ["samples"])
