@@ -126,10 +126,17 @@ def _is_closed_pipe(error: BaseException | None) -> bool:
     return isinstance(error, BrokenPipeError) or (on_windows and not getattr(error, "filename", None))
 
 
+def _print_any_text() -> None:
+    """Pipes and files get UTF-8. Windows would give them its code page, which lacks most of the world's letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            is_settled = stream.isatty() or os.environ.get("PYTHONIOENCODING")
+            stream.reconfigure(encoding=None if is_settled else "utf-8", errors="backslashreplace")
+
+
 def run(make_parser: Callable[[], argparse.ArgumentParser], arguments: Sequence[str] | None) -> int:
     """Parse, call the `run` that the parser sets, and give the exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _print_any_text()
     try:
         with _notices_on_stderr():
             parsed = make_parser().parse_args(arguments)

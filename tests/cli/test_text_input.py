@@ -1,3 +1,4 @@
+import io
 import signal
 import subprocess
 import sys
@@ -24,6 +25,17 @@ def test_a_dry_run_loads_no_kernels(qwen_model):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == "Hello.\n"
     assert "numba" not in {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+@pytest.mark.parametrize("asked", ["", "gbk"])
+def test_pipes_get_utf8_unless_python_is_told_otherwise(asked, command, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", asked)
+    for name in ("stdout", "stderr"):
+        monkeypatch.setattr(sys, name, io.TextIOWrapper(io.BytesIO(), asked or "cp1252", write_through=True))
+    command("speak", "你好。", "--dry-run")
+    command("speak", "-f", "你好.txt", "--dry-run")
+    assert sys.stdout.buffer.getvalue().decode(asked or "utf-8").splitlines() == ["你好。"]
+    assert "你好.txt" in sys.stderr.buffer.getvalue().decode(asked or "utf-8")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
