@@ -1,15 +1,17 @@
 """A home of the run's own, and the models that tests share."""
 
-import contextlib
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
+from qtts.kernels.team import compile_kernels
 from qtts.store.advice import Machine
 from qtts.tools.generated import convert_checkpoint, kyutai, pocket
 from qtts.tools.generated.qwen3 import write_checkpoint
 from support.kyutai import tiny
+from support.links import try_link
 from support.pocket import tiny_settings
 
 LASTING = Path(__file__).parents[1] / ".pytest_cache" / "qtts"
@@ -27,8 +29,9 @@ def qtts_home(tmp_path_factory):
     home, kernels = tmp_path_factory.mktemp("home"), LASTING / "kernels"
     kernels.mkdir(parents=True, exist_ok=True)
     (home / "cache").mkdir()
-    with contextlib.suppress(OSError):  # Windows may not allow it, and then they are compiled again
-        (home / "cache" / "kernels").symlink_to(kernels, target_is_directory=True)
+    if not try_link(home / "cache" / "kernels", kernels):
+        compile_kernels(kernels)  # first, or else every copy of the folder would compile them again
+        shutil.copytree(kernels, home / "cache" / "kernels")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("QTTS_HOME", str(home))
         yield home

@@ -52,7 +52,7 @@ MACHINES = {
 def test_linux(tmp_path, monkeypatch, allowed, files, expected):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
+        (tmp_path / name).write_bytes(f"{text}\n".encode())
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(allowed), raising=False)
     assert usable_cores(tmp_path) == expected
 

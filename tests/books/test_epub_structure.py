@@ -10,6 +10,7 @@ from qtts.books.document import Chapter, Metadata
 from qtts.books.epub import read_epub
 from qtts.errors import TextError
 from support.epub import book, whole_text
+from support.links import try_link
 
 PNG = b"\x89PNG and so on"
 LONG = "The tide came in. " * 50
@@ -244,7 +245,7 @@ def test_a_folder_is_read_like_its_archive_and_nothing_outside_it(tmp_path):
     zipfile.ZipFile(io.BytesIO(data)).extractall(folder)
     assert read_epub(folder, "it") == read_epub(data, "it")
     (folder / "1.xhtml").rename(tmp_path / "1.xhtml")
-    (folder / "1.xhtml").symlink_to(tmp_path / "1.xhtml")
+    try_link(folder / "1.xhtml", tmp_path / "1.xhtml")
     with pytest.raises(TextError, match=r"no 1\.xhtml"):
         read_epub(folder, "it")
     (folder / "book.opf").write_text('<item id="a" href="../1.xhtml"/><itemref idref="a"/>')

@@ -9,6 +9,7 @@ from onnx.external_data_helper import set_external_data
 
 from qtts.errors import ModelError
 from support.damage import PIPER_CONFIG, first_frame, piper_graph, replace
+from support.links import link_or_skip
 
 WAYS = ["relative", "absolute", "link"]
 
@@ -16,10 +17,7 @@ WAYS = ["relative", "absolute", "link"]
 def way_out(way, folder, outside):
     if way != "link":
         return f"../{outside.name}" if way == "relative" else str(outside)
-    try:
-        (folder / "link").symlink_to(outside)
-    except OSError:
-        pytest.skip("links cannot be made here")
+    link_or_skip(folder / "link", outside)
     return "link"
 
 

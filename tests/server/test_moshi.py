@@ -19,6 +19,7 @@ from websockets.sync.client import connect
 from websockets.uri import parse_uri
 
 import qtts
+from support.links import link_or_skip
 from support.moshi_client import EOS, FORMATS, address, decoded, say, text, unpacked
 from support.recordings import hum
 from support.server import eventually, running
@@ -45,13 +46,6 @@ def outside(voice_dir, tmp_path_factory):
     (folder / "notes.wav").write_text("Not audio.")
     soundfile.write(other / "private.wav", second, 24000)
     return other
-
-
-def link(path, target):
-    try:
-        path.symlink_to(target)
-    except OSError:
-        pytest.skip("this system makes no symbolic links")
 
 
 def audio(server, *frames, **query):
@@ -284,9 +278,9 @@ def test_an_unusable_voice_file_is_an_error_that_hides_the_folder(server, outsid
 
 
 def test_nothing_outside_the_voice_folder_opens(server, outside, voice_dir):
-    link(voice_dir / "out.wav", outside / "private.wav")
-    link(voice_dir / "elsewhere", outside)
-    link(voice_dir / "in.wav", voice_dir / "people" / "second.wav")
+    link_or_skip(voice_dir / "out.wav", outside / "private.wav")
+    link_or_skip(voice_dir / "elsewhere", outside)
+    link_or_skip(voice_dir / "in.wav", voice_dir / "people" / "second.wav")
     names = f"../{outside.name}/private.wav", str(outside / "private.wav"), "out.wav", "elsewhere/private.wav", "a\0"
     for name, offset in itertools.product(names, ("", "+1")):
         refusal, _, known = error(server, voice=name + offset).partition("Use one of")
@@ -301,7 +295,7 @@ def test_nor_does_a_file_that_a_voice_keeps_beside_it(server, outside, voice_dir
         model.clone(hum(), "Some words.", sample_rate=24000).save(voice_dir / "trio.rvq")
     assert len(audio(server, voice="trio.rvq")) == 6 * 1920
     assert "not a recording" in error(server, "Hi.", voice="trio.rvq+1")
-    link(voice_dir / "trio.txt", (voice_dir / "trio.txt").rename(outside / "trio.txt"))
+    link_or_skip(voice_dir / "trio.txt", (voice_dir / "trio.txt").rename(outside / "trio.txt"))
     assert "leads out of the voice folder" in error(server, "Hi.", voice="trio.rvq")
 
 

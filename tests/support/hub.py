@@ -9,6 +9,8 @@ import tempfile
 import threading
 import urllib.parse
 
+from support.links import link_or_copy
+
 
 class Hub:
     def __init__(self):
@@ -116,6 +118,6 @@ def serving(monkeypatch):
 def empty_home(monkeypatch, folder, shared_home):
     """A QTTS_HOME with nothing installed, which shares the compiled kernels."""
     (folder / "cache").mkdir(parents=True)
-    (folder / "cache" / "kernels").symlink_to(shared_home / "cache" / "kernels", target_is_directory=True)
+    link_or_copy(folder / "cache" / "kernels", shared_home / "cache" / "kernels")
     monkeypatch.setenv("QTTS_HOME", str(folder))
     return folder

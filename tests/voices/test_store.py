@@ -4,6 +4,7 @@ import pytest
 import qtts
 from qtts.errors import VoiceError
 from qtts.voices import store
+from support.links import link_or_skip
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +52,7 @@ def test_a_voice_outside_the_folder_is_out_of_reach():
     store.add("me", voice())
     voice().save(outside := store.folder().parent / "x.voice")
     assert store.find("../x") is None
-    (store.folder() / "link.voice").symlink_to(outside)
+    link_or_skip(store.folder() / "link.voice", outside)
     store.add("link", voice(2), replace=True)
     assert qtts.Voice.load(outside).embedding[0] == 1
 
