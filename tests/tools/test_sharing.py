@@ -76,6 +76,7 @@ def test_calibrating_keeps_the_keys_and_adds_no_local_path(qwen_checkpoint, tmp_
     assert checksums.verify(main)
 
 
+@pytest.mark.slow
 def test_a_hub_source_is_named_and_its_mirror_is_not(qwen_checkpoint, tmp_path, monkeypatch):
     with serving(monkeypatch) as hub:
         hub.publish("someone/tuned", "v2", qwen_checkpoint())
@@ -153,7 +154,7 @@ def test_the_list_may_be_absent_or_resaved_but_not_damaged(main):
     assert checksums.verify(main) is False and checksums.verify(main.parent) is False
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, pytest.param(OSError, marks=pytest.mark.slow)])
 def test_an_interrupted_run_closes_its_files_to_remove_them(qwen_checkpoint, tmp_path, monkeypatch, error):
     def interrupt(recipe, file):
         again = GGUFFile(file.path)
