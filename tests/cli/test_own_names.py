@@ -77,6 +77,7 @@ def test_a_moved_model_speaks_its_presets_offline(hub, family, request, monkeypa
         assert len(model.speak("Hi there.", voice=model.voices[-1], max_frames=2).samples)
 
 
+@pytest.mark.slow
 def test_a_gguf_brings_only_what_it_needs(hub, qwen_model, pocket_model, tmp_path):
     downloads = shutil.copytree(qwen_model(), tmp_path / "downloads", ignore=shutil.ignore_patterns("*.sha256"))
     pocket = shutil.copy(next(pocket_model().glob("*.gguf")), downloads)
@@ -133,13 +134,14 @@ def test_a_checkpoint_is_converted(hub, qwen_checkpoint):
     assert catalogue.installed()["large"].licence == entry.licence
 
 
-@pytest.mark.parametrize(("quant", "taken"), [(None, "Q8_0"), ("q4_k_m", "Q4_K_M")])
+@pytest.mark.parametrize(("quant", "taken"), [pytest.param(None, "Q8_0", marks=pytest.mark.slow), ("q4_k_m", "Q4_K_M")])
 def test_a_repository_gives_only_the_pair_of_one_type(hub, shelf, quant, taken):
     pair = [TALKER.format("customvoice", taken), CODEC.format(taken)]
     assert install("someone/ready", quant=quant) == pair == [name for name, _ in hub.downloads]
     assert catalogue.installed()["mine"].quant == taken.lower()
 
 
+@pytest.mark.slow
 def test_a_repository_of_several_models_needs_a_choice(hub, shelf):
     with pytest.raises(qtts.OptionError, match="f32, q4_k_m, q8_0"):
         install("someone/ready", quant="q5_0")
@@ -165,6 +167,7 @@ def test_damage_is_found_and_the_earlier_model_stays(stick):
     assert left_over() == ["mine"] and checksums.verify(catalogue.locate("mine"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_told_before_copying(stick, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=1000))
     with pytest.raises(qtts.OutputError, match="Installing mine needs"):
@@ -172,6 +175,7 @@ def test_a_full_disk_is_told_before_copying(stick, monkeypatch):
     assert not left_over()
 
 
+@pytest.mark.slow
 def test_a_catalogue_name_is_never_downloaded_over(command, hub, stick, pocket_checkpoint):
     for source, name in ((stick, "pocket"), (pocket_checkpoint(), QWEN)):
         with pytest.raises(qtts.ModelError, match="catalogue's name for"):
