@@ -57,7 +57,8 @@ def require_recent_ffmpeg(purpose: str) -> ModuleType:
     av = import_extra("av", "media", purpose)
     if not hasattr(av.AudioFrame, "metadata"):
         raise MissingExtraError(
-            f'{purpose} needs a newer av than {av.__version__}. In the qtts checkout, run: pip install ".[media]"'
+            f"{purpose} needs a newer av than {av.__version__}, which on Apple silicon needs macOS 14 or later. "
+            'In the qtts checkout, run: pip install ".[media]"'
         )
     return av
 
