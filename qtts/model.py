@@ -15,7 +15,7 @@ from qtts.engine.stream import AsyncStream, Stream
 from qtts.errors import Error, TextError
 from qtts.families import find_model
 from qtts.families.base import Description, Synthesizer
-from qtts.languages import AUTO, choose_language
+from qtts.languages import AUTO, language_name
 from qtts.machine import release_freed, require_memory
 from qtts.options import COMMON_OPTIONS, LoadKeywords, LoadOptions, SpeechOptions, lists_options
 from qtts.speech import ModelInfo, Speech, Timings
@@ -324,8 +324,8 @@ def speed_advice(model: Model, options: Mapping[str, Any]) -> str | None:
         work = model._scheduler.policy.batch_work()
     if work is None:
         return None
-    language = choose_language(options.get("language"), model.languages) if model.languages else AUTO
-    if language == AUTO:
+    language = language_name(options.get("language") or AUTO)
+    if language not in model.languages:  # auto, or a Piper voice's other name for its own
         language = model.languages[0] if len(model.languages) == 1 else "english"
     info, weight_bytes = model.info, model._description.bytes_per_frame
     return too_slow(work.at_speed(options.get("speed", 1.0)), info.family, info.weight_type, weight_bytes, language)

@@ -2,11 +2,7 @@
 
 import argparse
 import json
-from pathlib import Path
 
-from qtts.errors import ModelError
-from qtts.families import find_model
-from qtts.store import catalogue
 from qtts.terminal import Commands, add_command, print_table
 
 _COLUMNS = {
@@ -27,30 +23,10 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 
-def _own_source(model: str) -> str | None:
-    """The catalogue's checkpoint is not that of a model from `pull --as`, even under the same name."""
-    from qtts.store.origin import recorded_source
-
-    path = catalogue.locate_installed(model)
-    own = (
-        each.folder.resolve()
-        for name, each in catalogue.installed().items()
-        if each.is_own or not catalogue.lookup(name)
-    )
-    if (path if path.is_dir() else path.parent).resolve() not in own:
-        return None
-    family, main = find_model(path)
-    recorded = recorded_source(main)
-    if family.reference_quant is None or (recorded and (not Path(recorded).is_absolute() or Path(recorded).exists())):
-        return recorded
-    raise ModelError(f"{model} has no record of its source on this machine. Name the checkpoint with --source.")
-
-
 def _verify(arguments: argparse.Namespace) -> None:
     from qtts.store.verify import verify
 
-    source = _own_source(arguments.model) if arguments.source is None else arguments.source
-    result = verify(arguments.model, source, keep=arguments.keep)
+    result = verify(arguments.model, arguments.source, keep=arguments.keep)
     if arguments.json:
         print(json.dumps(result, indent=2))
         return

@@ -24,8 +24,9 @@ def _source_of(path: Path, given: str | None, scratch: Path) -> tuple[Source, st
     if given is not None:
         return find_source(given)
     for name, present in catalogue.installed().items():
-        if present.folder.resolve() == path.parent.resolve():
-            entry = dataclasses.replace(catalogue.entries()[name], revision=present.revision)
+        listed = None if present.is_own else catalogue.lookup(name)  # `pull --as` may take a name of the catalogue
+        if listed and present.folder.resolve() == path.parent.resolve():
+            entry = dataclasses.replace(listed, revision=present.revision)
             source = entry.source()
             download = max(0, entry.download_bytes - source.bytes_held())
             atomic.require_room(scratch, download + entry.fixed_bytes + 4 * entry.parameters, _PURPOSE)

@@ -9,9 +9,10 @@ import onnx
 import pytest
 
 import qtts
-from qtts.cli.verify import _own_source
+from qtts.families import find_model
 from qtts.store import catalogue, checksums, folders
 from qtts.store.own import Flags, install_as
+from qtts.store.verify import _source_of
 from support.foreign import qts_vocoder, write_qts_ggufs
 from support.hub import empty_home
 from support.piper import write_voice
@@ -129,7 +130,7 @@ def test_a_checkpoint_is_converted(hub, qwen_checkpoint):
     entry = catalogue.find_entry(QWEN)
     hub.publish(entry.repository, entry.revision, qwen_checkpoint())
     catalogue.remove(QWEN)
-    assert _own_source("near") == str(qwen_checkpoint())
+    assert _source_of(find_model(catalogue.locate("near"))[1], None, None)[0].folder == qwen_checkpoint()
     assert install(QWEN, "large", quant="f32")[0] == TALKER.format("customvoice", "F32")
     assert catalogue.installed()["large"].licence == entry.licence
 

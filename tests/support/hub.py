@@ -105,12 +105,12 @@ def listening():
 def serving(monkeypatch):
     """Points this process and its children at an empty hub, and away from the user's Hugging Face cache."""
     with listening() as hub, tempfile.TemporaryDirectory() as cache:
-        monkeypatch.setenv("HF_ENDPOINT", hub.address)
         for name in ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_DISABLE_TELEMETRY"):
             monkeypatch.setattr(f"huggingface_hub.constants.{name}", True)
             monkeypatch.setenv(name, "1")
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", cache)
         monkeypatch.setenv("HF_HUB_CACHE", cache)
+        monkeypatch.setenv("HF_ENDPOINT", hub.address)  # after the client's first import, which would keep it
         monkeypatch.setattr("qtts.files.hub_client._PAUSES", (0, 0))
         yield hub
 

@@ -41,7 +41,7 @@ def choose_subject(model: str | None, quant: str | None) -> Subject:
     if name not in catalogue.entries():
         if quant:
             raise OptionError("--quant applies to a name from the catalogue. A model at a path is timed as it is.")
-        return Subject(name, catalogue.locate(name), generated=False)
+        return Subject(name, catalogue.locate_installed(name), generated=False)
     present = catalogue.installed().get(name)
     if present and quant in (None, present.quant):
         return Subject(name, present.folder, generated=False)

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from qtts.errors import OptionError
+from qtts.errors import DownloadError, OptionError
 from qtts.families.base import Family, Synthesizer
 from qtts.families.piper.config import CARD, VoiceConfig, config_path, licence
 from qtts.files import atomic
 from qtts.files.conversion import Conversion
-from qtts.files.hub import HubRefusal, Source
+from qtts.files.hub import Source
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 
@@ -35,7 +35,7 @@ def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversio
     if quant != "f32":
         raise OptionError("A Piper voice cannot be quantised. Use --quant f32, or load the .onnx file as it is.")
     files = [source.file(f"{entry}.json"), source.file(entry)]
-    with contextlib.suppress(HubRefusal):  # a mirror may hold no cards
+    with contextlib.suppress(DownloadError):  # a mirror or a cache may hold no cards
         files += filter(None, [source.find(str(PurePosixPath(entry).with_name(CARD)))])
     size = sum(file.stat().st_size for file in files)
 
