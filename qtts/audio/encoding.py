@@ -32,7 +32,8 @@ class Codec:
     bit_rate: int
     options: Mapping[str, str] = field(default_factory=dict)  # the container's
     live_options: Mapping[str, str] = field(default_factory=dict)  # and those that trade size for a shorter wait
-    quick_options: Mapping[str, str] = field(default_factory=dict)  # the encoder's, for hours of audio
+    encoder_options: Mapping[str, str] = field(default_factory=dict)
+    quick_options: Mapping[str, str] = field(default_factory=dict)  # and those for hours of audio
     metadata: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -50,7 +51,9 @@ _MP3 = Codec("mp3", "libmp3lame", 64_000, {"id3v2_version": "0"}, quick_options=
 _OPUS = Codec(
     "ogg", "libopus", 48_000, live_options={"page_duration": "20000"}, quick_options={"compression_level": "5"}
 )
-_M4A = Codec("mp4", "aac", 64_000, {"brand": "M4A "}, quick_options={"aac_coder": "fast"})
+# At this bit rate FFmpeg's default coder strays further from the waveform, by an amount that differs between systems.
+_AAC = Codec("adts", "aac", 64_000, encoder_options={"aac_coder": "fast"})
+_M4A = replace(_AAC, container="mp4", options={"brand": "M4A "})
 # The media type makes Apple's players file it with the audiobooks.
 _M4B = replace(_M4A, options={"brand": "M4B "}, metadata={"media_type": "2"})
 
@@ -58,7 +61,7 @@ _M4B = replace(_M4A, options={"brand": "M4B "}, metadata={"media_type": "2"})
 FORMATS = {
     "mp3": Format("audio/mpeg", RATES, ("MP3", "MPEG_LAYER_III"), _MP3),
     "opus": Format("audio/ogg", _OPUS_RATES, ffmpeg=_OPUS),
-    "aac": Format("audio/aac", RATES, ffmpeg=Codec("adts", "aac", 64_000)),
+    "aac": Format("audio/aac", RATES, ffmpeg=_AAC),
     "flac": Format("audio/flac", None, ("FLAC", "PCM_16"), Codec("flac", "flac", 0, {"metadata_header_padding": "0"})),
     "wav": Format("audio/wav", None, ("WAV", "PCM_16")),
     "pcm": Format("audio/pcm", None),
@@ -185,7 +188,7 @@ class Encoder:
             options |= {**codec.live_options, "flush_packets": "1"}
         self._container = self._av.open(self._path or self._file or self._pipe, "w", codec.container, options)
         self._container.metadata.update(codec.metadata)
-        encoder_options = {} if tags is None else dict(codec.quick_options)
+        encoder_options = {**codec.encoder_options, **({} if tags is None else codec.quick_options)}
         self._stream = self._container.add_stream(codec.name, self.rate, encoder_options, layout="mono")
         self._stream.codec_context.bit_rate = min(codec.bit_rate, 4 * self.rate)
         if tags is None:
