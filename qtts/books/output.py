@@ -96,6 +96,8 @@ class Destination:
             raise OutputError(
                 f"Cannot write {self.path}: {one_line(error)}. Check that the folder exists, is writable and has room."
             ) from error
+        if not exists:
+            atomic.try_writing(self.path)  # on Windows, only this finds a name that cannot be used
 
     def check(self, numbers: Sequence[int], contents: Mapping[int, str]) -> None:
         """Raise if the chapters with these numbers could not be written. `contents` is as for `write`."""

@@ -13,6 +13,8 @@ import psutil
 from qtts.errors import Error, OutputError, one_line
 from qtts.machine import cache_folder
 
+_LONGEST_NAME = 255
+
 
 def _partial(target: Path, writer: str) -> Path:
     """The name is shortened, so that a target with the longest possible name can have a temporary file too."""
@@ -60,6 +62,8 @@ def replacing(target: Path) -> Iterator[Path]:
         raise OutputError(f"Cannot write {target}: it is a folder. Give a file name.")
     if os.path.exists(target) and not os.path.isfile(target):  # noqa: PTH110, PTH113
         raise OutputError(f"Cannot write {target}: it is not a regular file. Give a file name.")
+    if len(target.name) > _LONGEST_NAME:  # Windows would say so only at the end
+        raise OutputError(f"Cannot write {target}: the file name is too long. Give a shorter one.")
     real = Path(os.path.realpath(target))
     try:
         with _temporary(real) as partial:
