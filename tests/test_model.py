@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -178,9 +179,8 @@ model = model_of(family := Slow())
 streams = [model.astream("say3", voice=recording(seed=seed)) for seed in range(3)]
 eventually(lambda: family.encodings)
 """
-    ended = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, cwd=Path(__file__).parent, timeout=60
-    )
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=env, timeout=60)
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, "returned\n", "")
 
 
