@@ -62,6 +62,14 @@ def _checksum(path: Path) -> bytes:
     return f"{size} {found:08x}".encode()
 
 
+def _note_source(note: Path, source: Path) -> None:
+    try:
+        atomic.write_bytes(note, os.fsencode(source.resolve()))
+    except OutputError:
+        if not note.is_file():  # Windows cannot replace it while another thread reads it, and it says the same
+            raise
+
+
 def derived(
     source: Path, kind: str, key: object, write: Callable[[Path], object], valid: Callable[[Path], bool]
 ) -> Path | None:
@@ -78,7 +86,7 @@ def derived(
     try:
         prune()
         atomic.make_folder(folder)
-        atomic.write_bytes(folder / "source", os.fsencode(source.resolve()))
+        _note_source(folder / "source", source)
         for outdated in folder.glob(f"{kind}.*"):
             if outdated != path:
                 with contextlib.suppress(OSError):

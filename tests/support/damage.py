@@ -1,6 +1,7 @@
 """Seeded ways to damage files and messages. QTTS_DAMAGE_FACTOR multiplies the number of examples."""
 
 import copy
+import gc
 import io
 import json
 import os
@@ -73,7 +74,11 @@ def changed_values(values, random):
 
 def replace(path, data):
     """As a new file, since the old one may still be mapped."""
-    path.unlink(missing_ok=True)
+    try:
+        path.unlink(missing_ok=True)
+    except PermissionError:  # on Windows, while the traceback of a failed load still holds the file
+        gc.collect()
+        path.unlink()
     path.write_bytes(data)
     return path
 
