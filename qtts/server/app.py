@@ -24,8 +24,9 @@ from qtts.files import atomic
 from qtts.server import page
 from qtts.server.guard import Guard, error_response, is_loopback
 from qtts.server.messages import Refusal
-from qtts.server.protocols import moshi, omni, openai, wyoming
-from qtts.server.service import DROPPED_HEADER, Service
+from qtts.server.order import DROPPED_HEADER
+from qtts.server.protocols import moshi, omni, openai, uploads, wyoming
+from qtts.server.service import Service
 from qtts.server.settings import LARGEST_BODY, SHUTDOWN_SECONDS, Settings
 
 log = logging.getLogger("qtts")
@@ -50,7 +51,7 @@ async def _http_error(request: Request, error: Exception) -> Response:
 
 
 ROUTES: list[BaseRoute] = [Route("/health", _health), Route("/metrics", _metrics)]
-ROUTES += [*openai.ROUTES, *omni.ROUTES, *moshi.ROUTES, *page.ROUTES]
+ROUTES += [*openai.ROUTES, *omni.ROUTES, *uploads.ROUTES, *moshi.ROUTES, *page.ROUTES]
 
 
 def application(service: Service) -> ASGIApp:

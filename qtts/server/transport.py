@@ -12,7 +12,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from qtts.audio.encoding import Encoder, encode_whole
 from qtts.server.messages import Refusal
-from qtts.server.service import Utterance
+from qtts.server.utterance import Utterance
 
 _CHECKS = 30  # how often, within its length, an idle limit asks whether the client is waiting
 Body = AsyncGenerator[bytes, None]

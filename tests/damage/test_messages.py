@@ -13,7 +13,7 @@ import qtts
 from qtts.server.messages import Message, Refusal
 from qtts.server.protocols import moshi, wyoming
 from qtts.server.protocols.moshi import MoshiOrder, query_fields
-from qtts.server.protocols.openai import audio_format, speech_order
+from qtts.server.protocols.speech_fields import audio_format, speech_order
 from qtts.server.service import Service
 from qtts.server.settings import Settings
 from support.damage import changed_bytes, changed_values, survives

@@ -26,9 +26,11 @@ from qtts.audio.encoding import Encoder, Resampler, encode_whole
 from qtts.audio.reading import read_recording
 from qtts.model import description_of
 from qtts.server.messages import Message, Refusal
+from qtts.server.order import Order
 from qtts.server.references import file_within
-from qtts.server.service import Order, Service, Utterance
+from qtts.server.service import Service
 from qtts.server.transport import Body, SpeechResponse, conversation, next_frame, race
+from qtts.server.utterance import Utterance
 from qtts.speech import Samples
 from qtts.voices.voice import is_voice
 

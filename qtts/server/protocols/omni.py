@@ -1,16 +1,12 @@
-"""vLLM-Omni's own routes: a batch, a WebSocket that takes text as it is written, and uploaded voices."""
+"""vLLM-Omni's own routes: a batch, and a WebSocket that takes text as it is written."""
 
 import asyncio
 import base64
-import json
-import logging
 import secrets
-import time
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
@@ -19,20 +15,17 @@ from starlette.websockets import WebSocket
 import qtts
 from qtts.audio.encoding import MEDIA_TYPES, Encoder, encode_whole
 from qtts.server.messages import Message, Refusal
-from qtts.server.protocols.openai import audio_format, speech_order, word_times
-from qtts.server.references import checked_recording
-from qtts.server.service import DROPPED_HEADER, Order, Service, TextFeed, Utterance
-from qtts.server.settings import MOST_VOICES
+from qtts.server.order import DROPPED_HEADER, Order
+from qtts.server.protocols.openai import word_times
+from qtts.server.protocols.speech_fields import audio_format, speech_order
+from qtts.server.service import Service
 from qtts.server.transport import conversation, next_frame, race, whole_file
-from qtts.voices import store
-from qtts.voices.voice import changed, contents_of
+from qtts.server.utterance import TextFeed, Utterance
 
 _NOT_IN_BATCH = ("stream", "stream_format", "word_timestamps")
 _CONFIG_SECONDS, _IDLE_SECONDS = 10, 30
 _MOST_WAITING = 16  # utterances that have been sent and not yet spoken
 _CLAUSE_ENDS = (", ", "; ", ": ", "，", "；")
-log = logging.getLogger("qtts")
-_LONGEST_EMBEDDING, _LONGEST_NOTE = 4096, 1000
 
 
 # A batch.
@@ -266,112 +259,7 @@ async def _converse(socket: WebSocket) -> None:
             await _tell_error(socket, error)
 
 
-# Uploaded voices, in the same store as `qtts voice`.
-
-
-def _presets(request: Request) -> set[str]:
-    return {"default", *(name for model in request.app.state.service.models.values() for name in model.voices)}
-
-
-def _describe(name: str, voice: qtts.Voice) -> dict[str, Any]:
-    notes, embedding = contents_of(voice).notes, voice.embedding
-    numbers = {key: int(notes[key]) if notes.get(key, "").isdecimal() else 0 for key in ("created_at", "file_size")}
-    optional = {"ref_text": voice.transcript, "speaker_description": voice.description}
-    return {
-        "name": name,
-        "consent": notes.get("consent", ""),
-        **numbers,
-        "mime_type": notes.get("mime_type", "application/octet-stream"),
-        "embedding_source": "audio" if voice.recording else "direct",
-        "embedding_dim": None if embedding is None else len(embedding),
-        **{key: value for key, value in optional.items() if value},
-    }
-
-
-def _stored() -> list[dict[str, Any]]:
-    described = []
-    for name in store.names():
-        try:
-            if voice := store.find(name):
-                described.append(_describe(name, voice))
-        except qtts.VoiceError as error:
-            log.warning("%s", error)
-    return described
-
-
-async def _list(request: Request) -> Response:
-    stored = await asyncio.to_thread(_stored)
-    return JSONResponse(
-        {"voices": sorted(_presets(request) | {each["name"] for each in stored}), "uploaded_voices": stored}
-    )
-
-
-def _from_embedding(text: str) -> qtts.Voice:
-    try:
-        values = json.loads(text)
-    except (ValueError, RecursionError):
-        values = None
-    if not isinstance(values, list) or len(values) > _LONGEST_EMBEDDING:
-        message = f"speaker_embedding must be a JSON list of at most {_LONGEST_EMBEDDING} numbers."
-        raise Refusal(message, param="speaker_embedding")
-    return qtts.Voice(values)
-
-
-def _uploaded(fields: Message, audio: bytes | None, mime_type: str) -> qtts.Voice:
-    embedding, transcript = fields.get("speaker_embedding", str), fields.get("ref_text", str, "").strip() or None
-    if (audio is None) == (embedding is None):
-        raise Refusal("Send either the file audio_sample or speaker_embedding.", param="audio_sample")
-    consent, description = fields.need("consent", str), fields.get("speaker_description", str) or None
-    if not consent.strip() or max(len(consent), len(description or "")) > _LONGEST_NOTE:
-        message = f"consent must say who agreed. It and speaker_description take up to {_LONGEST_NOTE} characters."
-        raise Refusal(message, param="consent")
-    if audio is not None:
-        voice = qtts.Voice.from_recording(checked_recording(audio, "audio_sample"), transcript)
-    elif transcript:
-        raise Refusal("ref_text gives the words of audio_sample. Leave it out with an embedding.", param="ref_text")
-    else:
-        voice = _from_embedding(embedding)
-    notes = {
-        "consent": consent,
-        "created_at": int(time.time()),
-        "file_size": len(audio or embedding),
-        "mime_type": mime_type,
-    }
-    return changed(voice, description=description, notes={key: str(value) for key, value in notes.items()})
-
-
-def _add(name: str, voice: qtts.Voice) -> dict[str, Any]:
-    names = store.names()
-    if len(names) >= MOST_VOICES and store.stored_name(name) not in names:
-        raise Refusal(f"The store is at its limit of {MOST_VOICES} voices. Delete some.", param="name")
-    store.add(name, voice, replace=True)
-    return _describe(str(store.stored_name(name)), voice)
-
-
-async def _upload(request: Request) -> Response:
-    async with request.form(max_files=1, max_fields=16) as form:
-        fields, file = Message(dict(form)), form.get("audio_sample")
-        audio = await file.read() if isinstance(file, UploadFile) else None
-        mime_type = (file.content_type or "")[:100] if isinstance(file, UploadFile) else "application/json"
-    if (name := fields.need("name", str)).strip().lower() in _presets(request):
-        raise Refusal(f"{name!r} is the name of a built-in voice. Choose another.", param="name")
-    uploaded = await request.app.state.service.readers.run(_uploaded, fields, audio, mime_type)
-    voice = await asyncio.to_thread(_add, name, uploaded)
-    return JSONResponse({"success": True, "voice": voice, "id": voice["name"], "name": voice["name"]})
-
-
-async def _delete(request: Request) -> Response:
-    name = request.path_params["name"]
-    if store.stored_name(name) not in store.names():
-        raise Refusal(f"There is no uploaded voice {name[:200]!r}. GET /v1/audio/voices lists them.", 404, "name")
-    store.remove(name)
-    return JSONResponse({"success": True, "message": f"The voice {name!r} was deleted."})
-
-
 ROUTES = [
     Route("/v1/audio/speech/batch", _batch, methods=["POST"]),
     WebSocketRoute("/v1/audio/speech/stream", _converse),
-    Route("/v1/audio/voices", _list),
-    Route("/v1/audio/voices", _upload, methods=["POST"]),
-    Route("/v1/audio/voices/{name}", _delete, methods=["DELETE"]),
 ]

@@ -17,9 +17,11 @@ import qtts
 from qtts.audio.encoding import to_int16
 from qtts.languages import language_code, language_name
 from qtts.server.messages import Message, Refusal
-from qtts.server.service import Order, Service, TextFeed, Utterance
+from qtts.server.order import Order
+from qtts.server.service import Service
 from qtts.server.settings import STALL_SECONDS
 from qtts.server.transport import idle_limit, race
+from qtts.server.utterance import TextFeed, Utterance
 from qtts.voices import store
 
 _LARGEST_EVENT = 1 << 20
