@@ -93,7 +93,9 @@ def _add(arguments: argparse.Namespace) -> None:
     if arguments.model is not None:
         voice = _encoded(voice, arguments.model, keep_recording=not arguments.no_keep_recording)
     store.add(arguments.name, voice, arguments.replace)
-    print(f'Stored {arguments.name}. Try: qtts speak "Hello." --voice "{arguments.name}"')
+    is_special = any(each in arguments.name for each in '"$`!%')  # to some shell, even between quotation marks
+    to_type = store.stored_name(arguments.name) if is_special else arguments.name
+    print(f'Stored {arguments.name}. Try: qtts speak "Hello." --voice "{to_type}"')
 
 
 def _from_part(arguments: argparse.Namespace) -> Voice:
@@ -156,7 +158,8 @@ def _row(name: str) -> tuple[str, ...]:
     about = " ".join((voice.description or voice.transcript or "").split())
     about = about if len(about) <= _ABOUT_WIDTH else about[: _ABOUT_WIDTH - 3] + "..."
     encoded = (voice.model or "yes") if contents_of(voice).tensors else "no"
-    return name, encoded, "no" if voice.recording is None else "kept", "".join(filter(str.isprintable, about))
+    kept = "no" if voice.recording is None else "kept"
+    return store.display_name(name, voice), encoded, kept, "".join(filter(str.isprintable, about))
 
 
 def _list_presets(model: str) -> None:

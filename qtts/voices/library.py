@@ -121,7 +121,8 @@ class VoiceLibrary:
 
         presets, stored = {voice_name(name): name for name in self._model.presets}, store.names()
         wanted = {name: voice_name(name) for name in names}
-        if unknown := [name for name, key in wanted.items() if key not in presets and key not in stored]:
+        unknown = [name for name, key in wanted.items() if key not in presets and store.stored_name(key) not in stored]
+        if unknown:
             known = ["default", *self._model.presets, *(stored if self._model.takes_voices else ())]
             raise VoiceError(
                 f"There is no voice {' or '.join(repr(name[:60]) for name in unknown)}. A [voice:NAME] tag takes a "

@@ -1,8 +1,6 @@
 """Named voices, one file each in the data folder."""
 
 import difflib
-import re
-import unicodedata
 from pathlib import Path
 
 from filelock import FileLock
@@ -10,26 +8,20 @@ from filelock import FileLock
 from qtts.errors import OutputError, VoiceError, one_line
 from qtts.files import atomic
 from qtts.machine import data_folder
-from qtts.voices.voice import Voice
+from qtts.voices.names import RULE
+from qtts.voices.names import stored_name as stored_name
+from qtts.voices.voice import Voice, changed, contents_of
 
 _SUFFIX = ".voice"
-_LONGEST = 50  # characters; at four bytes each they fit every file system
-_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # on Windows, in any folder and with any suffix
-_JOINERS = "-_ \u200c\u200d"  # Persian and the Indic scripts spell with the last two
+_TYPED = "display_name"  # the note that holds the name as it was typed
+
+
+class NameTaken(VoiceError):
+    """A voice of that name is stored, and replacing it was not asked for."""
 
 
 def folder() -> Path:
     return data_folder() / "voices"
-
-
-def stored_name(name: object) -> str | None:
-    """The one spelling that is kept of a name, or None if it cannot be one."""
-    if not isinstance(name, str):
-        return None
-    key = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
-    is_plain = all(unicodedata.category(each)[0] in "LMN" or each in _JOINERS for each in key)
-    fits = 0 < len(key) <= _LONGEST and key[0].isalnum() and not key.endswith(" ")
-    return key if is_plain and fits and not _DEVICES.fullmatch(key) else None
 
 
 def _files() -> dict[str, Path]:
@@ -55,6 +47,12 @@ def find(name: str) -> Voice | None:
     return Voice.load(path) if path else None
 
 
+def display_name(name: str, voice: Voice) -> str:
+    """As it was typed, given the stored name. A file that was renamed by hand goes by its new name."""
+    typed = contents_of(voice).notes.get(_TYPED)
+    return typed if typed and stored_name(typed) == name else name
+
+
 def unknown(name: str) -> VoiceError:
     close = difflib.get_close_matches(stored_name(name) or "", names(), n=1)
     hint = f"Did you mean {close[0]}? " if close else ""
@@ -65,19 +63,19 @@ def place_for(name: str, replace: bool = False) -> Path:
     """Where `add` would write, or the error that it would raise."""
     key = stored_name(name)
     if key is None:
-        raise VoiceError(
-            f"{name!r:.60} cannot name a voice. Use up to {_LONGEST} letters and digits, with spaces, - or _ "
-            "between them, and no name that Windows reserves, such as con."
-        )
+        raise VoiceError(f"{name!r:.60} cannot name a voice. {RULE}")
     present = _files().get(key)
     if present and not replace:
-        raise VoiceError(f"There is already a voice named {key}. Choose another name, or replace it with --replace.")
+        raise NameTaken(f"There is already a voice named {name}. Choose another name, or replace it with --replace.")
     return present or folder() / (key + _SUFFIX)
 
 
 def add(name: str, voice: Voice, replace: bool = False) -> None:
     place_for(name, replace)
-    data = voice.to_bytes()
+    notes = {key: value for key, value in contents_of(voice).notes.items() if key != _TYPED}
+    if name != stored_name(name):
+        notes[_TYPED] = name
+    data = changed(voice, notes=notes).to_bytes()
     atomic.make_folder(folder())
     try:
         with FileLock(folder() / ".lock"):  # of two that add one name at once, the second is told

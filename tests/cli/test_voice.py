@@ -25,7 +25,7 @@ def base(qwen_model):
 
 def test_add_list_speak_export_and_remove(command, memo, base, tmp_path):
     assert command("voice", "add", "Me", "--transcript", "Hello there.", memo).status == 0
-    assert command("voice", "list").out.splitlines()[1].split() == ["me", "no", "kept", "Hello", "there."]
+    assert command("voice", "list").out.splitlines()[1].split() == ["Me", "no", "kept", "Hello", "there."]
     assert "already" in command("voice", "add", "me", memo).err
     assert "-m" in command("voice", "export", "me", tmp_path / "me.pb").err
 

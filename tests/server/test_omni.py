@@ -110,7 +110,7 @@ def test_the_command_and_the_server_share_their_voices(server, upload, tmp_path,
     assert upload("Sent", recording(), ref_text="La la.", speaker_description="Calm").json()["success"]
     (tmp_path / "a.wav").write_bytes(recording(seed=1))
     assert main(["voice", "add", "typed", str(tmp_path / "a.wav")]) == main(["voice", "list"]) == 0
-    assert "sent" in capsys.readouterr().out
+    assert "Sent" in capsys.readouterr().out
     listed = client.get(voices).json()
     assert {"default", "ryan", "sent", "typed"} <= set(listed["voices"])
     sent = next(each for each in listed["uploaded_voices"] if each["name"] == "sent")

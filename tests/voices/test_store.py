@@ -1,3 +1,6 @@
+import re
+import unicodedata
+
 import numpy as np
 import pytest
 
@@ -64,3 +67,34 @@ def test_replacing_must_be_asked_for():
     assert store.find("me").embedding[0] == 1
     store.add("ME", voice(2), replace=True)
     assert store.find("me").embedding[0] == 2
+
+
+TYPED = ["Mum's voice", "My Voice", "Weiß", "Dr. Who?", 'Al "Big" (take 1.5)', "R&D: *new* <b>", "Zoë ❤️ 🎤", "A–Z…",
+         "con.1", "a" * 49 + "!", "𠀀" * 49 + "!", "田中・太郎"]  # fmt: skip
+
+
+@pytest.mark.parametrize("typed", TYPED)
+def test_a_name_is_kept_as_typed_in_a_safe_file(typed):
+    store.add(typed, voice())
+    (name,), (path,) = store.names(), store.folder().glob("*.voice")
+    assert store.display_name(name, store.find(name)) == typed
+    assert path.stem == name and len(name) <= 50 and re.fullmatch(r"\w[\w -]*\w", name)
+    for spelling in name, typed.upper(), unicodedata.normalize("NFD", typed), typed.replace("'", "’"):
+        with pytest.raises(store.NameTaken):
+            store.add(spelling, voice(2))
+    store.remove(typed)
+    assert not store.names()
+
+
+def test_names_that_differ_in_punctuation_are_different_voices():
+    names = ["Take 15", "Take 1.5", "Take 1,5", "Take 1 5", "C", "C#", "C++"]
+    for number, name in enumerate(names):
+        store.add(name, voice(number))
+    assert [store.find(name).embedding[0] for name in names] == list(range(len(names)))
+
+
+def test_a_copy_goes_by_its_own_name():
+    store.add("Anna", voice())
+    store.add("copy", store.find("anna"))
+    (store.folder() / "anna.voice").rename(store.folder() / "moved.voice")
+    assert [store.display_name(name, store.find(name)) for name in store.names()] == ["copy", "moved"]

@@ -16,10 +16,12 @@ from qtts.server.messages import Message, Refusal
 from qtts.server.references import checked_recording
 from qtts.server.settings import MOST_VOICES
 from qtts.voices import store
+from qtts.voices.names import RULE
 from qtts.voices.voice import changed, contents_of
 
 log = logging.getLogger("qtts")
 _LONGEST_EMBEDDING, _LONGEST_NOTE = 4096, 1000
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def _presets(request: Request) -> set[str]:
@@ -32,6 +34,7 @@ def _describe(name: str, voice: qtts.Voice) -> dict[str, Any]:
     optional = {"ref_text": voice.transcript, "speaker_description": voice.description}
     return {
         "name": name,
+        "display_name": store.display_name(name, voice),
         "consent": notes.get("consent", ""),
         **numbers,
         "mime_type": notes.get("mime_type", "application/octet-stream"),
@@ -93,12 +96,22 @@ def _uploaded(fields: Message, audio: bytes | None, mime_type: str) -> qtts.Voic
     return changed(voice, description=description, notes={key: str(value) for key, value in notes.items()})
 
 
-def _add(name: str, voice: qtts.Voice) -> dict[str, Any]:
+def _may_replace(fields: Message) -> bool:
+    if (replace := _BOOLEANS.get(fields.get("replace", str, "true").strip().lower())) is None:
+        raise Refusal("replace must be true or false.", param="replace")
+    return replace
+
+
+def _add(name: str, voice: qtts.Voice, replace: bool) -> dict[str, Any]:
     names = store.names()
     if len(names) >= MOST_VOICES and store.stored_name(name) not in names:
         raise Refusal(f"The store is at its limit of {MOST_VOICES} voices. Delete some.", param="name")
-    store.add(name, voice, replace=True)
-    return _describe(str(store.stored_name(name)), voice)
+    try:
+        store.add(name, voice, replace)
+    except store.NameTaken as error:
+        message = f"There is already a voice named {name}. Choose another name, or send replace=true."
+        raise Refusal(message, 409, "name", "voice_exists") from error
+    return _describe(str(store.stored_name(name)), voice) | {"display_name": name}
 
 
 async def _upload(request: Request) -> Response:
@@ -106,11 +119,14 @@ async def _upload(request: Request) -> Response:
         fields, file = Message(dict(form)), form.get("audio_sample")
         audio = await file.read() if isinstance(file, UploadFile) else None
         mime_type = (file.content_type or "")[:100] if isinstance(file, UploadFile) else "application/json"
-    if (name := fields.need("name", str)).strip().lower() in _presets(request):
+    name, replace = fields.need("name", str), _may_replace(fields)
+    if (key := store.stored_name(name)) is None:
+        raise Refusal(f"{name!r:.60} cannot name a voice. {RULE}", param="name")
+    if {key, name.lower()} & _presets(request):
         raise Refusal(f"{name!r} is the name of a built-in voice. Choose another.", param="name")
     uploaded = await request.app.state.service.readers.run(_uploaded, fields, audio, mime_type)
-    voice = await asyncio.to_thread(_add, name, uploaded)
-    return JSONResponse({"success": True, "voice": voice, "id": voice["name"], "name": voice["name"]})
+    voice = await asyncio.to_thread(_add, name, uploaded, replace)
+    return JSONResponse({"success": True, "voice": voice, "id": key, "name": key, "display_name": name})
 
 
 async def _delete(request: Request) -> Response:

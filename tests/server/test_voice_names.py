@@ -1,0 +1,59 @@
+"""The names of uploaded voices: kept as typed, and replaced only if the client allows it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import pytest
+
+from qtts.voices import store
+from support.server_clients import client, recording, refusal, spoken
+
+
+@pytest.fixture
+def upload(server):
+    before = set(store.names())
+
+    def send(name, **fields):
+        form, files = {"name": name, "consent": "mine", **fields}, {"audio_sample": recording()}
+        return client.post(f"{server.url}/v1/audio/voices", data=form, files=files)
+
+    yield send
+    for name in set(store.names()) - before:
+        store.remove(name)
+
+
+def listed(server):
+    return {each["name"]: each for each in client.get(f"{server.url}/v1/audio/voices").json()["uploaded_voices"]}
+
+
+@pytest.mark.parametrize(("first", "second", "name"), [("Weiß", "Weiß", "weiss"), ("anna", "Anna", "anna")])
+def test_a_taken_name_is_replaced_unless_the_client_says_not_to(server, upload, first, second, name):
+    assert upload(first, replace="false").json()["name"] == name
+    taken = upload(second, replace="False", consent="other")
+    assert second in refusal(taken, 409)
+    assert taken.json()["error"].items() >= {"code": "voice_exists", "param": "name"}.items()
+    assert "true or false" in refusal(upload(second, replace="never", consent="other"))
+    assert listed(server)[name].items() >= {"consent": "mine", "display_name": first}.items()
+    assert upload(second, consent="other").is_success
+    assert listed(server)[name].items() >= {"consent": "other", "display_name": second}.items()
+
+
+def test_of_uploads_at_once_exactly_one_wins(server, upload):
+    names = ["Zoë", "zoë", "ZOE\u0308", "ZOË"]
+    with ThreadPoolExecutor(len(names)) as pool:
+        statuses = list(pool.map(lambda name: upload(name, replace="false", consent=name).status_code, names))
+    assert sorted(statuses) == [200, 409, 409, 409]
+    kept = listed(server)["zoë"]
+    assert kept["consent"] == kept["display_name"] == names[statuses.index(200)]
+
+
+@pytest.mark.parametrize("typed", ["Mum's voice", 'R&amp;D: *Dr. Who?* <b> #1 – 100% ❤️ "new"'])
+def test_either_name_selects_the_voice(server, upload, typed):
+    answer = upload(typed).json()
+    name = answer["name"]
+    assert answer["display_name"] == answer["voice"]["display_name"] == listed(server)[name]["display_name"] == typed
+    for each in typed, name:
+        assert spoken(server, model="pocket", voice=each)
+        assert spoken(server, model="pocket", input=f"[voice:{each}] Hi.")
+    assert client.delete(f"{server.url}/v1/audio/voices/{quote(typed)}").is_success
+    assert name not in listed(server)
