@@ -223,16 +223,30 @@ class Encoder:
                 self._container.close()
 
 
+class WholeEncoder:
+    """What an `Encoder` would stream, but with a header that knows the length. Only the encoded bytes are held."""
+
+    def __init__(self, kind: str, rate: int, wanted_rate: int | None = None) -> None:
+        self._file, self._is_wav = io.BytesIO(), kind == "wav"
+        self._encoder = Encoder(kind, rate, wanted_rate, self._file if FORMATS[kind].ffmpeg else None)
+        self._header = len(wav_header(self._encoder.rate))
+
+    def add(self, samples: Samples) -> None:
+        self._file.write(self._encoder.encode(samples))
+
+    def finish(self) -> bytes:
+        self._file.write(self._encoder.finish())
+        if self._is_wav:
+            samples = (self._file.tell() - self._header) // 2
+            self._file.seek(0)
+            self._file.write(wav_header(self._encoder.rate, samples))
+        return self._file.getvalue()
+
+
 def encode_whole(kind: str, samples: Samples, rate: int, wanted_rate: int | None = None) -> bytes:
-    """What an `Encoder` would stream, but with a header that knows the length."""
-    if FORMATS[kind].ffmpeg:
-        file = io.BytesIO()
-        Encoder(kind, rate, wanted_rate, file).encode(samples, last=True)
-        return file.getvalue()
-    data = Encoder("pcm", rate, wanted_rate).encode(samples, last=True)
-    if kind == "wav":
-        return wav_header(wanted_rate or rate, len(data) // 2) + data
-    return data
+    encoder = WholeEncoder(kind, rate, wanted_rate)
+    encoder.add(samples)
+    return encoder.finish()
 
 
 def after_encoding(kind: str, samples: Samples, rate: int) -> Samples:

@@ -28,6 +28,7 @@ from qtts.server.order import DROPPED_HEADER
 from qtts.server.protocols import moshi, omni, openai, uploads, wyoming
 from qtts.server.service import Service
 from qtts.server.settings import LARGEST_BODY, SHUTDOWN_SECONDS, Settings
+from qtts.server.utterance import FINISH_HEADER
 
 log = logging.getLogger("qtts")
 _PING_SECONDS, _PONG_SECONDS = 10, 30
@@ -55,7 +56,7 @@ ROUTES += [*openai.ROUTES, *omni.ROUTES, *uploads.ROUTES, *moshi.ROUTES, *page.R
 
 
 def application(service: Service) -> ASGIApp:
-    exposed = [DROPPED_HEADER, "X-Word-Timestamps"]
+    exposed = [DROPPED_HEADER, FINISH_HEADER, "X-Word-Timestamps"]
     layers = [
         Middleware(CORSMiddleware, service.settings.origins, ["*"], ["*"], expose_headers=exposed),
         Middleware(Guard, service),

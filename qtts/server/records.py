@@ -34,6 +34,9 @@ class Metrics:
                 ("qtts_real_time_factor", "Seconds of work for each second of audio"),
             )
         )
+        self.segments = prometheus.Counter(
+            "qtts_segments", "Segments that were spoken", ["model", "finish_reason"], registry=registry
+        )
         self.refusals = prometheus.Counter("qtts_refusals", "HTTP errors", ["status"], registry=registry)
 
     def count(self, protocol: str, model: str, outcome: str, seconds: float, timings: qtts.Timings | None) -> None:

@@ -5,12 +5,11 @@ import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Mapping
 from typing import Any
 
-import numpy as np
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from qtts.audio.encoding import Encoder, encode_whole
+from qtts.audio.encoding import Encoder, WholeEncoder
 from qtts.server.messages import Refusal
 from qtts.server.utterance import Utterance
 
@@ -109,8 +108,10 @@ async def kept_alive(events: Body) -> Body:
 
 async def whole_file(utterance: Utterance, kind: str, rate: int | None = None) -> bytes:
     async with utterance:
-        samples = np.concatenate([np.zeros(0, np.float32), *[chunk.samples async for chunk in utterance]])
-    return await asyncio.to_thread(encode_whole, kind, samples, utterance.order.model.sample_rate, rate)
+        encoder = WholeEncoder(kind, utterance.order.model.sample_rate, rate)
+        async for chunk in utterance:
+            encoder.add(chunk.samples)
+    return encoder.finish()
 
 
 class SpeechResponse(Response):

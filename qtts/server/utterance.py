@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 
 import qtts
 from qtts.engine.stream import Progress
+from qtts.server.holding import Allowance, Asked
 from qtts.server.messages import Refusal
 from qtts.server.order import DROPPED_HEADER, Order
 from qtts.server.records import Metrics, write_request_log
@@ -16,6 +17,7 @@ from qtts.server.settings import Settings
 from qtts.text.pieces import Piece
 
 log = logging.getLogger("qtts")
+FINISH_HEADER = "X-Qtts-Finish-Reason"
 
 
 class TextFeed:
@@ -49,6 +51,11 @@ def require_length(length: int, longest: int) -> None:
         raise Refusal(f"The text is over the limit of {longest} characters. Send it in parts.", param="input")
 
 
+def finish_reason(segments: Iterable[qtts.Segment]) -> str:
+    """That of the first which was cut, or else `end`."""
+    return next((segment.finish for segment in segments if segment.finish != "end"), "end")
+
+
 class Host(Protocol):
     """What an utterance needs of the service, which lies above this module."""
 
@@ -69,6 +76,7 @@ class Utterance:
         self._stream: qtts.AsyncStream | None = None
         self.segments: list[qtts.Segment] = []
         self.seconds = 0.0
+        self.allowance = None if live else Allowance(service.settings)  # what is not live is sent whole
         self.failure: qtts.Error | None = None  # one that the protocol has told in its own way
 
     async def __aenter__(self) -> Self:
@@ -79,6 +87,9 @@ class Utterance:
             log.warning("%s spoke without: %s", order.model_name, order.headers()[DROPPED_HEADER])
         try:
             options = await self._options()
+            if self.allowance:
+                asked = Asked(self._text_so_far, options.get("speed"), options.get("max_frames"))
+                await self.allowance.require_room([asked])
             self._stream = order.model.astream(await self._checked_text(), live=self._live, **options)
         except BaseException as error:
             self._leave(error)
@@ -131,9 +142,13 @@ class Utterance:
 
     async def __aiter__(self) -> AsyncIterator[qtts.Chunk]:
         while self._stream and (chunk := await anext(self._stream, None)):
-            self.seconds += len(chunk.samples) / chunk.sample_rate
+            seconds = len(chunk.samples) / chunk.sample_rate
+            self.seconds += seconds
+            if self.allowance:
+                self.allowance.spend(seconds)
             if chunk.segment:
                 self.segments.append(chunk.segment)
+                self._service.metrics.segments.labels(self.order.model_name, chunk.segment.finish).inc()
             yield chunk
             await asyncio.sleep(0)  # ready audio must not starve other requests
 
@@ -168,6 +183,30 @@ class Utterance:
         for segment in self.segments:
             if segment.finish != "end" and "max_frames" not in self.order.options:
                 log.warning("%s cut a segment that did not end (%s).", self.order.model_name, segment.finish)
+
+    @property
+    def finish_reason(self) -> str:
+        return finish_reason(self.segments)
+
+    def cuts(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "finish_reason": segment.finish,
+                "text": segment.written,
+                "start_ms": round(1000 * segment.start),
+                "end_ms": round(1000 * segment.end),
+            }
+            for segment in self.segments
+            if segment.finish != "end"
+        ]
+
+    def headers(self) -> dict[str, str]:
+        """For an answer that is sent whole."""
+        return {**self.order.headers(), FINISH_HEADER: self.finish_reason}
+
+    def outcome(self) -> dict[str, Any]:
+        """The fields that end a reply in JSON."""
+        return {"usage": self.usage(), "finish_reason": self.finish_reason, "cuts": self.cuts()}
 
     def usage(self) -> dict[str, int]:
         """For protocols that count tokens: words in, and frames of 80 ms out."""

@@ -2,25 +2,27 @@
 
 import asyncio
 import base64
+import contextlib
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 import qtts
-from qtts.audio.encoding import MEDIA_TYPES, Encoder, encode_whole
+from qtts.audio.encoding import MEDIA_TYPES, Encoder, WholeEncoder
+from qtts.server.holding import Allowance, Asked
 from qtts.server.messages import Message, Refusal
 from qtts.server.order import DROPPED_HEADER, Order
 from qtts.server.protocols.openai import word_times
 from qtts.server.protocols.speech_fields import audio_format, speech_order
 from qtts.server.service import Service
 from qtts.server.transport import conversation, next_frame, race, whole_file
-from qtts.server.utterance import TextFeed, Utterance
+from qtts.server.utterance import TextFeed, Utterance, finish_reason, require_length
 
 _NOT_IN_BATCH = ("stream", "stream_format", "word_timestamps")
 _CONFIG_SECONDS, _IDLE_SECONDS = 10, 30
@@ -31,6 +33,19 @@ _CLAUSE_ENDS = (", ", "; ", ": ", "，", "；")
 # A batch.
 
 
+def _with_shared(shared: Message, item: Any) -> Message:
+    own = {name: value for name, value in Message(item).values.items() if value is not None}
+    return Message({**shared.values, **own})
+
+
+def _lengths_asked(shared: Message, items: list[Any], max_text: int) -> Iterator[Asked]:
+    for item in items:
+        with contextlib.suppress(Refusal):  # it will fail alone
+            fields = _with_shared(shared, item)
+            require_length(len(text := fields.need("input", str)), max_text)
+            yield Asked(text, fields.within("speed", float, 0.25, 4), fields.within("max_new_tokens", int, 1, 4096))
+
+
 async def _batch(request: Request) -> Response:
     service: Service = request.app.state.service
     shared, most = Message.parse(await request.body()), service.settings.max_batch_items
@@ -38,22 +53,23 @@ async def _batch(request: Request) -> Response:
     if not 1 <= len(items) <= most:
         raise Refusal(f"items must hold 1 to {most} items, not {len(items)}.", param="items")
     service.require_room(min(len(items), service.settings.max_queue))
-    turns = asyncio.Semaphore(service.settings.max_queue)
+    turns, allowance = asyncio.Semaphore(service.settings.max_queue), Allowance(service.settings)
+    await allowance.require_room(_lengths_asked(shared, items, service.settings.max_text))
 
     async def speak(item: Any) -> dict[str, Any]:
         try:
-            own = {name: value for name, value in Message(item).values.items() if value is not None}
-            fields = Message({**shared.values, **own})
+            fields = _with_shared(shared, item)
             text, (kind, rate) = fields.need("input", str), audio_format(fields, "wav")
             async with turns:
                 order = await speech_order(service, "batch", fields)
                 order.dropped += [name for name in _NOT_IN_BATCH if fields.values.get(name)]
                 utterance = service.speak(order, text, live=False)
+                utterance.allowance = allowance
                 data = base64.b64encode(await whole_file(utterance, kind, rate)).decode()
         except (Refusal, qtts.Error) as error:
             return {"status": "error", "error": Refusal.of(error).message}
         dropped.update(order.headers().values())
-        return {"status": "success", "audio_data": data, "media_type": MEDIA_TYPES[kind], "usage": utterance.usage()}
+        return {"status": "success", "audio_data": data, "media_type": MEDIA_TYPES[kind], **utterance.outcome()}
 
     results = [{"index": index, **result} for index, result in enumerate(await asyncio.gather(*map(speak, items)))]
     succeeded = sum(result["status"] == "success" for result in results)
@@ -93,10 +109,13 @@ class _Reply:
     def __init__(self, socket: WebSocket, config: _Config, index: int) -> None:
         self._socket, self._config, self._index = socket, config, index
         self._source_rate, self.sentences = config.order.model.sample_rate, 0
-        self._held: list[qtts.Chunk] = []
+        self._held: list[qtts.Chunk] = []  # pauses, until their sentence opens
+        self._allowance = Allowance(socket.app.state.service.settings)
+        self._whole: WholeEncoder | None = None  # for a sentence that is sent in one piece
         self._encoder: Encoder | None = None  # while a sentence is open
         self._start: float | None = None  # of the sentence's first chunk
-        self._written: list[str] = []  # of the sentence's segments
+        self._segments: list[qtts.Segment] = []  # of the sentence
+        self._words: list[qtts.Word] = []  # likewise, if it is sent in one piece
         self._bytes = 0
 
     async def _tell(self, kind: str, **fields: Any) -> None:
@@ -119,6 +138,7 @@ class _Reply:
     async def begin_sentence(self, text: str) -> None:
         config = self._config
         self._encoder, self._bytes = Encoder("pcm", self._source_rate, config.rate), 0
+        self._whole = None if config.streams else WholeEncoder(config.kind, self._source_rate, config.rate)
         dropped = {"dropped": config.order.dropped} if config.order.dropped else {}
         await self._tell("start", sentence_text=text, format=config.kind, sample_rate=self._encoder.rate, **dropped)
 
@@ -127,24 +147,32 @@ class _Reply:
         if self._start is None:
             self._start = chunk.start
         if chunk.segment:
-            self._written.append(chunk.segment.written)
+            self._segments.append(chunk.segment)
+        if self._whole or not self._encoder:
+            self._allowance.spend(len(chunk.samples) / self._source_rate)
         self._held.append(chunk)
-        while self._encoder and self._config.streams and self._held:
+        while self._encoder and self._held:
             chunk = self._held.pop(0)
-            await self._audio(self._encoder.encode(chunk.samples), chunk.words)
+            if self._whole:
+                self._whole.add(chunk.samples)
+                self._words += chunk.words
+                await asyncio.sleep(0)  # a long pause must not starve other requests
+            else:
+                await self._audio(self._encoder.encode(chunk.samples), chunk.words)
 
     async def end_sentence(self, *, failed: bool = False) -> None:
         if self._encoder is None:
             return
-        if self._config.streams:
+        if self._whole is None:
             await self._audio(self._encoder.finish(), [])
         elif not failed:
-            samples, config = np.concatenate([chunk.samples for chunk in self._held]), self._config
-            data = await asyncio.to_thread(encode_whole, config.kind, samples, self._source_rate, config.rate)
-            await self._audio(data, [word for chunk in self._held for word in chunk.words])
-        await self._tell("done", total_bytes=self._bytes, error=failed, written=" ".join(filter(None, self._written)))
-        self._written = []
-        self._encoder, self._start, self._held, self.sentences = None, None, [], self.sentences + 1
+            await self._audio(self._whole.finish(), self._words)
+        written = " ".join(filter(None, (segment.written for segment in self._segments)))
+        reason = finish_reason(self._segments)
+        await self._tell("done", total_bytes=self._bytes, error=failed, written=written, finish_reason=reason)
+        self._encoder = self._whole = self._start = None
+        self._held, self._segments, self._words = [], [], []
+        self._allowance, self.sentences = Allowance(self._socket.app.state.service.settings), self.sentences + 1
 
 
 class _Session:

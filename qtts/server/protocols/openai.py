@@ -46,7 +46,7 @@ async def _events(utterance: Utterance, audio: Body, kind: str) -> Body:
         partial = {"partial_audio": True, "action": "discard"} if started else {}
         yield _event("error", **Refusal.of(error).body(), **partial)
     else:
-        yield _event("done", usage=utterance.usage())
+        yield _event("done", **utterance.outcome())
 
 
 async def _with_word_times(utterance: Utterance, kind: str, rate: int | None) -> Response:
@@ -56,7 +56,7 @@ async def _with_word_times(utterance: Utterance, kind: str, rate: int | None) ->
         times = json.dumps([{key: value for key, value in word.items() if key != "written"} for word in words])
         utterance.order.dropped.append("written" if len(times) <= _LARGEST_HEADER else "word_timestamps")
     headers = {"X-Word-Timestamps": times} if len(times) <= _LARGEST_HEADER else {}
-    return Response(data, media_type=MEDIA_TYPES[kind], headers=headers | utterance.order.headers())
+    return Response(data, media_type=MEDIA_TYPES[kind], headers=headers | utterance.headers())
 
 
 async def _speech(request: Request) -> Response:
