@@ -61,6 +61,7 @@ class Selection:
             # Notes that no paragraph cites have no other place.
             wanted = (None, "notes") if footnotes else (None,)
             read = {number for number, chapter in numbered.items() if read_all or chapter.skipped in wanted}
+            read = read or set(numbered)  # a whole book is never skipped
         return cls(numbered, frozenset(read), footnotes or read_all, chapters is not None)
 
     @property

@@ -152,6 +152,7 @@ def _asks_for_audiobook(arguments: argparse.Namespace) -> bool:
 def _is_long_or_tagged(book: Book, selection: Selection, output: str | None) -> bool:
     if output is None or output == _STDOUT:
         return False
+    check_suffix(Path(output))
     is_tagged = len(selection.chapters) > 1 or book.document.metadata != Metadata()
     return is_tagged or len(selection.whole_text()) > _SHORT_TEXT or bool(owners(Path(output)))
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from qtts.books.document import Chapter, Document
+
 BOOK = """The Project Gutenberg eBook of A Harbour
 
 Title: A Harbour
@@ -55,6 +57,12 @@ def test_a_chapters_roman_numeral_is_a_number_and_an_initial_is_not(command):
     assert lines[::2] == ["one", "two: The Harbour", "four", "five: The Storm", "C. Darwin", "I Am Here"]
 
 
+def test_a_book_that_is_all_front_matter_is_read(command, monkeypatch):
+    document = Document([Chapter("", "Printed by the harbour press.", skipped="imprint")])
+    monkeypatch.setattr("qtts.books.plain.read_plain", lambda text: document)
+    assert command("speak", "-f", "book.txt", "--dry-run").out == "Printed by the harbour press.\n"
+
+
 def test_several_files_are_read_in_order(command):
     Path("b.txt").write_text("This one is given first.")
     Path("a.html").write_text("<html><head><title>T</title></head><body><p>And this one second.</p>")
@@ -80,6 +88,7 @@ def test_a_file_name_in_place_of_a_text_is_questioned(command, text):
         (["--cover=book.txt", "-o", "a.m4b"], "cover"),
         (["--retake=noon", "-o", "a.m4b"], "1:23:45"),
         (["--subtitles=a.srt", "-o", "a/"], "one audio file"),
+        (["-o", ""], "audio format"),
         (["-o", "nowhere/a.m4b"], "folder exists"),
     ],
 )

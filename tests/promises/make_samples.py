@@ -88,7 +88,7 @@ def make_book(patch):
     def add_two(spool, *arguments):
         if spool.done == 2:
             raise KeyboardInterrupt
-        add_segment(spool, *arguments)
+        return add_segment(spool, *arguments)
 
     arguments = BOOK_COMMAND.replace(QWEN, f"./{QWEN}").split()
     Path("book.txt").write_text("\n\n".join(BOOK))
@@ -99,6 +99,15 @@ def make_book(patch):
     Path("book.wav.resume").touch()
     patch.setattr(Spool, "add_segment", add_two)
     assert main(arguments) == 130
+
+
+def pack(paths, archive):
+    with tarfile.open(archive, "x:xz") as packed:
+        for path in sorted(filter(Path.is_file, paths)):
+            entry = tarfile.TarInfo(path.as_posix())  # with no owner or time
+            entry.size = path.stat().st_size
+            with path.open("rb") as file:
+                packed.addfile(entry, file)
 
 
 def make(archive):
@@ -117,12 +126,7 @@ def make(archive):
         make_book(patch)
         cases = {"installed": QWEN, "load": LOAD, "speech": SPEECH, "voices": VOICES, "book": BOOK_COMMAND}
         Path("cases.json").write_text(json.dumps(cases, indent=2))
-        with tarfile.open(archive, "x:xz") as packed:
-            for path in sorted(filter(Path.is_file, Path().rglob("*"))):
-                entry = tarfile.TarInfo(path.as_posix())  # with no owner or time
-                entry.size = path.stat().st_size
-                with path.open("rb") as file:
-                    packed.addfile(entry, file)
+        pack(Path().rglob("*"), archive)
 
 
 if __name__ == "__main__":
