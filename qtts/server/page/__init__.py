@@ -1,4 +1,4 @@
-"""The page at `/`: three files, served as they are."""
+"""The page at `/`: files that are served as they are, and the private routes that they call."""
 
 from pathlib import Path
 
@@ -7,7 +7,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-_TYPES = {"index.html": "text/html", "page.js": "text/javascript", "page.css": "text/css"}
+from qtts.server.page import api
+
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+_FILES = {path.name: path for path in Path(__file__).parent.iterdir() if path.suffix in _TYPES}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -16,10 +19,10 @@ _HEADERS = {
 
 
 async def _file(request: Request) -> Response:
-    name = request.path_params.get("name", "index.html")
-    if name not in _TYPES:
+    path = _FILES.get(request.path_params.get("name", "index.html"))
+    if path is None:
         raise HTTPException(404)
-    return Response(Path(__file__).with_name(name).read_bytes(), media_type=_TYPES[name], headers=_HEADERS)
+    return Response(path.read_bytes(), media_type=_TYPES[path.suffix], headers=_HEADERS)
 
 
-ROUTES = [Route("/", _file), Route("/page/{name}", _file)]
+ROUTES = [Route("/", _file), Route("/page/{name}", _file), *api.ROUTES]

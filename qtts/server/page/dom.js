@@ -1,0 +1,59 @@
+// Elements, notices and questions. Text only ever enters the page as text.
+
+export const element = (id) => document.getElementById(id);
+
+export function make(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// Setting the same text again would make a screen reader repeat it.
+export function write(id, text) {
+  if (element(id).textContent !== text) element(id).textContent = text;
+}
+
+export function clock(seconds) {
+  const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+  const two = (number) => String(number).padStart(2, "0");
+  return hours ? `${hours}:${two(minutes)}:${two(rest)}` : `${minutes}:${two(rest)}`;
+}
+
+// Where one part of the page reports: a line for what happened, and one for a server that has gone quiet.
+export class Notices {
+  constructor(status, silence) {
+    Object.assign(this, { status, silence });
+  }
+
+  tell(message, failed = false) {
+    write(this.status, message);
+    element(this.status).classList.toggle("failed", failed);
+    if (failed) element(this.status).scrollIntoView({ block: "nearest" });
+  }
+
+  // Gives a listener that reports the action's failure here.
+  reporting(action) {
+    return async (event) => {
+      if (event?.type === "submit") event.preventDefault();
+      try {
+        await action();
+      } catch (error) {
+        if (error.name !== "AbortError") this.tell(error.message, true);
+      }
+    };
+  }
+
+  on(id, event, action) {
+    element(id).addEventListener(event, this.reporting(action));
+  }
+}
+
+// `confirm` would stop the page's scripts, and the audio with them.
+export function agrees(question, answer) {
+  const dialog = element("question");
+  write("asked", question);
+  write("agree", answer);
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+}

@@ -1,0 +1,19 @@
+// What the server offers now: its models, its saved voices and its limits. It fires "change" when they are read.
+
+import { read } from "./server.js";
+
+let asked = 0, shown = 0;
+
+export const offer = Object.assign(new EventTarget(), { models: [], saved: [], limits: null });
+export const cloner = () => offer.models.find((model) => model.can_clone);
+
+export async function refresh() {
+  const turn = ++asked;
+  const [models, voices, limits] = await Promise.all(["v1/models", "v1/audio/voices", "page/api/limits"].map(read));
+  if (turn < shown) return; // a later answer overtook this one
+  shown = turn;
+  const saved = voices.uploaded_voices.map(({ name, display_name }) => ({ name, label: display_name ?? name }));
+  const fresh = { models: models.data, saved, limits };
+  if (JSON.stringify(fresh) === JSON.stringify(offer)) return; // filling a list again would close it
+  Object.assign(offer, fresh).dispatchEvent(new Event("change"));
+}

@@ -1,0 +1,62 @@
+// One text's audio and sentences, which grow as they arrive. It fires "change" each time.
+
+export const RATE = 24000;
+
+function bytesOf(base64) {
+  const text = atob(base64), bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  return bytes;
+}
+
+export class Result extends EventTarget {
+  sentences = []; // each has its text and start, and once it is whole its end and finish
+  length = 0; // in samples
+  isArriving = true;
+  whyPartial = "";
+  #pieces = [];
+  #mp3 = [];
+
+  constructor(request, voice) {
+    super();
+    Object.assign(this, { request, voice });
+  }
+
+  get seconds() {
+    return this.length / RATE;
+  }
+
+  addAudio({ pcm, mp3 }) {
+    const samples = new Int16Array(bytesOf(pcm).buffer);
+    this.#pieces.push({ start: this.length, samples });
+    this.#mp3.push(bytesOf(mp3));
+    this.length += samples.length;
+    this.dispatchEvent(new Event("change"));
+  }
+
+  addSentence({ index, text, start, end, finish }) {
+    this.sentences[index] = { text, start: this.sentences[index]?.start ?? start, end, finish };
+    this.dispatchEvent(new Event("change"));
+  }
+
+  finish(whyPartial = "") {
+    Object.assign(this, { isArriving: false, whyPartial });
+    this.dispatchEvent(new Event("change"));
+  }
+
+  // Up to a second of samples, from this one on.
+  samplesFrom(first) {
+    const { start, samples } = this.#pieces.findLast((piece) => piece.start <= first);
+    return samples.subarray(first - start, first - start + RATE);
+  }
+
+  mp3() {
+    return new Blob(this.#mp3, { type: "audio/mpeg" });
+  }
+
+  wav() {
+    const size = 2 * this.length, words = (...values) => new Uint32Array(values);
+    const monoPcm = 0x10001, sixteenBits = 0x100002; // each is two fields of 16 bits
+    const header = ["RIFF", words(36 + size), "WAVEfmt ", words(16, monoPcm, RATE, 2 * RATE, sixteenBits), "data", words(size)];
+    return new Blob([...header, ...this.#pieces.map(({ samples }) => samples)], { type: "audio/wav" });
+  }
+}
