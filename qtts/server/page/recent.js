@@ -41,4 +41,6 @@ export function keepAndPlay(result) {
   });
   play(result);
   trim();
+  // On a phone the player lies below the form.
+  if (document.activeElement === element("speak")) element("play").scrollIntoView({ block: "nearest" });
 }

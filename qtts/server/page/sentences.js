@@ -2,7 +2,7 @@
 
 import { element, make } from "./dom.js";
 
-const PARAGRAPH_GAP = 0.3; // seconds at normal speed: more than lies between two sentences
+const PARAGRAPH_GAP = 0.3; // seconds: more than lies between two sentences
 const CUTS = { limit: "cut: it ran too long", silence: "cut: it fell silent" };
 const box = element("sentences");
 let shown = null, spans = [], marked;
@@ -10,9 +10,9 @@ let shown = null, spans = [], marked;
 export const isCut = ({ finish }) => finish in CUTS;
 export const sentenceAt = ({ sentences }, seconds) => Math.max(0, sentences.findLastIndex(({ start }) => start <= seconds));
 
-function addSpan({ sentences, request }, index) {
+function addSpan({ sentences }, index) {
   const gap = index ? sentences[index].start - sentences[index - 1].end : Infinity;
-  if (gap * Math.min(1, request.speed) > PARAGRAPH_GAP) box.append(make("p", { dir: "auto" }));
+  if (gap > PARAGRAPH_GAP) box.append(make("p", { dir: "auto" }));
   spans.push(make("span"));
   box.lastChild.append(spans[index], " ");
 }
