@@ -1,4 +1,4 @@
-"""Check that pip would install qtts[all] from wheels alone, on each row of the first table in docs/platforms.md.
+"""Check that pip would install qtts[all,discovery] from wheels alone, on each platform in docs/platforms.md.
 
 Usage: python .ci/platforms.py UV
 """
@@ -67,7 +67,9 @@ def fault(row: tuple[str, str, str, str]) -> str | None:
     command = [sys.argv[1], "pip", "compile", "-q", "-", "--no-header", "--no-annotate", "--python", sys.executable]
     command += ["--python-platform", platform, "--python-version", python, "--no-python-downloads"]
     place = f"{system} on {processor}, Python {python}"
-    wanted = "\n".join(requirements([*PROJECT["dependencies"], "qtts[all]"], markers | {"python_version": python}))
+    wanted = "\n".join(
+        requirements([*PROJECT["dependencies"], "qtts[all,discovery]"], markers | {"python_version": python})
+    )
     # The first pass allows source releases, as pip does. The second asks for a wheel of each version that it chose.
     for flags in ([], ["--only-binary", ":all:"]):
         result = subprocess.run(

@@ -1,6 +1,7 @@
 """`qtts serve`."""
 
 import argparse
+import dataclasses
 import functools
 import os
 import sys
@@ -19,6 +20,7 @@ from qtts.voices import turns
 
 _NEEDED = ("starlette", "uvicorn", "websockets", "python_multipart", "msgpack", "wyoming", "prometheus_client", "av")
 _NAMELESS = ("model", "voice")  # files that say less than their folder
+_LONGEST_DNS_LABEL = 63
 _LIMITS = {
     "max_text": "characters in one utterance",
     "max_queue": "utterances under way",
@@ -34,6 +36,8 @@ def add_commands(commands: Commands) -> None:
     add("--host", default=Settings.host, help="default: %(default)s")
     add("--port", type=int, default=Settings.port, metavar="N", help="default: %(default)s; 0 takes a free one")
     add("--wyoming-port", type=int, metavar="N", help="also serve Home Assistant, usually on 10200")
+    add("--zeroconf", nargs="?", const="", metavar="NAME", help="announce that port, so that Home Assistant finds it")
+    many("--voice-alias", metavar="NAME=VOICE", help="speak VOICE for clients that ask for NAME; may be repeated")
     many("--api-key", metavar="KEY", help="require this key; may be repeated (default: QTTS_API_KEY)")
     many("--allow-origin", metavar="ORIGIN", help="let pages from there, such as https://example.com, use the server")
     add("--voice-dir", type=Path, metavar="FOLDER", help="recordings and voices that moshi clients may name")
@@ -48,6 +52,25 @@ def add_commands(commands: Commands) -> None:
     text_options = COMMON_OPTIONS["spell_numbers"], COMMON_OPTIONS["replace"]
     add_option_flags(parser, "text options, for all clients", text_options)
     add_load_flags(parser)
+
+
+def _voice_aliases(entries: list[str]) -> dict[str, str]:
+    aliases: dict[str, str] = {}
+    for entry in entries:
+        name, _, voice = map(str.strip, entry.partition("="))
+        if not (name and voice):
+            raise UsageError(f"--voice-alias takes NAME=VOICE, such as alloy=ryan, not {entry!r}.")
+        if aliases.setdefault(name.lower(), voice) != voice:
+            raise UsageError(f"--voice-alias gives {name} two voices. Keep one.")
+    return aliases
+
+
+def _check_zeroconf(name: str, wyoming_port: int | None) -> None:
+    if wyoming_port is None:
+        raise UsageError("--zeroconf announces the Wyoming port. Add --wyoming-port 10200.")
+    if not name.isprintable() or "." in name or len(name.encode()) > _LONGEST_DNS_LABEL:
+        raise UsageError(f"The name after --zeroconf takes up to {_LONGEST_DNS_LABEL} bytes and no dots. Change it.")
+    import_extra("zeroconf", "discovery", "--zeroconf")
 
 
 def _settings(arguments: argparse.Namespace) -> Settings:
@@ -65,11 +88,15 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     for folder in (arguments.voice_dir, arguments.reference_dir):
         if folder and not folder.is_dir():
             raise UsageError(f"{folder} is not a folder. Check the path.")
+    if arguments.zeroconf is not None:
+        _check_zeroconf(arguments.zeroconf, arguments.wyoming_port)
     plain = ("host", "port", "wyoming_port", "voice_dir", "reference_dir", "request_logs", "latency", *_LIMITS)
     return Settings(
         api_keys=tuple(keys),
         origins=tuple(origin.rstrip("/").lower() for origin in arguments.allow_origin),
         reference_hosts=tuple(host.lower() for host in arguments.reference_host),
+        zeroconf=arguments.zeroconf,
+        voice_aliases=_voice_aliases(arguments.voice_alias),
         spell_numbers=arguments.spell_numbers,
         replace=read_replacements(arguments.replace or []),
         **{name: getattr(arguments, name) for name in plain},
@@ -100,6 +127,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     named = [_named(model) for model in arguments.model or [default_model()]]
     if len(dict(named)) < len(named):
         raise UsageError("Two models have the same name. Name them, as in -m first=PATH -m second=PATH.")
+    settings = dataclasses.replace(settings, sources=dict(named))
     serve({name: functools.partial(qtts.load, model, **options) for name, model in named}, settings)
     if turns.is_working():  # on a voice that nobody will hear: an ordinary exit must wait for it, or crash
         sys.stderr.flush()

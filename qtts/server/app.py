@@ -25,7 +25,7 @@ from qtts.server import page
 from qtts.server.guard import Guard, error_response, is_loopback
 from qtts.server.messages import Refusal
 from qtts.server.order import DROPPED_HEADER
-from qtts.server.protocols import moshi, omni, openai, uploads, wyoming
+from qtts.server.protocols import moshi, omni, open_webui, openai, uploads, wyoming
 from qtts.server.service import Service
 from qtts.server.settings import LARGEST_BODY, SHUTDOWN_SECONDS, Settings
 from qtts.server.utterance import FINISH_HEADER
@@ -52,7 +52,7 @@ async def _http_error(request: Request, error: Exception) -> Response:
 
 
 ROUTES: list[BaseRoute] = [Route("/health", _health), Route("/metrics", _metrics)]
-ROUTES += [*openai.ROUTES, *omni.ROUTES, *uploads.ROUTES, *moshi.ROUTES, *page.ROUTES]
+ROUTES += [*openai.ROUTES, *omni.ROUTES, *uploads.ROUTES, *open_webui.ROUTES, *moshi.ROUTES, *page.ROUTES]
 
 
 def application(service: Service) -> ASGIApp:
@@ -105,9 +105,14 @@ def _web_server(service: Service) -> uvicorn.Server:
 async def _run(
     service: Service, web: uvicorn.Server, http: socket.socket, home_assistant: socket.socket | None
 ) -> None:
-    async with wyoming.serving(service, home_assistant) if home_assistant else contextlib.nullcontext():
+    async with contextlib.AsyncExitStack() as held:
         if home_assistant:
+            await held.enter_async_context(wyoming.serving(service, home_assistant))
             log.info("Wyoming is at %s", _address("tcp", home_assistant))
+            if service.settings.zeroconf is not None:
+                from qtts.server.discovery import announcing  # it needs an extra
+
+                await held.enter_async_context(announcing(service.settings.zeroconf, home_assistant))
         log.info("Serving %s at %s", ", ".join(service.models), _address("http", http))
         await web.serve([http])
 
@@ -118,6 +123,8 @@ def serve(loaders: Mapping[str, Callable[[], qtts.Model]], settings: Settings) -
         log.warning("Anyone who can reach %s can use this server and its voices. Set --api-key.", settings.host)
     if not is_loopback(settings.host) and settings.wyoming_port is not None:
         log.warning("Wyoming has no keys: anyone who can reach its port can use it.")
+    if is_loopback(settings.host) and settings.zeroconf is not None:
+        log.warning("Only this machine can find a server on %s. For others, add --host 0.0.0.0.", settings.host)
     if settings.request_logs:
         atomic.make_folder(settings.request_logs)
     with contextlib.ExitStack() as held:
@@ -125,10 +132,10 @@ def serve(loaders: Mapping[str, Callable[[], qtts.Model]], settings: Settings) -
         port = settings.wyoming_port
         home_assistant = None if port is None else held.enter_context(_bind(settings.host, port))
         models = {name: held.enter_context(load()) for name, load in loaders.items()}
+        service = Service(models, settings)
         for model in models.values():
             model.warm_up()
         gc.freeze()  # so that later collections skip all that was loaded
-        service = Service(models, settings)
         web = _web_server(service)
         # For a signal just before uvicorn starts, and for the one that it raises again once it has shut down.
         for number in (signal.SIGINT, signal.SIGTERM):

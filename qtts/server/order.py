@@ -1,18 +1,38 @@
 """From a request's fields to a model, a voice and speech options."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
 import qtts
+from qtts.languages import AUTO, language_name
 from qtts.model import description_of
 from qtts.options import COMMON_OPTIONS
 from qtts.server.messages import Message, Refusal
 from qtts.server.rewriting import read_replacements
+from qtts.server.voice_names import DEFAULT, VoiceName, VoiceNames
 from qtts.voices import store
 
 DROPPED_HEADER = "X-Qtts-Dropped"
+_COMMON_FIELDS = ("quote_voice", "latency", "spell_numbers", "replace", "raw")
+_MOST_UNKNOWN, _LONGEST_FIELD, _LONGEST_VOICE = 16, 40, 120  # that are named: fields, and bytes of each name
+_LONGEST_HEADER = 2000  # proxies allow as little as 4 KB for all headers together
+# For a name that a client sends unasked, the presets that may stand in, best first. None for any other name.
+StandIns = Callable[[str], Sequence[str] | None]
+
+
+def _shown(name: object, longest: int) -> str:
+    """A client's own word, fit to be one item of a list in a header or a log."""
+    plain = "".join(each if each.isprintable() and each != "," else "?" for each in str(name)[:longest])
+    return plain.encode()[:longest].decode(errors="ignore").strip() or "?"
+
+
+def dropped_header(names: Iterable[str]) -> dict[str, str]:
+    value = quote(", ".join(dict.fromkeys(names)), safe=" ,=/+")
+    if len(value) > _LONGEST_HEADER:
+        value = value[:_LONGEST_HEADER].rpartition(", ")[0] + ", ..."
+    return {DROPPED_HEADER: value} if value else {}
 
 
 @dataclass
@@ -22,6 +42,7 @@ class Order:
     protocol: str
     model_name: str
     model: qtts.Model
+    voice_names: VoiceNames
     options: dict[str, Any] = field(default_factory=dict)  # a model that cannot honour one refuses the request
     dropped: list[str] = field(default_factory=list)
 
@@ -32,10 +53,21 @@ class Order:
         elif value is not None:
             self.dropped.append(sent_as)
 
-    def read_common(self, fields: Message, stock: Mapping[str, Sequence[str]] | None = None) -> None:
-        """The fields that qtts adds to every protocol. `stock` is as for `choose_voice`."""
+    def drop_unknown(self, fields: Message, known: Collection[str], prefix: str = "") -> None:
+        """`known` are the fields that the protocol reads, now or later, beside those of `read_common`."""
+        read = {*known, *_COMMON_FIELDS}
+        unknown = [name for name, value in fields.values.items() if value is not None and name not in read]
+        self.dropped += [prefix + _shown(name, _LONGEST_FIELD) for name in unknown[:_MOST_UNKNOWN]]
+        if len(unknown) > _MOST_UNKNOWN:
+            self.dropped.append(f"{len(unknown) - _MOST_UNKNOWN} more")
+
+    def drop_voice(self, name: str, param: str = "voice") -> None:
+        self.dropped.append(f"{param}={_shown(name, _LONGEST_VOICE)}")
+
+    def read_common(self, fields: Message, stock: StandIns | None = None) -> None:
+        """The fields that qtts adds to every protocol."""
         if name := fields.get("quote_voice", str):
-            voice = self._named_voice("quote_voice", name, stock) or description_of(self.model).default_preset
+            voice = self._named_voice("quote_voice", name, stock)[0] or description_of(self.model).default_preset
             if voice is None:
                 raise Refusal("This model has no default voice. Give a stored one as quote_voice.", param="quote_voice")
             self.options["quote_voice"] = voice
@@ -50,27 +82,32 @@ class Order:
         if self.options.pop("latency", None):
             self.dropped.append("latency")
 
-    def choose_voice(self, name: str | None, stock: Mapping[str, Sequence[str]] | None = None) -> None:
-        """A preset or a stored voice, never a path. `stock` maps a client's own names to the presets nearest them."""
-        if voice := self._named_voice("voice", name, stock):
+    def choose_voice(self, name: str | None, stock: StandIns | None = None) -> None:
+        """A preset or a stored voice, never a path. The request's own language outranks the one in a voice's name."""
+        voice, meant = self._named_voice("voice", name, stock)
+        if voice:
             self.options["voice"] = voice
+        if meant.language and language_name(self.options.get("language") or AUTO) == AUTO:
+            self.options["language"] = meant.language
 
     def _named_voice(
-        self, param: str, name: str | None, stock: Mapping[str, Sequence[str]] | None
-    ) -> str | qtts.Voice | None:
-        """None for the model's default."""
-        lower, presets = (name or "").lower(), self.model.voices
+        self, param: str, name: str | None, stock: StandIns | None
+    ) -> tuple[str | qtts.Voice | None, VoiceName]:
+        """The voice is None for the model's default."""
+        meant = self.voice_names.resolve(name, self.model_name)
+        lower, presets = meant.voice.lower(), self.model.voices
         if lower in presets:
-            return lower
-        if name and (stored := store.find(name)):
-            return stored
-        if stock and lower in stock:
-            self.dropped.append(f"{param}={name}")
-            return next((preset for preset in stock[lower] if preset in presets), None)
-        if lower not in ("", "default"):
-            known = ", ".join(["default", *presets, *store.names()])
-            raise Refusal(f"There is no voice {str(name)[:200]!r}. Use one of: {known}.", param=param)
-        return None
+            return lower, meant
+        if (name or lower != DEFAULT) and (stored := store.find(meant.voice)):
+            return stored, meant
+        if lower == DEFAULT:
+            return None, meant
+        if stock and (stand_ins := stock(lower)) is not None:
+            self.drop_voice(meant.voice, param)
+            preset = next((each for each in stand_ins if each in presets), None)
+            return (preset, meant) if preset else self._named_voice(param, None, None)
+        advice = self.voice_names.advice(self.model_name)
+        raise Refusal(f"There is no voice {meant.voice[:200]!r} for the model {self.model_name}. {advice}", param=param)
 
     def headers(self) -> dict[str, str]:
-        return {DROPPED_HEADER: quote(", ".join(self.dropped), safe=" ,=/+")} if self.dropped else {}
+        return dropped_header(self.dropped)

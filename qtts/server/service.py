@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 import qtts
 from qtts.machine import release_freed
+from qtts.server.hub_ids import hub_ids
 from qtts.server.messages import Refusal
 from qtts.server.order import Order
 from qtts.server.records import Metrics
 from qtts.server.settings import Settings
 from qtts.server.utterance import TextFeed, Utterance, require_length
-from qtts.voices import store, turns
+from qtts.server.voice_names import VoiceNames, is_stored
+from qtts.voices import turns
 
 _TIDY_SECONDS = 0.25  # after the last utterance
 _READERS, _FETCHERS = 2, 8
@@ -39,6 +41,8 @@ class Service:
 
     def __init__(self, models: Mapping[str, qtts.Model], settings: Settings) -> None:
         self.models, self.settings = models, settings
+        self.voice_names = VoiceNames(models, settings.voice_aliases)
+        self._hub_ids = {name: hub_ids(source) for name, source in settings.sources.items()}
         self.busy = 0
         self.metrics = Metrics(lambda: self.busy)
         self.readers, self.fetchers = VoiceThreads(_READERS), VoiceThreads(_FETCHERS)  # a host may be slow
@@ -55,21 +59,33 @@ class Service:
             gc.collect()
             release_freed()
 
+    def _models_called(self, name: str) -> list[str]:
+        """Several models may share a hub id. A download's folder is usually named for the id's second half."""
+        if name in self.models:
+            return [name]
+        lower = name.lower()
+        found = [each for each, ids in self._hub_ids.items() if lower in ids]
+        found = found or [each for each in self.models if each.lower() == lower.partition("/")[2]]
+        if not found:
+            message = f"There is no model {name[:200]!r} here. Use one of: {', '.join(self.models)}."
+            raise Refusal(message, 404, "model", "model_not_found")
+        return found
+
     def order(
         self, protocol: str, name: str | None, voice: str | None, suits: Callable[[qtts.Model], bool] | None = None
     ) -> Order:
         """For the named model, or else the first that suits the request and has the voice."""
-        if name is None:
-            stored = bool(voice) and store.stored_name(str(voice)) in store.names()
+        names = self.voice_names
+        meant = names.alias(voice) or names.parse(voice or "")
+        stored = is_stored(meant.voice)
 
-            def merit(model: qtts.Model) -> tuple[bool, bool, bool]:
-                return not suits or suits(model), (voice or "").lower() in model.voices, stored and model.can_clone
+        def merit(each: str) -> tuple[bool, ...]:
+            model = self.models[each]
+            is_preset = meant.voice.lower() in model.voices
+            return not suits or suits(model), each == meant.model, is_preset, stored and model.can_clone
 
-            name = max(self.models, key=lambda each: merit(self.models[each]))
-        if name not in self.models:
-            message = f"There is no model {name[:200]!r} here. Use one of: {', '.join(self.models)}."
-            raise Refusal(message, 404, "model", "model_not_found")
-        return Order(protocol, name, self.models[name])
+        chosen = max(self.models if name is None else self._models_called(name), key=merit)
+        return Order(protocol, chosen, self.models[chosen], names)
 
     def require_room(self, count: int = 1) -> None:
         if self.busy + count > self.settings.max_queue:

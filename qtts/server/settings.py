@@ -20,9 +20,12 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = 8080
     wyoming_port: int | None = None
+    zeroconf: str | None = None  # the name under which that port is announced; empty to have one made up
     api_keys: tuple[str, ...] = ()
     origins: tuple[str, ...] = ()
     voice_dir: Path | None = None
+    voice_aliases: Mapping[str, str] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)  # the name or path that each model was loaded from
     reference_dir: Path | None = None  # where ref_audio may name a file
     reference_hosts: tuple[str, ...] = ()  # from which ref_audio may be fetched
     request_logs: Path | None = None

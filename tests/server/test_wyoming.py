@@ -103,8 +103,8 @@ def test_describe_lists_presets_and_stored_voices_with_their_languages(server, s
     voices = {voice.name: voice for voice in program.voices}
     assert program.installed
     assert program.supports_synthesize_streaming
-    assert {"en", "de", "zh"} <= set(voices["ryan"].languages)
-    assert "en" in voices[stored_voice].languages
+    assert all(voices[f"qwen/ryan/{code}"].languages == [code] for code in ("en", "de", "zh"))
+    assert voices[f"base/{stored_voice}/en"].languages == ["en"]
     assert all(voice.installed and voice.languages for voice in program.voices)
 
 

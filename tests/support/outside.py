@@ -36,6 +36,10 @@ def peer_python():
     return _python("QTTS_PEER_PYTHON", "qwentts.cpp")
 
 
+def pipecat_python():
+    return _python("QTTS_PIPECAT_PYTHON", "Pipecat")
+
+
 def real_configs():
     folder = ROOT.parent / "shared" / "reference" / "configs"
     if not folder.is_dir():

@@ -7,7 +7,7 @@ import itertools
 import os
 import platform
 import re
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Collection, Iterator
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 import qtts
-from qtts.audio.encoding import Encoder, Resampler, encode_whole
+from qtts.audio.encoding import Encoder, Resampler, WholeEncoder
 from qtts.audio.reading import read_recording
 from qtts.model import description_of
 from qtts.server.messages import Message, Refusal
@@ -30,15 +30,22 @@ from qtts.server.order import Order
 from qtts.server.references import file_within
 from qtts.server.service import Service
 from qtts.server.transport import Body, SpeechResponse, conversation, next_frame, race
-from qtts.server.utterance import Utterance
+from qtts.server.utterance import FINISH_HEADER, Utterance
 from qtts.speech import Samples
 from qtts.voices.voice import is_voice
 
-# What the official script, and the official server's own config, ask for when the user names no voice.
-_STOCK_VOICES = dict.fromkeys(
-    ("expresso/ex03-ex01_happy_001_channel1_334s.wav", "unmute-prod-website/default_voice.wav"), ()
+# The folders of Kyutai's collection of voices. Its script and Unmute name files in them, whatever the server has.
+_STOCK_FOLDERS = (
+    "unmute-prod-website/",
+    "expresso/",
+    "vctk/",
+    "ears/",
+    "cml-tts/",
+    "voice-donations/",
+    "alba-mackenna/",
 )
 _NUMBERS = {"seed": int, "top_k": int, "max_seq_len": int, "temperature": float, "cfg_alpha": float}
+_FIELDS = ("model", "voice", "voices", *_NUMBERS)
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _VOICE_SECONDS = 10
 _MOST_LISTED = 20  # of the folder's files, in an error
@@ -67,6 +74,10 @@ def query_fields(query: QueryParams) -> Message:
     values["replace"] = {word: spoken for word, _, spoken in entries}
     voices = [each for listed in query.getlist("voices") for each in listed.split(",")]
     return Message(values | {"voices": voices or None})
+
+
+def _stand_ins(name: str) -> tuple[()] | None:
+    return () if name.startswith(_STOCK_FOLDERS) else None
 
 
 def _takes_embeddings(model: qtts.Model) -> bool:
@@ -143,13 +154,16 @@ def _read_voice(folder: Path, path: Path, start: float | None) -> qtts.Voice:
 class MoshiOrder:
     """Made at once, so that `Ready` need not wait for a voice to be read."""
 
-    def __init__(self, service: Service, fields: Message) -> None:
+    def __init__(self, service: Service, fields: Message, route_fields: Collection[str] = ()) -> None:
+        self._known = (*_FIELDS, *route_fields)
         names = fields.get("voices", list) or [fields.get("voice", str, "")]
         if not all(isinstance(name, str) for name in names) or (
             fields.values.get("voices") and fields.values.get("voice")
         ):
             raise Refusal("Give either voice, or voices as a list of names.", param="voices")
         self._service, self._fields, folder = service, fields, service.settings.voice_dir
+        if service.voice_names.alias(names[0]):  # it outranks a file of that name
+            folder = None
         is_file = _voice_file(folder, names[0], clones=True) is not None
         owners = [model for model in service.models.values() if _own_embedding(folder, names[0], model)]
 
@@ -159,7 +173,9 @@ class MoshiOrder:
             speakers = min(len(names), max(each.most_speakers for each in service.models.values()))
             return model.most_speakers >= speakers and (speakers > 1 or model.can_clone or not is_file)
 
-        self.order = order = service.order("moshi", fields.get("model", str), names[0], suits)
+        # A name that will get the default voice chooses the model as the default voice does.
+        is_stock = _stand_ins(names[0].lower()) is not None and not (is_file or service.voice_names.alias(names[0]))
+        self.order = order = service.order("moshi", fields.get("model", str), None if is_stock else names[0], suits)
         if len(names) > order.model.most_speakers:
             order.dropped.append("voices")
         self._voices = [self._find(service, name) for name in names[: order.model.most_speakers]]
@@ -170,7 +186,7 @@ class MoshiOrder:
         seed, temperature, top_k = fields.get("seed", int), fields.get("temperature", float), fields.get("top_k", int)
         is_greedy = (temperature is not None and temperature <= 0) or (top_k is not None and top_k <= 1)
         order.options["seed"] = seed and seed % 2**64
-        order.read_common(fields, _STOCK_VOICES)
+        order.read_common(fields, _stand_ins)
         order.set_or_drop("temperature", "temperature", 0 if is_greedy else temperature)
         order.set_or_drop("top_k", "top_k", None if is_greedy else top_k)
         guidance, trained = fields.get("cfg_alpha", float), description_of(order.model).choices.get("cfg_alpha")
@@ -178,16 +194,19 @@ class MoshiOrder:
             order.set_or_drop("cfg_alpha", "cfg_alpha", guidance)
         else:
             order.dropped.append("cfg_alpha")
+        order.drop_unknown(fields, self._known)
         self.most_frames = fields.within("max_seq_len", int, 1, 1 << 20)
 
     def _find(self, service: Service, name: str) -> Any:
-        folder = service.settings.voice_dir
+        alias = service.voice_names.alias(name)
+        is_aliased = alias is not None and service.voice_names.fits(alias, self.order.model_name)
+        folder = None if is_aliased else service.settings.voice_dir
         if path := _own_embedding(folder, name, self.order.model):
             return folder, path, None
         if file := _voice_file(folder, name, clones=self.order.model.can_clone):
             return folder, *file
         try:
-            self.order.choose_voice(name, _STOCK_VOICES)
+            self.order.choose_voice(name, _stand_ins)
         except Refusal as error:
             files = ", ".join(itertools.islice(_names_in(folder), _MOST_LISTED)) if folder else ""
             if files:
@@ -222,24 +241,34 @@ class MoshiOrder:
         return self.order
 
 
-async def _frames(utterance: Utterance, most: int | None) -> AsyncGenerator[Samples | qtts.Word, None]:
-    """Words, and audio in frames of exactly 80 ms. `most` frames end it."""
-    resample, held, count = Resampler(utterance.order.model.sample_rate, _RATE), np.zeros(0, np.float32), 0
-    chunks = aiter(utterance)
-    while True:
-        chunk = await anext(chunks, None)
-        for word in chunk.words if chunk else ():
-            if most is None or word.start * _RATE < most * _FRAME:
-                yield word
-        held = np.concatenate([held, resample(chunk.samples if chunk else held[:0], last=chunk is None)])
-        held = held if chunk else np.pad(held, (0, -len(held) % _FRAME))
-        while len(held) >= _FRAME:
-            yield held[:_FRAME]
-            held, count = held[_FRAME:], count + 1
-            if count == most:
+class _Frames:
+    """An utterance as words, and audio in frames of exactly 80 ms. `most` frames end it."""
+
+    def __init__(self, utterance: Utterance, most: int | None) -> None:
+        self._utterance, self._most, self._count = utterance, most, 0
+
+    @property
+    def finish_reason(self) -> str:
+        reason = self._utterance.finish_reason
+        return "limit" if reason == "end" and self._count == self._most else reason
+
+    async def read(self) -> AsyncGenerator[Samples | qtts.Word, None]:
+        resample, held = Resampler(self._utterance.order.model.sample_rate, _RATE), np.zeros(0, np.float32)
+        chunks = aiter(self._utterance)
+        while True:
+            chunk = await anext(chunks, None)
+            for word in chunk.words if chunk else ():
+                if self._most is None or word.start * _RATE < self._most * _FRAME:
+                    yield word
+            held = np.concatenate([held, resample(chunk.samples if chunk else held[:0], last=chunk is None)])
+            held = held if chunk else np.pad(held, (0, -len(held) % _FRAME))
+            while len(held) >= _FRAME:
+                yield held[:_FRAME]
+                held, self._count = held[_FRAME:], self._count + 1
+                if self._count == self._most:
+                    return
+            if chunk is None:
                 return
-        if chunk is None:
-            return
 
 
 def _word(word: qtts.Word) -> dict[str, Any]:
@@ -252,6 +281,7 @@ class _Connection:
         self._packs, self._opus = kind.endswith("MessagePack"), Encoder("opus", _RATE) if "Opus" in kind else None
         self._feed, self._has_words = self._service.feed(), asyncio.Event()
         self._utterance: Utterance | None = None
+        self.finish_reason = "end"
 
     async def tell(self, kind: str, **fields: Any) -> None:
         if self._packs:
@@ -294,13 +324,15 @@ class _Connection:
         if not self._feed.text:
             return
         self._utterance = self._service.speak(await order.complete(), self._feed)
-        async with self._utterance as utterance, aclosing(_frames(utterance, order.most_frames)) as frames:
-            async for item in frames:
+        frames = _Frames(self._utterance, order.most_frames)
+        async with self._utterance, aclosing(frames.read()) as items:
+            async for item in items:
                 if isinstance(item, qtts.Word):
                     await self.tell("Text", **_word(item))
                 else:
                     await self._send_audio(item)
         await self._send_audio(np.zeros(0, np.float32), last=True)
+        self.finish_reason = frames.finish_reason
 
 
 def _unpacked(frame: bytes) -> Message:
@@ -316,7 +348,7 @@ async def _converse(socket: WebSocket) -> None:
     order: MoshiOrder | Refusal
     try:
         service.require_room()
-        order = MoshiOrder(service, query_fields(socket.query_params))
+        order = MoshiOrder(service, query_fields(socket.query_params), ("format", "auth_id"))
     except (Refusal, qtts.Error) as error:
         order = Refusal.of(error)
         if not kind.endswith("MessagePack"):  # it has no way to hear an error later
@@ -328,6 +360,8 @@ async def _converse(socket: WebSocket) -> None:
                 raise order
             await connection.tell("Ready")
             await race(connection.listen(order), connection.speak(order))
+            if connection.finish_reason != "end":  # Unmute fails on any other message, and on any other close code
+                await socket.close(reason=f"finish_reason={connection.finish_reason}")
         except (Refusal, qtts.Error) as error:
             message = Refusal.of(error).message
             await connection.tell("Error", message=message)
@@ -337,7 +371,7 @@ async def _converse(socket: WebSocket) -> None:
 
 async def _streamed_wav(utterance: Utterance, most: int | None) -> Body:
     encoder = Encoder("wav", _RATE)
-    async with aclosing(_frames(utterance, most)) as frames:
+    async with aclosing(_Frames(utterance, most).read()) as frames:
         async for item in frames:
             if not isinstance(item, qtts.Word):
                 yield encoder.encode(item)
@@ -347,19 +381,26 @@ async def _post(request: Request) -> Response:
     service: Service = request.app.state.service
     service.require_room()
     fields = Message.parse(await request.body())
-    asked, turns = MoshiOrder(service, fields), fields.values.get("text")
+    asked, turns = MoshiOrder(service, fields, ("text", "return_timestamps")), fields.values.get("text")
     if not isinstance(turns, list):
+        if fields.values.get("return_timestamps"):
+            asked.order.dropped.append("return_timestamps")
         utterance = service.speak(await asked.complete(), fields.need("text", str))
         return SpeechResponse(utterance, lambda: _streamed_wav(utterance, asked.most_frames), "audio/wav")
     text = "\n\n".join(" ".join(Message({"text": turn}).need("text", str).split()) for turn in turns)
-    async with service.speak(await asked.complete(), text, live=False) as utterance:
-        items = [item async for item in _frames(utterance, asked.most_frames)]
-    samples = np.concatenate([np.zeros(0, np.float32), *(item for item in items if not isinstance(item, qtts.Word))])
-    wav, headers = encode_whole("wav", samples, _RATE), asked.order.headers()
+    utterance = service.speak(await asked.complete(), text, live=False)
+    frames, encoder, transcript = _Frames(utterance, asked.most_frames), WholeEncoder("wav", _RATE), []
+    async with utterance, aclosing(frames.read()) as items:
+        async for item in items:
+            if isinstance(item, qtts.Word):
+                transcript.append(_word(item))
+            else:
+                encoder.add(item)
+    wav, headers = encoder.finish(), utterance.headers() | {FINISH_HEADER: frames.finish_reason}
     if not fields.get("return_timestamps", bool):
         return Response(wav, media_type="audio/wav", headers=headers)
-    transcript = [_word(item) for item in items if isinstance(item, qtts.Word)]
-    return JSONResponse({"wav": base64.b64encode(wav).decode(), "transcript": transcript}, headers=headers)
+    outcome = {"finish_reason": frames.finish_reason, "cuts": utterance.cuts()}
+    return JSONResponse({"wav": base64.b64encode(wav).decode(), "transcript": transcript, **outcome}, headers=headers)
 
 
 async def _build_info(request: Request) -> Response:

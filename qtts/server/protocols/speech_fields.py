@@ -1,6 +1,6 @@
 """The fields of OpenAI's speech request, with those that vLLM-Omni adds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import qtts
 from qtts.audio.encoding import MEDIA_TYPES, RATES
@@ -9,7 +9,8 @@ from qtts.server.order import Order
 from qtts.server.references import read_reference
 from qtts.server.service import Service
 from qtts.server.settings import LONGEST_INSTRUCTION
-from qtts.store.catalogue import first_name
+from qtts.server.voice_names import DEFAULT
+from qtts.store.catalogue import entries, first_name
 from qtts.voices.voice import without_transcript
 
 STOCK_MODELS = ("tts-1", "gpt-4o-mini-tts")  # and their dated and -hd forms
@@ -36,6 +37,16 @@ _TASKS: dict[str, tuple[Callable[[qtts.Model], bool], str]] = {
     "Base": (lambda model: model.can_clone or model.info.mode == "base", first_name(lambda entry: entry.clones)),
 }
 _CLONING_FIELDS = ("ref_audio", "ref_text", "x_vector_only_mode", "speaker_embedding")
+_SAMPLING_FIELDS = {"temperature": float, "top_k": int, "top_p": float, "repetition_penalty": float}
+_FIELDS = (
+    *("model", "voice", "speaker", "task_type", "instructions", "language", "speed", "seed", "max_new_tokens"),
+    *("response_format", "sample_rate", "word_timestamps", *_CLONING_FIELDS, *_SAMPLING_FIELDS),
+)
+_ROUTE_FIELDS = {  # what each route reads for itself
+    "openai": ("input", "stream", "stream_format"),
+    "batch": ("input", "stream", "stream_format", "items"),
+    "websocket": ("type", "stream_audio", "split_granularity"),
+}
 _PCM_RATE = 24000
 
 
@@ -61,6 +72,14 @@ def _task(fields: Message) -> str | None:
     return task
 
 
+def _stand_ins(model: qtts.Model, name: str) -> Sequence[str] | None:
+    """vLLM-Omni's clients name a preset even to a model of the same family that has none."""
+    kin = (entry for entry in entries().values() if entry.family == model.info.family)
+    if not model.voices and any(name in entry.preset_names for entry in kin):
+        return ()
+    return _STOCK_VOICES.get(name)
+
+
 async def _add_voice(order: Order, fields: Message, service: Service, task: str | None) -> None:
     address, embedding = fields.get("ref_audio", str), fields.get("speaker_embedding", list)
     transcript, bare = fields.get("ref_text", str) or None, fields.get("x_vector_only_mode", bool, False)
@@ -72,8 +91,11 @@ async def _add_voice(order: Order, fields: Message, service: Service, task: str 
         if not (transcript or bare) and "transcript" in order.model.options:
             raise Refusal("ref_audio needs its words as ref_text, or x_vector_only_mode: true.", param="ref_text")
         order.options["voice"] = await read_reference(address, service)
+    elif task == "VoiceDesign":  # the instructions are the voice
+        if (name := _voice_name(fields)) and name.lower() != DEFAULT:
+            order.drop_voice(name)
     else:
-        order.choose_voice(_voice_name(fields), _STOCK_VOICES)
+        order.choose_voice(_voice_name(fields), lambda name: _stand_ins(order.model, name))
         voice = order.options.get("voice")
         if task == "Base" and not isinstance(voice, qtts.Voice):
             raise Refusal("The task Base needs ref_audio, speaker_embedding or an uploaded voice.", param="ref_audio")
@@ -107,12 +129,13 @@ async def speech_order(service: Service, protocol: str, fields: Message) -> Orde
         "speed": fields.within("speed", float, 0.25, 4),
         "seed": seed and seed % 2**64,
     }
-    order.read_common(fields, _STOCK_VOICES)
+    order.read_common(fields, _STOCK_VOICES.get)
     order.set_or_drop("instructions", "instruct", instructions)
     order.set_or_drop("max_new_tokens", "max_frames", fields.within("max_new_tokens", int, 1, 4096))
-    for option, kind in {"temperature": float, "top_k": int, "top_p": float, "repetition_penalty": float}.items():
+    for option, kind in _SAMPLING_FIELDS.items():
         order.set_or_drop(option, option, fields.get(option, kind))
-    unused = ("initial_codec_chunk_frames", "non_streaming_mode", "extra_params")
-    order.dropped += [each for each in unused if fields.values.get(each) is not None]
+    order.drop_unknown(fields, (*_FIELDS, *_ROUTE_FIELDS[protocol]))
+    if fields.values.get("voice") is not None and fields.values.get("speaker") not in (None, _voice_name(fields)):
+        order.dropped.append("speaker")
     await _add_voice(order, fields, service, task)
     return order

@@ -22,10 +22,11 @@ from qtts.server.service import Service
 from qtts.server.settings import STALL_SECONDS
 from qtts.server.transport import idle_limit, race
 from qtts.server.utterance import TextFeed, Utterance
-from qtts.voices import store
+from qtts.server.voice_names import VoiceName, typed_names
 
 _LARGEST_EVENT = 1 << 20
 _CHUNK_SAMPLES, _MOST_WAITING = 1024, 16
+_VOICE_FIELDS = ("name", "speaker", "language")
 _PROBE_SECONDS = 0.25
 _Job = tuple[Message, TextFeed | None] | None  # a request and its streamed text; None after the last
 
@@ -46,12 +47,14 @@ async def _read_event(reader: asyncio.StreamReader) -> tuple[str, Message] | Non
 
 
 def _info(service: Service) -> Info:
-    credit, speakers = Attribution("qtts", ""), dict[str, set[str]]()
-    for model in service.models.values():
-        names = model.voices + store.names() if model.can_clone else model.voices
-        for name in names or ["default"]:
-            speakers.setdefault(name, set()).update(map(language_code, model.languages or ["english"]))
-    voices = [TtsVoice(name, credit, True, name, None, sorted(languages)) for name, languages in speakers.items()]
+    """Home Assistant sends back only a voice's name, so each name carries its model and its language."""
+    credit, voices = Attribution("qtts", ""), []
+    typed = typed_names()
+    for model, names in service.voice_names.offered().items():
+        for code in map(language_code, service.models[model].languages or [""]):
+            for name in names:
+                label = typed.get(name, name) + (f" ({model})" if len(service.models) > 1 else "")
+                voices.append(TtsVoice(str(VoiceName(name, model, code)), credit, True, label, None, [code or "en"]))
     version = importlib.metadata.version("qtts")
     program = TtsProgram(
         "qtts", credit, True, ", ".join(service.models), version, voices, supports_synthesize_streaming=True
@@ -63,12 +66,17 @@ def _order(service: Service, data: Message) -> Order:
     if data.get("text_format", str, "text") != "text":
         raise Refusal("text_format must be text. It may hold pauses, as in <break time='1s'/>.")
     voice = Message(data.values.get("voice") or {})
-    name, language = voice.get("speaker", str) or voice.get("name", str), voice.get("language", str)
+    name, speaker, language = (voice.get(field, str) for field in _VOICE_FIELDS)
+    named = service.voice_names.parse(name or "")
+    if speaker:  # it replaces the voice, but not the model or the language
+        name, language = speaker, language or named.language
     speaks = (lambda model: language_name(language) in model.languages) if language else None
-    order = service.order("wyoming", None, name, speaks)
-    order.choose_voice(name)
+    order = service.order("wyoming", named.model, name, speaks)
     order.options["language"] = language
+    order.choose_voice(name)
     order.read_common(data)
+    order.drop_unknown(data, ("text", "text_format", "voice"))
+    order.drop_unknown(voice, _VOICE_FIELDS, "voice.")
     return order
 
 
@@ -118,7 +126,7 @@ class _Connection:
 
     async def _handle(self, kind: str, data: Message) -> None:
         if kind == "describe":
-            await self._send(_info(self._service).event())
+            await self._send((await asyncio.to_thread(_info, self._service)).event())
         elif kind == "ping":
             await self._send(Pong(data.get("text", str)).event())
         elif kind == "synthesize" and not self._is_streaming:  # within a stream it repeats the text, for old servers
@@ -142,25 +150,32 @@ class _Connection:
             self._feed.end()
         self._feed = None
 
-    async def _say(self, order: Order, text: str | TextFeed) -> None:
+    async def _say(self, order: Order, text: str | TextFeed) -> Utterance:
         layout = order.model.sample_rate, 2, 1
         self._utterance = self._service.speak(order, text)
         async with self._utterance as utterance:
-            await self._send(AudioStart(*layout).event())
+            begun = AudioStart(*layout).event()
+            if order.dropped:
+                begun.data["dropped"] = order.dropped
+            await self._send(begun)
             async for chunk in utterance:
                 for start in range(0, len(chunk.samples), _CHUNK_SAMPLES):
                     samples = to_int16(chunk.samples[start : start + _CHUNK_SAMPLES])
                     await self._send(AudioChunk(*layout, samples.tobytes()).event())
+        return utterance
 
     async def speak(self) -> None:
         """A failure gets the closing events too, since a client may wait for nothing else."""
         while job := await self._jobs.get():
             data, feed = job
+            stop = AudioStop().event()
             try:
-                await self._say(_order(self._service, data), feed or data.need("text", str))
+                said = await self._say(_order(self._service, data), feed or data.need("text", str))
+                # Not as an error, on which Home Assistant throws the audio away.
+                stop.data |= {"finish_reason": said.finish_reason, "cuts": said.cuts()}
             except (Refusal, qtts.Error) as error:
                 await self.tell_error(error)
-            await self._send(AudioStop().event())
+            await self._send(stop)
             if feed:
                 await self._send(SynthesizeStopped().event())
 

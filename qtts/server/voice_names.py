@@ -1,0 +1,97 @@
+"""What clients may call a voice: its own name, MODEL/VOICE/LANGUAGE, or an alias of the operator's."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import qtts
+from qtts.languages import language_name
+from qtts.model import description_of
+from qtts.voices import store
+
+DEFAULT = "default"
+_MOST_LISTED = 50  # of one model's presets, or of the stored voices, in an error
+
+
+@dataclass(frozen=True)
+class VoiceName:
+    """A voice, with the model and the language if its name fixes them."""
+
+    voice: str
+    model: str | None = None
+    language: str | None = None
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.model, self.voice, self.language)))
+
+
+def is_stored(name: str) -> bool:
+    return store.stored_name(name) in store.names()
+
+
+def typed_names() -> dict[str, str]:
+    """Of the stored voices, for lists that people read. It opens every file, so call it off the event loop."""
+    typed = {}
+    for name in store.names():
+        with contextlib.suppress(qtts.VoiceError):  # whoever chooses it is told
+            if voice := store.find(name):
+                typed[name] = store.display_name(name, voice)
+    return typed
+
+
+def _has_voice(model: qtts.Model, name: str) -> bool:
+    return name.lower() in (DEFAULT, *model.voices) or (description_of(model).takes_voices and is_stored(name))
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more
+
+
+class VoiceNames:
+    def __init__(self, models: Mapping[str, qtts.Model], aliases: Mapping[str, str]) -> None:
+        self._models = models
+        self.aliases: dict[str, VoiceName] = {}
+        targets = {name.lower(): self.parse(target) for name, target in aliases.items()}
+        for name, target in targets.items():
+            if not any(self.fits(target, model) for model in models):
+                raise qtts.VoiceError(f"--voice-alias {name}: no served model speaks {str(target)!r}. {self.advice()}")
+        self.aliases = targets  # only now, so that the advice above offers none
+
+    def parse(self, name: str) -> VoiceName:
+        """A name is split only if every part of it is right, since other names have slashes too."""
+        model_name, _, rest = name.partition("/")
+        if rest and (model := self._models.get(model_name)) and not is_stored(name):
+            voice, _, language = rest.rpartition("/")
+            if _has_voice(model, rest):
+                return VoiceName(rest, model_name)
+            if language_name(language) in model.languages and _has_voice(model, voice):
+                return VoiceName(voice, model_name, language)
+        return VoiceName(name)
+
+    def fits(self, name: VoiceName, model_name: str) -> bool:
+        return name.model in (None, model_name) and _has_voice(self._models[model_name], name.voice)
+
+    def alias(self, name: str | None) -> VoiceName | None:
+        return self.aliases.get((name or DEFAULT).lower())
+
+    def resolve(self, name: str | None, model_name: str) -> VoiceName:
+        """For this model. An alias of a voice that it lacks counts for nothing."""
+        meanings = self.alias(name), self.parse(name or DEFAULT)
+        return next((each for each in meanings if each and self.fits(each, model_name)), VoiceName(name or DEFAULT))
+
+    def offered(self) -> dict[str, list[str]]:
+        """The voices of each model."""
+        stored = store.names()
+        return {
+            name: list(dict.fromkeys(model.voices + stored if model.can_clone else model.voices)) or [DEFAULT]
+            for name, model in self._models.items()
+        }
+
+    def advice(self, first: str | None = None) -> str:
+        """Every name that would do, starting with those of the model `first`."""
+        names = sorted(self._models, key=lambda name: name != first)
+        groups = {f"model {name}": self._models[name].voices for name in names}
+        groups |= {"stored": store.names(), "aliases": list(self.aliases)}
+        known = [f"{_listed(voices)} ({group})" for group, voices in groups.items() if voices]
+        return f"Use one of: {'; '.join([DEFAULT, *known])}."
