@@ -1,9 +1,10 @@
 """Reading a recording from a file, bytes or an array, as mono samples that are fit to clone from."""
 
 import io
+import itertools
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol, runtime_checkable
@@ -12,17 +13,24 @@ import numpy as np
 import soxr
 
 from qtts.audio import Samples
+from qtts.audio.channels import Cancellation, mono
+from qtts.audio.mp3_frames import StrayData, is_mpeg, mp3_streams
+from qtts.audio.parts import Part, id3_length, joined_parts
+from qtts.audio.wav_sizes import mended_wav
 from qtts.errors import Error, VoiceError, import_extra, one_line
 
 LONGEST = 600  # seconds, at up to 48 kHz
 _MOST_SAMPLES = LONGEST * 48_000
 _LOWEST_RATE, _HIGHEST_RATE = 4_000, 384_000
 _MOST_CHANNELS = 64  # of an array, where it tells the channels from the samples
+_LARGEST_MP3 = 64 << 20  # bytes. Ten minutes take at most 24 MB, and the rest is room for pictures
 _BLOCK = 1 << 18  # values
 _SILENCE = 1e-3  # -60 dB
 _OVERSHOOT = 2  # a lossy decoder passes full scale, but not this far
 _FORMATS = "WAV, FLAC, Ogg, MP3, m4a, aac or webm"
+_SHORTEN = "Cut out 10 to 20 s of speech."
 _Blocks = Iterable[tuple[np.ndarray, int]]  # [samples, channels], and the rate
+_Parts = Iterable[_Blocks]  # several, if files were joined
 
 
 @runtime_checkable
@@ -73,17 +81,17 @@ def read_recording(source: Any, sample_rate: int | None = None) -> Recording:
         return _read_path(Path(os.path.expanduser(source)))  # noqa: PTH111  (Path's raises for an unknown user)
     name = "the recording"
     if is_file:
-        return _gather(_decode(io.BytesIO(source), name), name)
+        return _gather(lambda: _decode(io.BytesIO(source), name), name)
     if is_pair:
         source, sample_rate = source
-    return _gather(_array_blocks(source, sample_rate), name)
+    return _gather(lambda: [_array_blocks(source, sample_rate)], name)
 
 
 def _read_path(path: Path) -> Recording:
     try:
         if stat.S_ISREG(path.stat().st_mode):
             with path.open("rb") as file:
-                return _gather(_decode(file, str(path)), str(path))
+                return _gather(lambda: _decode(file, str(path)), str(path))
     except (OSError, ValueError) as error:
         if isinstance(error, Error):
             raise
@@ -119,57 +127,65 @@ def _array_blocks(values: Any, rate: Any) -> _Blocks:
     return ((array[start : start + _BLOCK], int(rate)) for start in range(0, length, _BLOCK))
 
 
-def _media_container(head: bytes) -> str | None:
+def _container(head: bytes) -> str | None:
     """FFmpeg's name for it. FFmpeg is never left to guess: it would follow a playlist to other files and to URLs."""
     if head[4:8] == b"ftyp":
         return "mov"
-    if head.startswith(b"\x1a\x45\xdf\xa3"):
-        return "matroska"
-    has_adts_sync_word = len(head) > 1 and head[0] == 0xFF and head[1] & 0xF6 == 0xF0
-    return "aac" if has_adts_sync_word else None
-
-
-def _head(file: BinaryIO) -> bytes:
-    """The first bytes after any ID3 tag."""
-    head = file.read(10)
-    if head.startswith(b"ID3") and len(head) == 10:
-        tag_size = 0
-        for byte in head[6:]:  # seven bits in each
-            tag_size = (tag_size << 7) + byte
-        file.seek(10 + tag_size)
-        head = file.read(10)
-    file.seek(0)
-    return head
+    if head[8:12] == b"WAVE":
+        return "wav"
+    if is_mpeg(head):
+        return "mp3"
+    if len(head) > 1 and head[0] == 0xFF and head[1] & 0xF6 == 0xF0:  # the sync word of ADTS
+        return "aac"
+    return {b"\x1a\x45\xdf\xa3": "matroska", b"OggS": "ogg", b"fLaC": "flac"}.get(head[:4])
 
 
 def _not_audio(name: str, cause: str) -> VoiceError:
     return VoiceError(f"Cannot read {name}: it is not audio, or it is damaged ({cause}). Give a {_FORMATS} file.")
 
 
-def _decode(file: BinaryIO, name: str) -> _Blocks:
-    container = _media_container(_head(file))
-    return _media_blocks(file, container, name) if container else _soundfile_blocks(file, name)
+def _decode(file: BinaryIO, name: str) -> _Parts:
+    whole = Part(file, 0, file.seek(0, io.SEEK_END))
+    tag = id3_length(whole.at(0, 10))
+    head = whole.at(tag, 12)
+    container = _container(head)
+    if container == "mp3" or (tag and not container and head.startswith((b"\0", b"ID3"))):  # padding, or a second tag
+        yield from _mp3_parts(whole, name)
+        return
+    for part in joined_parts(Part(whole, tag, whole.size) if container else whole, container):
+        if container in ("mov", "matroska", "aac"):
+            yield _media_blocks(part, container, name)
+            continue
+        sound, is_mp3 = mended_wav(part) if container == "wav" else (part, False)
+        yield from _mp3_parts(sound, name) if is_mp3 else [_soundfile_blocks(sound, name)]
 
 
-def _soundfile_blocks(file: BinaryIO, name: str) -> Iterator[tuple[np.ndarray, int]]:
+def _mp3_parts(file: Part, name: str) -> _Parts:
+    if file.size > _LARGEST_MP3:
+        raise VoiceError(f"Cannot use {name}: it is an MP3 of over {_LARGEST_MP3 >> 20} MiB. {_SHORTEN}")
+    try:
+        for stream in mp3_streams(file.at(0, file.size)):
+            yield _soundfile_blocks(io.BytesIO(stream), name)
+    except StrayData as error:
+        raise _not_audio(name, str(error)) from error
+
+
+def _soundfile_blocks(file: BinaryIO | Part, name: str) -> Iterator[tuple[np.ndarray, int]]:
     import soundfile
 
     class Forwards(soundfile.SoundFile):
         def seekable(self) -> bool:  # else each read ends with a seek, which disturbs MP3 and fails on piped FLAC
             return False
 
-    class Nameless:  # soundfile takes a name that ends in .raw at its word
-        read, seek, tell = file.read, file.seek, file.tell
-
     try:
-        with Forwards(Nameless()) as sound:
+        with Forwards(file) as sound:
             while len(block := sound.read(_BLOCK // sound.channels, "float32", always_2d=True)):
                 yield block, sound.samplerate
     except soundfile.LibsndfileError as error:
         raise _not_audio(name, error.error_string.rstrip(".")) from error
 
 
-def _media_blocks(file: BinaryIO, container: str, name: str) -> Iterator[tuple[np.ndarray, int]]:
+def _media_blocks(file: Part, container: str, name: str) -> Iterator[tuple[np.ndarray, int]]:
     av = import_extra("av", "media", f"Reading {name}")
     closed = {"protocol_whitelist": "none", "format_whitelist": container}
     # Before 19, PyAV refuses a tag that is not UTF-8 unless told otherwise. From 19 it has no such option.
@@ -187,34 +203,50 @@ def _media_blocks(file: BinaryIO, container: str, name: str) -> Iterator[tuple[n
         raise _not_audio(name, one_line(error)) from error
 
 
-def _mono(block: np.ndarray) -> Samples:
-    with np.errstate(all="ignore"):
-        mean = block.mean(axis=1, dtype=np.float64)
-        if block.dtype.kind != "f":
-            mean /= 2.0 ** (8 * block.itemsize - 1)
-        if block.dtype.kind == "u":  # unsigned samples are centred on half of their range
-            mean -= 1
-        return mean.astype(np.float32)
+def _runs(parts: _Parts) -> Iterator[tuple[int, int, _Blocks]]:
+    """The stretches that have one rate and one number of channels."""
+    for part in parts:
+        for (rate, channels), blocks in itertools.groupby(part, lambda each: (each[1], each[0].shape[1])):
+            yield rate, channels, blocks
 
 
-def _gather(blocks: _Blocks, name: str) -> Recording:
-    """Counts what arrives, since a header may lie about the length."""
-    parts: list[Samples] = []
-    count = rate = 0
-    for block, block_rate in blocks:
-        if parts and block_rate != rate:
-            raise VoiceError(f"Cannot use {name}: its sample rate changes midway. Save it again as WAV.")
-        rate, count = block_rate, count + len(block)
+def _mix(parts: _Parts, name: str, chosen: dict[int, int]) -> tuple[list[Recording], dict[int, int]]:
+    """Each run in mono, and the channel to use of those whose channels cancel. `chosen` is that from an earlier call.
+
+    It counts what arrives, since a header may lie about the length.
+    """
+    runs: list[Recording] = []
+    to_choose, earlier, highest = {}, 0.0, 0
+    for number, (rate, channels, blocks) in enumerate(_runs(parts)):
         if not _LOWEST_RATE <= rate <= _HIGHEST_RATE:
             raise VoiceError(
                 f"Cannot use {name}: its sample rate is {rate} Hz. Use one from {_LOWEST_RATE} to {_HIGHEST_RATE}."
             )
-        if count > (most := min(LONGEST * rate, _MOST_SAMPLES)):
-            raise VoiceError(f"Cannot use {name}: it is longer than {most // rate} s. Cut out 10 to 20 s of speech.")
-        parts.append(_mono(block))
-    if not count or count < rate:
+        highest = max(highest, rate)
+        pieces, count, cancellation = [], 0, Cancellation(channels)
+        for block, _ in blocks:
+            count += len(block)
+            if earlier + count / rate > (most := min(LONGEST, _MOST_SAMPLES / highest)):
+                raise VoiceError(f"Cannot use {name}: it is longer than {int(most)} s. {_SHORTEN}")
+            cancellation.add(block)
+            pieces.append(mono(block[:, [chosen[number]]] if number in chosen else block))
+        runs.append(Recording(np.concatenate(pieces), rate, name))
+        earlier += count / rate
+        if (channel := cancellation.channel_to_use()) is not None:
+            to_choose[number] = channel
+    return runs, to_choose
+
+
+def _gather(decode: Callable[[], _Parts], name: str) -> Recording:
+    runs, chosen = _mix(decode(), name, {})
+    if chosen:  # rare, so it is decoded again rather than held with all its channels
+        runs.clear()
+        runs, _ = _mix(decode(), name, chosen)
+    if sum(run.seconds for run in runs) < 1:
         raise VoiceError(f"Cannot use {name}: it is under a second long. Record 5 to 20 s of speech.")
-    samples = np.concatenate(parts)
+    rate = max(run.sample_rate for run in runs)
+    runs = [Recording(run.at(rate), rate, name) for run in runs]
+    samples = np.concatenate([run.samples for run in runs])
     low, high = float(samples.min()), float(samples.max())
     if not np.isfinite(high - low):
         raise VoiceError(f"Cannot use {name}: some samples are NaN or infinite. Export it again.")

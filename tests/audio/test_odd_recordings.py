@@ -1,0 +1,97 @@
+import io
+import sys
+
+import av
+import numpy as np
+import pytest
+import soundfile
+
+from qtts.audio import parts
+from qtts.audio.reading import read_recording
+from qtts.errors import VoiceError
+from support.memos import RATE
+from support.odd_recordings import CASES, ONCE, SPEECH, TWICE_WITH_MEDIA, encoded, id3, likeness, mp3, saved
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_all_the_speech_is_read_and_nothing_is_printed(case, tmp_path, capfd, monkeypatch):
+    (path := tmp_path / "memo").write_bytes(CASES[case]())
+    if case not in TWICE_WITH_MEDIA:
+        monkeypatch.setitem(sys.modules, "av", None)
+    capfd.readouterr()
+    samples = read_recording(path).at(RATE)
+    assert not capfd.readouterr().err
+    for each in [samples] if case in ONCE else np.split(samples, [len(samples) // 2 - RATE // 5]):
+        assert likeness(each) > 0.97 and each.std() > 0.4 * SPEECH.std()
+    times = 1 if case in ONCE else 2
+    is_lossless = "mp" not in case.lower() and case not in TWICE_WITH_MEDIA
+    assert abs(len(samples) / times - len(SPEECH)) <= (0 if is_lossless else 0.1 * RATE)
+
+
+@pytest.mark.parametrize(
+    "after", [b"", b"note\3\0\0\0abc\0", id3(bytes(500)), b"TAG" + bytes(125), b"LIST\xff\0\0\0cut"]
+)
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16"])
+def test_what_follows_the_samples_of_a_sound_wav_is_not_sound(after, subtype):
+    wav = saved(SPEECH[:-1], subtype=subtype)
+    assert np.array_equal(read_recording(wav + after).samples, soundfile.read(io.BytesIO(wav), dtype="float32")[0])
+
+
+@pytest.mark.parametrize(
+    "right", [SPEECH, 0.3 * SPEECH, np.roll(SPEECH, 12), SPEECH[::-1], -0.05 * SPEECH, 0 * SPEECH + 0.3]
+)
+def test_ordinary_stereo_is_averaged(right):
+    stereo = np.stack([SPEECH, right], axis=1)
+    assert np.array_equal(read_recording(stereo, RATE).samples, stereo.mean(axis=1, dtype=float).astype(np.float32))
+
+
+def test_an_inverted_array_gives_its_louder_channel():
+    assert np.array_equal(read_recording([-0.8 * SPEECH, SPEECH], RATE).samples, SPEECH)
+
+
+def test_a_sound_mp3_is_read_as_the_decoder_reads_it():
+    wanted = soundfile.read(io.BytesIO(mp3()), dtype="float32")[0]
+    np.testing.assert_allclose(read_recording(mp3()).samples, wanted, atol=1e-6)
+
+
+def test_an_mp3_with_a_gap_is_read_on_and_prints_nothing(capfd):
+    data = saved(kind="MP3", bitrate_mode="CONSTANT", compression_level=0.8)
+    for gap in range(1000, 4000, 500):
+        assert read_recording(data[:gap] + data[gap + 200 :]).seconds > len(SPEECH) / RATE - 0.15
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("rate", [RATE, 44100])
+def test_an_mp3_that_was_cut_from_a_longer_one_prints_nothing(rate, capfd):
+    with av.open(io.BytesIO(mp3(rate))) as media:
+        frames = [bytes(packet) for packet in media.demux()]
+    for skipped in range(1, 25):
+        assert read_recording(b"".join(frames[skipped:])).seconds > 1.5
+    assert not capfd.readouterr().err
+
+
+def test_a_join_is_found_wherever_the_search_steps(monkeypatch):
+    wav = saved()
+    for step in range(len(wav) - 2, len(wav) + 14):
+        monkeypatch.setattr(parts, "_STEP", step)
+        assert len(read_recording(wav * 2).samples) == 2 * len(SPEECH)
+
+
+def test_an_mp3_that_goes_on_as_something_else_is_refused():
+    with pytest.raises(VoiceError, match="bytes of it are not MP3"):
+        read_recording(mp3() + encoded("adts", "aac"))
+
+
+def test_the_limit_is_for_all_parts_together_at_the_highest_rate():
+    slow, fast = (saved(np.zeros(40 * RATE), "FLAC", rate=8000), saved(kind="FLAC", rate=384_000))
+    assert read_recording(slow * 2 + saved(kind="FLAC")).seconds == pytest.approx(82.2)
+    with pytest.raises(VoiceError, match="longer than 75 s"):
+        read_recording(slow + fast + slow)
+
+
+def test_a_huge_mp3_is_refused_unread(tmp_path):
+    with (path := tmp_path / "huge.mp3").open("wb") as file:
+        file.write(mp3())
+        file.truncate(65 << 20)
+    with pytest.raises(VoiceError, match="over 64 MiB"):
+        read_recording(path)
