@@ -28,7 +28,9 @@ _MOST_FRAMES = 1 << 17  # counted at a time; more than the longest recording has
 _FREE_LENGTHS = 48, 3456  # bytes in a frame of the free format, whose header states no bitrate
 _LARGEST_RESERVOIR = 511  # bytes that a frame may keep in those before it
 _MOST_STRAY = 4096  # bytes between streams that may be neither sound nor a tag
-_HAS_FRAMES, _HAS_BYTES = 1, 2  # flags of a Xing header
+_HAS_FRAMES, _HAS_BYTES, _HAS_ALL = 1, 2, 15  # flags of a Xing header
+_DELAY_AT = 141  # bytes into a Xing header with all its fields
+_LONGEST_DELAY = 2304  # samples. Cutters state more, and the decoder then skips frames that later ones need
 
 
 class StrayData(ValueError):
@@ -135,7 +137,9 @@ def _counted(stream: bytearray, starts: list[int], first: _Frame) -> bytearray:
     _silence_orphans(stream, starts, first)
     count = len(starts) - 1
     flags, stated = (int.from_bytes(stream[at + offset : at + offset + 4]) for offset in (4, 8))
-    if has_xing and flags & _HAS_FRAMES and stated == count:  # kept, since it says what the encoder added at each end
+    delay = int.from_bytes(stream[at + _DELAY_AT : at + _DELAY_AT + 2]) >> 4 if flags == _HAS_ALL else 0
+    # A true header is kept, since it says what the encoder added at each end.
+    if has_xing and flags & _HAS_FRAMES and stated == count and delay <= _LONGEST_DELAY:
         if flags & _HAS_BYTES:
             stream[at + 12 : at + 16] = len(stream).to_bytes(4)
         return stream

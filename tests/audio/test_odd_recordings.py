@@ -70,6 +70,15 @@ def test_an_mp3_that_was_cut_from_a_longer_one_prints_nothing(rate, capfd):
     assert not capfd.readouterr().err
 
 
+def test_an_mp3_with_the_delay_that_a_cutter_states_prints_nothing(capfd):
+    data = bytearray(mp3())
+    at = data.index(b"Xing") + 141
+    for delay in range(1000, 4096, 300):
+        data[at : at + 2] = (delay << 4).to_bytes(2)
+        assert read_recording(data).seconds > 2.1
+    assert not capfd.readouterr().err
+
+
 def test_a_join_is_found_wherever_the_search_steps(monkeypatch):
     wav = saved()
     for step in range(len(wav) - 2, len(wav) + 14):

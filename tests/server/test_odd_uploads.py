@@ -10,6 +10,7 @@ from support.odd_recordings import CASES, ONCE, SPEECH, likeness
 from support.server_clients import client
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_all_the_speech_is_stored(server, case):
     form, files, logged = {"name": "odd", "consent": "mine"}, {"audio_sample": CASES[case]()}, server.log()
