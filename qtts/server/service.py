@@ -75,8 +75,7 @@ class Service:
         self, protocol: str, name: str | None, voice: str | None, suits: Callable[[qtts.Model], bool] | None = None
     ) -> Order:
         """For the named model, or else the first that suits the request and has the voice."""
-        names = self.voice_names
-        meant = names.alias(voice) or names.parse(voice or "")
+        meant = self.voice_names.meaning(voice)
         stored = is_stored(meant.voice)
 
         def merit(each: str) -> tuple[bool, ...]:
@@ -85,7 +84,7 @@ class Service:
             return not suits or suits(model), each == meant.model, is_preset, stored and model.can_clone
 
         chosen = max(self.models if name is None else self._models_called(name), key=merit)
-        return Order(protocol, chosen, self.models[chosen], names)
+        return Order(protocol, chosen, self.models[chosen], self.voice_names)
 
     def require_room(self, count: int = 1) -> None:
         if self.busy + count > self.settings.max_queue:

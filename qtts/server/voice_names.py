@@ -75,6 +75,12 @@ class VoiceNames:
     def alias(self, name: str | None) -> VoiceName | None:
         return self.aliases.get((name or DEFAULT).lower())
 
+    def meaning(self, name: str | None) -> VoiceName:
+        """Before a model is chosen. A name that no model has may yet fall back on the default voice."""
+        meant = self.alias(name) or self.parse(name or DEFAULT)
+        is_known = any(self.fits(meant, model) for model in self._models)
+        return meant if is_known else self.aliases.get(DEFAULT, meant)
+
     def resolve(self, name: str | None, model_name: str) -> VoiceName:
         """For this model. An alias of a voice that it lacks counts for nothing."""
         meanings = self.alias(name), self.parse(name or DEFAULT)

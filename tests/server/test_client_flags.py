@@ -1,5 +1,6 @@
 """Hub ids, voice aliases and discovery, which are settled when a real server starts. The weights are generated."""
 
+import functools
 import shutil
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 
 from qtts.cli import main
 from qtts.store import catalogue, folders
-from support import hub
+from support import hub, moshi_client
 from support.server import eventually, running
 from support.server_clients import metric, refusal, speak, spoken
 
@@ -76,10 +77,12 @@ def test_an_alias_of_no_voice_stops_the_start(qtts_home, pocket_model):
 
 
 @pytest.mark.slow
-def test_the_alias_default_is_for_clients_that_name_no_voice_or_a_stock_one(qtts_home, qwen_model):
-    with running("-m", qwen_model(), "--voice-alias", "default=eric") as server:
+def test_the_alias_default_is_for_clients_that_name_no_voice_or_a_stock_one(qtts_home, qwen_model, pocket_model):
+    with running("-m", pocket_model(), "-m", qwen_model(), "--voice-alias", "default=eric") as server:
         eric = spoken(server, voice="eric")
         assert spoken(server) == spoken(server, voice="alloy") == eric != spoken(server, voice="ryan")
+        say = functools.partial(moshi_client.say, server, "Hi.", moshi_client.EOS, seed=1, max_seq_len=3)
+        assert say(voice="unmute-prod-website/developer-1.mp3") == say(voice="eric")
 
 
 @pytest.mark.slow

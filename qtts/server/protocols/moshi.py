@@ -173,9 +173,7 @@ class MoshiOrder:
             speakers = min(len(names), max(each.most_speakers for each in service.models.values()))
             return model.most_speakers >= speakers and (speakers > 1 or model.can_clone or not is_file)
 
-        # A name that will get the default voice chooses the model as the default voice does.
-        is_stock = _stand_ins(names[0].lower()) is not None and not (is_file or service.voice_names.alias(names[0]))
-        self.order = order = service.order("moshi", fields.get("model", str), None if is_stock else names[0], suits)
+        self.order = order = service.order("moshi", fields.get("model", str), names[0], suits)
         if len(names) > order.model.most_speakers:
             order.dropped.append("voices")
         self._voices = [self._find(service, name) for name in names[: order.model.most_speakers]]
