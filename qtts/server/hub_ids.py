@@ -9,7 +9,10 @@ from qtts.store import catalogue, folders
 
 def hub_ids(model: str) -> set[str]:
     """In lower case, for a name or path that has been loaded."""
-    _, path = find_model(folders.folder_for(model) if catalogue.is_name(model) else Path(model).expanduser())
+    place = folders.folder_for(model) if catalogue.is_name(model) else Path(model).expanduser()
+    if not place.exists():  # a loaded model goes on working without its files
+        return set()
+    _, path = find_model(place)
     # Older files do not name their source, and nor do ONNX files, but the catalogue knows its own folders.
     entry = catalogue.lookup(path.absolute().parent.name.replace("@", ":"))
     found = {entry.repository} if entry and entry.folder.resolve() == path.parent.resolve() else set()
