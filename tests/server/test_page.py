@@ -221,6 +221,7 @@ def test_seventeen_minutes_download_compressed_without_the_server(visit, piper_s
         file.seek(file.frames - 2 * file.samplerate)
         assert np.abs(file.read()).max() > 0.1
     assert page.inner_text("#length").startswith("17:0")
+    assert page.inner_text("#status") == f"Made {page.inner_text('#length')} of speech."
 
 
 @pytest.mark.slow
@@ -337,12 +338,11 @@ def test_what_arrived_outlasts_the_server_and_a_new_server_brings_new_lists(visi
     eventually(lambda: position(page) == pytest.approx(arrived))
     assert soundfile.info(download(page, "MP3").path()).duration == pytest.approx(arrived, abs=0.3)
 
-    with running("-m", f"second={qwen_model('1.7B-VoiceDesign')}", "--port", first.port, "--max-text", 50):
-        page.locator("#instructions").evaluate("field => field.value = 'Calm.'")
+    with running("-m", f"second={qwen_model('0.6B-Base')}", "--port", first.port, "--max-text", 50):
         speak_whole(page)
         expect(page.locator("#status")).to_contain_text("models have changed, so this is second")
         expect(page.locator("#model option")).to_have_text(["second"])
-        expect(page.locator("#voice option")).to_have_text(["Default"])
+        expect(page.locator("#voice > option")).to_have_text(["Default"])
         expect(page.locator("#left")).to_have_text("47 characters left")
         expect(page.locator("#results li")).to_have_count(2)
 
@@ -398,7 +398,7 @@ def test_the_model_decides_the_voices_and_fields_and_they_are_sent(visit, expect
     with page.expect_request("**/speech") as first:
         speak(page)
     page.select_option("#model", "design")
-    expect(page.locator("#voice option")).to_have_text(["Default"])
+    expect(page.locator("#voice > option")).to_have_text(["Default"])
     page.get_by_label("Instructions").fill("Calm.")
     with page.expect_request("**/speech") as second:
         speak(page)

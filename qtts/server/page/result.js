@@ -34,7 +34,8 @@ export class Result extends EventTarget {
   }
 
   addSentence({ index, text, start, end, finish }) {
-    this.sentences[index] = { text, start: this.sentences[index]?.start ?? start, end, finish };
+    const earlier = this.sentences.at(-1)?.index === index ? this.sentences.pop() : null;
+    this.sentences.push({ index, text, start: earlier?.start ?? start, end, finish });
     this.dispatchEvent(new Event("change"));
   }
 

@@ -1,7 +1,7 @@
 // Asks for speech and gathers it. What was spoken before stays until new audio has come.
 
 import { speechRequest, voiceLabel } from "./choices.js";
-import { element, Notices } from "./dom.js";
+import { clock, element, Notices } from "./dom.js";
 import { offer, refresh } from "./offer.js";
 import { playback } from "./player.js";
 import { keepAndPlay, MOST_HOURS } from "./recent.js";
@@ -62,7 +62,8 @@ async function speakWith(run, watchdog) {
     throw error;
   }
   result.finish();
-  notices.tell(`${note}Made ${result.seconds.toFixed(1)} s of speech.`);
+  const length = result.seconds < 60 ? `${result.seconds.toFixed(1)} s` : clock(result.seconds);
+  notices.tell(`${note}Made ${length} of speech.`);
 }
 
 export async function speak() {
