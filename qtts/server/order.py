@@ -28,6 +28,12 @@ def _shown(name: object, longest: int) -> str:
     return plain.encode()[:longest].decode(errors="ignore").strip() or "?"
 
 
+def unknown_fields(fields: Message, known: Collection[str], prefix: str = "") -> list[str]:
+    unknown = [name for name, value in fields.values.items() if value is not None and name not in known]
+    named = [prefix + _shown(name, _LONGEST_FIELD) for name in unknown[:_MOST_UNKNOWN]]
+    return [*named, f"{len(unknown) - _MOST_UNKNOWN} more"] if len(unknown) > _MOST_UNKNOWN else named
+
+
 def dropped_header(names: Iterable[str]) -> dict[str, str]:
     value = quote(", ".join(dict.fromkeys(names)), safe=" ,=/+")
     if len(value) > _LONGEST_HEADER:
@@ -55,11 +61,7 @@ class Order:
 
     def drop_unknown(self, fields: Message, known: Collection[str], prefix: str = "") -> None:
         """`known` are the fields that the protocol reads, now or later, beside those of `read_common`."""
-        read = {*known, *_COMMON_FIELDS}
-        unknown = [name for name, value in fields.values.items() if value is not None and name not in read]
-        self.dropped += [prefix + _shown(name, _LONGEST_FIELD) for name in unknown[:_MOST_UNKNOWN]]
-        if len(unknown) > _MOST_UNKNOWN:
-            self.dropped.append(f"{len(unknown) - _MOST_UNKNOWN} more")
+        self.dropped += unknown_fields(fields, {*known, *_COMMON_FIELDS}, prefix)
 
     def drop_voice(self, name: str, param: str = "voice") -> None:
         self.dropped.append(f"{param}={_shown(name, _LONGEST_VOICE)}")

@@ -1,8 +1,8 @@
 """Hub ids, voice aliases and discovery, which are settled when a real server starts. The weights are generated."""
 
 import functools
+import os
 import shutil
-import socket
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -12,10 +12,9 @@ import pytest
 from qtts.cli import main
 from qtts.store import catalogue, folders
 from support import hub, moshi_client
+from support.outside import ROOT
 from support.server import eventually, running
-from support.server_clients import metric, refusal, speak, spoken
-
-WYOMING = "_wyoming._tcp.local."
+from support.server_clients import client, metric, refusal, speak, spoken
 
 
 def speaker_of(server, names, **fields):
@@ -52,6 +51,7 @@ def test_a_model_answers_to_its_hub_id(qtts_home, qwen_checkpoint, qwen_model, p
         assert speaker_of(server, models, model="kyutai/pocket-tts") == ["pocket"]
         assert speaker_of(server, models, model="kyutai/pocket-tts", voice="french/jean") == ["french"]
         assert "renamed" in refusal(speak(server, model="Qwen/Qwen3-TTS-12Hz-1.7B-CustomVoice"), 404)
+        assert client.get(f"{server.url}/v1/models/Someone/Tuned-TTS").status_code == 200
 
 
 @pytest.mark.parametrize(
@@ -86,25 +86,14 @@ def test_the_alias_default_is_for_clients_that_name_no_voice_or_a_stock_one(qtts
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="multicast on loopback is known to work only on Linux")
-def test_zeroconf_announces_the_wyoming_port_and_withdraws_it(server, pocket_model):
-    """Both ends are tied to 127.0.0.1, so no multicast leaves by another interface."""
-    zeroconf = pytest.importorskip("zeroconf")
-    seen = []
-
-    def note(name, state_change, **_):
-        seen.append((name, state_change.name))
-
-    with zeroconf.Zeroconf(interfaces=["127.0.0.1"]) as browser:
-        zeroconf.ServiceBrowser(browser, WYOMING, handlers=[note])
-        with running("-m", pocket_model(), "--wyoming-port", 0, "--zeroconf", "Küche") as announced:
-            eventually(lambda: (f"Küche.{WYOMING}", "Added") in seen)
-            found = browser.get_service_info(WYOMING, f"Küche.{WYOMING}")
-            assert (found.parsed_addresses(), found.port) == (["127.0.0.1"], announced.wyoming_port)
-            socket.create_connection(("127.0.0.1", found.port), 10).close()
-        assert announced.process.returncode == 0
-        eventually(lambda: (f"Küche.{WYOMING}", "Removed") in seen)
-    assert not [name for name, _ in seen if name.endswith(f"-{server.wyoming_port}.{WYOMING}")]  # it has no such flag
+def test_zeroconf_announces_the_wyoming_port_and_withdraws_it(pocket_model):
+    """In a network that has only loopback, since the library listens on every address that there is."""
+    pytest.importorskip("zeroconf")
+    alone = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
+        pytest.skip("needs Linux's network namespaces")
+    command = [*alone, sys.executable, "-P", "-m", "support.announced", pocket_model()]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")}, check=True, timeout=300)
 
 
 def test_a_server_on_every_interface_announces_the_addresses_that_others_can_reach(monkeypatch):

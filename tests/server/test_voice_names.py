@@ -57,3 +57,8 @@ def test_either_name_selects_the_voice(server, upload, typed):
         assert spoken(server, model="pocket", input=f"[voice:{each}] Hi.")
     assert client.delete(f"{server.url}/v1/audio/voices/{quote(typed)}").is_success
     assert name not in listed(server)
+
+
+def test_an_unknown_field_of_an_upload_is_named(upload):
+    assert "X-Qtts-Dropped" not in upload("known", replace="true").headers
+    assert upload("known", transcript="La la.").headers["X-Qtts-Dropped"] == "transcript"

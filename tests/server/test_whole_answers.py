@@ -114,3 +114,9 @@ def test_a_streamed_answer_has_no_limit(server):
 def test_audio_that_outlasts_its_estimate_is_stopped(server):
     response = speak(server, word_timestamps=True, input="[pause:600]" * 2 + "[pause:599] Hi.", max_new_tokens=20)
     assert LIMIT in refusal(response)
+
+
+def test_a_batch_names_unknown_fields_in_a_header_that_a_proxy_passes(server):
+    items = [{"input": "Hi.", **{f"field {item} {at} {'x' * 25}": 1 for at in range(16)}} for item in range(8)]
+    header = batch(server, items, max_new_tokens=1).headers["X-Qtts-Dropped"]
+    assert header.startswith("field 0 0 x") and header.endswith(", ...") and len(header) < 2100

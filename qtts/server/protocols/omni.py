@@ -17,7 +17,7 @@ import qtts
 from qtts.audio.encoding import MEDIA_TYPES, Encoder, WholeEncoder
 from qtts.server.holding import Allowance, Asked
 from qtts.server.messages import Message, Refusal
-from qtts.server.order import DROPPED_HEADER, Order
+from qtts.server.order import Order, dropped_header
 from qtts.server.protocols.openai import word_times
 from qtts.server.protocols.speech_fields import audio_format, speech_order
 from qtts.server.service import Service
@@ -68,13 +68,13 @@ async def _batch(request: Request) -> Response:
                 data = base64.b64encode(await whole_file(utterance, kind, rate)).decode()
         except (Refusal, qtts.Error) as error:
             return {"status": "error", "error": Refusal.of(error).message}
-        dropped.update(order.headers().values())
+        dropped.update(order.dropped)
         return {"status": "success", "audio_data": data, "media_type": MEDIA_TYPES[kind], **utterance.outcome()}
 
     results = [{"index": index, **result} for index, result in enumerate(await asyncio.gather(*map(speak, items)))]
     succeeded = sum(result["status"] == "success" for result in results)
     counts = {"total": len(results), "succeeded": succeeded, "failed": len(results) - succeeded}
-    headers = {DROPPED_HEADER: ", ".join(sorted(dropped))} if dropped else None
+    headers = dropped_header(sorted(dropped))
     return JSONResponse({"id": f"speech-batch-{secrets.token_hex(8)}", **counts, "results": results}, headers=headers)
 
 

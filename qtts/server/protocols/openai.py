@@ -100,4 +100,5 @@ ROUTES = [
     Route("/v1/audio/speech", _speech, methods=["POST"]),
     Route("/v1/models", _models),
     Route("/v1/models/{name}", _model),
+    Route("/v1/models/{name:path}", _model),  # a hub id has a slash
 ]

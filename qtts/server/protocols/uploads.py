@@ -13,6 +13,7 @@ from starlette.routing import Route
 
 import qtts
 from qtts.server.messages import Message, Refusal
+from qtts.server.order import dropped_header, unknown_fields
 from qtts.server.references import checked_recording
 from qtts.server.settings import MOST_VOICES
 from qtts.voices import store
@@ -20,6 +21,7 @@ from qtts.voices.names import RULE
 from qtts.voices.voice import changed, contents_of
 
 log = logging.getLogger("qtts")
+_FIELDS = ("name", "consent", "replace", "audio_sample", "ref_text", "speaker_embedding", "speaker_description")
 _LONGEST_EMBEDDING, _LONGEST_NOTE = 4096, 1000
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -126,7 +128,8 @@ async def _upload(request: Request) -> Response:
         raise Refusal(f"{name!r} is the name of a built-in voice. Choose another.", param="name")
     uploaded = await request.app.state.service.readers.run(_uploaded, fields, audio, mime_type)
     voice = await asyncio.to_thread(_add, name, uploaded, replace)
-    return JSONResponse({"success": True, "voice": voice, "id": key, "name": key, "display_name": name})
+    answer = {"success": True, "voice": voice, "id": key, "name": key, "display_name": name}
+    return JSONResponse(answer, headers=dropped_header(unknown_fields(fields, _FIELDS)))
 
 
 async def _delete(request: Request) -> Response:
