@@ -17,6 +17,7 @@ from qtts.server.transport import race
 
 _OPEN_PATHS = ("/", "/health", "/api/build_info")
 _PAGE_FILES = "/page/"
+_PAGE_API = "/page/api/"
 
 
 def is_loopback(host: str) -> bool:
@@ -94,7 +95,8 @@ class Guard:
 
     def _check_key(self, connection: HTTPConnection) -> None:
         path, headers, keys = connection.scope["path"], connection.headers, self._settings.api_keys
-        if not keys or path in _OPEN_PATHS or path.startswith(_PAGE_FILES):
+        is_page_file = path.startswith(_PAGE_FILES) and not path.startswith(_PAGE_API)
+        if not keys or path in _OPEN_PATHS or is_page_file:
             return
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         given = headers.get("kyutai-api-key", bearer.strip() if scheme.lower() == "bearer" else None)

@@ -4,14 +4,13 @@ import base64
 import json
 from typing import Any
 
-from starlette.requests import HTTPConnection, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 import qtts
 from qtts.audio.encoding import Encoder
 from qtts.server import settings
-from qtts.server.guard import Guard
 from qtts.server.messages import Message, Refusal
 from qtts.server.protocols.speech_fields import speech_order
 from qtts.server.service import Service
@@ -21,17 +20,10 @@ from qtts.server.utterance import Utterance
 _RATE = 24000  # as in result.js
 
 
-def _admitted(request: Request) -> Service:
-    """The guard asks for no key under /page/, so the request is shown to it again without its path."""
-    service: Service = request.app.state.service
-    Guard(request.app, service)._check_key(HTTPConnection({**request.scope, "path": ""}))
-    return service
-
-
 async def _limits(request: Request) -> Response:
     return JSONResponse(
         {
-            "characters": _admitted(request).settings.max_text,
+            "characters": request.app.state.service.settings.max_text,
             "instructions": settings.LONGEST_INSTRUCTION,
             "recording_bytes": settings.LARGEST_RECORDING,
             "recording_seconds": settings.LONGEST_REFERENCE_SECONDS,
@@ -70,7 +62,7 @@ async def _events(utterance: Utterance) -> Body:
 
 
 async def _speech(request: Request) -> Response:
-    service = _admitted(request)
+    service: Service = request.app.state.service
     service.require_room()
     fields = Message.parse(await request.body())
     text = fields.need("input", str)

@@ -123,7 +123,7 @@ async def _upload(request: Request) -> Response:
         mime_type = (file.content_type or "")[:100] if isinstance(file, UploadFile) else "application/json"
     name, replace = fields.need("name", str), _may_replace(fields)
     if (key := store.stored_name(name)) is None:
-        raise Refusal(f"{name!r:.60} cannot name a voice. {RULE}", param="name")
+        raise Refusal(f"{name[:100]!r} cannot name a voice. {RULE}", param="name")
     if {key, name.lower()} & _presets(request):
         raise Refusal(f"{name!r} is the name of a built-in voice. Choose another.", param="name")
     uploaded = await request.app.state.service.readers.run(_uploaded, fields, audio, mime_type)
