@@ -565,7 +565,7 @@ def test_it_fits_a_phone_and_nothing_overlaps(visit, expect, server):
     page.set_viewport_size({"width": 360, "height": 400})  # with the keyboard up
     save_voice(page, "nothing")
     expect(status).to_contain_text("Choose a recording")
-    expect(status).to_be_in_viewport(ratio=0.95)
+    expect(status).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     boxes = "all => all.map((each) => each.getBoundingClientRect().toJSON())"
     for scrolled in 0, 300, 2000:
