@@ -49,14 +49,15 @@ def _lengths_asked(shared: Message, items: list[Any], max_text: int) -> Iterator
 async def _batch(request: Request) -> Response:
     service: Service = request.app.state.service
     shared, most = Message.parse(await request.body()), service.settings.max_batch_items
-    items, dropped = shared.need("items", list), set[str]()
+    items = shared.need("items", list)
+    dropped: dict[int, list[str]] = {}  # by item
     if not 1 <= len(items) <= most:
         raise Refusal(f"items must hold 1 to {most} items, not {len(items)}.", param="items")
     service.require_room(min(len(items), service.settings.max_queue))
     turns, allowance = asyncio.Semaphore(service.settings.max_queue), Allowance(service.settings)
     await allowance.require_room(_lengths_asked(shared, items, service.settings.max_text))
 
-    async def speak(item: Any) -> dict[str, Any]:
+    async def speak(index: int, item: Any) -> dict[str, Any]:
         try:
             fields = _with_shared(shared, item)
             text, (kind, rate) = fields.need("input", str), audio_format(fields, "wav")
@@ -68,13 +69,14 @@ async def _batch(request: Request) -> Response:
                 data = base64.b64encode(await whole_file(utterance, kind, rate)).decode()
         except (Refusal, qtts.Error) as error:
             return {"status": "error", "error": Refusal.of(error).message}
-        dropped.update(order.dropped)
+        dropped[index] = order.dropped
         return {"status": "success", "audio_data": data, "media_type": MEDIA_TYPES[kind], **utterance.outcome()}
 
-    results = [{"index": index, **result} for index, result in enumerate(await asyncio.gather(*map(speak, items)))]
+    spoken = await asyncio.gather(*(speak(index, item) for index, item in enumerate(items)))
+    results = [{"index": index, **result} for index, result in enumerate(spoken)]
     succeeded = sum(result["status"] == "success" for result in results)
     counts = {"total": len(results), "succeeded": succeeded, "failed": len(results) - succeeded}
-    headers = dropped_header(sorted(dropped))
+    headers = dropped_header(name for index in sorted(dropped) for name in dropped[index])
     return JSONResponse({"id": f"speech-batch-{secrets.token_hex(8)}", **counts, "results": results}, headers=headers)
 
 
