@@ -111,7 +111,8 @@ def test_the_real_repository(monkeypatch, tmp_path, qtts_home):
     defaults = " ".join(COLLECTION.defaults.values()).split()
     assert len(voices) == 191 and all(catalogue.lookup(f"piper:{voice}") for voice in voices)
     assert set(defaults) <= set(voices)
-    assert {voice.partition("-")[0] for voice in voices} == {voice.partition("-")[0] for voice in defaults}
+    regions, covered = ({voice.partition("-")[0] for voice in each} for each in (voices, defaults))
+    assert regions - covered == {"sr_RS"}  # whose only voice seems to be trained on Sorbian
     for voice in ("en_US-john-medium", "en_GB-cori-high"):
         with qtts.load(f"piper:{voice}") as model:
             speech = model.speak("The ferry leaves at noon.", language=voice[:5], seed=1)
