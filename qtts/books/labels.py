@@ -43,7 +43,6 @@ _NAMED = re.compile(
     (?=\s*(?:$|[.:：—–]|-[- ])|\u3000)"""
 )
 _PATTERNS = [re.compile(each, re.IGNORECASE | re.VERBOSE) for each in _LABELS]
-_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100}
 _LONGEST = 160
 
 
@@ -56,8 +55,9 @@ class Label(NamedTuple):
 
 def _in_digits(number: str) -> str:
     if re.fullmatch(_ROMAN, number := number.upper().rstrip(".")):
-        values = [_VALUES[letter] for letter in number]
-        return str(sum(-a if a < b else a for a, b in zip(values, [*values[1:], 0], strict=True)))
+        from qtts.text.spelling.roman import roman_value
+
+        return str(roman_value(number))
     if found := re.fullmatch("(?=.)(?:([二三四五六七八九])?(十))?([一二三四五六七八九])?", number):
         tens, ones = ("一二三四五六七八九".find(found[at] or "?") + 1 for at in (1, 3))
         return str((max(tens, 1) * 10 if found[2] else 0) + ones)

@@ -158,7 +158,7 @@ def _is_long_or_tagged(book: Book, selection: Selection, output: str | None) -> 
 
 
 def _speak(arguments: argparse.Namespace) -> None:
-    load_options(arguments)
+    load_options(arguments)  # so that a slip in one is told first, in a dry run too
     options, choosing = _speech_options(arguments), given_flags(arguments, CHOOSING)
     is_audiobook = _asks_for_audiobook(arguments)
     as_book = is_audiobook or bool(choosing) or arguments.list_chapters

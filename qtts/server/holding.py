@@ -9,12 +9,12 @@ import qtts
 from qtts.engine.words import usual_seconds
 from qtts.server.messages import Refusal
 from qtts.server.settings import Settings
+from qtts.store.advice import FRAME_SECONDS
 from qtts.text.pieces import plan_text
 from qtts.text.plan import Pause, TextRules
 
 _LEAST_SECONDS = 1800
 _SECONDS_PER_CHARACTER = 0.09  # of `max_text`, so that the longest ordinary text fits
-_FRAME_SECONDS = 0.08
 
 
 class Asked(NamedTuple):
@@ -44,7 +44,7 @@ class Allowance:
     def _require_room(self, texts: Iterable[Asked]) -> None:
         seconds = 0.0
         for text, speed, max_frames in texts:
-            longest = max_frames * _FRAME_SECONDS if max_frames else math.inf
+            longest = max_frames * FRAME_SECONDS if max_frames else math.inf
             try:
                 for item in plan_text([text], {}, TextRules(), None):
                     if isinstance(item, Pause):
