@@ -191,11 +191,12 @@ class HubSource(Source):
         """The repository's files. If the hub is out of reach, those that the user's cache holds."""
         from qtts.files import hub_client
 
+        held = hub_client.cached_sizes(self.repository, self.revision)
         try:
             with self._explaining("the list of files"):
-                return hub_client.names(self.repository, self.revision)
+                return hub_client.names(self.repository, self.revision, retry=not held)
         except DownloadError as error:
-            if isinstance(error, HubRefusal) or not (held := hub_client.cached_sizes(self.repository, self.revision)):
+            if isinstance(error, HubRefusal) or not held:
                 raise
             return sorted(held)
 
@@ -208,17 +209,18 @@ class HubSource(Source):
             return path
         if name in self._borrowed or (pinned and self._borrow(name)):
             return self._borrowed[name]
+        absent = hub_client.is_cached_as_absent(self.repository, self.revision, name)
+        # Nobody should wait for a failing hub when the cache can answer.
+        retry = not absent and (bool(pinned) or not hub_client.cached(self.repository, self.revision, name))
         try:
             with self._explaining(name):
                 url = hub_client.address(self.repository, self.revision, name)
-                remote = hub_client.metadata(url)
+                remote = hub_client.metadata(url, retry=retry)
         except DownloadError as error:
             if not pinned and self._borrow(name):
                 log.info("The hub did not give %s of %s, so the Hugging Face cache's copy is used.", name, self)
                 return self._borrowed[name]
-            if isinstance(error, HubRefusal) or not hub_client.is_cached_as_absent(
-                self.repository, self.revision, name
-            ):
+            if isinstance(error, HubRefusal) or not absent:
                 raise
             return None
         if remote is None:
@@ -235,11 +237,13 @@ class HubSource(Source):
         return path
 
     def _borrow(self, name: str) -> bool:
-        """Take a file from the user's cache without asking the hub. There it links to one named after its ETag."""
+        """Take a file from the user's cache without asking the hub."""
         from qtts.files import hub_client
 
         held = hub_client.cached(self.repository, self.revision, name)
-        if held and _has_digest(held, held.resolve().name, unknown=True):
+        # Only the first link is to a file named after the ETag. A second, into the shared store, gives a Xet hash.
+        etag = held.readlink().name if held and held.is_symlink() else None
+        if held and _has_digest(held, etag, unknown=True):
             self._borrowed[name] = held
         return name in self._borrowed
 

@@ -11,7 +11,8 @@ from typing import Any, BinaryIO, TypeVar
 
 import huggingface_hub as client
 from huggingface_hub import constants
-from huggingface_hub.errors import CacheNotFound, EntryNotFoundError
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, CacheNotFound, EntryNotFoundError
+from huggingface_hub.utils import build_hf_headers, http_backoff, httpx
 from tqdm import tqdm
 
 log = logging.getLogger("qtts")
@@ -54,8 +55,8 @@ def reason_of(error: BaseException) -> str:
     return f"HTTP {response.status_code}: {words}" if words else f"HTTP {response.status_code}"
 
 
-def _endpoint() -> str | None:
-    return os.environ.get("HF_ENDPOINT", "").rstrip("/") or None  # the client reads it only on import
+def _endpoint() -> str:
+    return os.environ.get("HF_ENDPOINT", "").rstrip("/") or constants.ENDPOINT  # the client reads it only on import
 
 
 def _asking(request: Callable[[Token], T]) -> T:
@@ -83,21 +84,43 @@ def _asking(request: Callable[[Token], T]) -> T:
     return answer
 
 
-def names(repository: str, revision: str) -> list[str]:
-    hub = client.HfApi(_endpoint())
-    timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
-    info = _asking(lambda token: hub.model_info(repository, revision=revision, token=token, timeout=timeout))
-    return sorted(file.rfilename for file in info.siblings or ())
+def _may_pass(error: Exception) -> bool:
+    """Whether another attempt could succeed. The HTTP library's own errors carry no errno, and the disk's do."""
+    status = status_of(error)
+    return not getattr(error, "errno", None) if status is None else status in (408, 429) or status >= 500
+
+
+def _retrying(request: Callable[[bool, Token], T], retry: bool) -> T:
+    """Ask once, and then with the client's backoff, unless no connection was made: an offline user must not wait."""
+    try:
+        return _asking(functools.partial(request, False))
+    except Exception as error:
+        if not (retry and _may_pass(error)):
+            raise
+        connected = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+    return _asking(functools.partial(request, connected))
+
+
+def names(repository: str, revision: str, *, retry: bool) -> list[str]:
+    url = f"{_endpoint()}/api/models/{repository}/revision/{revision}"  # the client's `model_info` never retries
+
+    def request(backoff: bool, token: Token) -> list[str]:
+        send: Callable[..., httpx.Response] = http_backoff if backoff else client.get_session().request
+        response = send("GET", url, headers=build_hf_headers(token=token), timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
+        client.hf_raise_for_status(response)
+        return sorted(file["rfilename"] for file in response.json().get("siblings") or ())
+
+    return _retrying(request, retry)
 
 
 def address(repository: str, revision: str, name: str) -> str:
     return client.hf_hub_url(repository, name, revision=revision, endpoint=_endpoint())
 
 
-def metadata(url: str) -> client.HfFileMetadata | None:
+def metadata(url: str, *, retry: bool) -> client.HfFileMetadata | None:
     """None if the repository has no such file."""
     try:
-        return _asking(lambda token: client.get_hf_file_metadata(url, token=token))
+        return _retrying(lambda backoff, token: client.get_hf_file_metadata(url, token, retry_on_errors=backoff), retry)
     except EntryNotFoundError:
         return None
 
@@ -123,12 +146,6 @@ def _append_once(url: str, file: BinaryIO, size: int | None, bar: "tqdm[Any]", t
         raise ConnectionError("the connection closed early")
 
 
-def _may_pass(error: Exception) -> bool:
-    """Whether another attempt could succeed. The HTTP library's own errors carry no errno, and the disk's do."""
-    status = status_of(error)
-    return not getattr(error, "errno", None) if status is None else status in (408, 429) or status >= 500
-
-
 def append(url: str, file: BinaryIO, size: int | None, label: str) -> None:
     """Download the rest of a file. The client's `hf_hub_download` would throw a part away when its process ends."""
     hidden = constants.HF_HUB_DISABLE_PROGRESS_BARS or None
@@ -151,13 +168,25 @@ def _look_up(repository: str, revision: str, name: str) -> object:
     return None
 
 
+def _listed_sizes(repository: str, revision: str) -> dict[str, int]:
+    """Of all the revision's files, held or not. `hf download` saves this list."""
+    with contextlib.suppress(CachedRepoTreeNotFoundError, OSError, ValueError):
+        return {file.path: file.size for file in client.get_cached_repo_tree(repository, revision=revision)}
+    return {}
+
+
 def cached(repository: str, revision: str, name: str) -> Path | None:
     """A file of the user's own cache, which is only ever read."""
     found = _look_up(repository, revision, name)
-    return Path(found) if isinstance(found, str) and os.access(found, os.R_OK) else None
+    if not (isinstance(found, str) and os.access(found, os.R_OK)):
+        return None
+    path = Path(found)
+    return path if _listed_sizes(repository, revision).get(name) in (None, path.stat().st_size) else None
 
 
 def is_cached_as_absent(repository: str, revision: str, name: str) -> bool:
+    if listed := _listed_sizes(repository, revision):
+        return name not in listed
     return not isinstance(_look_up(repository, revision, name), str | None)
 
 

@@ -1,18 +1,23 @@
-"""Tokens, redirects, the hub's own words, and the user's Hugging Face cache."""
+"""Tokens, redirects, the hub's own words, retries, and the user's Hugging Face cache."""
 
 import errno
 import hashlib
 import io
+import itertools
+import os
 import random
 from pathlib import Path
 
 import huggingface_hub
 import pytest
+from huggingface_hub._tree_cache import TreeCacheEntry, write_tree_cache
+from huggingface_hub.utils import httpx
 
 import qtts
 from qtts.files import hub_client
 from qtts.files.hub import HubRefusal, HubSource
 from support.hub import listening, serving
+from support.links import link_or_skip
 
 REPOSITORY, COMMIT, NAME = "someone/model", "a" * 40, "part/weights.bin"
 DATA = random.Random(0).randbytes(20_000)
@@ -35,16 +40,52 @@ def token(monkeypatch):
     return "made-up"
 
 
-@pytest.fixture
-def held():
-    """The weights, as the hub's client caches them where it can make no links."""
-    folder = Path(huggingface_hub.constants.HF_HUB_CACHE) / "models--someone--model"
+def cached_repository():
+    return Path(huggingface_hub.constants.HF_HUB_CACHE) / "models--someone--model"
+
+
+@pytest.fixture(params=["no links", "blobs", "shared store"])
+def held(request):
+    """The weights, in each layout of the client's cache."""
+    folder = cached_repository()
     path = folder / "snapshots" / COMMIT / NAME
-    for parent in (path.parent, folder / "refs", folder / "blobs"):
-        parent.mkdir(parents=True)
+    blob = folder / "blobs" / hashlib.sha256(DATA).hexdigest()
+    shared = folder.parent / "blobs" / "cc" / ("c" * 64)  # named by a Xet hash
+    chain = {"no links": [path], "blobs": [path, blob], "shared store": [path, blob, shared]}[request.param]
+    for file in (folder / "refs" / "main", blob, *chain):
+        file.parent.mkdir(parents=True, exist_ok=True)
     (folder / "refs" / "main").write_text(COMMIT)
-    path.write_bytes(DATA)
+    chain[-1].write_bytes(DATA)
+    for link, target in itertools.pairwise(chain):
+        link_or_skip(link, Path(os.path.relpath(target, link.parent)))
     return path
+
+
+@pytest.fixture
+def listed():
+    """The list of files that `hf download` saves."""
+    sizes = {NAME: len(DATA), "config.json": 2}
+    write_tree_cache(
+        cached_repository(), COMMIT, {name: TreeCacheEntry(size, "d" * 40) for name, size in sizes.items()}
+    )
+
+
+@pytest.fixture
+def network_faults(monkeypatch):
+    """The errors that the next requests meet, at once."""
+    faults, send = [], httpx.HTTPTransport.handle_request
+
+    def handle_request(transport, request):
+        if faults:
+            raise faults.pop(0)("no answer")
+        return send(transport, request)
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", handle_request)
+    return faults
+
+
+def names(revision=COMMIT):
+    return HubSource(REPOSITORY, revision).names()
 
 
 def fetch(revision=COMMIT, name=NAME, repository=REPOSITORY):
@@ -88,6 +129,44 @@ def test_the_hubs_reason_is_one_plain_line(hub, status):
     assert isinstance(failure.value, HubRefusal) == (status != 503)
     if status != 503:
         assert failure.value.reason.startswith(f"HTTP {status}: Your") and "Check" not in failure.value.reason
+
+
+ANSWERS = pytest.mark.parametrize(
+    ("ask", "answer"), [(fetch, DATA), (names, ["config.json", NAME])], ids=["file", "list"]
+)
+
+
+@ANSWERS
+@pytest.mark.parametrize("status", [429, 500, 503, None])
+def test_a_busy_hub_is_asked_again(hub, ask, answer, status):
+    hub.faults = [status] * 3
+    assert ask() == answer and len(hub.pauses) == 2
+    assert (min(hub.pauses) >= 30) == (status == 429)
+
+
+@ANSWERS
+@pytest.mark.parametrize("faults", [[httpx.ReadTimeout] * 3, [httpx.ConnectTimeout], [httpx.ConnectError]])
+def test_a_passing_fault_of_the_network_is_survived(network_faults, ask, answer, faults):
+    network_faults += faults
+    assert ask() == answer and not network_faults
+
+
+@pytest.mark.parametrize("ask", [fetch, names])
+@pytest.mark.parametrize("fault", [httpx.ConnectError, httpx.ConnectTimeout])
+def test_being_offline_is_told_with_no_pause(hub, network_faults, ask, fault, caplog):
+    network_faults += [fault] * 2
+    with pytest.raises(qtts.DownloadError, match="Check the connection"):
+        ask()
+    assert not hub.pauses and not caplog.text
+
+
+@pytest.mark.parametrize("ask", [fetch, names])
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_refusal_is_not_tried_again(hub, ask, status):
+    hub.faults = [status]
+    with pytest.raises(HubRefusal):
+        ask()
+    assert hub.requests == 1
 
 
 def test_a_redirect_resumes_and_gets_no_token(hub, token):
@@ -136,17 +215,36 @@ def test_the_users_cache_serves_offline(hub, held, revision, monkeypatch):
     assert not hub.requests
 
 
+@pytest.mark.parametrize("revision", [COMMIT, "main"])
+def test_the_cached_list_tells_offline_what_a_repository_lacks(held, listed, revision, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    source = HubSource(REPOSITORY, revision)
+    assert source.find(NAME) == held and source.find("optional.json") is None
+    with pytest.raises(qtts.DownloadError, match="offline"):
+        source.find("config.json")
+
+
+def test_a_failing_hub_is_not_waited_for_when_the_cache_can_answer(hub, held, listed):
+    hub.faults = [503] * 9
+    assert fetch("main") == DATA and names("main") == [NAME]
+    assert HubSource(REPOSITORY, None).find("optional.json") is None
+    assert hub.requests == 3
+
+
 def test_an_outdated_copy_is_not_used(hub, held):
     hub.repositories[REPOSITORY, "main"][NAME] = DATA[::-1]
     assert fetch("main") == DATA[::-1] and held.read_bytes() == DATA
 
 
-def test_a_damaged_copy_is_not_used(held):
-    blob = held.parents[3] / "blobs" / hashlib.sha256(DATA).hexdigest()
-    blob.write_bytes(DATA[::-1])
-    held.unlink()
-    try:
-        held.symlink_to(blob)
-    except OSError:
-        pytest.skip("this system makes no links")
-    assert fetch() == DATA and blob.read_bytes() == DATA[::-1]
+@pytest.mark.parametrize(
+    ("held", "damaged"),
+    [("no links", DATA[:-1]), ("blobs", DATA[::-1]), ("shared store", DATA[::-1])],
+    ids=["no links", "blobs", "shared store"],
+    indirect=["held"],
+)
+def test_a_damaged_copy_is_not_used(held, listed, damaged, monkeypatch):
+    held.write_bytes(damaged)
+    assert fetch() == DATA and held.read_bytes() == damaged
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(qtts.DownloadError, match="offline"):
+        fetch()

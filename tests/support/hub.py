@@ -7,6 +7,7 @@ import json
 import re
 import tempfile
 import threading
+import types
 import urllib.parse
 
 from support.links import link_or_copy
@@ -25,6 +26,8 @@ class Hub:
         self.damaged = set()
         self.downloads = []  # (name, first byte)
         self.requests = 0
+        self.faults = []  # the statuses of the next answers; None hangs up
+        self.pauses = []  # the seconds that the client would have slept
 
     def publish(self, repository, revision, folder):
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -60,6 +63,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         hub = self.server.hub
         hub.requests += 1
         hub.authorizations.add(self.headers.get("Authorization"))
+        if hub.faults:
+            status = hub.faults.pop(0)
+            return status and self._answer(status, {"Retry-After": 30} if status == 429 else {})
         if self.headers.get("Authorization") == f"Bearer {hub.stale_token}":
             return self._answer(401, {"X-Error-Message": "Invalid credentials in Authorization header"})
         if asked := re.fullmatch(r"/api/models/(.+?)/revision/([^/?]+)(\?.*)?", self.path):
@@ -110,6 +116,7 @@ def serving(monkeypatch):
             monkeypatch.setenv(name, "1")
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", cache)
         monkeypatch.setenv("HF_HUB_CACHE", cache)
+        monkeypatch.setattr("huggingface_hub.utils._http.time", types.SimpleNamespace(sleep=hub.pauses.append))
         monkeypatch.setenv("HF_ENDPOINT", hub.address)  # after the client's first import, which would keep it
         monkeypatch.setattr("qtts.files.hub_client._PAUSES", (0, 0))
         yield hub
