@@ -1,10 +1,16 @@
 """Noticing that a model has fallen silent and will not stop."""
 
+from collections import deque
+
 import numpy as np
 
 from qtts.speech import Samples
 
-_QUIET = 10 ** (-55 / 20)  # root mean square of a frame
+# The power of a frame. Between these two, a quiet voice differs from a room's noise only in that it rises and falls.
+_LOUD, _INAUDIBLE = 10 ** (-55 / 10), 10 ** (-90 / 10)  # the latter is one step of 16-bit audio
+_RISE = 10 ** (8 / 10)  # of a syllable, over the lowest of the recent frames
+_RECENT_SECONDS = 1.0
+_SPEECH_BAND = 150, 4000  # Hz. Rumble wavers as speech does, and hiss hides it
 _LONGEST_SECONDS = 4.0
 # This much of any silence passes at once, so that a listener does not wait through an ordinary pause twice.
 _PASSED_SECONDS = 0.5
@@ -18,17 +24,27 @@ class SilenceGuard:
         self._longest = round(_LONGEST_SECONDS * sample_rate / frame_samples)
         self._passed = round(_PASSED_SECONDS * sample_rate / frame_samples)
         self._held = np.zeros(0, np.float32)
+        self._window = np.hanning(frame_samples) / np.sqrt(np.mean(np.hanning(frame_samples) ** 2))
+        self._band = slice(*(round(hertz * frame_samples / sample_rate) for hertz in _SPEECH_BAND))
+        self._recent: deque[float] = deque(maxlen=round(_RECENT_SECONDS * sample_rate / frame_samples))
         self._seen = 0
-        self.sounding = 0  # frames up to the last that was not quiet
+        self.sounding = 0  # frames up to the last that was not silent
         self.tripped = False
+
+    def _sounds(self, frame: Samples) -> bool:
+        """Whether this next frame is loud, or ends a rise of two frames: one alone may be a tick."""
+        spectrum = np.fft.rfft(frame * self._window, norm="forward")[self._band]
+        self._recent.append(2 * float(np.sum(np.abs(spectrum) ** 2)))
+        sustained = min(list(self._recent)[-2:])
+        return float(np.square(frame).mean()) > _LOUD or sustained > max(_INAUDIBLE, _RISE * min(self._recent))
 
     def admit(self, samples: Samples, *, last: bool) -> Samples:
         """As much of what is held, and of these frames, as may be heard."""
         size = self._frame_samples
         released = self._seen - len(self._held) // size
-        for power in np.square(samples.reshape(-1, size)).mean(axis=1):
+        for frame in samples.reshape(-1, size):
             self._seen += 1
-            if power > _QUIET**2:
+            if self._sounds(frame):
                 self.sounding = self._seen
             elif self._seen - self.sounding >= self._longest:
                 self.tripped = True

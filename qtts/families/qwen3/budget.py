@@ -1,26 +1,13 @@
 """The most frames that a text can need. A segment that goes on longer has lost its way."""
 
-import unicodedata
-
-# Speech takes about 4 frames a token; 6 is known to cut slow speakers, and digits and CJK take more.
-_FRAMES_PER_TOKEN, _SPARE_FRAMES = 12, 75
-# That much to spare dwarfs a word or two, so their characters are counted too. Speech takes about 1 frame a letter.
-_SHORT_SPARE_FRAMES = 25
-_FRAMES_BY_CATEGORY = {
-    "Ll": 3,  # a small letter
-    "Zs": 3,  # a space
-    "Lu": 8,  # a capital, which may be said by its name
-    "Lo": 10,  # a Chinese, Japanese or Korean character: a syllable, or several
-}
-_FRAMES_OF_A_WORD = 15  # for a digit or a sign, such as 7 or %
-_STOPS, _FRAMES_OF_A_STOP = ".,;:!?'\"’。，、！？", 6
+# Even a word or two can take seconds. Speech takes about 4 frames a token; 6 is known to cut slow speakers.
+_SPARE_FRAMES, _FRAMES_PER_TOKEN = 80, 12
+# One token may be the whole alphabet, so characters count too. A capital may be said by its name.
+_FRAMES_PER_CHARACTER, _FRAMES_PER_CAPITAL = 3, 8
+_INSTRUCTED = 2  # an instruction may ask for slow speech, pauses or laughter
 
 
-def _frames(character: str) -> int:
-    if character in _STOPS:
-        return _FRAMES_OF_A_STOP
-    return _FRAMES_BY_CATEGORY.get(unicodedata.category(character), _FRAMES_OF_A_WORD)
-
-
-def frame_budget(text: str, tokens: int) -> int:
-    return min(_SPARE_FRAMES + _FRAMES_PER_TOKEN * tokens, _SHORT_SPARE_FRAMES + sum(map(_frames, text)))
+def frame_budget(text: str, tokens: int, *, instructed: bool = False) -> int:
+    by_characters = sum(_FRAMES_PER_CAPITAL if each.isupper() else _FRAMES_PER_CHARACTER for each in text)
+    frames = _SPARE_FRAMES + max(_FRAMES_PER_TOKEN * tokens, by_characters)
+    return frames * _INSTRUCTED if instructed else frames

@@ -181,7 +181,7 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
         )
         with clock("prefill"):
             prompt = self.prompts.build(ids, conditioning)
-        budget = frame_budget(str(text), len(ids))
+        budget = frame_budget(str(text), len(ids), instructed=bool(settings.instruction))
         return QwenGeneration(config, prompt, self.model.new_cache(), settings.sampling, random, budget)
 
     def step(self, generations: Sequence[QwenGeneration], clock: StageClock) -> None:
