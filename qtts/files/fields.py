@@ -43,6 +43,17 @@ class Fields:
             f"In {self.path}, {name} {state}, but must be {wanted}. Correct it, or download the model again."
         )
 
+    def require(self, design: Mapping[str, Any], *, stated: bool = False) -> None:
+        """Refuse any other value of settings that qtts computes in one way only.
+
+        A key may be absent, so its value here must be the official default. If it is not, ask for `stated`.
+        """
+        for key, only in design.items():
+            found = self.values.get(self._prefix + key, None if stated else only)
+            if found != only and (only or found is not None):
+                wanted = "left out" if only is None else json.dumps(only)
+                raise self.invalid(key, f"{wanted}, since qtts computes no other design")
+
     def _get(self, key: str, default: Any, kind: Any, wanted: str) -> Any:
         value = self.values.get(self._prefix + key)
         if value is None and default is not _REQUIRED:

@@ -45,6 +45,17 @@ def test_errors_give_the_whole_name_and_the_choices():
         fields(**{"a.b.size": 9}).under("a").under("b").integer("size", most=8)
 
 
+def test_a_design_allows_its_own_values_and_no_others():
+    design = {"act": "silu", "bias": False, "causal": True, "scale": None}
+    for values in ({}, design, {"bias": None}):
+        fields(**values).require(design)
+    for key, value in [("act", "relu"), ("bias", True), ("causal", None), ("scale", 0), ("scale", False)]:
+        with pytest.raises(ModelError, match=f"{key} is .*, but must be"):
+            fields(**{key: value}).require(design)
+    with pytest.raises(ModelError, match='act is missing, but must be "silu"'):
+        fields().require(design, stated=True)
+
+
 def test_a_section_overrides_its_defaults():
     section = fields(a={"x": 1}).section("a", {"x": 2, "y": 3})
     assert (section.integer("x"), section.integer("y"), "z" in section) == (1, 3, False)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from qtts.families.kyutai.words import NEW_WORD, PAD
 from qtts.families.mimi_layout import read_mimi
 from qtts.files.fields import Fields
 from qtts.graphs.shapes import Codebooks, Mimi
@@ -61,14 +62,30 @@ def _transformer(fields: Fields, prefix: str, feed_forward: int) -> TransformerC
 
 
 def _require_published_design(fields: Fields) -> None:
-    for key, value in {"gating": "silu", "positional_embedding": "rope", "depformer_pos_emb": "none"}.items():
-        fields.text(key, among=(value,))
-    for key in ("causal", "depformer_multi_linear", "depformer_weights_per_step", "demux_second_stream"):
-        if not fields.flag(key):
-            raise fields.invalid(key, "true, as in the published models")
-    for section, key in (("tts_config", "multistream"), ("fuser", "prepend")):
-        if fields.section(section, {}).values.get(key):
-            raise fields.section(section).invalid(key, "absent or empty, as in the published models")
+    flags = ("causal", "depformer_multi_linear", "depformer_weights_per_step", "demux_second_stream")
+    layers = {"gating": "silu", "positional_embedding": "rope", "depformer_pos_emb": "none"}
+    fields.require(layers | dict.fromkeys(flags, True), stated=True)
+    fields.section("tts_config", {}).require({"multistream": False})
+    fields.section("fuser", {}).require({"prepend": []})
+
+
+def require_convertible(fields: Fields, codec: Fields) -> None:
+    """Refuse the official package's other settings, where they ask for more than a `Config` can say."""
+    layers = {"gating": "silu", "layer_scale": None, "kv_repeat": 1, "skip_self_attn": False}
+    fields.require(layers | {f"depformer_{key}": value for key, value in layers.items()})
+    fields.require({"norm_emb": False, "bias_proj": False, "depformer_norm": None, "extra_heads_num_heads": 0})
+    fields.require({"lora": False, "lora_name": None, "quantize": False})
+    fields.require({"existing_text_padding_id": PAD, "existing_text_end_padding_id": NEW_WORD})
+    fuser = fields.section("fuser", {})
+    fuser.require({"cross": ["speaker_wavs"] if fields.flag("cross_attention", False) else []}, stated=True)
+    for name in fuser.texts("sum", []):
+        fields.section("conditioners").section(name).section("lut").require({"tokenizer": "noop"}, stated=True)
+    seanet, transformer = codec.section("seanet"), codec.section("transformer")
+    seanet.require({"causal": True}, stated=True)
+    seanet.require({"activation_params": {"alpha": 1}, "final_activation": None, "trim_right_ratio": 1})
+    transformer.require({"causal": True, "conv_layout": True, "positional_embedding": "rope"}, stated=True)
+    transformer.require({"kv_repeat": 1, "skip_self_attn": False})
+    codec.section("quantizer").require({"n_q_semantic": 1})
 
 
 def _conditions(fields: Fields) -> dict[str, Condition]:
@@ -98,6 +115,7 @@ class Config:
     rank: int
     conditions: dict[str, Condition]
     voice_width: int | None  # of the embeddings that it attends to; None if a voice is an audio prefix instead
+    speaker_slots: int  # it attends to room for this many embeddings, however many are given
     position_scale: float  # of the sinusoids that are added to them
     signature: str
     temperature: float
@@ -154,6 +172,7 @@ class Config:
             rank=fields.integer("depformer_low_rank_embeddings", most=_WIDEST),
             conditions=_conditions(fields),
             voice_width=voices.section("tensor").integer("dim", most=_WIDEST) if voices else None,
+            speaker_slots=tts.integer("max_speakers", 5, most=16),
             position_scale=fuser.number("cross_attention_pos_emb_scale", 1)
             * fuser.flag("cross_attention_pos_emb", False),
             signature=f"{identity.text('sig', 'custom')}@{identity.integer('epoch', 0, least=0)}",

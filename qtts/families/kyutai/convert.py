@@ -7,7 +7,7 @@ from pathlib import Path
 from qtts.audio.reading import read_recording
 from qtts.audio.reference import prepare_reference
 from qtts.errors import ModelError
-from qtts.families.kyutai.config import ARCHITECTURE, MIMI, Config
+from qtts.families.kyutai.config import ARCHITECTURE, MIMI, Config, require_convertible
 from qtts.families.kyutai.files import PRESET, model_keys
 from qtts.families.kyutai.layout import mimi_entries, mimi_name, model_entries
 from qtts.families.kyutai.voice_formats import KEY, read_embedding
@@ -57,6 +57,7 @@ def plan(source: Source, quant: str) -> Conversion | None:
     codec_path = source.file(fields.text("mimi_config_name")) if "mimi_config_name" in fields else None
     codec = Fields(read_json(codec_path), codec_path) if codec_path else Fields(MIMI, path)
     config = Config.read(fields, codec)
+    require_convertible(fields, codec)
     tokenizer_path = source.file(fields.text("tokenizer_name"))
     tokenizer = read_small(tokenizer_path, "a tokenizer")
     if (size := count_tokens(tokenizer, tokenizer_path)) > config.text_count:

@@ -37,6 +37,7 @@ _TRAINING_NAMES = {
 _TRAINING_ONLY = re.compile(r"quantizer\.(vq\.|logvar_)|_codebook|wavlm_")
 _OFFICIAL = re.compile(rf"hf://(?:{GATED}|{OPEN})/(?P<folder>languages/[^/]+)/model\.safetensors(@\w+)?")
 _OPEN_WEIGHTS = "weights_path_without_voice_cloning"
+_FULLEST = "english_2m_2026-10"  # it states every setting of the networks but weights_path and Mimi's max_period
 _SETTINGS = {
     *("flow_lm", "mimi", "weights_path", _OPEN_WEIGHTS, "default_temperature", "default_eos_threshold"),
     *("model_recommended_frames_after_eos", "replace_characters", "remove_semicolons", "capitalize_first_letter"),
@@ -60,6 +61,14 @@ def read_yaml(path: Path) -> Fields:
     if "flow_lm" in values and (unknown := [str(key)[:60] for key in values if key not in _SETTINGS]):
         log.warning("Ignoring settings in %s that qtts does not know: %s.", path, ", ".join(unknown[:10]))
     return Fields(values, path)
+
+
+def _require_known(fields: Fields, known: Mapping[str, Any]) -> None:
+    """A setting of the networks that qtts does not know may change the sound. The official package refuses it too."""
+    fields.require({str(key): None for key in fields.values if key not in (*known, "weights_path", "max_period")})
+    for key, inner in known.items():
+        if isinstance(inner, dict) and key in fields:
+            _require_known(fields.section(key), inner)
 
 
 def _bundle(source: Source, fields: Fields) -> str:
@@ -152,6 +161,8 @@ def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
     else:
         return None
     config = Config.read(fields)
+    for part in ("flow_lm", "mimi"):
+        _require_known(fields.section(part), variant_config(_FULLEST)[part])
     tokenizer_path = source.referenced(fields.section("flow_lm").section("lookup_table").text("tokenizer_path"))
     tokenizer = read_small(tokenizer_path, "a tokenizer")
     if (size := count_tokens(tokenizer, tokenizer_path)) != config.tokens:

@@ -36,24 +36,41 @@ def _checkpoint(source: Source, folder: str = "") -> Checkpoint:
     return Checkpoint(*(source.file(folder + name) for name in names))
 
 
-def _merges(path: Path, tokens: dict[str, Any]) -> list[str]:
+def _merges(path: Path) -> list[str]:
     try:
         lines = [line.rstrip("\r") for line in read_small(path, "merges").decode("utf-8-sig").split("\n")]
     except UnicodeDecodeError as error:
         raise unreadable(path, "UTF-8", error) from error
     # Only a first line can be a comment: 96 real merges begin with "#".
-    merges = [line for line in lines[lines[0].startswith("#version") :] if line]
-    for merge in merges:
-        parts = merge.split(" ")
-        if len(parts) != 2 or not all(part in tokens for part in (*parts, "".join(parts))):
-            raise unreadable(path, "as a list of merges", f"{merge[:40]!r} does not join two tokens of vocab.json")
-    return merges
+    return [line for line in lines[lines[0].startswith("#version") :] if line]
+
+
+def _tokenizer(source: Source) -> tuple[Fields, list[str], Fields]:
+    """The vocabulary, the merges, and the added tokens by id. Transformers 5 saves them in tokenizer.json alone."""
+    settings = _fields(source.file("tokenizer_config.json"))
+    if "added_tokens_decoder" in settings or (path := source.find("tokenizer.json")) is None:
+        vocabulary, merges_path = _fields(source.file("vocab.json")), source.file("merges.txt")
+        return vocabulary, _merges(merges_path), settings.section("added_tokens_decoder", {})
+    whole = _fields(path)
+    model = whole.section("model")
+    try:
+        merges = [each if isinstance(each, str) else " ".join(each) for each in model.values["merges"]]
+        added = {str(each["id"]): each for each in whole.values["added_tokens"]}
+    except (KeyError, TypeError) as error:
+        raise unreadable(path, "as a tokenizer", "it must list its merges and added tokens") from error
+    return model.section("vocab"), merges, Fields(added, path, label="added_tokens.")
 
 
 def _tokenizer_keys(source: Source, rows: int) -> dict[str, Any]:
-    vocabulary = _fields(source.file("vocab.json"))
+    vocabulary, merges, added = _tokenizer(source)
     entries = {vocabulary.integer(token, least=0, most=rows - 1): (token, NORMAL) for token in vocabulary.values}
-    added = _fields(source.file("tokenizer_config.json")).section("added_tokens_decoder", {})
+    for merge in merges:
+        parts = merge.split(" ")
+        if len(parts) != 2 or not all(part in vocabulary for part in (*parts, "".join(parts))):
+            raise ModelError(
+                f"The tokenizer's merges hold {merge[:40]!r}, which does not join two tokens of {vocabulary.path}. "
+                "Download the model again."
+            )
     for number in added.values:
         if not number.isdecimal() or len(number) > 9 or int(number) >= rows:
             raise added.invalid(number, f"under an id below {rows}")
@@ -64,7 +81,7 @@ def _tokenizer_keys(source: Source, rows: int) -> dict[str, Any]:
         "model": "gpt2",
         "tokens": tokens,
         "token_type": [kind for _, kind in listed],
-        "merges": _merges(source.file("merges.txt"), dict(vocabulary.values)),
+        "merges": merges,
         "eos_token_id": tokens.index("<|endoftext|>") if "<|endoftext|>" in tokens else len(tokens) - 1,
     }
     return {f"tokenizer.ggml.{key}": value for key, value in keys.items() if value != []}

@@ -1,12 +1,13 @@
 """From a checkpoint's JSON files to the keys of qwentts.cpp's GGUF pair."""
 
+import math
 from typing import Any
 
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE, CODEC_IDS, MODES, TEXT_IDS
 from qtts.files.fields import Fields
 
 # What the official classes assume where a config is silent. The published configs differ from these.
-_STACK = {"hidden_size": 1024, "num_attention_heads": 16, "rms_norm_eps": 1e-6, "rope_theta": 1e4}
+_STACK = {"hidden_size": 1024, "num_attention_heads": 16, "rms_norm_eps": 1e-6}
 _TALKER = _STACK | {"vocab_size": 3072, "intermediate_size": 2048, "num_hidden_layers": 20, "num_key_value_heads": 2}
 _PREDICTOR = _STACK | {"vocab_size": 2048, "intermediate_size": 3072, "num_hidden_layers": 5, "num_key_value_heads": 8}
 _TEXT_IDS = dict(zip(TEXT_IDS, (151644, 151645, 151671, 151672, 151673), strict=True))
@@ -68,6 +69,37 @@ SPEAKER_ENCODER = {
     "enc_se_channels": 128,
     "sample_rate": 24000,
 }
+# What the kernels and graphs take for granted. Each is also the official default.
+_LAYER_DESIGN = {"hidden_act": "silu", "attention_bias": False, "partial_rotary_factor": 1}
+STACK_DESIGN = _LAYER_DESIGN | {"use_sliding_window": False}
+_ENCODER_DESIGN = _LAYER_DESIGN | {
+    "hidden_act": "gelu",
+    "use_causal_conv": True,
+    "use_conv_shortcut": False,
+    "pad_mode": "constant",
+    "audio_channels": 1,
+    "num_semantic_quantizers": 1,
+}
+_ROPE_DESIGN = {
+    "rope_type": "default",
+    "type": "default",
+    "partial_rotary_factor": 1,
+    "full_attention": None,  # these two would hold settings for one kind of layer
+    "sliding_attention": None,
+}
+
+
+def _rope(config: Fields) -> Fields:
+    """The rotation's settings, which transformers 4 saves under one name and transformers 5 under another."""
+    old, new = config.section("rope_scaling", {}), config.section("rope_parameters", {})
+    for section in (old, new):
+        section.require(_ROPE_DESIGN)
+    return new if new.values else old
+
+
+def rope_base(config: Fields, default: float | None = None) -> float:
+    holder = rope if "rope_theta" in (rope := _rope(config)) else config
+    return holder.number("rope_theta") if default is None else holder.number("rope_theta", default)
 
 
 def _prefixed(prefix: str, keys: dict[str, Any]) -> dict[str, Any]:
@@ -75,9 +107,9 @@ def _prefixed(prefix: str, keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def _like(config: Fields, defaults: dict[str, Any]) -> dict[str, Any]:
-    """Each of these keys, with the type of its default."""
+    """Each of these keys, with the type of its default. A null is no default: for a window, it means none."""
     readers: dict[type, Any] = {int: config.integer, float: config.number, list: config.integers}
-    return {key: readers[type(default)](key, default) for key, default in defaults.items()}
+    return {key: readers[type(usual)](key) if key in config.values else usual for key, usual in defaults.items()}
 
 
 def _head_dim(config: Fields, default: int | None = None) -> int:
@@ -85,16 +117,14 @@ def _head_dim(config: Fields, default: int | None = None) -> int:
 
 
 def _stack_keys(config: Fields, head_dim: int | None) -> dict[str, Any]:
-    config.text("hidden_act", "silu", among=("silu",))
-    if config.flag("use_sliding_window", False):
-        raise config.invalid("use_sliding_window", "false, as in every published model")
+    config.require(STACK_DESIGN)
     return {
         "embedding_length": config.integer("hidden_size"),
         "feed_forward_length": config.integer("intermediate_size"),
         "block_count": config.integer("num_hidden_layers"),
         "vocab_size": config.integer("vocab_size"),
         "context_length": config.integer("max_position_embeddings", 32768),
-        "rope.freq_base": config.number("rope_theta"),
+        "rope.freq_base": rope_base(config),  # no published model has the official default
         "attention.head_count": config.integer("num_attention_heads"),
         "attention.head_count_kv": config.integer("num_key_value_heads"),
         "attention.key_length": _head_dim(config, head_dim),
@@ -131,8 +161,7 @@ def _generation_keys(generation: Fields) -> dict[str, Any]:
 
 def talker_keys(config: Fields, generation: Fields, has_speaker_encoder: bool) -> dict[str, Any]:
     talker = config.section("talker_config", _TALKER)
-    rope = talker.section("rope_scaling", {})
-    rope.text("rope_type", "default", among=("default",))
+    rope = _rope(talker)
     size, mode = config.text("tts_model_size", "custom"), config.text("tts_model_type", among=MODES)
     keys = {
         "tokenizer_type": config.text(
@@ -152,7 +181,9 @@ def talker_keys(config: Fields, generation: Fields, has_speaker_encoder: bool) -
         **{f"text.{name}_id": config.integer(f"{name}_token_id", token, least=0) for name, token in _TEXT_IDS.items()},
     }
     if has_speaker_encoder:
-        encoder = _like(config.section("speaker_encoder_config", {}), SPEAKER_ENCODER)
+        settings = config.section("speaker_encoder_config", {})
+        settings.require({"sample_rate": SPEAKER_ENCODER["sample_rate"]})
+        encoder = _like(settings, SPEAKER_ENCODER)
         keys |= {"spk_enc.embedding_length": encoder.pop("enc_dim"), **_prefixed("spk_enc", encoder)}
     name = {"general.name": f"Qwen3-TTS-12Hz-{size}-{mode}"}
     return name | _prefixed(ARCHITECTURE, keys) | _generation_keys(generation)
@@ -160,16 +191,22 @@ def talker_keys(config: Fields, generation: Fields, has_speaker_encoder: bool) -
 
 def codec_keys(config: Fields) -> dict[str, Any]:
     decoder, encoder = config.section("decoder_config", _DECODER), config.section("encoder_config", _ENCODER)
+    decoder.require(_LAYER_DESIGN)
+    encoder.require(_ENCODER_DESIGN)
+    frame = math.prod(decoder.integers("upsample_rates", most=64) + decoder.integers("upsampling_ratios", most=64))
+    config.require({"input_sample_rate": _CODEC["input_sample_rate"], "decode_upsample_rate": frame})
     width, inner = decoder.integer("codebook_dim"), encoder.integer("vector_quantization_hidden_dimension", 256)
     decoder_extras = {
         "codebook_dim": width,
         "vector_quantization_hidden_dim": width,
         "codebook_dim_internal": width // 2,
+        "head_dim": _head_dim(decoder),
+        "rope_theta": rope_base(decoder),
     }
     keys = {
         **_like(config, _CODEC),
-        **_prefixed("decoder", _like(decoder, _DECODER) | decoder_extras | {"head_dim": _head_dim(decoder)}),
-        **_prefixed("encoder", _like(encoder, _ENCODER)),
+        **_prefixed("decoder", _like(decoder, _DECODER) | decoder_extras),
+        **_prefixed("encoder", _like(encoder, _ENCODER) | {"rope_theta": rope_base(encoder)}),
         **_prefixed("encoder", {"vector_quantization_hidden_dim": inner, "head_dim": _head_dim(encoder)}),
     }
     return {"general.name": "Qwen3-TTS-Tokenizer-12Hz"} | _prefixed(CODEC_ARCHITECTURE, keys)

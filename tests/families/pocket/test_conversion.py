@@ -171,6 +171,8 @@ def test_another_models_preset_and_an_unknown_setting_are_named(folder, pocket_c
         ({"flow_lm": {"transformer": {"num_layers": 3}}}, "does not match its config"),
         ({"flow_lm": {"lookup_table": {"n_bins": 601}}}, "has 600 tokens"),
         ({"flow_lm": {"flow": {"type": "other"}}}, "flow_lm.flow.type"),
+        ({"flow_lm": {"transformer": {"context": 250}}}, "flow_lm.transformer.context is '250', but must be left out"),
+        ({"mimi": {"seanet": {"final_activation": "Tanh"}}}, "mimi.seanet.final_activation"),
     ],
 )
 def test_a_wrong_config_is_explained(folder, changes, message):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +10,13 @@ from safetensors.numpy import load_file, save_file
 
 import qtts
 from qtts.families.qwen3 import FAMILY
+from qtts.families.qwen3.keys import codec_keys, talker_keys
+from qtts.files.fields import Fields
 from qtts.files.hub import Source
+from qtts.files.sniff import read_json
 from qtts.store.convert import convert
+from qtts.tools.generated.qwen3_configs import codec_config, model_config
+from support.pocket import merged
 from support.qwen import edited
 
 MAIN, CODEC = "model.safetensors", "speech_tokenizer/model.safetensors"
@@ -64,6 +70,80 @@ def test_a_wrong_setting_is_named(change, named, qwen_checkpoint, tmp_path):
     )
     with pytest.raises(qtts.ModelError, match=named):
         convert(checkpoint, tmp_path / "model")
+
+
+def keys_after(section, change):
+    """The GGUF keys of a Base model and its codec, with a change in the section of this dotted name."""
+    for name in reversed(section.split(".") if section else []):
+        change = {name: change}
+    both = Fields(merged(codec_config(True) | model_config("0.6B-Base", True, 600), change), Path("config.json"))
+    return talker_keys(both, Fields({}, both.path), True) | codec_keys(both)
+
+
+STACKS = {
+    "talker_config": "qwen3-tts.talker.rope.freq_base",
+    "talker_config.code_predictor_config": "qwen3-tts.code_pred.rope.freq_base",
+    "decoder_config": "qwen3-tts-tokenizer.decoder.rope_theta",
+    "encoder_config": "qwen3-tts-tokenizer.encoder.rope_theta",
+}
+
+
+@pytest.mark.parametrize(("section", "key"), STACKS.items())
+def test_the_rotation_base_is_read_wherever_transformers_saves_it(section, key):
+    new = {"rope_parameters": {"rope_type": "default", "rope_theta": 500}}
+    for change in ({"rope_theta": 500}, new, new | {"rope_theta": 10000}):
+        assert keys_after(section, change)[key] == 500
+
+
+@pytest.mark.parametrize("section", STACKS)
+def test_a_transformer_of_another_design_is_refused_by_name(section):
+    for named, change in {
+        "hidden_act": {"hidden_act": "relu"},
+        "attention_bias": {"attention_bias": True},
+        "partial_rotary_factor": {"partial_rotary_factor": 0.5},
+        "rope_scaling.type": {"rope_scaling": {"type": "linear", "factor": 2}},
+        "rope_parameters.rope_type": {"rope_parameters": {"rope_type": "yarn", "factor": 2}},
+        "rope_parameters.full_attention": {"rope_parameters": {"full_attention": {"rope_theta": 500}}},
+    }.items():
+        with pytest.raises(qtts.ModelError, match=f"{section}.{named} is"):
+            keys_after(section, change)
+
+
+@pytest.mark.parametrize(
+    ("section", "key", "value"),
+    [
+        ("talker_config", "rope_theta", None),
+        ("talker_config.code_predictor_config", "rope_theta", None),
+        ("talker_config", "use_sliding_window", True),
+        ("speaker_encoder_config", "sample_rate", 16000),
+        ("encoder_config", "pad_mode", "reflect"),
+        ("encoder_config", "use_causal_conv", False),
+        ("", "input_sample_rate", 16000),
+        ("", "decode_upsample_rate", 960),
+    ],
+)
+def test_a_setting_that_would_change_the_sound_is_not_passed_over(section, key, value):
+    with pytest.raises(qtts.ModelError, match=f"{section}.{key} is"):
+        keys_after(section, {key: value})
+
+
+def test_a_checkpoint_saved_by_transformers_5_gives_the_same_file(qwen_checkpoint, qwen_model, tmp_path):
+    def move_rope(config):
+        for stack in (config["talker_config"], config["talker_config"]["code_predictor_config"]):
+            stack["rope_parameters"] = stack.pop("rope_scaling", {}) | {"rope_theta": stack.pop("rope_theta")}
+
+    checkpoint = edited(qwen_checkpoint(), tmp_path / "in", move_rope, "config.json")
+    settings = read_json(checkpoint / "tokenizer_config.json")
+    added = [{"id": int(number), **token} for number, token in settings.pop("added_tokens_decoder").items()]
+    lines = (checkpoint / "merges.txt").read_text(encoding="utf-8").splitlines()
+    merges = [line.split(" ") for line in lines if not line.startswith("#version")]
+    whole = {"added_tokens": added, "model": {"vocab": read_json(checkpoint / "vocab.json"), "merges": merges}}
+    (checkpoint / "tokenizer.json").write_text(json.dumps(whole))
+    (checkpoint / "tokenizer_config.json").write_text(json.dumps(settings))
+    for name in ("vocab.json", "merges.txt"):
+        (checkpoint / name).unlink()
+    talker = convert(checkpoint, tmp_path / "model", "f32")
+    assert talker.read_bytes() == (qwen_model() / talker.name).read_bytes()
 
 
 @pytest.mark.parametrize("name", [MAIN, CODEC, "speech_tokenizer/config.json", "vocab.json", "merges.txt"])

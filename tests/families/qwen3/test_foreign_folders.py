@@ -9,6 +9,7 @@ import pytest
 
 import qtts
 from qtts.families import find_model
+from qtts.families.qwen3.compat.qts_folder import open_talker
 from qtts.families.qwen3.compat.stateless_vocoder import FADE_SAMPLES, StatelessVocoder
 from qtts.families.qwen3.files import describe, open_codec
 from qtts.families.qwen3.vocoder import Vocoder
@@ -94,6 +95,19 @@ def test_edits_of_the_config_and_of_a_part_take_effect(folder, qwen_checkpoint, 
     (theirs / "config.json").write_text(json.dumps(config))
     with qtts.load(theirs) as tts:
         assert tts.voices == ["mine"]
+
+
+def test_a_config_of_transformers_5_is_read_and_another_design_is_refused(folder):
+    theirs = folder()
+    path, config = find_model(theirs)[1], read_json(theirs / "config.json")
+    predictor = config["talker_config"]["code_predictor_config"]
+    predictor["rope_parameters"] = {"rope_theta": predictor.pop("rope_theta") / 2}
+    (theirs / "config.json").write_text(json.dumps(config))
+    assert open_talker(path).fields.number("qwen3-tts.code_pred.rope.freq_base") == 500_000
+    predictor["hidden_act"] = "relu"
+    (theirs / "config.json").write_text(json.dumps(config))
+    with pytest.raises(qtts.ModelError, match=r"code_predictor_config\.hidden_act"):
+        qtts.load(theirs)
 
 
 def test_what_is_missing_or_doubled_is_named(folder):

@@ -8,6 +8,7 @@ from typing import Any
 from qtts.errors import ModelError
 from qtts.families.qwen3.compat.dialects import SPLIT_TALKER
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_IDS, MODES, TEXT_IDS
+from qtts.families.qwen3.keys import STACK_DESIGN, rope_base
 from qtts.files.fields import Fields
 from qtts.files.gguf_file import GGUFFile, GGUFView
 from qtts.files.sniff import read_json
@@ -98,6 +99,7 @@ def _stack_keys(file: GGUFFile, keys: Fields, name: str, config: Fields) -> dict
     def shape(tensor: str) -> tuple[int, ...]:
         return file.info(f"{name}.{tensor}.weight").shape
 
+    config.require(STACK_DESIGN)
     head_dim, eps = shape("blk.0.attn_q_norm")[-1], "attention.layer_norm_rms_epsilon"
     layers = sum(bool(re.fullmatch(rf"{name}\.blk\.\d+\.attn_q\.weight", tensor)) for tensor in file.tensors)
     values = {
@@ -108,7 +110,7 @@ def _stack_keys(file: GGUFFile, keys: Fields, name: str, config: Fields) -> dict
         "attention.head_count": shape("blk.0.attn_q")[0] // head_dim,
         "attention.head_count_kv": shape("blk.0.attn_k")[0] // head_dim,
         "attention.key_length": head_dim,
-        "rope.freq_base": config.number("rope_theta", keys.number("rope.freq_base", 1e6)),
+        "rope.freq_base": rope_base(config, keys.number("rope.freq_base", 1e6)),
         eps: config.number("rms_norm_eps", keys.number(eps, 1e-6)),
     }
     return {f"{name}.{key}": value for key, value in values.items()}
