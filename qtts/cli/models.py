@@ -10,6 +10,7 @@ from typing import Any
 import qtts
 from qtts.errors import ModelError
 from qtts.families import families, find_model
+from qtts.files.hub import Source
 from qtts.store import catalogue, folders, listing
 from qtts.terminal import QUANT_HELP, Commands, UsageError, add_command, print_table, size_text
 
@@ -80,18 +81,26 @@ def _about(name: str, present: catalogue.Installed | None) -> dict[str, Any]:
 
 def _models(arguments: argparse.Namespace) -> None:
     installed = catalogue.installed()
-    default = next(iter(installed), None)
-    models = [_about(name, installed.get(name)) for name in dict.fromkeys([*catalogue.entries(), *installed])]
+    models = [
+        _about(name, installed.get(name)) | {"problem": catalogue.examine(name).get("problem")}
+        for name in catalogue.names()
+    ]
+    models = [model for model in models if model["installed"] or model["problem"] or model["download_bytes"]]
+    default = next((model["name"] for model in models if model["installed"] and not model["problem"]), None)
     if arguments.json:
         print(json.dumps([model | {"default": model["name"] == default} for model in models], indent=2))
         return
     rows = [("NAME", "INSTALLED", "DOWNLOAD", "ABOUT", "LICENCE")]
     for model in models:
         state = f"{model['quant']}, {size_text(model['size_bytes'])}" if model["installed"] else "no"
+        state = "unusable" if model["problem"] else state
         download = size_text(model["download_bytes"]) if model["download_bytes"] else ""
         rows.append((model["name"], state, download, model["summary"], model["licence"] or "not stated"))
     print_table(rows)
     print()
+    for model in models:
+        if model["problem"]:
+            print(f"{model['name']} is unusable. {model['problem']}")
     for each in listing.collections():
         print(f"{each.summary} is a model too, as in {each.prefix}{each.example}.")
     chosen = f"uses {default}" if default else "chooses one and pulls it"
@@ -99,6 +108,10 @@ def _models(arguments: argparse.Namespace) -> None:
 
 
 def _warm(folder: Path) -> Path:
+    from qtts.store.convert import prepare_ready
+
+    if "problem" in catalogue.describe(folder):  # it may have been installed without its phonemiser's model
+        prepare_ready(Source(folder), find_model(folder)[1].name)
     with qtts.load(folder) as model:
         model.warm_up()
     return folder

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from qtts.errors import ModelError, import_extra
+from qtts.errors import Error, ModelError, import_extra
 from qtts.families import families, find_model
 from qtts.files import atomic
 from qtts.files.hub import HubRefusal, HubSource, exclusively
@@ -56,9 +56,28 @@ def installation(name: str) -> Installed | None:
     return folders.read(name, entry.family, entry.clones) if entry else folders.read(name)
 
 
+def names() -> list[str]:
+    """The catalogue's in its order, and then those of the other folders in the alphabet's."""
+    return list(dict.fromkeys([*entries(), *folders.names()]))
+
+
 def installed() -> dict[str, Installed]:
-    """By name: the catalogue's in its order, and then the others in the alphabet's."""
-    return {name: found for name in dict.fromkeys([*entries(), *folders.names()]) if (found := installation(name))}
+    """By name. One whose record is refused is left out, and `examine` says why."""
+    found = {}
+    for name in names():
+        with contextlib.suppress(ModelError):
+            if present := installation(name):
+                found[name] = present
+    return found
+
+
+def examine(name: str) -> dict[str, Any]:
+    """What an installed model holds, with a `problem` if it cannot speak here. Empty if it is not installed."""
+    try:
+        present = installation(name)
+        return describe(present.folder) if present else {}
+    except Error as error:
+        return {"problem": str(error)}
 
 
 def is_name(model: str) -> bool:
@@ -96,7 +115,7 @@ def locate_installed(model: str) -> Path:
     """Like `locate`, but fetches nothing."""
     if collection_of(model) and not os.path.exists(model):  # noqa: PTH110
         find_entry(model)
-    if lookup(model) and installation(model) is None and not folders.is_own(model):
+    if lookup(model) and installation(model) is None:
         raise ModelError(f"{model} is not installed. Run: qtts pull {model}")
     return locate(model)
 
@@ -116,10 +135,9 @@ def install(
     calibration: bool = True,
 ) -> Path:
     """Install a model, change its weight type, or get its gated weights. Returns its folder."""
-    if is_name(name) and (folders.is_own(name) or not lookup(name)):
+    present = installation(name) if is_name(name) else None
+    if present and (present.is_own or not lookup(name)):
         remedy = f"Install it again with: qtts pull SOURCE --as {name} --replace"
-        if installation(name) is None:
-            raise ModelError(f"The files of {name} are incomplete. {remedy}")
         if (quant, keep, vocoder, vocoder_snr, calibration) != (None, False, None, None, True):
             raise ModelError(f"{name} came from a source of your own, so there is nothing to convert. {remedy}")
         return folders.folder_for(name)
@@ -168,9 +186,9 @@ def _install(
     source = entry.source()
     with exclusively(entry.folder, entry.name):
         folders.undo_half_a_swap(entry.folder)
-        if folders.is_own(entry.name):  # it came while this process waited
-            return
         present = installation(entry.name)
+        if present and present.is_own:  # it came while this process waited
+            return
         if present and vocoder is None:
             int8_snr = present.int8_snr
         if present and quant is None:  # what is not named stays as it was installed
@@ -258,7 +276,7 @@ def remove(name: str) -> None:
     entry = lookup(name) if is_name(name) else find_entry(name)
     folder = folders.folder_for(name)
     new, downloads = folders.beside(folder, "new"), [entry.source().folder] if entry else []
-    if not any(path.exists() for path in (folder, new, folders.beside(folder, "old"), *downloads)):
+    if not any(os.path.lexists(path) for path in (folder, new, folders.beside(folder, "old"), *downloads)):
         raise ModelError(f"{name} is not installed. See `qtts models` for what is.")
     with exclusively(folder, name), entry.source().in_use(keep=False) if entry else contextlib.nullcontext():
         shutil.rmtree(new, ignore_errors=True)

@@ -1,12 +1,13 @@
 """Which model the command uses when none is named. The library never substitutes."""
 
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qtts.errors import VoiceError
+from qtts.errors import ModelError, VoiceError
 from qtts.families import families
 from qtts.languages import AUTO, language_name
 from qtts.store import catalogue
@@ -15,19 +16,31 @@ from qtts.store.voice_check import check_name, check_voice
 from qtts.voices import store
 from qtts.voices.voice import Voice, contents_of, is_voice
 
+log = logging.getLogger("qtts")
+
 
 @dataclass(frozen=True)
 class _Choice:
     """The models that suit a voice, in order of preference."""
 
-    installed: list[str]
+    installed: list[str]  # any that is not, or cannot speak here, is passed over
     fetchable: list[catalogue.CatalogueEntry]
     wanted: str = "model"  # what an error calls them
 
 
+def _usable(names: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Those that are installed and can speak here, with what they hold. Each is opened only when it is reached."""
+    for name in names:
+        facts = catalogue.examine(name)
+        if "problem" in facts:
+            log.warning("Passing over %s. %s", name, facts["problem"])
+        elif facts:
+            yield name, facts
+
+
 def _for_preset(voice: str) -> _Choice:
-    name, installed = voice.lower(), catalogue.installed()
-    having = [each for each, found in installed.items() if name in catalogue.describe(found.folder)["voices"]]
+    name, installed = voice.lower(), dict(_usable(catalogue.names()))
+    having = [each for each, facts in installed.items() if name in facts["voices"]]
     entries = [entry for entry in catalogue.entries().values() if name in entry.preset_names]
     if having or entries:
         return _Choice(having, entries, f"model with the voice {name}")
@@ -73,7 +86,7 @@ def _choice(voice: str | list[str] | None) -> _Choice:
     if isinstance(voice, list):
         return _among([entry for entry in entries if entry.dialogue])
     if voice is None:
-        return _Choice(list(catalogue.installed()), entries)
+        return _Choice(catalogue.names(), entries)
     if stored := store.find(voice):
         return _for_voice(stored)
     if os.path.isfile(path := os.path.expanduser(voice)):  # noqa: PTH111, PTH113
@@ -91,13 +104,23 @@ def _check_voices(options: Mapping[str, Any], entry: catalogue.CatalogueEntry | 
             check_voice(each, entry)
 
 
-def _best_installed(names: list[str], language: str) -> str:
+def _best_installed(names: list[str], language: str) -> str | None:
     """The first that speaks the language. If none does, the first will say so."""
-    if (wanted := language_name(language)) == AUTO or len(names) == 1:
-        return names[0]
-    installed = catalogue.installed()
-    speaking = (name for name in names if wanted in catalogue.describe(installed[name].folder).get("languages", []))
-    return next(speaking, names[0])
+    wanted, first = language_name(language), None
+    for name, facts in _usable(names):
+        if wanted in (AUTO, *facts.get("languages", [])):
+            return name
+        first = first or name
+    return first
+
+
+def _free_to_fetch(entries: list[catalogue.CatalogueEntry]) -> list[catalogue.CatalogueEntry]:
+    """Without those that are here and cannot speak. Their relatives go last, as after a refusal by the hub."""
+    problems = {entry: problem for entry in entries if (problem := catalogue.examine(entry.name).get("problem"))}
+    if len(problems) == len(entries):
+        raise ModelError(problems[entries[0]])
+    troubled = {entry.family for entry in problems}
+    return sorted((entry for entry in entries if entry not in problems), key=lambda entry: entry.family in troubled)
 
 
 def _chosen(voice: str | list[str] | None, options: dict[str, Any], *, fetch: bool) -> str:
@@ -105,10 +128,10 @@ def _chosen(voice: str | list[str] | None, options: dict[str, Any], *, fetch: bo
     if isinstance(voice, str):
         check_name(voice)
     choice = _choice(voice)
-    if choice.installed:
-        return _best_installed(choice.installed, options.get("language", AUTO))
+    if name := _best_installed(choice.installed, options.get("language", AUTO)):
+        return name
     _check_voices(options)
-    entries = suitable(choice.fetchable, options, choice.wanted)
+    entries = _free_to_fetch(suitable(choice.fetchable, options, choice.wanted))
     return fetch_best(entries, choice.wanted) if fetch else entries[0].name
 
 

@@ -141,6 +141,12 @@ def plan(source: Source, entry: str | None, quant: str) -> tuple[Family, Convers
     )
 
 
+def prepare_ready(source: Source, main: str) -> None:
+    """An .onnx model is not converted, but planning checks it before any download, and fetches what it needs."""
+    if main.lower().endswith(".onnx"):
+        plan(source, main, "f32")
+
+
 def remove_scratch(folder: Path) -> None:
     """Delete a folder of models that may have been opened, and what was derived from them.
 

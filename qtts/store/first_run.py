@@ -113,6 +113,8 @@ def fetch_best(entries: Sequence[CatalogueEntry], wanted: str) -> str:
         except HubRefusal as error:  # not a lost connection: that download should resume
             log.warning("The hub refused %s (%s).", entry.name, error.reason)
         except MissingExtraError as error:
+            if len(entries) == 1:
+                raise
             log.warning("%s", error)
         else:
             return entry.name

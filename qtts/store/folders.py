@@ -11,6 +11,7 @@ from typing import Any
 
 from qtts.errors import ModelError, OutputError, one_line
 from qtts.files import atomic, cache
+from qtts.files.fields import Fields
 from qtts.machine import data_folder
 
 RECORD, _FORMAT_VERSION = "installed.json", 1
@@ -28,10 +29,11 @@ class Installed:
     family: str = field(default="", compare=False)
     summary: str | None = None  # these two are None where models.toml has them
     licence: str | None = None
+    sizes: dict[str, int] = field(default_factory=dict, compare=False)  # of its files, as they were installed
 
     @property
     def size(self) -> int:
-        return sum(path.stat().st_size for path in self.folder.iterdir())
+        return sum(path.stat().st_size for path in self.folder.iterdir() if os.path.isfile(path))  # noqa: PTH113
 
 
 def models_folder() -> Path:
@@ -43,50 +45,83 @@ def folder_for(name: str) -> Path:
     return models_folder() / unicodedata.normalize("NFC", name).replace(":", "@")
 
 
-def names() -> list[str]:
-    """Of every folder that has a record, whether or not its model is whole."""
+def _may_have_record(folder: Path) -> bool:
     try:
-        found = [path.name for path in models_folder().iterdir() if os.path.isfile(path / RECORD)]  # noqa: PTH113
+        (folder / RECORD).lstat()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
+    return True
+
+
+def names() -> list[str]:
+    """Of every folder that has a record, whether or not that can be read."""
+    try:
+        found = [path.name for path in models_folder().iterdir() if _may_have_record(path)]
     except OSError:
         return []
     return sorted(unicodedata.normalize("NFC", name).replace("@", ":") for name in found if not name.startswith("."))
 
 
-def is_own(name: str) -> bool:
-    """Whether it came by `pull --as`, even if its files are no longer whole."""
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, text))
+
+
+def _parse(data: bytes, folder: Path, family: str, clones: bool) -> Installed | None:
+    """None if a newer qtts wrote it."""
+    record = Fields(json.loads(data), folder / RECORD)
+    if record.integer("format_version") > _FORMAT_VERSION:
+        return None
+    files = record.section("files")
+    return Installed(
+        folder=folder,
+        quant=_printable(record.text("quant")),
+        revision=record.text("revision"),
+        clones=record.flag("clones", clones),
+        int8_snr=record.number("int8_snr", None),
+        calibration=record.flag("calibration", False),
+        is_own=record.flag("own", False),
+        family=record.text("family", family),
+        summary=_printable(record.text("summary", "")) or None,
+        licence=_printable(record.text("licence", "")) or None,
+        sizes={file: files.integer(file, least=0, most=1 << 62) for file in files.values},
+    )
+
+
+def _is_whole(found: Installed) -> bool:
     try:
-        return json.loads((folder_for(name) / RECORD).read_bytes())["own"] is True
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return all((found.folder / file).stat().st_size == size for file, size in found.sizes.items())
+    except FileNotFoundError:
         return False
 
 
 def read(name: str, family: str = "", clones: bool = False) -> Installed | None:
-    """None unless the record is there and so is each file that it lists, at its full size.
+    """None if a download may take the folder: it holds nothing, or a model of the catalogue that lost a file.
 
-    `family` and `clones` stand in where an older record lacks them.
+    Whatever else cannot be used is an error, since it may be the only copy.
+    `family` and `clones` are the catalogue's, and stand in where an older record lacks them.
     """
-    folder = folder_for(name)
+    folder, remove = folder_for(name), f"or run: qtts remove {name}"
+    if not os.path.lexists(folder):
+        return None
     try:
-        record = json.loads((folder / RECORD).read_bytes())
-        if record["format_version"] > _FORMAT_VERSION:
-            raise ModelError(f"A newer qtts installed {name}. Upgrade qtts, or run: qtts remove {name}")
-        if all((folder / file).stat().st_size == size for file, size in record["files"].items()):
-            return Installed(
-                folder=folder,
-                quant=str(record["quant"]),
-                revision=str(record["revision"]),
-                clones=record.get("clones", clones),
-                int8_snr=record.get("int8_snr"),
-                calibration=record.get("calibration", False),
-                is_own=record.get("own") is True,
-                family=str(record.get("family", family)),
-                **{key: str(record[key]) for key in ("summary", "licence") if record.get(key)},
-            )
-    except PermissionError as error:
-        raise ModelError(f"Cannot read {folder}: {one_line(error)}. Check its permissions.") from error
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        pass
-    return None
+        if not any(folder.iterdir()):
+            return None
+        found = _parse((folder / RECORD).read_bytes(), folder, family, clones)
+        is_whole = found and _is_whole(found)
+    except OSError as error:
+        if not os.path.lexists(folder):  # another process is replacing it
+            return None
+        cause = f"Cannot read {error.filename or folder}: {one_line(error)}"
+        raise ModelError(f"{cause}. Check its disk and permissions, {remove}") from error
+    except (ModelError, ValueError, AttributeError, RecursionError) as error:
+        raise ModelError(f"{folder / RECORD} is damaged. Restore it, {remove}") from error
+    if found is None:
+        raise ModelError(f"A newer qtts installed {name}. Upgrade qtts, {remove}")
+    if not is_whole and (found.is_own or not family):
+        raise ModelError(
+            f"The files of {name} are incomplete. Install it again with: qtts pull SOURCE --as {name} --replace"
+        )
+    return found if is_whole else None
 
 
 def write_record(folder: Path, facts: dict[str, Any]) -> None:
@@ -111,7 +146,7 @@ def swap(folder: Path, new: Path | None) -> None:
     old = beside(folder, "old")
     shutil.rmtree(old, ignore_errors=True)
     try:
-        if folder.exists():
+        if os.path.lexists(folder):
             folder.rename(old)
         if new:
             new.rename(folder)

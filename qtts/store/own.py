@@ -16,10 +16,10 @@ from qtts.families import families, find_model
 from qtts.families.base import Family
 from qtts.files import atomic
 from qtts.files.conversion import SMALL_QUANTS
-from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, exclusively
+from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, Source, exclusively
 from qtts.options import LoadOptions
 from qtts.store import catalogue, checksums, folders, ready
-from qtts.store.convert import check_quant, check_vocoder, convert, convert_source, find_source, plan
+from qtts.store.convert import check_quant, check_vocoder, convert, convert_source, find_source, plan, prepare_ready
 from qtts.store.listing import collection_of
 
 log = logging.getLogger("qtts")
@@ -99,6 +99,7 @@ def _from_disk(main: Path, name: str, new: Path, flags: Flags) -> None:
         raise OptionError(f"--keep keeps a download, and {main} is copied and stays where it is. Leave it out.")
     ready.require_quant(main, flags.quant)
     _require_family(name, find_model(main)[0])
+    prepare_ready(Source(main.parent), main.name)
     log.info("Copying %s.", main)
     if not _copy(ready.local_files(main), str(main.parent), name, new):
         log.info("%s carries no checksums, so damage from before this copy cannot be told.", main.name)
@@ -151,7 +152,8 @@ def _from_catalogue(entry: catalogue.CatalogueEntry, new: Path, flags: Flags) ->
 def _fill(source: str, name: str, new: Path, flags: Flags) -> None:
     path = Path(os.path.expanduser(source))  # noqa: PTH111  (Path's raises for an unknown user)
     if not os.path.exists(path):  # noqa: PTH110  (Path's raises for a name that is too long)
-        entry, present = catalogue.lookup(source), catalogue.installed().get(source)
+        entry = catalogue.lookup(source)
+        present = catalogue.installation(source) if catalogue.is_name(source) else None
         if present and (present.is_own or not entry or flags == Flags()):
             return _from_disk(find_model(present.folder)[1], name, new, flags)
         if entry or collection_of(source):

@@ -13,6 +13,7 @@ from qtts.files.conversion import INT8_SUFFIX, SOURCE_SUFFIX
 from qtts.files.gguf_file import GGUFFile, architecture_of
 from qtts.files.hub import HubSource
 from qtts.store import checksums
+from qtts.store.convert import prepare_ready
 
 log = logging.getLogger("qtts")
 DEFAULT_QUANT = "q8_0"
@@ -149,8 +150,9 @@ def hub_files(source: HubSource, names: Sequence[str], main: str, quant: str | N
     if main not in names:
         raise ModelError(f"{source} has no file {main}. Check the name, or give the repository alone.")
     folder, name = PurePosixPath(main).parent, PurePosixPath(main).name
-    if _named_quant(name):  # before the download, if its name tells
+    if _named_quant(name) or name.lower().endswith(".onnx"):  # before the download, if its name tells
         require_quant(Path(name), quant)
+    prepare_ready(source, main)
     siblings = [each.name for each in map(PurePosixPath, names) if each.parent == folder]
     files = {each: source.file(str(folder / each)) for each in _by_name(name, siblings)}
     require_quant(files[name], quant)

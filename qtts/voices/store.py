@@ -1,6 +1,7 @@
 """Named voices, one file each in the data folder."""
 
 import difflib
+import os
 from pathlib import Path
 
 from filelock import FileLock
@@ -32,9 +33,9 @@ def _files() -> dict[str, Path]:
         return {}
     except OSError as error:
         raise VoiceError(f"Cannot read {folder()}: {one_line(error)}. Check its permissions.") from error
-    return {
-        key: path for path in paths if path.suffix == _SUFFIX and (key := stored_name(path.stem)) and path.is_file()
-    }
+    # A link that leads nowhere for now is listed too, so that it is explained and not overwritten.
+    paths = [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]  # noqa: PTH110, PTH113
+    return {key: path for path in paths if path.suffix == _SUFFIX and (key := stored_name(path.stem))}
 
 
 def names() -> list[str]:

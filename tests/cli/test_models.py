@@ -1,8 +1,10 @@
+import json
 import re
 
 import pytest
 
 from qtts.store import catalogue
+from support.damage import PIPER_CONFIG
 
 DEFAULT, PIPER = (catalogue.entries()[name] for name in ("qwen3-0.6b", "piper-ljspeech"))
 
@@ -13,7 +15,8 @@ def loaded(hub, qwen_model, monkeypatch):
     import qtts
 
     names, load = [], qtts.load
-    hub.repositories[PIPER.repository, PIPER.revision] = {PIPER.entry: b"graph", f"{PIPER.entry}.json": b"{}"}
+    config = json.dumps(PIPER_CONFIG).encode()
+    hub.repositories[PIPER.repository, PIPER.revision] = {PIPER.entry: b"graph", f"{PIPER.entry}.json": config}
 
     def noting(place):
         names.append(catalogue.locate(place).name)

@@ -29,7 +29,7 @@ def _graph(has_speakers):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 
-def write_voice(root, voice, speakers=(), licence="CC0", language="English"):
+def write_voice(root, voice, speakers=(), licence="CC0", language="English", **settings):
     """Laid out under `root` as the published ones are. Returns its .onnx file."""
     code, dataset, quality = voice.split("-")
     folder = root / code.partition("_")[0] / code / dataset / quality
@@ -40,7 +40,7 @@ def write_voice(root, voice, speakers=(), licence="CC0", language="English"):
         "num_speakers": len(speakers) or 1,
         "speaker_id_map": {name: number for number, name in enumerate(speakers)},
     }
-    (folder / f"{voice}.onnx.json").write_text(json.dumps(config))
+    (folder / f"{voice}.onnx.json").write_text(json.dumps(config | settings))
     (folder / f"{voice}.onnx").write_bytes(_graph(bool(speakers)).SerializeToString())
     if licence:
         (folder / "MODEL_CARD").write_text(f"# A card\n\n* URL: https://example.org/data\n* License: {licence}\n")

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from qtts.errors import DownloadError, OptionError
+from qtts.errors import DownloadError, Error, OptionError
 from qtts.families.base import Family, Synthesizer
+from qtts.families.piper import phonemisers
 from qtts.families.piper.config import CARD, VoiceConfig, config_path, licence
 from qtts.files import atomic
 from qtts.files.conversion import Conversion
-from qtts.files.hub import Source
+from qtts.files.hub import HubSource, Source
+from qtts.files.sniff import read_json
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 
@@ -25,16 +27,23 @@ def _load(path: Path, options: LoadOptions) -> Synthesizer[Any, Any]:
 def _describe(path: Path) -> dict[str, Any]:
     config = VoiceConfig.read(path)
     facts = {"sample rate": config.sample_rate, "voices": list(config.speakers), "languages": [config.language]}
+    try:
+        phonemisers.require(config)
+    except Error as error:
+        facts["problem"] = str(error)
     return facts | {name: value for name, value in (("region", config.region), ("licence", licence(path))) if value}
 
 
 def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversion | None:
-    """A voice is used as it is, so this is a copy."""
-    if not entry or not entry.endswith(".onnx"):
+    """A voice is used as it is, so this is a copy. One that cannot speak here costs only its config."""
+    if not entry or not entry.lower().endswith(".onnx"):
         return None
     if quant != "f32":
         raise OptionError("A Piper voice cannot be quantised. Use --quant f32, or load the .onnx file as it is.")
-    files = [source.file(f"{entry}.json"), source.file(entry)]
+    config = source.file(f"{entry}.json")
+    if isinstance(source, HubSource) or read_json(config).get("phoneme_type") == "pinyin":  # a download lies ahead
+        phonemisers.prepare(VoiceConfig.read(config.with_suffix("")))
+    files = [config, source.file(entry)]
     with contextlib.suppress(DownloadError):  # a mirror or a cache may hold no cards
         files += filter(None, [source.find(str(PurePosixPath(entry).with_name(CARD)))])
     size = sum(file.stat().st_size for file in files)

@@ -39,10 +39,27 @@ def _check_what_piper_trusts(fields: Fields) -> None:
         inference.number(scale, most=100)
 
 
+def _phoneme_type(fields: Fields) -> str:
+    return fields.text("phoneme_type", "espeak")
+
+
+def _speakers(fields: Fields, stem: str) -> tuple[dict[str, int | None], str]:
+    """Their numbers by name, and the name of the default one."""
+    count, ids = fields.integer("num_speakers", 1), fields.section("speaker_id_map", {})
+    if count == 1:
+        only = fields.text("dataset", stem).lower()
+        return {only: None}, only
+    named = {name.lower(): ids.integer(name, least=0, most=count - 1) for name in ids.values}
+    named = named or {str(index): index for index in range(count)}
+    number = fields.integer("default_speaker_id", next(iter(named.values())), least=0, most=count - 1)
+    default = next((name for name in named if named[name] == number), f"speaker_{number}")
+    return {**named, default: number}, default
+
+
 def _language(fields: Fields) -> str:
     stated = fields.section("language", {})
     declared = language_name(stated.text("family", "") or stated.text("code", ""))
-    espeak = fields.section("espeak", {}).text("voice", "") if fields.text("phoneme_type", "espeak") == "espeak" else ""
+    espeak = fields.section("espeak", {}).text("voice", "") if _phoneme_type(fields) == "espeak" else ""
     phonemised = language_name(espeak.rpartition("/")[2].partition("+")[0])  # as in gmw/en-US+f3
     # A voice that was trained on from an English one often keeps that one's label.
     is_stale = declared == "english" and phonemised
@@ -55,8 +72,17 @@ class VoiceConfig:
     sample_rate: int
     language: str
     speakers: dict[str, int | None]  # None for a voice with one speaker
+    default_speaker: str
     region: str | None  # such as en_GB
     other_names: frozenset[str]  # of its language, such as `polish` for `pl`
+
+    @property
+    def name(self) -> str:
+        return self.fields.path.stem
+
+    @property
+    def phoneme_type(self) -> str:
+        return _phoneme_type(self.fields)
 
     def speaks(self, given: str) -> bool:
         """A region is accepted but changes nothing: a voice has one accent."""
@@ -67,15 +93,11 @@ class VoiceConfig:
     def read(cls, model: Path) -> "VoiceConfig":
         fields = Fields(read_json(config_path(model)), config_path(model))
         _check_what_piper_trusts(fields)
-        count, ids = fields.integer("num_speakers", 1), fields.section("speaker_id_map", {})
-        speakers: dict[str, int | None] = {fields.text("dataset", model.stem).lower(): None}
-        if count > 1:
-            named = {name.lower(): ids.integer(name, least=0, most=count - 1) for name in ids.values}
-            speakers = dict(named or {str(index): index for index in range(count)})
+        speakers, default = _speakers(fields, model.stem)
         sample_rate = fields.section("audio").integer("sample_rate", least=1000, most=384000)
         language, stated = _language(fields), fields.section("language", {})
         code = stated.text("code", "")
         if language_name(code.partition("_")[0]) != language:
-            return cls(fields, sample_rate, language, speakers, None, frozenset())
+            return cls(fields, sample_rate, language, speakers, default, None, frozenset())
         names = frozenset(stated.text("name_english", "").lower().split())
-        return cls(fields, sample_rate, language, speakers, code if "_" in code else None, names)
+        return cls(fields, sample_rate, language, speakers, default, code if "_" in code else None, names)

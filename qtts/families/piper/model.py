@@ -11,9 +11,9 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from qtts.errors import Error, ModelError, import_extra, one_line
 from qtts.families.base import Decoder, Description, Generation, StageClock, Synthesizer
 from qtts.families.piper.config import VoiceConfig, licence
+from qtts.families.piper.phonemisers import Phonemiser
 from qtts.files.sniff import unreadable
 from qtts.graphs.session import Run, Session
 from qtts.languages import AUTO, choose_language
@@ -88,14 +88,9 @@ class _Decoder(Decoder):
 class Piper(Synthesizer[Speaker, Scales]):
     def __init__(self, path: Path, options: LoadOptions) -> None:
         options.refuse("a Piper voice", "kv_cache", "chunk_frames", "codec", "voice_cache", "vocoder_context")
-        piper = import_extra("piper", "piper", "A Piper voice")
         self._config = config = VoiceConfig.read(path)
-        try:
-            self._piper_config = piper.PiperConfig.from_dict(dict(config.fields.values))
-        except (KeyError, ValueError, TypeError, AttributeError) as error:
-            raise unreadable(config.fields.path, "as a Piper config", error) from error
+        self._phonemiser = Phonemiser(config)
         self._session = Session(graph_with_noise_input(path), path, options.vocoder_threads, options.providers)
-        self._voice = piper.PiperVoice(session=self._session.runtime, config=self._piper_config)
         terms = licence(path)
         self.description = Description(
             info=ModelInfo("piper", "preset", "f32", None, self._session.provider, None, options.threads),
@@ -105,7 +100,7 @@ class Piper(Synthesizer[Speaker, Scales]):
             options=[MODEL_OPTIONS["temperature"]],
             presets=list(config.speakers),
             preset_licences=dict.fromkeys(config.speakers, terms) if terms else {},
-            default_preset=next(iter(config.speakers)),
+            default_preset=config.default_speaker,
         )
 
     def preset(self, name: str) -> Speaker:
@@ -114,7 +109,7 @@ class Piper(Synthesizer[Speaker, Scales]):
     def settings(self, options: Mapping[str, Any]) -> Scales:
         if not self._config.speaks(options.get("language") or AUTO):
             choose_language(options.get("language"), self.description.languages)
-        config, temperature = self._piper_config, options.get("temperature", 1.0)
+        config, temperature = self._phonemiser.settings, options.get("temperature", 1.0)
         return config.noise_scale * temperature, config.length_scale, config.noise_w_scale * temperature
 
     def begin(
@@ -125,15 +120,8 @@ class Piper(Synthesizer[Speaker, Scales]):
         random: np.random.Generator,
         clock: StageClock,
     ) -> Generation:
-        try:
-            with clock("tokenizing"):
-                sentences = [self._voice.phonemes_to_ids(each) for each in self._voice.phonemize(str(text)) if each]
-        except Error:
-            raise
-        except Exception as error:  # from whichever phonemiser the config names
-            raise ModelError(
-                f"Piper cannot make phonemes: {one_line(error)}. Check {self._config.fields.path}."
-            ) from error
+        with clock("tokenizing"):
+            sentences = self._phonemiser.sentences(str(text))
         generation = Generation(frame_budget=1, frame_limit=1)
         generation.frames.append(np.array([_Frame(sentences, settings, int(random.integers(2**63)))], object))
         generation.ended = True
