@@ -26,6 +26,7 @@ from qtts.speech import Chunk, ModelInfo, Segment, Speech, Timings, Word
 from qtts.text.pieces import FLUSH
 from qtts.voices.voice import Voice
 
+__version__ = "0.2.0"
 __all__ = [
     "FLUSH",
     "AsyncStream",

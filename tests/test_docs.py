@@ -25,7 +25,7 @@ from qtts.tools.generated.qwen3 import NAMES
 from support.recordings import hum
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^|[|&] +|bin/)(qtts +[^|&#\n]*|python3? -m qtts[^|&#\n]*)", re.MULTILINE)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -131,3 +131,10 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_changelog_and_the_command_name_this_version(capsys):
+    assert re.findall(r"^## (.*)", prose(ROOT / "CHANGELOG.md"), re.MULTILINE)[0] == qtts.__version__
+    with pytest.raises(SystemExit):
+        _parser().parse_args(["--version"])
+    assert capsys.readouterr().out == f"qtts {qtts.__version__}\n"

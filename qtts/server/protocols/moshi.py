@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import importlib.metadata
 import itertools
 import os
 import platform
@@ -22,6 +21,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 import qtts
+from qtts import __version__
 from qtts.audio.encoding import Encoder, Resampler, WholeEncoder
 from qtts.audio.reading import read_recording
 from qtts.model import description_of
@@ -403,7 +403,7 @@ async def _post(request: Request) -> Response:
 
 async def _build_info(request: Request) -> Response:
     machine = dict.fromkeys(("rustc_host_triple", "cargo_target_triple"), platform.machine())
-    version = {"git_describe": f"qtts {importlib.metadata.version('qtts')}"}
+    version = {"git_describe": f"qtts {__version__}"}
     return JSONResponse(dict.fromkeys(_BUILD_FACTS, "") | machine | version)
 
 

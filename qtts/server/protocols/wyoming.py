@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib.metadata
 import socket
 from collections.abc import AsyncIterator
 
@@ -14,6 +13,7 @@ from wyoming.ping import Ping, Pong
 from wyoming.tts import SynthesizeStopped
 
 import qtts
+from qtts import __version__
 from qtts.audio.encoding import to_int16
 from qtts.languages import language_code, language_name
 from qtts.server.messages import Message, Refusal
@@ -55,9 +55,8 @@ def _info(service: Service) -> Info:
             for name in names:
                 label = typed.get(name, name) + (f" ({model})" if len(service.models) > 1 else "")
                 voices.append(TtsVoice(str(VoiceName(name, model, code)), credit, True, label, None, [code or "en"]))
-    version = importlib.metadata.version("qtts")
     program = TtsProgram(
-        "qtts", credit, True, ", ".join(service.models), version, voices, supports_synthesize_streaming=True
+        "qtts", credit, True, ", ".join(service.models), __version__, voices, supports_synthesize_streaming=True
     )
     return Info(tts=[program])
 
