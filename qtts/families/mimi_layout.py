@@ -9,24 +9,15 @@ from qtts.graphs.shapes import Mimi
 from qtts.kernels.config import TransformerConfig
 
 
-def _require_published_design(fields: Fields, texts: dict[str, str], *flags: str) -> None:
-    """The graphs know one design, and the weights of another may have the same shapes."""
-    for key, value in texts.items():
-        fields.text(key, value, among=(value,))
-    for key in flags:
-        if not fields.flag(key, True):
-            raise fields.invalid(key, "true, as in the published models")
-
-
 def read_mimi(
     seanet: Fields, transformer: Fields, frame_samples: int, latent_width: int, *, exact_gelu: bool = False
 ) -> Mimi:
     seanet.text("pad_mode", among=("constant",))
     seanet.integer("n_residual_layers", most=1)
     seanet.integer("channels", most=1)
-    _require_published_design(seanet, {"activation": "ELU", "norm": "none"}, "causal", "true_skip")
-    layers = {"gating": "none", "norm": "layer_norm", "positional_embedding": "rope"}
-    _require_published_design(transformer, layers, "causal")
+    # The graphs know one design, and the weights of another may have the same shapes.
+    seanet.require({"activation": "ELU", "norm": "none", "causal": True, "true_skip": True})
+    transformer.require({"gating": "none", "norm": "layer_norm", "positional_embedding": "rope", "causal": True})
     width, heads = seanet.integer("dimension", most=1 << 13), transformer.integer("num_heads", most=64)
     for key in ("d_model", "input_dimension"):
         transformer.integer(key, least=width, most=width)

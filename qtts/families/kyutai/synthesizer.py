@@ -43,7 +43,7 @@ from qtts.text.tokenizer import stored_tokenizer
 _GUIDANCE, _AUDIO_TOP_K, _TEXT_TOP_K = 2.0, 250, 25
 _MAX_BATCH = 8  # a stream's keys and values take up to 130 MB
 _UNSURE_FRAMES = 2  # at the end of a recording, where the encoder saw padding
-_SPEAKER_SLOTS, _USUAL_ROWS, _MOST_ROWS = 5, 125, 1000
+_USUAL_ROWS, _MOST_ROWS = 125, 1000
 _MOST_PREFIX_FRAMES = 1500
 _NO_ENCODER = (
     "This model cannot clone a recording, because its voice encoder is not published. Give an embedding "
@@ -96,7 +96,8 @@ class KyutaiCloning(Cloning[Voice]):
             raise VoiceError(
                 f"This model takes voices of one length and of width {config.voice_width}, not {shapes}. Use its own."
             )
-        source = self._file.floats("condition.speaker_wavs.padding", 1, width).repeat(_SPEAKER_SLOTS * rows, axis=0)
+        padding = self._file.floats("condition.speaker_wavs.padding", 1, width)
+        source = padding.repeat(config.speaker_slots * rows, axis=0)
         for slot, embedding in enumerate(embeddings):
             projected = _project_condition(self._file, "speaker_wavs", embedding.astype(np.float32), width)
             source[slot * rows : (slot + 1) * rows] = projected
@@ -158,7 +159,7 @@ class Kyutai(CompiledSynthesizer[Voice, Settings]):
             why_no_encoder=_NO_ENCODER if embeds else None,
             voice_suffix=voices.file_for("", config) if embeds else None,
             longest_reference=voices.PREFIX_SECONDS,
-            most_speakers=2 if embeds else 1,
+            most_speakers=min(2, config.speaker_slots) if embeds else 1,
             max_batch=_MAX_BATCH,
             always_ends=True,
             bytes_per_frame=sum(program.weight_bytes for program in self.model.programs),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import qtts
+from qtts.families.kyutai import synthesizer
 from qtts.families.kyutai.model import Depformer, embedder
 from support.kyutai import LARGE, SMALL
 from support.kyutai_cases import SEED
@@ -149,3 +150,13 @@ def test_a_voice_of_the_other_model_is_refused(loaded, kyutai_checkpoint):
     for name, voice in ((SMALL, embedding), (LARGE, cloned)):
         with pytest.raises(qtts.VoiceError, match="This voice fits Kyutai TTS"):
             loaded(name).speak(SHORT, voice=voice)
+
+
+def test_max_speakers_sets_the_room_for_voices(kyutai_model, monkeypatch):
+    rows, real = [], synthesizer.cross_attention_cache
+    monkeypatch.setattr(synthesizer, "cross_attention_cache", lambda *args: rows.append(len(args[-1])) or real(*args))
+    with qtts.load(kyutai_model(tts_config={"max_speakers": 1})) as model:
+        model.speak("So", voice="alba", max_frames=2, raw=True)
+        with pytest.raises(qtts.VoiceError, match="2 voices"):
+            model.speak("So", voice=["alba", "marius"])
+    assert set(rows) == {125}  # one embedding's, where the published model has five times that
