@@ -81,7 +81,7 @@ def _about(name: str, present: catalogue.Installed | None) -> dict[str, Any]:
 
 def _models(arguments: argparse.Namespace) -> None:
     installed = catalogue.installed()
-    models = [
+    models: list[dict[str, Any]] = [
         _about(name, installed.get(name)) | {"problem": catalogue.examine(name).get("problem")}
         for name in catalogue.names()
     ]
