@@ -33,7 +33,7 @@ def test_segments_and_pauses_have_exact_times(qwen_model):
 def test_a_model_that_never_ends_is_cut_at_a_generous_budget(qwen_model):
     with qtts.load(qwen_model(quant="q8_0")) as tts:
         first, retried = (tts.speak("Hi.", seed=1, retries=retries).segments[0] for retries in (0, 1))
-    assert first.finish == retried.finish == "limit" and len(first.codes) == 42  # 3.4 s
+    assert first.finish == retried.finish == "limit" and len(first.codes) == 116  # 9.3 s
     assert not np.array_equal(first.codes, retried.codes)
 
 
