@@ -16,6 +16,7 @@ _PAUSE = 25  # steps of quiet that end a phrase
 _FADE = 2  # steps
 _PAD = 30  # steps of silence added at the end
 _CLICK = 5  # steps; a sound this brief does not set the level
+_RANGE = 70  # decibels under the loudest step; what is lower is padding, and not the room
 _CLIPPED = 0.98
 _CLIPPING_COST = 10  # steps of speech that one clipped step cancels
 _GOOD_ENOUGH = 0.8  # of the best span's score. The first such span wins, so that a near tie does not decide
@@ -47,6 +48,17 @@ def prepare_reference(recording: Recording, *, has_transcript: bool, longest: fl
             recording.seconds,
         )
     return _cut(recording, start - _MARGIN, end + _MARGIN)
+
+
+def speech_seconds(recording: Recording) -> tuple[float, float]:
+    """How long its speech lasts without the pauses, and with them. It must hold some, as `prepare_reference` checks."""
+    levels = _levels(recording)
+    threshold = _threshold(levels)
+    phrases = _phrases(levels > threshold)
+    # Trimming keeps loud noise in case it is speech. Here it must not count as words.
+    noise = np.percentile(levels[levels > levels.max() - _RANGE], 5)
+    sounding = np.count_nonzero(levels > max(threshold, noise + 6))
+    return int(sounding) / _STEPS, (phrases[-1][1] - phrases[0][0]) / _STEPS
 
 
 def _too_little(recording: Recording) -> VoiceError:

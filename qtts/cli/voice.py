@@ -141,9 +141,9 @@ def _encoded(voice: Voice, model_name: str, *, keep_recording: bool) -> Voice:
     with qtts.load(model_name) as model:
         # With the recording, the transcript is kept for the models that take one.
         is_for_others = keep_recording and "transcript" not in model.options
-        encoded = model.clone(
-            voice.recording, None if is_for_others else voice.transcript, keep_recording=keep_recording
-        )
+        transcript = None if is_for_others else voice.transcript
+        # With a transcript, the recording was trimmed and checked when the voice was made.
+        encoded = model.clone(voice.recording, transcript, raw=transcript is not None, keep_recording=keep_recording)
     return changed(encoded, description=voice.description, transcript=voice.transcript)
 
 

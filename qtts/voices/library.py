@@ -12,14 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from qtts.audio.reading import read_recording
-from qtts.audio.reference import prepare_reference
+from qtts.audio.reference import prepare_reference, speech_seconds
 from qtts.errors import OptionError, VoiceError, one_line
 from qtts.families import families
 from qtts.families.base import NON_COMMERCIAL, Cloning, StageClock, Synthesizer, closed_error
 from qtts.files.voice_file import Contents
 from qtts.voices import store
+from qtts.voices.transcript import checked_transcript, require_fit
 from qtts.voices.turns import IsWanted, Turns
-from qtts.voices.voice import Voice, changed, checked_transcript, contents_of, is_voice, voice_from
+from qtts.voices.voice import Voice, changed, contents_of, is_voice, voice_from
 
 log = logging.getLogger("qtts")
 _LONGEST_RAW_SECONDS = 120  # the encoders' memory grows with the square of the length
@@ -36,6 +37,7 @@ class CloneOptions:
     transcript: str | None = None
     start: float | None = None
     raw: bool = False
+    is_own_transcript: bool = False  # it came with a saved voice, which must go on speaking
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,10 @@ class VoiceLibrary:
             most = None if transcript else round(model.longest_reference * rate)
             recording = replace(read_recording(rest[:most], rate), name=recording.name)
         if not options.raw:
-            longest = model.longest_reference
-            recording = prepare_reference(recording, has_transcript=transcript is not None, longest=longest)
+            whole, longest = recording, model.longest_reference
+            recording = prepare_reference(whole, has_transcript=transcript is not None, longest=longest)
+            if transcript and not options.is_own_transcript:
+                require_fit(transcript, whole.name, *speech_seconds(whole))
         elif len(recording.samples) > _LONGEST_RAW_SECONDS * recording.sample_rate:
             raise VoiceError(f"{recording.name} is over {_LONGEST_RAW_SECONDS} s long. Shorten it, or leave out raw.")
         tensors, kept = cloning.encode(recording, transcript), recording.to_flac() if keep else None
@@ -252,7 +256,9 @@ class VoiceLibrary:
         if voice.recording:
             self._cloning(from_recording=True)
             own = voice.transcript if model.takes("transcript") and not options.start else None
-            return _Unencoded(voice.recording, replace(options, transcript=own if transcript is None else transcript))
+            if transcript in (None, own):
+                options = replace(options, transcript=own, is_own_transcript=True)
+            return _Unencoded(voice.recording, options)
         if not fits:
             raise VoiceError(
                 f"This voice fits {voice.model or f'{contents.family} models'}, not {name}, and it kept no "
@@ -260,7 +266,10 @@ class VoiceLibrary:
             )
         if voice.codes is None:
             raise VoiceError("This voice has no reference for a transcript to go with. Clone the recording with it.")
-        return changed(voice, transcript=checked_transcript(transcript))
+        transcript, seconds = checked_transcript(transcript), len(voice.codes) * model.frame_samples / model.sample_rate
+        if transcript and not options.raw:
+            require_fit(transcript, "this voice", seconds / 2, seconds)  # codes do not show the pauses
+        return changed(voice, transcript=transcript)
 
     def _cached(self, key: Hashable, prepare: Callable[[], Any], is_wanted: IsWanted) -> Any:
         """Callers that want the same voice take turns, so that it is never done twice at once."""

@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qtts.audio.reading import read_recording
-from qtts.audio.reference import prepare_reference
+from qtts.audio.reference import prepare_reference, speech_seconds
 from qtts.errors import VoiceError, one_line
 from qtts.families import families
 from qtts.families.base import LONGEST_REFERENCE, VoiceFormat
 from qtts.files import atomic, voice_file
 from qtts.files.sniff import impostor
 from qtts.files.voice_file import Contents
+from qtts.voices.transcript import checked_transcript, require_fit
 
 _LARGEST_FILE = 256 << 20
-_LONGEST_TRANSCRIPT = 4000
 
 
 @functools.cache
@@ -48,19 +48,6 @@ def _embedding(values: ArrayLike) -> NDArray[np.float32]:
     if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
         raise VoiceError(f"A speaker embedding is one row of finite numbers. Check this one, of shape {vector.shape}.")
     return vector
-
-
-def checked_transcript(transcript: object) -> str | None:
-    if transcript is None:
-        return None
-    if not isinstance(transcript, str) or not transcript.strip() or len(transcript) > _LONGEST_TRANSCRIPT:
-        raise VoiceError(
-            f"A transcript is the words of the recording, in 1 to {_LONGEST_TRANSCRIPT} characters. "
-            "Correct it, or leave it out."
-        )
-    if transcript.encode(errors="replace").decode() != transcript:
-        raise VoiceError("The transcript holds half of a surrogate pair. Check how it was decoded.")
-    return transcript.strip()
 
 
 def _read(path: Path, size: int) -> bytes:
@@ -110,6 +97,8 @@ class Voice:
         """A voice that holds only its recording. Any model that can clone encodes it when it is first used."""
         transcript, whole = checked_transcript(transcript), read_recording(recording, sample_rate)
         reference = prepare_reference(whole, has_transcript=transcript is not None, longest=LONGEST_REFERENCE)
+        if transcript:
+            require_fit(transcript, whole.name, *speech_seconds(whole))
         return cls._from(Contents(transcript=transcript, recording=reference.to_flac()))
 
     @classmethod

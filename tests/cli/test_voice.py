@@ -7,7 +7,8 @@ import qtts
 from qtts.cli.voice import SAMPLES
 from qtts.store import catalogue
 from qtts.voices import store
-from support.memos import talk, write_encoded
+from qtts.voices.voice import changed
+from support.memos import RATE, talk, write_encoded
 
 SPEAK = "speak", "Hi.", "-o", "-", "--max-frames", 2, "--seed", 1, "--chunk-frames", 0
 BASE, PRESETS = (catalogue.entries()[name] for name in ("qwen3-0.6b-base", "qwen3-0.6b"))
@@ -84,7 +85,7 @@ def test_a_described_voice_is_its_sample(command, qwen_model, base, monkeypatch,
         calls.append((text, options))
         speech = speak(model, text, max_frames=1, **options)
         segments = [dataclasses.replace(each, finish=finish) for each in speech.segments]
-        return dataclasses.replace(speech, samples=talk(0.2, 1.2, 0.2), segments=segments)
+        return dataclasses.replace(speech, samples=talk(0.2, 4, 0.2), segments=segments)
 
     monkeypatch.setattr(qtts.Model, "speak", briefly)
     design = "--design-model", qwen_model("1.7B-VoiceDesign"), "--language", "de", "--seed", 5
@@ -108,3 +109,28 @@ def test_a_recording_picks_a_model_that_clones(command, hub, memo, qwen_checkpoi
     assert list(catalogue.installed()) == [PRESETS.name, BASE.name]
     command("voice", "add", "me", memo)
     assert command(*SPEAK, "--voice", "me").status == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"), [("Hi.", "short"), ("." * 150, "short"), (SAMPLES["english"] * 5, "long")], ids=range(3)
+)
+def test_the_command_stores_no_misfit(command, tmp_path, text, fault):
+    done = command(
+        "voice", "add", "me", write_encoded(tmp_path, "16.wav", talk(0.3, 6, 0.4, 6, 0.3)), "--transcript", text
+    )
+    assert done.status == 1 and f"too {fault}" in done.err and not store.names()
+
+
+def test_a_model_refuses_a_new_misfit_and_speaks_a_stored_one(command, base, tmp_path):
+    sound, words = (talk(0.2, 1.2, 0.2), RATE), SAMPLES["english"]
+    kept = qtts.Voice.from_recording(sound)
+    store.add("old", changed(kept, transcript=words))
+    assert command("voice", "export", "old", tmp_path / "old.voice", "-m", base).status == 0
+    with qtts.load(base) as tts:
+        for voice in ("old", tmp_path / "old.voice"):
+            assert len(tts.speak("Hi.", voice=voice, max_frames=1).samples)
+        with pytest.raises(qtts.VoiceError, match="too long"):
+            tts.clone(sound, words)
+        for voice in (kept, kept.recording, tts.clone(sound, "Hello there.")):
+            with pytest.raises(qtts.VoiceError, match="too long"):
+                tts.speak("Hi.", voice=voice, transcript=words, max_frames=1)
