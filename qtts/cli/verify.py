@@ -39,5 +39,9 @@ def _verify(arguments: argparse.Namespace) -> None:
     for kv_type, figures in result["kv_cache"].items():
         rows.append([kv_type, *(_COLUMNS[name][1].format(figures[name]) for name in names)])
     print_table(rows)
-    snr = result["vocoder_snr_db"]
-    print(f"\nVocoder SNR: {'no difference' if snr > 199 else f'{snr:.1f} dB'}")
+    snr, worst, hiss, floor = (result[f"vocoder_{name}_db"] for name in ("snr", "worst", "hiss", "floor"))
+    if snr > 199:
+        print("\nVocoder SNR: no difference")
+        return
+    print(f"\nVocoder SNR: {snr:.1f} dB, and {worst:.1f} dB in the worst stretch")
+    print(f"Noise added to pauses: {hiss:.1f} dB under the speech; the source's pauses are {floor:.1f} dB under it")

@@ -5,7 +5,7 @@ import gc
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,9 @@ TEXTS = (
 )
 FRAMES = 32  # of each text, at most
 _CHUNK_FRAMES = 8
+_WINDOW, _STRETCH = 960, 6  # 40 ms at 24 kHz, and the windows in a stretch: about a syllable
+_QUIET_SHARE = 0.05  # of the windows, which stand for the pauses
+_SPEECH_RANGE = 100  # a stretch is speech if it has this part of the whole's power, or more
 _LANGUAGE_MODEL = re.compile(r"(?!tok_|spk_enc).*(\.blk\.|head|latent_proj)")  # tensors that any conversion of it has
 
 
@@ -133,11 +136,37 @@ def not_its_source(reason: str) -> ModelError:
     return ModelError(f"The model was not converted from this source: {reason}. Name the right one with --source.")
 
 
+def _ratio_db(signal: float, noise: float) -> float:
+    signal = max(signal, 1e-30)
+    return float(10 * np.log10(signal / max(noise, signal * 1e-20)))
+
+
 def decibels(values: NDArray[Any], reference: NDArray[Any]) -> float:
     """Signal over noise, at most 200. A constant offset does not count as signal."""
-    signal = max(float(np.var(reference, axis=0, dtype=float).mean()), 1e-30)
-    noise = float(np.mean(np.square(values - reference, dtype=float)))
-    return float(10 * np.log10(signal / max(noise, signal * 1e-20)))
+    signal = float(np.var(reference, axis=0, dtype=float).mean())
+    return _ratio_db(signal, float(np.mean(np.square(values - reference, dtype=float))))
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """How near some audio is to its reference, in decibels. One SNR hides a bad syllable, and hiss in the pauses."""
+
+    snr: float
+    worst: float  # the SNR of the worst stretch of speech
+    hiss: float  # how far the noise that is added to the pauses lies under the speech
+    floor: float  # how far the reference's own pauses do
+
+
+def fidelity(samples: NDArray[np.float32], reference: NDArray[np.float32]) -> Fidelity:
+    windows = max(1, len(reference) // _WINDOW)
+    signal = np.array([np.var(each, dtype=float) for each in np.array_split(reference, windows)])
+    noise = np.array([np.square(each, dtype=float).mean() for each in np.array_split(samples - reference, windows)])
+    speech, stretch = signal.mean(), np.full(_STRETCH, 1 / _STRETCH)
+    stretches = zip(np.convolve(signal, stretch, "valid"), np.convolve(noise, stretch, "valid"), strict=True)
+    spoken = [_ratio_db(power, added) for power, added in stretches if power * _SPEECH_RANGE >= speech]
+    snr, quiet = decibels(samples, reference), np.argsort(signal)[: max(1, round(_QUIET_SHARE * windows))]
+    hiss, floor = _ratio_db(speech, noise[quiet].mean()), _ratio_db(speech, signal[quiet].mean())
+    return Fidelity(snr, min([snr, *spoken]), hiss, floor)
 
 
 def divergence(logits: NDArray[np.float32], reference: NDArray[np.float32]) -> tuple[float, float]:
@@ -203,5 +232,6 @@ def measure(path: Path, reference: Path) -> dict[str, Any]:
                 if model.description.voice_model != described.voice_model:
                     log.warning("The model's unquantised weights differ from this source's, so it may be another's.")
                 result["weight_type"] = model.description.info.weight_type
-                result["vocoder_snr_db"] = decibels(samples_of(model, exact), exact_samples)
+                figures = asdict(fidelity(samples_of(model, exact), exact_samples))
+                result |= {f"vocoder_{name}_db": value for name, value in figures.items()}
     return result

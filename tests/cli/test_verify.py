@@ -59,6 +59,8 @@ def test_it_tells_a_bad_conversion_from_a_good_one(command, verify, qwen_checkpo
     bad = verify(path, "--source", qwen_checkpoint())
     assert bad["kv_cache"]["f32"]["predictor_kl"] > 0.1 and bad["vocoder_snr_db"] < 20
     assert bad["kv_cache"]["f32"]["talker_kl"] < 1e-9
+    assert bad["vocoder_worst_db"] < bad["vocoder_snr_db"] and bad["vocoder_hiss_db"] < 30
+    assert good["vocoder_worst_db"] > 100 and good["vocoder_hiss_db"] > 100
 
 
 def test_a_pulled_model_is_checked_against_a_new_download(command, hub, qwen_checkpoint):

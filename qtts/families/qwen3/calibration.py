@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from qtts.families.measuring import Line, decibels, loaded, speak
+from qtts.families.measuring import Fidelity, Line, fidelity, loaded, speak
 from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.config import VocoderConfig
 from qtts.families.qwen3.files import open_codec
@@ -37,8 +37,11 @@ _FOR_SCALES = (
     "今天的天气真好。我们一起去公园散步吧。",
     "How many oranges are left in the large blue bowl?",
 )
-_FOR_NOISE = ("Just then a voice called out from the top of the stairs.", "Thanks, I would love another cup of tea.")
+# Each has an early pause, in which hiss would show.
+_FOR_NOISE = ("Wait. A voice called out from the top of the stairs.", "Thanks, I would love another cup of tea.")
 _FRAMES, _RANKING_FRAMES, _CHUNK = 24, 4, 4
+# Decibels from the SNR that was asked for: how much lower a stretch may be, and how much fainter hiss must be.
+_STRETCH_SLACK, _HISS_EXTRA = 6, 20
 _TIMED_FRAMES, _LEAST_GAIN = 8, 1.05  # a smaller gain in speed is lost in the noise of timing
 _READING_COST = 4  # reading a weight takes about as long as this many products with it
 
@@ -103,33 +106,54 @@ def _trial_session(codec: GGUFFile, stored: GGUFFile, layers: list[Dense]) -> Se
     return Session(g.serialise(""), codec.path, usable_cores())
 
 
-def _meter(session: Session, layers: list[Dense], clips: Sequence[Codes]) -> Callable[[Collection[Dense]], float]:
-    """Gives the SNR of these clips with some layers in int8."""
-
-    def samples(chosen: Collection[Dense]) -> NDArray[np.float32]:
-        return np.concatenate(_chunks(session, clips, in_int8=np.array([layer in chosen for layer in layers])))
-
-    exact = samples(())
-    return lambda chosen: decibels(samples(chosen), exact)
+def _samples(
+    session: Session, layers: list[Dense], clips: Sequence[Codes], chosen: Collection[Dense] = ()
+) -> NDArray[np.float32]:
+    return np.concatenate(_chunks(session, clips, in_int8=np.array([layer in chosen for layer in layers])))
 
 
-def _choose(session: Session, layers: list[Dense], clips: Sequence[Codes], least: float) -> tuple[list[Dense], float]:
-    """Ranks layers by the noise that each adds for the work that it saves, and takes as many as keep the SNR."""
-    middle = max(0, (len(clips[0]) - _RANKING_FRAMES) // 2)
-    alone = _meter(session, layers, [clips[0][middle : middle + _RANKING_FRAMES]])
+def _meter(session: Session, layers: list[Dense], clips: Sequence[Codes]) -> Callable[[Collection[Dense]], Fidelity]:
+    """Measures these clips with some layers in int8."""
+    exact = _samples(session, layers, clips)
+    return lambda chosen: fidelity(_samples(session, layers, clips, chosen), exact)
+
+
+def _margin(found: Fidelity, least: float) -> float:
+    """The decibels to spare in the weakest figure. Hiss may also hide under a pause's own sound."""
+    least_hiss = min(least + _HISS_EXTRA, found.floor)
+    return min(found.snr - least, found.worst - (least - _STRETCH_SLACK), found.hiss - least_hiss)
+
+
+def _excerpts(session: Session, layers: list[Dense], clips: Sequence[Codes]) -> list[Codes]:
+    """A few frames around the loudest, and a few around the quietest."""
+    frames = np.concatenate(clips)
+    powers = _samples(session, layers, clips).reshape(len(frames), -1).var(axis=1)
+    starts = (max(0, int(at) - _RANKING_FRAMES // 2) for at in (powers.argmax(), powers.argmin()))
+    return [frames[start : start + _RANKING_FRAMES] for start in starts]
+
+
+def _choose(
+    session: Session, layers: list[Dense], clips: Sequence[Codes], least: float
+) -> tuple[list[Dense], Fidelity | None]:
+    """Ranks layers by the noise that each adds for the work that it saves, and takes as many as leave a margin."""
+    alone = _meter(session, layers, _excerpts(session, layers, clips))
     prices, steps = {}, 1  # steps in a frame
     for layer in layers:
-        if (snr := alone([layer])) >= least:
-            prices[layer] = 10 ** (-snr / 10) / (layer.taps * layer.inputs * layer.columns * (steps + _READING_COST))
+        if (margin := _margin(alone([layer]), least)) >= 0:
+            work = layer.taps * layer.inputs * layer.columns * (steps + _READING_COST)
+            prices[layer] = 10 ** (-margin / 10) / work
         steps *= layer.stride or 1
     ranked, whole = sorted(prices, key=prices.__getitem__), _meter(session, layers, clips)
-    enough, too_many, reached = 0, len(ranked) + 1, 0.0
+    enough, too_many, reached = 0, len(ranked) + 1, None
     while too_many - enough > 1:
         count = (enough + too_many) // 2
-        if (snr := whole(ranked[:count])) >= least:
-            enough, reached = count, snr
+        if _margin(found := whole(ranked[:count]), least) >= 0:
+            enough, reached = count, found
         else:
             too_many = count
+        if too_many == enough + 1 <= len(ranked) and _margin(whole([ranked[enough]]), least) < 0:
+            del ranked[enough]  # the excerpts missed its fault, which must not keep the later layers out
+            too_many = len(ranked) + 1
     return ranked[:enough], reached
 
 
@@ -158,12 +182,13 @@ def add_int8_vocoder(talker: Path, least_snr: float) -> None:
     peaks = _peaks(codec, clips[: len(_FOR_SCALES)])
     layers = list(peaks)
     _write(path, codec, peaks, {})
-    chosen, snr = _choose(_trial_session(codec, GGUFFile(path), layers), layers, clips[len(_FOR_SCALES) :], least_snr)
+    chosen, found = _choose(_trial_session(codec, GGUFFile(path), layers), layers, clips[len(_FOR_SCALES) :], least_snr)
     path.unlink()
-    if not chosen:
+    if found is None:
         log.warning("No layer keeps %g dB in int8, so the vocoder stays float32. Lower --vocoder-snr.", least_snr)
         return
-    keys = {"codec": int8_file.codec_key(codec), "candidates": len(layers), "snr": snr, "least_snr": least_snr}
+    keys = {"codec": int8_file.codec_key(codec), "candidates": len(layers), "snr": found.snr, "least_snr": least_snr}
     _write(path, codec, {layer: peaks[layer] for layer in layers if layer in chosen}, keys)
     log.info("The vocoder is %s.", int8_file.summary(GGUFFile(path)))
+    log.info("Its worst stretch has %.1f dB, and its hiss is %.1f dB under the speech.", found.worst, found.hiss)
     _warn_unless_faster(codec, GGUFFile(path), clips[0][:_TIMED_FRAMES])
