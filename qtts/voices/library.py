@@ -266,8 +266,9 @@ class VoiceLibrary:
             )
         if voice.codes is None:
             raise VoiceError("This voice has no reference for a transcript to go with. Clone the recording with it.")
-        transcript, seconds = checked_transcript(transcript), len(voice.codes) * model.frame_samples / model.sample_rate
-        if transcript and not options.raw:
+        transcript = checked_transcript(transcript)
+        if transcript and model.frame_samples and not options.raw:
+            seconds = len(voice.codes) * model.frame_samples / model.sample_rate
             require_fit(transcript, "this voice", seconds / 2, seconds)  # codes do not show the pauses
         return changed(voice, transcript=transcript)
 
