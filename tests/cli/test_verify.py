@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import types
 
@@ -70,7 +71,8 @@ def test_a_pulled_model_is_checked_against_a_new_download(command, hub, qwen_che
     assert command("pull", entry.name).status == 0
     done = command("verify", entry.name)
     assert "int8 vocoder" in done.out and "PREDICTOR KL" in done.out
-    assert 28 < float(done.out.split()[-2]) < 40
+    snr, worst, hiss, floor = map(float, re.findall(r"(\S+) dB", done.out))
+    assert 28 < snr < 40 and 24 < worst < snr and hiss > floor
     assert hub.starts_of("model.safetensors") == [0, 0] and not entry.source().folder.exists()
     assert command("pull", entry.name, "--vocoder", "f32").status == 0
     assert "float32" in command("inspect", entry.name).out
