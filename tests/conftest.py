@@ -1,5 +1,6 @@
 """A home of the run's own, and the models that tests share."""
 
+import json
 import shutil
 import signal
 from pathlib import Path
@@ -149,3 +150,14 @@ def piper_model():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("QTTS_HOME", str(LASTING / "home"))
         return Path(pull("piper-ljspeech"))
+
+
+@pytest.fixture(scope="session")
+def steady_piper_model(piper_model, tmp_path_factory):
+    """That voice with its noise turned off, so that it says a text the same way each time."""
+    folder = shutil.copytree(piper_model, tmp_path_factory.mktemp("piper"), dirs_exist_ok=True)
+    (path,) = folder.glob("*.onnx.json")
+    config = json.loads(path.read_bytes())
+    config["inference"] |= {"noise_scale": 0.0, "noise_w": 0.0}
+    path.write_text(json.dumps(config))
+    return folder

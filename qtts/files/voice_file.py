@@ -49,13 +49,15 @@ def unpack(data: bytes, name: str) -> Contents:
     try:
         tensors = load(data)
         facts = json.loads(tensors.pop(_FACTS).tobytes())
-        newer = facts["format_version"] > FORMAT_VERSION
+        if facts["format_version"] > FORMAT_VERSION:
+            raise VoiceError(f"{name} was saved by a newer qtts. Upgrade qtts.")
         texts, notes = {key: facts.get(key) for key in _TEXTS}, dict(facts.get("notes", {}))
-        if not newer and not all(isinstance(text, str | None) for text in [*texts.values(), *notes.values()]):
+        if not all(isinstance(text, str | None) for text in [*texts.values(), *notes.values()]):
             raise ValueError("a field that should be text is not")
+        json.dumps([texts, notes], ensure_ascii=False).encode()  # half of a surrogate pair would break a listing
+    except VoiceError:
+        raise
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise VoiceError(f"{name} is a damaged voice file ({one_line(error)}). Make the voice again.") from error
-    if newer:
-        raise VoiceError(f"{name} was saved by a newer qtts. Upgrade qtts.")
     recording = tensors.pop(_RECORDING).tobytes() if _RECORDING in tensors else None
     return Contents(tensors, recording=recording, notes=notes, **texts)

@@ -1,8 +1,5 @@
 """The servers that these tests share."""
 
-import json
-import shutil
-
 import pytest
 
 from support.server import running
@@ -34,12 +31,7 @@ def server(qtts_home, qwen_model, pocket_model, voice_dir, server_temp):
 
 
 @pytest.fixture(scope="session")
-def piper_server(qtts_home, piper_model, tmp_path_factory):
-    """A real voice, named `piper`, for slow tests. It draws no noise, since not every protocol takes a seed."""
-    folder = shutil.copytree(piper_model, tmp_path_factory.mktemp("piper"), dirs_exist_ok=True)
-    (path,) = folder.glob("*.onnx.json")
-    config = json.loads(path.read_bytes())
-    config["inference"] |= {"noise_scale": 0.0, "noise_w": 0.0}
-    path.write_text(json.dumps(config))
-    with running("-m", f"piper={folder}", "--wyoming-port", 0) as started:
+def piper_server(qtts_home, steady_piper_model):
+    """A real voice, named `piper`, for slow tests. It is the steady one, since not every protocol takes a seed."""
+    with running("-m", f"piper={steady_piper_model}", "--wyoming-port", 0) as started:
         yield started
