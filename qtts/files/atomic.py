@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from qtts.errors import Error, OutputError, one_line
+from qtts.files import ownership
 from qtts.machine import cache_folder
 
 _LONGEST_NAME = 255
@@ -27,12 +28,12 @@ def _remove_abandoned(target: Path, notes: Path, tag: str) -> None:
         writer = note.suffix.removeprefix(".")
         pid = writer.partition("-")[0]
         if pid.isdecimal() and not psutil.pid_exists(int(pid)):
-            _partial(target, writer).unlink(missing_ok=True)
-            note.unlink(missing_ok=True)
+            ownership.discard(_partial(target, writer))
+            ownership.discard(note)
 
 
 @contextlib.contextmanager
-def _temporary(target: Path) -> Iterator[Path]:
+def _temporary(target: Path, mode: int) -> Iterator[Path]:
     """A path beside `target`, whose file is removed after the block.
 
     Meanwhile an empty note in the cache names the writer. If that is killed, the next writer of this target finds
@@ -47,30 +48,33 @@ def _temporary(target: Path) -> Iterator[Path]:
             notes.mkdir(parents=True, exist_ok=True)
             note.touch()
             _remove_abandoned(target, notes, tag)
-        partial.touch()
+        partial.touch(mode)
         yield partial
     finally:
-        for path in (partial, note):
-            with contextlib.suppress(OSError):
-                path.unlink()
+        ownership.discard(partial)
+        ownership.discard(note)
 
 
 @contextlib.contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """A temporary path to write to. It becomes `target` if the block ends well, and is removed otherwise."""
+def replacing(target: Path, *, private: bool = False) -> Iterator[Path]:
+    """A temporary path to write to. It becomes `target` if the block ends well, and is removed otherwise.
+
+    Only its owner can read a `private` file, from its first byte on. Any other keeps the mode of the one it replaces.
+    """
     if os.path.isdir(target):  # noqa: PTH112  (Path's tests raise on a name that is too long or out of reach)
         raise OutputError(f"Cannot write {target}: it is a folder. Give a file name.")
     if os.path.exists(target) and not os.path.isfile(target):  # noqa: PTH110, PTH113
         raise OutputError(f"Cannot write {target}: it is not a regular file. Give a file name.")
     if len(target.name) > _LONGEST_NAME:  # Windows would say so only at the end
         raise OutputError(f"Cannot write {target}: the file name is too long. Give a shorter one.")
+    ownership.require_unprotected(target)
     real = Path(os.path.realpath(target))
     try:
-        with _temporary(real) as partial:
+        with _temporary(real, 0o600 if private else 0o666) as partial:
             yield partial
             with partial.open("rb+") as written:
                 os.fsync(written.fileno())
-            if real.exists():
+            if real.exists() and not private:
                 shutil.copymode(real, partial)
             partial.replace(real)
     except OSError as error:
@@ -91,14 +95,14 @@ def try_writing(target: Path) -> None:
         raise _OnlyTrying
 
 
-def write_bytes(target: Path, data: bytes) -> None:
-    with replacing(target) as partial:
+def write_bytes(target: Path, data: bytes, *, private: bool = False) -> None:
+    with replacing(target, private=private) as partial:
         partial.write_bytes(data)
 
 
-def make_folder(folder: Path) -> None:
+def make_folder(folder: Path, *, private: bool = False) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
     except OSError as error:
         raise OutputError(
             f"Cannot create the folder {folder}: {one_line(error)}. Choose another, or set QTTS_HOME to a writable one."
