@@ -62,9 +62,9 @@ def speak_book(
     >>> doubtful = qtts.speak_book(tts, "book.txt", "book.m4b", keep_work=True, voice="ryan")
     """
     from qtts.books.report import report
-    from qtts.books.timeline import Moment
     from qtts.books.work import open_work
-    from qtts.books.writing import checked_destination, write_book
+    from qtts.books.write.outputs import checked_destination, write_book
+    from qtts.books.write.timeline import Moment
 
     speech = checked_options(description_of(model), options)
     moments = [Moment.parse(each) for each in ([retake] if isinstance(retake, str | int | float) else retake)]

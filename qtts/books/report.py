@@ -3,7 +3,7 @@
 import logging
 import statistics
 
-from qtts.books.timeline import Placed, Timeline, clock
+from qtts.books.write.timeline import Placed, Timeline, clock
 from qtts.engine.words import usual_seconds
 from qtts.speech import CUTS, Segment
 

@@ -13,8 +13,8 @@ from qtts.books.planning import Planned
 from qtts.books.reading import Book
 from qtts.books.selection import Selection
 from qtts.books.spool import RESTART, Spool, open_spool, owners
-from qtts.books.timeline import Moment, Timeline
 from qtts.books.upgrade import is_same_book, old_segments, spliced
+from qtts.books.write.timeline import Moment, Timeline
 from qtts.errors import OptionError, OutputError
 from qtts.model import Model, planned_stream
 

@@ -38,7 +38,7 @@ def given_flags(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[s
 
 
 def print_chapters(selection: Selection, speed: float) -> None:
-    from qtts.books.timeline import clock
+    from qtts.books.write.timeline import clock
 
     rows, total = [["", "Length", "Read", "Title"]], 0.0
     for number, chapter in selection.chapters.items():

@@ -19,7 +19,7 @@ from qtts.books.planning import plan_book
 from qtts.books.reading import Book
 from qtts.books.selection import Selection
 from qtts.books.spool import owners
-from qtts.books.subtitles import subtitle_file, try_subtitles
+from qtts.books.write.subtitles import subtitle_file, try_subtitles
 from qtts.cli.book_flags import CHOOSING, WORKING, WRITING, add_book_flags, given_flags, print_chapters
 from qtts.cli.text_input import read_input, read_replacements
 from qtts.errors import TextError
@@ -186,8 +186,8 @@ def _speak(arguments: argparse.Namespace) -> None:
 
 
 def _make_audiobook(arguments: argparse.Namespace, book: Book, options: dict[str, Any]) -> None:
-    from qtts.books.timeline import Moment
-    from qtts.books.writing import checked_destination
+    from qtts.books.write.outputs import checked_destination
+    from qtts.books.write.timeline import Moment
 
     writing = given_flags(arguments, (*WRITING, "subtitles"))
     # Checked now too, so that a slip costs neither a download nor a load.

@@ -13,7 +13,7 @@ import qtts
 from qtts.audio.encoding import to_int16
 from qtts.audio.loudness import measure
 from qtts.books.document import Metadata
-from qtts.books.output import Destination, Track
+from qtts.books.write.destination import Destination, Track
 from support.faults import contents, full_disk, states_of
 from support.recordings import hum
 

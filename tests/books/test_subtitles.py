@@ -1,6 +1,6 @@
 import pytest
 
-from qtts.books.subtitles import subtitle_file
+from qtts.books.write.subtitles import subtitle_file
 from qtts.engine.words import WordEstimator
 from qtts.speech import Segment, Word
 

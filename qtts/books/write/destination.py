@@ -16,7 +16,7 @@ from qtts.audio.loudness import amplified, gain_for, require_filters
 from qtts.audio.tagging import MOST_OGG_MARKS, Mark, Tags, plain_line, read_picture
 from qtts.audio.writing import audio_writer, check_suffix, holds_marks, holds_tags
 from qtts.books.document import Metadata
-from qtts.books.folder import ChapterFolder
+from qtts.books.write.folder import ChapterFolder
 from qtts.errors import OptionError, OutputError, one_line
 from qtts.files import atomic
 from qtts.options import Option

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from qtts.books.document import Metadata
-from qtts.books.output import CoverError, Destination
 from qtts.books.reading import FileName
 from qtts.books.selection import Selection
-from qtts.books.subtitles import subtitle_file, try_subtitles
-from qtts.books.timeline import Timeline, clock
+from qtts.books.write.destination import CoverError, Destination
+from qtts.books.write.subtitles import subtitle_file, try_subtitles
+from qtts.books.write.timeline import Timeline, clock
 from qtts.errors import OptionError, one_line
 from qtts.options import Option
 
