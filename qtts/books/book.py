@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from qtts.books.planning import plan_book
 from qtts.books.reading import Book, FileName, read_book
 from qtts.books.selection import Selection
+from qtts.books.work.planning import plan_book
 from qtts.engine.calls import checked_options
 from qtts.errors import OptionError, TextError
 from qtts.model import Model, description_of, require_voices, text_rules_of
@@ -62,7 +62,7 @@ def speak_book(
     >>> doubtful = qtts.speak_book(tts, "book.txt", "book.m4b", keep_work=True, voice="ryan")
     """
     from qtts.books.report import report
-    from qtts.books.work import open_work
+    from qtts.books.work.speaking import open_work
     from qtts.books.write.outputs import checked_destination, write_book
     from qtts.books.write.timeline import Moment
 

@@ -7,11 +7,11 @@ import itertools
 from dataclasses import replace
 
 from qtts.books.first_digest import first_epub_text
-from qtts.books.job import Job, differences, digest
-from qtts.books.planning import Planned
 from qtts.books.reading import Book, is_packed
 from qtts.books.resuming import find_place
-from qtts.books.spool import Spool
+from qtts.books.work.job import Job, differences, digest
+from qtts.books.work.planning import Planned
+from qtts.books.work.spool import Spool
 from qtts.errors import TextError
 from qtts.text.decoding import decode_text
 from qtts.text.plan import Place, Spoken, after

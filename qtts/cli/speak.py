@@ -15,10 +15,10 @@ import qtts
 from qtts.audio import playback
 from qtts.audio.writing import SUFFIXES, audio_file, check_suffix, wav_stream
 from qtts.books.document import Metadata
-from qtts.books.planning import plan_book
 from qtts.books.reading import Book
 from qtts.books.selection import Selection
-from qtts.books.spool import owners
+from qtts.books.work.planning import plan_book
+from qtts.books.work.spool import owners
 from qtts.books.write.subtitles import subtitle_file, try_subtitles
 from qtts.cli.book_flags import CHOOSING, WORKING, WRITING, add_book_flags, given_flags, print_chapters
 from qtts.cli.text_input import read_input, read_replacements

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qtts.books.spool import Mark, open_spool, spool_path
+from qtts.books.work.spool import Mark, open_spool, spool_path
 from qtts.errors import OutputError
 from qtts.speech import Segment
 

@@ -10,7 +10,7 @@ import soundfile
 
 import qtts
 from qtts.books.document import Chapter, Document, Metadata
-from qtts.books.spool import Spool
+from qtts.books.work.spool import Spool
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 from support.scripted import Scripted, ScriptedDecoder

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from qtts.books.spool import Spool, open_spool
+from qtts.books.work.spool import Spool, open_spool
 from support.whisper import transcribe, word_error_rate, words
 
 MESSY = Path(__file__).with_name("messy.md")

@@ -5,8 +5,8 @@ import struct
 import zlib
 
 from qtts.books.html_file import read_html
-from qtts.books.job import changes
-from qtts.books.spool import open_spool, spool_path
+from qtts.books.work.job import changes
+from qtts.books.work.spool import open_spool, spool_path
 from qtts.text.decoding import decode_pieces
 from support.damage import BOOK, changed_bytes, changed_values, survives, zipped
 from support.epub import book, whole_text

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.books.spool import Spool
+from qtts.books.work.spool import Spool
 from qtts.cli import main
 from qtts.cli.models import pull
 from qtts.store import catalogue

@@ -12,7 +12,7 @@ import pytest
 import soundfile
 
 from qtts.books.document import Chapter, Document
-from qtts.books.spool import Spool
+from qtts.books.work.spool import Spool
 from qtts.cli import main
 
 HERE = Path(__file__).parent

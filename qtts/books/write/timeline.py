@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qtts.audio.loudness import measure
-from qtts.books.planning import Planned
 from qtts.books.selection import CHAPTER_SECONDS
-from qtts.books.spool import Clip, Mark, Spool, shifted
+from qtts.books.work.planning import Planned
+from qtts.books.work.spool import Clip, Mark, Spool, shifted
 from qtts.books.write.destination import Track
 from qtts.errors import OptionError
 from qtts.speech import Samples, Segment

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import qtts
-from qtts.books.spool import Spool
+from qtts.books.work.spool import Spool
 from qtts.cli import main
 from qtts.store.choice import likely_model
 from support.hub import empty_home, serving

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from qtts.books.job import KEEP, changes, describe_job, keys
-from qtts.books.planning import Planned
 from qtts.books.reading import Book
 from qtts.books.selection import Selection
-from qtts.books.spool import RESTART, Spool, open_spool, owners
 from qtts.books.upgrade import is_same_book, old_segments, spliced
+from qtts.books.work.job import KEEP, changes, describe_job, keys
+from qtts.books.work.planning import Planned
+from qtts.books.work.spool import RESTART, Spool, open_spool, owners
 from qtts.books.write.timeline import Moment, Timeline
 from qtts.errors import OptionError, OutputError
 from qtts.model import Model, planned_stream

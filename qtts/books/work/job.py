@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from qtts.books.planning import Planned
+from qtts.books.work.planning import Planned
 from qtts.model import Model, description_of, origin_of
 from qtts.text.plan import QUOTED, More, Turn
 from qtts.voices import store
