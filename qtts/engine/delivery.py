@@ -50,7 +50,16 @@ class Delivery:
         with self._scheduler.changed:
             self.timings = self.timings or request.timings()
             request.queue.clear()
+            request.cancelled, request.error = True, None
         self._open = None
+
+    def raise_if_failed(self) -> None:
+        """Hand the call's error to the caller, once. Its traceback holds the stream, so nothing here may keep it."""
+        if self._request.error:
+            try:
+                raise self._request.error
+            finally:
+                self.finish()
 
     def _next(self) -> Chunk | None:
         request = self._request
@@ -138,8 +147,7 @@ class Delivery:
         return Chunk(samples, self._request.sample_rate, start, take.index, words, segment, take.text)
 
     def _end(self) -> Chunk | None:
-        error, current = self._request.error, self._open
+        self.raise_if_failed()
+        current = self._open
         self.finish()
-        if error:
-            raise error
         return self._speech(current, _NOTHING, None, "cancelled") if current else None

@@ -120,7 +120,9 @@ class Scheduler:
         if wait:
             for thread in self._threads:
                 thread.join()
-            self._synthesizer, self._requests = None, []
+            with self.changed:
+                self._forget_stopped()
+            self._synthesizer = None
             self._steps.clear()
             self._decodes.clear()
             self._vocoder_pool = None
@@ -134,8 +136,18 @@ class Scheduler:
             for request in list(requests):
                 self.stop(request, error)
 
+    def _forget_stopped(self) -> None:
+        """Takes refer back to their request, so their caches and audio would wait for the garbage collector."""
+        running = []
+        for request in self._requests:
+            if request.stopped:
+                request.queue.clear()
+            else:
+                running.append(request)
+        self._requests = running
+
     def _assign(self) -> None:
-        self._requests = [request for request in self._requests if not request.stopped]
+        self._forget_stopped()
         with self._failing(self._requests):
             while self._requests and (job := self.policy.assign(self._requests, time.perf_counter())):
                 if isinstance(job, Step):

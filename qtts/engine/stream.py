@@ -75,6 +75,12 @@ def _feed(
         scheduler.stop(request, error)
 
 
+def _stop_dropped(scheduler: Scheduler, reference: "weakref.ref[Request]") -> None:
+    """A finaliser that held the request would never run, since its error's traceback may hold the stream."""
+    if request := reference():
+        scheduler.stop(request)
+
+
 class _BaseStream:
     """What `Stream` and `AsyncStream` share."""
 
@@ -91,7 +97,7 @@ class _BaseStream:
         self._delivery = Delivery(scheduler, request)
         self._cancelled = threading.Event()
         scheduler.add(request)
-        weakref.finalize(self, scheduler.stop, request)
+        weakref.finalize(self, _stop_dropped, scheduler, weakref.ref(request))
         self._window_filled = threading.Event()
         arguments = scheduler, request, items, indices or itertools.count(), self._window_filled
         threading.Thread(target=_feed, args=arguments, name="qtts-text", daemon=True).start()
@@ -242,8 +248,7 @@ class Progress:
         """Wait until the voice is ready and the text has been read as far as it is read ahead. Raises their errors."""
         request = self._request
         await self._stream._until(lambda: request.stopped or request.text_ended or self._stream._window_filled.is_set())
-        if request.error:
-            raise request.error
+        self._stream._delivery.raise_if_failed()
 
     async def next_text(self) -> str | None:
         """Of the segment that the next chunk belongs to, once that is known. None before a pause or the end."""
