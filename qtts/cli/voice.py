@@ -1,14 +1,16 @@
-"""`qtts voice add`, `list`, `remove` and `export`."""
+"""`qtts voice add`, `list`, `remove`, `restore`, `purge` and `export`."""
 
 import argparse
 import logging
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 import qtts
 from qtts.audio.reading import read_recording
 from qtts.errors import OptionError, OutputError, VoiceError
+from qtts.files import atomic, ownership
 from qtts.languages import language_name
 from qtts.options import COMMON_OPTIONS
 from qtts.store import catalogue
@@ -51,7 +53,7 @@ def add_commands(commands: Commands) -> None:
 
     def action(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
         parser = add_command(actions, name, summary, run)
-        if run is not _list:
+        if run not in (_list, _purge):
             parser.add_argument("name", metavar="NAME", help="the voice's name, in any case")
         return parser
 
@@ -63,7 +65,7 @@ def add_commands(commands: Commands) -> None:
     add.add_argument("--transcript", metavar="TEXT", help="exactly what the recording says")
     add.add_argument("--start", type=float, metavar="SECONDS", help="skip this much of the recording")
     add.add_argument("-m", "--model", help="encode it now for this model (default: each model does when it speaks)")
-    add.add_argument("--replace", action="store_true", help="replace a voice of that name")
+    add.add_argument("--replace", action="store_true", help="replace a voice of that name, which can be restored")
     add.add_argument("--no-keep-recording", action="store_true", help="with -m, keep only what that model needs")
     design = add.add_argument_group("a voice from a description, in place of FILE")
     design.add_argument("--describe", metavar="TEXT", help='who speaks, such as "a calm older man"')
@@ -73,7 +75,16 @@ def add_commands(commands: Commands) -> None:
 
     listing = action("list", _list, "list the stored voices")
     listing.add_argument("-m", "--model", help="also list this model's presets, with their licences")
-    action("remove", _remove, "delete a stored voice")
+    listing.add_argument("--deleted", action="store_true", help="list the voices that can be restored instead")
+    action("remove", _remove, f"delete a stored voice, which can be restored for {store.KEPT_DAYS} days")
+
+    restore = action("restore", _restore, "bring back a deleted or replaced voice")
+    restore.add_argument(
+        "--version", type=int, default=1, metavar="N", help="as in `list --deleted` (default: 1, the latest)"
+    )
+    purge = action("purge", _purge, "erase deleted and replaced voices for good")
+    purge.add_argument("name", metavar="NAME", nargs="?", help="erase the versions of this name")
+    purge.add_argument("--all", action="store_true", help="erase those of every name")
 
     export = action("export", _export, "write a stored voice to a file")
     export.add_argument("out", metavar="OUT", type=Path, help="a .voice, .safetensors, .pb, .spk or .rvq file")
@@ -88,14 +99,23 @@ def _add(arguments: argparse.Namespace) -> None:
     source = arguments.source and Path(os.path.expanduser(arguments.source))  # noqa: PTH111
     if arguments.start is not None and (not source or is_voice(source)):
         raise UsageError("--start skips a part of a recording. Give one, or leave it out.")
-    store.place_for(arguments.name, arguments.replace)  # now, so that a slip does not cost a download
+    place = store.place_for(arguments.name, arguments.replace)  # now, so that a slip does not cost a download
+    if not place.is_symlink():  # of a link, only the link is replaced
+        ownership.require_distinct([place], [source] if source else [])
+        ownership.require_unprotected(place)
     voice = _described(arguments) if arguments.source is None else _from_file(arguments)
     if arguments.model is not None:
         voice = _encoded(voice, arguments.model, keep_recording=not arguments.no_keep_recording)
-    store.add(arguments.name, voice, arguments.replace)
+    replaced = store.add(arguments.name, voice, arguments.replace)
     is_special = any(each in arguments.name for each in '"$`!%')  # to some shell, even between quotation marks
     to_type = store.stored_name(arguments.name) if is_special else arguments.name
     print(f'Stored {arguments.name}. Try: qtts speak "Hello." --voice "{to_type}"')
+    if replaced:
+        _tell_of_replaced(arguments.name)
+
+
+def _tell_of_replaced(name: str) -> None:
+    print(f"It replaced another voice. {store.how_to_restore(name)}")
 
 
 def _from_part(arguments: argparse.Namespace) -> Voice:
@@ -147,9 +167,9 @@ def _encoded(voice: Voice, model_name: str, *, keep_recording: bool) -> Voice:
     return changed(encoded, description=voice.description, transcript=voice.transcript)
 
 
-def _row(name: str) -> tuple[str, ...]:
+def _row(name: str, path: Path | None = None) -> tuple[str, ...]:
     try:
-        voice = store.find(name)
+        voice = Voice.load(path) if path else store.find(name)
     except VoiceError as error:  # one damaged file must not hide the rest
         log.warning("%s", error)
         voice = None
@@ -172,10 +192,26 @@ def _list_presets(model: str) -> None:
     print()
 
 
+def _list_deleted() -> None:
+    rows = []
+    for name, versions in store.deleted().items():
+        for number, each in enumerate(versions, 1):
+            shown, *_, about = _row(name, each.path)
+            times = (time.strftime("%Y-%m-%d %H:%M", time.localtime(when)) for when in (each.seconds, each.expires))
+            rows.append((shown, str(number), *times, about))
+    if rows:
+        print_table([("NAME", "VERSION", "DELETED", "KEPT UNTIL", "ABOUT"), *rows])
+        print("\nBring one back with: qtts voice restore NAME --version N")
+    else:
+        print("There is no deleted or replaced voice to restore.")
+
+
 def _list(arguments: argparse.Namespace) -> None:
     if arguments.model is not None:
         _list_presets(arguments.model)
-    if names := store.names():
+    if arguments.deleted:
+        _list_deleted()
+    elif names := store.names():
         print_table([("NAME", "ENCODED", "RECORDING", "ABOUT"), *map(_row, names)])
         print(f"\nVoices are kept in {store.folder()}")
     else:
@@ -184,7 +220,25 @@ def _list(arguments: argparse.Namespace) -> None:
 
 def _remove(arguments: argparse.Namespace) -> None:
     store.remove(arguments.name)
-    print(f"Removed {arguments.name}.")
+    print(f"Removed {arguments.name}. {store.how_to_restore(arguments.name)} `qtts voice purge` erases it now.")
+
+
+def _restore(arguments: argparse.Namespace) -> None:
+    replaced = store.restore(arguments.name, arguments.version)
+    print(f"Restored {arguments.name}.")
+    if replaced:
+        _tell_of_replaced(arguments.name)
+
+
+def _purge(arguments: argparse.Namespace) -> None:
+    if arguments.all == (arguments.name is not None):
+        raise UsageError("Give a voice's name or --all, and not both.")
+    count, is_stored = store.purge(arguments.name), store.stored_name(arguments.name) in store.names()
+    stays = " The stored voice of that name stays; to erase it, `qtts voice remove` it first." if is_stored else ""
+    if not (count or arguments.all):
+        remedy = stays or " See `qtts voice list --deleted`."
+        raise VoiceError(f"No deleted or replaced voice is named {arguments.name!r:.60}.{remedy}")
+    print(f"Erased {count} deleted or replaced {'voice' if count == 1 else 'voices'}.{stays}")
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -196,7 +250,10 @@ def _export(arguments: argparse.Namespace) -> None:
     voice = store.find(arguments.name)
     if voice is None:
         raise store.unknown(arguments.name)
+    out = Path(os.path.expanduser(arguments.out))  # noqa: PTH111
+    ownership.require_distinct([out], [store.place_for(arguments.name, replace=True)])
+    atomic.try_writing(out)
     if arguments.model is not None:
         voice = _encoded(voice, arguments.model, keep_recording=True)
-    voice.save(arguments.out)
+    voice.save(out)
     print(f"Wrote {arguments.out}")

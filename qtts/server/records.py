@@ -62,8 +62,8 @@ def write_request_log(folder: Path, facts: Mapping[str, Any], segments: Sequence
         if codes:
             tokens = {"audio": np.concatenate(codes).T[None], "segment_frames": np.array([len(each) for each in codes])}
             data = save({name: np.ascontiguousarray(array, np.int64) for name, array in tokens.items()})
-            atomic.write_bytes(folder / f"{stem}.safetensors", data)
+            atomic.write_bytes(folder / f"{stem}.safetensors", data, private=True)
         text = json.dumps(record, indent=2, default=lambda value: f"<{type(value).__name__}>")
-        atomic.write_bytes(folder / f"{stem}.json", text.encode())
+        atomic.write_bytes(folder / f"{stem}.json", text.encode(), private=True)
     except qtts.OutputError as error:
         log.warning("%s", error)

@@ -1,4 +1,7 @@
-"""What clients may call a voice: its own name, MODEL/VOICE/LANGUAGE, or an alias of the operator's."""
+"""What clients may call a voice: its own name, MODEL/VOICE/LANGUAGE, or an alias of the operator's.
+
+Nearly everything here reads the store, so call it off the event loop.
+"""
 
 import contextlib
 from collections.abc import Mapping
@@ -30,7 +33,7 @@ def is_stored(name: str) -> bool:
 
 
 def typed_names() -> dict[str, str]:
-    """Of the stored voices, for lists that people read. It opens every file, so call it off the event loop."""
+    """Of the stored voices, for lists that people read."""
     typed = {}
     for name in store.names():
         with contextlib.suppress(qtts.VoiceError):  # whoever chooses it is told

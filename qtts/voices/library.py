@@ -96,7 +96,7 @@ class VoiceLibrary:
             raise VoiceError(f"{recording.name} is over {_LONGEST_RAW_SECONDS} s long. Shorten it, or leave out raw.")
         tensors, kept = cloning.encode(recording, transcript), recording.to_flac() if keep else None
         key, name = astuple(model.voice_model) if model.voice_model else (None, None)
-        return voice_from(Contents(tensors, model.info.family, key, name, transcript, recording=kept))
+        return voice_from(Contents(tensors, model.info.family, key, name, transcript, recording=kept), source)
 
     def find(self, given: Any, options: CloneOptions) -> Preparation:
         """Quick, and raises what can be known without the slow half."""

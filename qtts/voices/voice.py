@@ -15,7 +15,7 @@ from qtts.audio.reference import prepare_reference, speech_seconds
 from qtts.errors import VoiceError, one_line
 from qtts.families import families
 from qtts.families.base import LONGEST_REFERENCE, VoiceFormat
-from qtts.files import atomic, voice_file
+from qtts.files import atomic, ownership, voice_file
 from qtts.files.sniff import impostor
 from qtts.files.voice_file import Contents
 from qtts.voices.transcript import checked_transcript, require_fit
@@ -58,6 +58,12 @@ def _read(path: Path, size: int) -> bytes:
         raise VoiceError(f"Cannot read the voice {path}: {one_line(error)}. Check the path.") from error
 
 
+def _inputs_of(recording: object) -> tuple[str, ...]:
+    if isinstance(recording, str | os.PathLike):
+        return (os.path.realpath(os.path.expanduser(recording)),)  # noqa: PTH111  (Path's raises for an unknown user)
+    return ()
+
+
 def is_voice(source: Path | bytes) -> bool:
     """Whether this is meant to be a voice file, and so not a recording."""
     if isinstance(source, Path):
@@ -76,6 +82,8 @@ class Voice:
     >>> voice = qtts.Voice.load("me.voice")
     """
 
+    _inputs: tuple[str, ...] = ()  # the recording's file, which `save` must not replace
+
     def __init__(self, embedding: ArrayLike) -> None:
         self._adopt(Contents({"embedding": _embedding(embedding)}))
 
@@ -87,8 +95,9 @@ class Voice:
         self._contents = contents
 
     @classmethod
-    def _from(cls, contents: Contents) -> Self:
+    def _from(cls, contents: Contents, inputs: tuple[str, ...] = ()) -> Self:
         voice = cls.__new__(cls)
+        voice._inputs = inputs
         voice._adopt(contents)
         return voice
 
@@ -99,7 +108,7 @@ class Voice:
         reference = prepare_reference(whole, has_transcript=transcript is not None, longest=LONGEST_REFERENCE)
         if transcript:
             require_fit(transcript, whole.name, *speech_seconds(whole))
-        return cls._from(Contents(transcript=transcript, recording=reference.to_flac()))
+        return cls._from(Contents(transcript=transcript, recording=reference.to_flac()), _inputs_of(recording))
 
     @classmethod
     def load(cls, source: str | os.PathLike[str] | bytes) -> "Voice":
@@ -131,12 +140,13 @@ class Voice:
         raise VoiceError(f"{name} is not a voice file ({suffixes}), or it is cut off. For a recording, use clone.")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write our format, or another engine's if the suffix is that of one."""
+        """Write our format, or another engine's if the suffix is that of one. Only its owner can read the file."""
         target = Path(path).expanduser()
+        ownership.require_distinct([target], self._inputs)
         for each in voice_formats():
             if each.write and each.suffix == target.suffix.lower():
                 return each.write(self._contents, target)
-        return atomic.write_bytes(target, self.to_bytes())
+        return atomic.write_bytes(target, self.to_bytes(), private=True)
 
     def to_bytes(self) -> bytes:
         """The contents of a `.voice` file, which `Voice.load` takes."""
@@ -150,7 +160,7 @@ class Voice:
         if vector.shape != old.shape:
             raise VoiceError(f"This voice's embedding has {old.size} values, not {vector.size}. Use one of its model.")
         tensors = {**self._contents.tensors, "embedding": vector}
-        return self._from(dataclasses.replace(self._contents, tensors=tensors, recording=None))
+        return self._from(dataclasses.replace(self._contents, tensors=tensors, recording=None), self._inputs)
 
     @property
     def embedding(self) -> NDArray[np.float32] | None:
@@ -198,14 +208,14 @@ def contents_of(voice: Voice) -> Contents:
     return voice._contents
 
 
-def voice_from(contents: Contents) -> Voice:
-    """The voice takes the tensors over, and makes them read-only."""
-    return Voice._from(contents)
+def voice_from(contents: Contents, recording: object = None) -> Voice:
+    """The voice takes the tensors over, and makes them read-only. `recording` is what they were made from."""
+    return Voice._from(contents, _inputs_of(recording))
 
 
 def changed(voice: Voice, **fields: Any) -> Voice:
     """A copy with other values in some fields of its `Contents`."""
-    return voice_from(dataclasses.replace(voice._contents, **fields))
+    return Voice._from(dataclasses.replace(voice._contents, **fields), voice._inputs)
 
 
 def without_transcript(voice: Voice) -> Voice:

@@ -8,6 +8,7 @@ from qtts.cli.voice import SAMPLES
 from qtts.store import catalogue
 from qtts.voices import store
 from qtts.voices.voice import changed
+from support.links import link_or_skip
 from support.memos import RATE, talk, write_encoded
 
 SPEAK = "speak", "Hi.", "-o", "-", "--max-frames", 2, "--seed", 1, "--chunk-frames", 0
@@ -134,3 +135,34 @@ def test_a_model_refuses_a_new_misfit_and_speaks_a_stored_one(command, base, tmp
         for voice in (kept, kept.recording, tts.clone(sound, "Hello there.")):
             with pytest.raises(qtts.VoiceError, match="too long"):
                 tts.speak("Hi.", voice=voice, transcript=words, max_frames=1)
+
+
+def test_restore_and_purge(command, memo):
+    assert "restore" not in command("voice", "add", "Al's", memo, "--transcript", "The first.").out
+    advice = f'qtts voice restore "{store.names()[0]}"'
+    assert advice in command("voice", "add", "Al's", memo, "--transcript", "The second.", "--replace").out
+    assert advice in command("voice", "remove", "Al's").out
+    rows = [line.split() for line in command("voice", "list", "--deleted").out.splitlines()[1:3]]
+    assert [(*row[:2], row[-1]) for row in rows] == [("Al's", "1", "second."), ("Al's", "2", "first.")]
+    assert command("voice", "restore", "al's", "--version", 2).status == 0
+    assert command("voice", "purge").status and command("voice", "purge", "al's", "--all").status
+    assert "Erased 1 " in command("voice", "purge", "al's").out
+    assert "No deleted" in command("voice", "purge", "al's").err
+    assert "No deleted" in command("voice", "restore", "al's").err
+    assert store.find("al's").transcript == "The first."
+
+
+def test_no_input_is_written_over(command, memo, base, tmp_path):
+    assert command("voice", "add", "me", memo).status == 0
+    stored, link = store.folder() / "me.voice", tmp_path / "link.voice"
+    before = memo.read_bytes(), stored.read_bytes()
+    assert "an input" in command("voice", "export", "me", stored, "-m", "not loaded").err
+    assert "an input" in command("voice", "add", "me", stored, "--replace").err
+    link_or_skip(link, memo)
+    with qtts.load(base) as model:
+        cloned = model.clone(memo)
+    for voice in qtts.Voice.from_recording(str(link)), cloned, cloned.with_embedding(cloned.embedding):
+        for target in memo, link:
+            with pytest.raises(qtts.OutputError, match="an input"):
+                voice.save(target)
+    assert (memo.read_bytes(), stored.read_bytes()) == before

@@ -64,7 +64,8 @@ def test_a_voice_survives_a_full_disk_and_a_kill(tmp_path):
     assert contents(store.folder()) == before
     with states_of(store.folder(), tmp_path / "states") as states:
         store.add("me", new, replace=True)
-    assert [contents(state) for state in states] == [before]
+    assert {(state / "me.voice").read_bytes() for state in states} == {old.to_bytes()}
+    assert store.deleted()["me"][0].path.read_bytes() == old.to_bytes()
     assert store.find("me").to_bytes() == new.to_bytes()
 
 

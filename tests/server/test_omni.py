@@ -171,7 +171,7 @@ def test_no_temporary_file_is_left(server, server_temp, upload):
     assert refusal(upload("large", large[:3] * len(large)))
     assert spoken(server, model="pocket", ref_audio=REFERENCE, response_format="mp3")
     assert set(server_temp.rglob("*")) == before
-    assert {path.suffix for path in store.folder().iterdir() if path.name != ".lock"} == {".voice"}
+    assert {path.suffix for path in store.folder().rglob("*") if path.is_file() and path.name != ".lock"} == {".voice"}
 
 
 def test_a_bad_item_fails_alone(server):

@@ -62,3 +62,13 @@ def test_either_name_selects_the_voice(server, upload, typed):
 def test_an_unknown_field_of_an_upload_is_named(upload):
     assert "X-Qtts-Dropped" not in upload("known", replace="true").headers
     assert upload("known", transcript="La la.").headers["X-Qtts-Dropped"] == "transcript"
+
+
+def test_what_a_client_replaces_or_deletes_can_be_restored(server, upload):
+    advice = 'qtts voice restore "kept"'
+    assert "message" not in upload("Kept", consent="first").json()
+    assert advice in upload("Kept", consent="second").json()["message"]
+    assert "message" not in upload("Kept", consent="second").json()
+    assert advice in client.delete(f"{server.url}/v1/audio/voices/Kept").json()["message"]
+    store.restore("kept", 2)
+    assert listed(server)["kept"]["consent"] == "first"

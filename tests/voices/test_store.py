@@ -1,4 +1,6 @@
 import re
+import sys
+import time
 import unicodedata
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 import qtts
 from qtts.errors import VoiceError
 from qtts.voices import store
+from qtts.voices.voice import changed
 from support.links import link_or_skip
 
 
@@ -98,3 +101,92 @@ def test_a_copy_goes_by_its_own_name():
     store.add("copy", store.find("anna"))
     (store.folder() / "anna.voice").rename(store.folder() / "moved.voice")
     assert [store.display_name(name, store.find(name)) for name in store.names()] == ["copy", "moved"]
+
+
+def restorable(name="me"):
+    return [qtts.Voice.load(each.path).embedding[0] for each in store.deleted().get(name, ())]
+
+
+def files():
+    return list(store.folder().rglob("*.voice"))
+
+
+def test_no_replacing_removing_or_restoring_loses_a_voice():
+    assert [store.add("Me", voice(value), replace=True) for value in (1, 2, 3)] == [False, True, True]
+    assert restorable() == [2, 1]
+    assert store.restore("ME", 2) and store.find("me").embedding[0] == 1 and restorable() == [3, 2]
+    store.remove("me")
+    assert store.names() == [] and restorable() == [1, 3, 2]
+    for version in 0, -1, 4:
+        with pytest.raises(VoiceError, match="no version"):
+            store.restore("me", version)
+    assert not store.restore("me") and store.display_name("me", store.find("me")) == "Me" and restorable() == [3, 2]
+
+
+def test_uploading_all_day_keeps_the_original_and_few_copies(monkeypatch):
+    monkeypatch.setattr(store, "MOST_VERSIONS", 4)
+    store.add("me", voice(1))
+    for when in range(4):
+        store.add("me", changed(voice(2), notes={store.CREATED: str(when), "consent": "mine"}), replace=True)
+    assert restorable() == [1]
+    for _ in range(3):
+        store.remove("me")
+        store.add("me", voice(3))
+    assert restorable() == [3, 2, 1] and len(files()) == 4
+    for value in range(4, 9):
+        store.add("me", voice(value), replace=True)
+    assert restorable() == [7, 6, 2, 1] and len(files()) == 5
+
+
+def test_a_deleted_voice_is_kept_for_thirty_days(monkeypatch):
+    store.add("me", voice())
+    store.remove("me")
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 29.9 * 86400)
+    store.add("other", voice())
+    assert restorable() == [1]
+    monkeypatch.setattr(time, "time", lambda: now + 30.1 * 86400)
+    with pytest.raises(VoiceError, match="No deleted"):
+        store.restore("me")
+    store.add("third", voice())
+    assert len(files()) == 2
+
+
+def test_purging_takes_only_the_kept_copies_that_were_named():
+    for name in "me", "me 2":
+        store.add(name, voice(1))
+        store.add(name, voice(2), replace=True)
+    (notes := store.deleted()["me"][0].path.with_name("me.voice")).write_text("Put here by hand")
+    assert store.purge("../x") == 0 and store.purge("ME") == 1 and list(store.deleted()) == ["me 2"]
+    assert store.purge(None) == 1 and store.names() == ["me", "me 2"] and notes.exists()
+
+
+def test_a_damaged_file_and_a_link_come_back_as_they_were():
+    store.add("me", voice())
+    (damaged := store.folder() / "bad.voice").write_bytes(b"junk")
+    store.add("bad", voice(), replace=True)
+    store.restore("bad")
+    assert damaged.read_bytes() == b"junk"
+    link_or_skip(link := store.folder() / "link.voice", store.folder() / "me.voice")
+    store.add("link", voice(2), replace=True)
+    store.restore("link")
+    assert link.is_symlink() and restorable("link") == [2]
+    store.remove("link")
+    store.purge(None)
+    assert store.find("me").embedding[0] == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes")
+def test_voices_are_private_even_in_a_store_that_was_left_open(tmp_path):
+    def modes(*paths):
+        return {path.stat().st_mode & 0o777 for path in paths}
+
+    for value in 1, 2:
+        store.add("me", voice(value), replace=True)
+    assert modes(*files()) == {0o600} and modes(store.folder(), store.folder() / "deleted") == {0o700}
+    (stored := store.folder() / "me.voice").chmod(0o644)
+    store.folder().chmod(0o755)
+    assert store.find("me") and modes(stored) == {0o600} and modes(store.folder()) == {0o700}
+    for name in "a.voice", "a.pb", "a.spk":
+        voice().save(tmp_path / name)
+        assert modes(tmp_path / name) == {0o600}

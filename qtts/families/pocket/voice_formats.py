@@ -66,7 +66,7 @@ def _write(contents: Contents, path: Path) -> None:
         tensors[f"{prefix}offset"], tensors[f"{prefix}pad"] = np.array([[layer.shape[1]], [0]], np.int64)
     facts = {"qtts.model_key": contents.model_key, "qtts.model_name": contents.model_name}
     metadata = {key: value for key, value in facts.items() if value}
-    atomic.write_bytes(path, save(tensors, metadata or None))
+    atomic.write_bytes(path, save(tensors, metadata or None), private=True)
 
 
 FORMATS = (VoiceFormat(".safetensors", _read, _write, _sniff),)

@@ -48,12 +48,35 @@ export class Notices {
   }
 }
 
+const GESTURE_MS = 700; // longer than the gap in a double tap
+
 // `confirm` would stop the page's scripts, and the audio with them.
+// The gesture that raised the question must not answer it, so answers count only once the taps have paused.
 export function agrees(question, answer) {
-  const dialog = element("question");
+  const dialog = element("question"), agree = element("agree");
+  let timer;
+  const wait = () => {
+    agree.ariaDisabled = true;
+    clearTimeout(timer);
+    timer = setTimeout(() => (agree.ariaDisabled = false), GESTURE_MS);
+  };
+  const isEarly = () => agree.ariaDisabled === "true";
+  dialog.onpointerdown = () => isEarly() && wait();
+  dialog.onkeydown = (event) => {
+    if (event.repeat && event.key !== "Tab") event.preventDefault();
+  };
+  agree.onclick = (event) => {
+    if (isEarly() || event.detail > 1) event.preventDefault();
+  };
   write("asked", question);
   write("agree", answer);
   dialog.returnValue = "";
+  wait();
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      clearTimeout(timer);
+      resolve(dialog.returnValue === "yes");
+    };
+  });
 }

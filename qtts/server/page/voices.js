@@ -9,20 +9,22 @@ import { watched } from "./watchdog.js";
 
 let isSaving = false;
 
+const restoring = (name) => `For ${offer.limits.kept_days} days, this command on the server brings it back: qtts voice restore "${name}"`;
+
 function use({ name, label }) {
   chooseVoice(name);
   notices.tell(`“${label}” is now the voice.`);
 }
 
 async function remove({ name, label }) {
-  if (!(await agrees(`Delete the voice “${label}”? This cannot be undone.`, "Delete"))) return;
+  if (!(await agrees(`Delete the voice “${label}”? It can be restored for ${offer.limits.kept_days} days.`, "Delete"))) return;
   await watched(notices, async () => {
     await ask(`v1/audio/voices/${encodeURIComponent(name)}`, { method: "DELETE" }).catch((error) => {
       if (error.status !== 404) throw error; // it was deleted elsewhere
     });
     await refresh();
   });
-  notices.tell(`Deleted the voice “${label}”.`);
+  notices.tell(`Deleted the voice “${label}”. ${restoring(name)}`);
   element("voices-heading").focus();
 }
 
@@ -79,7 +81,8 @@ async function save() {
   await refresh();
   if (!saved) return notices.tell("Nothing was saved. Choose another name to keep both.");
   chooseVoice(saved.voice.name);
-  notices.tell(`Saved the voice “${voiceLabel(saved.voice.name)}”.`);
+  const replaced = saved.message ? ` It replaced another. ${restoring(saved.voice.name)}` : "";
+  notices.tell(`Saved the voice “${voiceLabel(saved.voice.name)}”.${replaced}`);
 }
 
 notices.on("upload", "submit", async () => {

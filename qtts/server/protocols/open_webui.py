@@ -18,7 +18,8 @@ _BASE = "/open-webui"
 
 async def _voices(request: Request) -> Response:
     names: VoiceNames = request.app.state.service.voice_names
-    offered = [VoiceName(voice, model) for model, voices in names.offered().items() for voice in voices]
+    by_model = await asyncio.to_thread(names.offered)
+    offered = [VoiceName(voice, model) for model, voices in by_model.items() for voice in voices]
     owners = Counter([DEFAULT, *names.aliases, *(each.voice for each in offered)])
     labels = {DEFAULT: DEFAULT} | {alias: f"{alias} ({target})" for alias, target in names.aliases.items()}
     typed = await asyncio.to_thread(typed_names)

@@ -1,5 +1,6 @@
 """The fields of OpenAI's speech request, with those that vLLM-Omni adds."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 
 import qtts
@@ -96,7 +97,7 @@ async def _add_voice(order: Order, fields: Message, service: Service, task: str 
         if (name := _voice_name(fields)) and name.lower() != DEFAULT:
             order.drop_voice(name)
     else:
-        order.choose_voice(_voice_name(fields), lambda name: _stand_ins(order.model, name))
+        await asyncio.to_thread(order.choose_voice, _voice_name(fields), lambda name: _stand_ins(order.model, name))
         voice = order.options.get("voice")
         if task == "Base" and not isinstance(voice, qtts.Voice):
             raise Refusal("The task Base needs ref_audio, speaker_embedding or an uploaded voice.", param="ref_audio")
@@ -115,7 +116,7 @@ async def speech_order(service: Service, protocol: str, fields: Message) -> Orde
     if not name or (name not in service.models and name.startswith(STOCK_MODELS)):
         name = None
     can_do, example = _TASKS[task] if task else (None, None)
-    order = service.order(protocol, name, _voice_name(fields), can_do)
+    order = await asyncio.to_thread(service.order, protocol, name, _voice_name(fields), can_do)
     if can_do and not can_do(order.model):
         message = f"{order.model_name} cannot do the task {task}. Serve a model such as {example}."
         raise Refusal(message, param="task_type")
@@ -130,7 +131,7 @@ async def speech_order(service: Service, protocol: str, fields: Message) -> Orde
         "speed": fields.within("speed", float, 0.25, 4),
         "seed": seed and seed % 2**64,
     }
-    order.read_common(fields, _STOCK_VOICES.get)
+    await asyncio.to_thread(order.read_common, fields, _STOCK_VOICES.get)
     order.set_or_drop("instructions", "instruct", instructions)
     order.set_or_drop("max_new_tokens", "max_frames", fields.within("max_new_tokens", int, 1, 4096))
     for option, kind in _SAMPLING_FIELDS.items():

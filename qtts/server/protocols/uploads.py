@@ -32,7 +32,7 @@ def _presets(request: Request) -> set[str]:
 
 def _describe(name: str, voice: qtts.Voice) -> dict[str, Any]:
     notes, embedding = contents_of(voice).notes, voice.embedding
-    numbers = {key: int(notes[key]) if notes.get(key, "").isdecimal() else 0 for key in ("created_at", "file_size")}
+    numbers = {key: int(notes[key]) if notes.get(key, "").isdecimal() else 0 for key in (store.CREATED, "file_size")}
     optional = {"ref_text": voice.transcript, "speaker_description": voice.description}
     return {
         "name": name,
@@ -91,7 +91,7 @@ def _uploaded(fields: Message, audio: bytes | None, mime_type: str) -> qtts.Voic
         voice = _from_embedding(embedding)
     notes = {
         "consent": consent,
-        "created_at": int(time.time()),
+        store.CREATED: int(time.time()),
         "file_size": len(audio or embedding),
         "mime_type": mime_type,
     }
@@ -104,16 +104,15 @@ def _may_replace(fields: Message) -> bool:
     return replace
 
 
-def _add(name: str, voice: qtts.Voice, replace: bool) -> dict[str, Any]:
+def _add(name: str, voice: qtts.Voice, replace: bool) -> bool:
     names = store.names()
     if len(names) >= MOST_VOICES and store.stored_name(name) not in names:
         raise Refusal(f"The store is at its limit of {MOST_VOICES} voices. Delete some.", param="name")
     try:
-        store.add(name, voice, replace)
+        return store.add(name, voice, replace)
     except store.NameTaken as error:
         message = f"There is already a voice named {name}. Choose another name, or send replace=true."
         raise Refusal(message, 409, "name", "voice_exists") from error
-    return _describe(str(store.stored_name(name)), voice) | {"display_name": name}
 
 
 async def _upload(request: Request) -> Response:
@@ -127,17 +126,24 @@ async def _upload(request: Request) -> Response:
     if {key, name.lower()} & _presets(request):
         raise Refusal(f"{name!r} is the name of a built-in voice. Choose another.", param="name")
     uploaded = await request.app.state.service.readers.run(_uploaded, fields, audio, mime_type)
-    voice = await asyncio.to_thread(_add, name, uploaded, replace)
+    replaced = await asyncio.to_thread(_add, name, uploaded, replace)
+    voice = _describe(key, uploaded) | {"display_name": name}
     answer = {"success": True, "voice": voice, "id": key, "name": key, "display_name": name}
+    if replaced:
+        answer["message"] = f"It replaced another voice, which the server keeps. {store.how_to_restore(name)}"
     return JSONResponse(answer, headers=dropped_header(unknown_fields(fields, _FIELDS)))
+
+
+def _remove(name: str) -> None:
+    if store.stored_name(name) not in store.names():
+        raise Refusal(f"There is no uploaded voice {name[:200]!r}. GET /v1/audio/voices lists them.", 404, "name")
+    store.remove(name)
 
 
 async def _delete(request: Request) -> Response:
     name = request.path_params["name"]
-    if store.stored_name(name) not in store.names():
-        raise Refusal(f"There is no uploaded voice {name[:200]!r}. GET /v1/audio/voices lists them.", 404, "name")
-    store.remove(name)
-    return JSONResponse({"success": True, "message": f"The voice {name!r} was deleted."})
+    await asyncio.to_thread(_remove, name)
+    return JSONResponse({"success": True, "message": f"The voice {name!r} was deleted. {store.how_to_restore(name)}"})
 
 
 ROUTES = [

@@ -129,3 +129,14 @@ def test_a_refused_rvq_writes_nothing(tmp_path):
     with pytest.raises(VoiceError, match="no codes"):
         qtts.Voice(EMBEDDING).save(tmp_path / "other.rvq")
     assert list(tmp_path.iterdir()) == [notes] and notes.read_bytes() == b"My shopping list"
+
+
+@pytest.mark.parametrize("sibling", ["me.txt", "me.spk"])
+def test_replacing_an_rvq_replaces_no_file_beside_it(tmp_path, sibling):
+    voice = qtts.Voice.load(prompt())
+    for _ in range(2):
+        voice.save(tmp_path / "me.rvq")
+    (tmp_path / sibling).write_bytes(b"Mine")
+    with pytest.raises(OutputError, match="would overwrite"):
+        voice.save(tmp_path / "me.rvq")
+    assert (tmp_path / sibling).read_bytes() == b"Mine"

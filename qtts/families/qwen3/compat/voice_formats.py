@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from qtts.errors import OutputError, TextError, VoiceError, one_line
 from qtts.families.base import VoiceFormat
-from qtts.files import atomic
+from qtts.files import atomic, ownership
 from qtts.files.voice_file import Contents
 from qtts.text.decoding import decode_text
 
@@ -142,7 +143,7 @@ def _write_prompt(voice: Contents, path: Path) -> None:
         ref_code=None if codes is None else {"shape": codes.shape, "values": codes.ravel().tolist()},
         ref_spk_embedding={"shape": embedding.shape, "values": embedding.tolist()},
     )
-    atomic.write_bytes(path, prompt.SerializeToString())
+    atomic.write_bytes(path, prompt.SerializeToString(), private=True)
 
 
 def _spk_values(data: bytes, name: object) -> np.ndarray:
@@ -158,7 +159,7 @@ def _read_spk(data: bytes, path: Path | None) -> Contents:
 
 def _write_spk(voice: Contents, path: Path) -> None:
     embedding, codes = _parts(voice, path)
-    atomic.write_bytes(path, embedding.astype("<f4").tobytes())
+    atomic.write_bytes(path, embedding.astype("<f4").tobytes(), private=True)
     if codes is not None:
         log.info("%s holds only the speaker embedding. A .rvq keeps the codes and the transcript too.", path)
 
@@ -196,6 +197,14 @@ def _read_rvq(data: bytes, path: Path | None) -> Contents:
     return _voice(spk, embedding, codes, transcript)
 
 
+def _holds(sibling: Path, data: bytes) -> bool:
+    with contextlib.suppress(OSError):
+        if sibling.is_file() and sibling.stat().st_size <= _LARGEST_SIBLING:
+            held = sibling.read_bytes()
+            return held.strip() == data.strip() if sibling.suffix.lower() == ".txt" else held == data
+    return False
+
+
 def _write_rvq(voice: Contents, path: Path) -> None:
     embedding, codes = _parts(voice, path)
     if codes is None:
@@ -205,12 +214,16 @@ def _write_rvq(voice: Contents, path: Path) -> None:
         _sibling(path, ".spk"): embedding.astype("<f4").tobytes(),
         _sibling(path, ".txt"): str(voice.transcript).encode(),
     }
-    with contextlib.ExitStack() as stack:  # none is replaced until all are written
-        stack.enter_context(atomic.replacing(path)).write_bytes(np.packbits(bits, bitorder="little").tobytes())
-        for sibling, data in siblings.items():
-            if not path.exists() and sibling.is_file() and sibling.read_bytes().strip() != data.strip():
-                raise OutputError(f"Writing {path} would overwrite {sibling}. Move that, or choose another name.")
-            stack.enter_context(atomic.replacing(sibling)).write_bytes(data)
+    ownership.require_distinct([path, *siblings], [])
+    files = {path: np.packbits(bits, bitorder="little").tobytes()}
+    for sibling, data in siblings.items():  # the user named none of these, so none is replaced
+        if not os.path.lexists(sibling):
+            files[sibling] = data
+        elif not _holds(sibling, data):
+            raise OutputError(f"Writing {path} would overwrite {sibling}. Move that, or choose another name.")
+    with contextlib.ExitStack() as stack:  # none appears until all are written
+        for target, data in files.items():
+            stack.enter_context(atomic.replacing(target, private=True)).write_bytes(data)
 
 
 FORMATS: tuple[VoiceFormat, ...] = (
