@@ -6,7 +6,6 @@ import functools
 import gc
 import logging
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from qtts.calibration.statistics import Moments, Statistics, disk_bytes
 from qtts.families import find_model
 from qtts.families.base import resident_bytes
 from qtts.families.measuring import compare, loaded, speak
-from qtts.files import atomic, cache
+from qtts.files import atomic, cache, ownership
 from qtts.files.conversion import Conversion, MainFile
 from qtts.files.gguf_file import GGUFFile, TensorType
 from qtts.files.gguf_writer import Pending, lossless_type, write_gguf
@@ -115,7 +114,7 @@ class _Drafts:
     @staticmethod
     def drop(path: Path) -> None:
         gc.collect()  # Windows cannot delete a file that is still mapped
-        path.unlink()
+        ownership.discard(path)
         cache.prune()
 
 
@@ -149,7 +148,7 @@ def write_calibrated(conversion: Conversion, main: MainFile, folder: Path) -> No
         drafts.drop(source)
 
         calibrated = drafts.write("calibrated", with_small(_calibrator(statistics)), stage("rounding"))
-        shutil.rmtree(scratch)
+        ownership.discard(scratch)
 
         advance = stage("checking", 3 / 16)
         eight_bits = drafts.write("eight-bits", with_small(lambda each: _retyped(each, TensorType.Q8_0)), advance)
@@ -161,9 +160,8 @@ def write_calibrated(conversion: Conversion, main: MainFile, folder: Path) -> No
 
     kept = record.CALIBRATED if is_no_worse(figures[record.CALIBRATED], figures[record.NEAREST]) else record.NEAREST
     final = _with_record(drafts, main, paths[kept], record.keys(kept, spoken, figures))
-    for path in (calibrated, nearest):
-        drafts.drop(path)
-    final.rename(nearest)
+    drafts.drop(calibrated)
+    final.replace(nearest)
     for name, fact in record.facts(GGUFFile(nearest)).items():
         log.info("%s: %s.", name.capitalize(), fact)
 

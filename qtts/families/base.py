@@ -32,6 +32,8 @@ if TYPE_CHECKING:  # the gguf library is slow to import
 
 LONGEST_REFERENCE = 30.0  # seconds
 NON_COMMERCIAL = "CC-BY-NC-4.0 (no commercial use)"
+# A model's optional files take its main file's name, with these suffixes.
+SOURCE_SUFFIX, INT8_SUFFIX = ".source", ".int8-vocoder"
 HOW_TO_CONVERT = "See `qtts models`, or make a model from its original checkpoint with `qtts convert`."
 IS_A_CODEC = "is a codec, which cannot speak alone. Load the talker file that goes with it."
 _SELDOM_READ = re.compile(r"text_embd|token_embd|_enc\.|^voice\.")  # text tables, encoders and presets

@@ -4,13 +4,12 @@ import contextlib
 import hashlib
 import logging
 import os
-import shutil
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 from qtts.errors import OutputError
-from qtts.files import atomic
+from qtts.files import atomic, ownership
 from qtts.machine import cache_folder
 
 log = logging.getLogger("qtts")
@@ -42,10 +41,12 @@ def prune() -> None:
     """Drop what was derived from files that are gone."""
     for note in (cache_folder() / "models").glob("*/source"):
         with contextlib.suppress(OSError, ValueError):
-            if not Path(os.fsdecode(note.read_bytes())).exists():
-                for derived_file in set(note.parent.iterdir()) - {note}:  # on Windows one may still be mapped
-                    derived_file.unlink()
-                shutil.rmtree(note.parent)
+            source = os.fsdecode(note.read_bytes())
+            if note.parent.name == digest(source) and not Path(source).exists():  # the name proves that it is ours
+                for derived_file in set(note.parent.iterdir()) - {note}:
+                    ownership.discard(derived_file)
+                if list(note.parent.iterdir()) == [note]:  # on Windows one may still be mapped
+                    ownership.discard(note.parent)
 
 
 def _checksum(path: Path) -> bytes:
@@ -89,8 +90,7 @@ def derived(
         _note_source(folder / "source", source)
         for outdated in folder.glob(f"{kind}.*"):
             if outdated != path:
-                with contextlib.suppress(OSError):
-                    outdated.unlink()
+                ownership.discard(outdated)
         with atomic.replacing(path) as partial:
             write(partial)
             atomic.write_bytes(checksum, _checksum(partial))

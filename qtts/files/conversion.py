@@ -20,8 +20,6 @@ MIXED = "mixed"  # Q5_0 for what is repeated, and Q8_0 for the rest
 EXACT = "exact"  # for verifying: BF16 where that loses nothing, and F32 elsewhere
 QUANT_NAMES = (*QUANTS, MIXED)
 SMALL_QUANTS = (*(name for name, kind in QUANTS.items() if kind in GRIDS), MIXED)  # which are calibrated
-# A model's optional files take its main file's name, with these suffixes.
-SOURCE_SUFFIX, INT8_SUFFIX = ".source", ".int8-vocoder"
 
 
 @dataclass(frozen=True)

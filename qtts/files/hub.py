@@ -6,15 +6,14 @@ import hashlib
 import logging
 import os
 import re
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from qtts.errors import DownloadError, Error, ModelError, OutputError, one_line
-from qtts.files import atomic
+from qtts.files import atomic, ownership
 from qtts.machine import cache_folder
 
 log = logging.getLogger("qtts")
@@ -59,7 +58,7 @@ def _downloading(folder: Path, what: str, *, keep: bool) -> Iterator[None]:
         if keep:
             log.info("The download is kept in %s.", folder)
         else:
-            shutil.rmtree(folder, ignore_errors=True)
+            ownership.discard(folder)
 
 
 def _tag(text: str) -> str:
@@ -73,6 +72,8 @@ class Source:
         self.folder = folder
         self.takes_lesser = True  # whether open weights may stand in for gated ones that are refused
         self.licence: str | None = None  # as the catalogue states it, which outranks the model card
+        # A plan gives this the names that it will write, the main file's first, before it fetches any weights.
+        self.check_outputs: Callable[[list[str]], None] = lambda names: None
         self._downloads: Path | None = None
         self._holding, self._keep = contextlib.ExitStack(), True
 
@@ -144,8 +145,7 @@ def _has_digest(path: Path, tag: str | None, *, unknown: bool) -> bool:
     """A large file's ETag is its SHA-256. With another kind of ETag, the answer is `unknown`."""
     if not re.fullmatch(r"[0-9a-f]{64}", tag or ""):
         return unknown
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == tag
+    return ownership.sha256(path) == tag
 
 
 def _matches(path: Path, remote: Any, *, unknown: bool) -> bool:
@@ -257,7 +257,7 @@ class HubSource(Source):
         with partial.open("ab" if have else "wb") as file:
             hub_client.append(url, file, remote.size, path.name)
         if not _matches(partial, remote, unknown=True):
-            partial.unlink()
+            ownership.discard(partial)
             raise DownloadError(f"{path.name} of {self} arrived damaged. Run the command again.")
         partial.replace(path)
 

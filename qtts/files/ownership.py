@@ -81,6 +81,11 @@ def delete_if_ours(path: Path, noted: Collection[str]) -> bool:
     return may_delete
 
 
+def delete_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
 def discard(path: Path) -> None:
     """Delete something derived or unfinished, if possible. What stays in the way is noticed by its next writer."""
     is_hidden = path.name.startswith(".") or path.parent.name.startswith(".")

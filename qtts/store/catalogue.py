@@ -4,7 +4,6 @@ import contextlib
 import difflib
 import logging
 import os
-import shutil
 import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 
 from qtts.errors import Error, ModelError, import_extra
 from qtts.families import families, find_model
-from qtts.files import atomic
+from qtts.files import atomic, ownership
 from qtts.files.hub import HubRefusal, HubSource, exclusively
 from qtts.store import folders
 from qtts.store.folders import Installed as Installed
@@ -185,7 +184,7 @@ def _install(
     check_request(entry, quant, int8_snr)
     source = entry.source()
     with exclusively(entry.folder, entry.name):
-        folders.undo_half_a_swap(entry.folder)
+        folders.recover(entry.folder)
         present = installation(entry.name)
         if present and present.is_own:  # it came while this process waited
             return
@@ -279,5 +278,5 @@ def remove(name: str) -> None:
     if not any(os.path.lexists(path) for path in (folder, new, folders.beside(folder, "old"), *downloads)):
         raise ModelError(f"{name} is not installed. See `qtts models` for what is.")
     with exclusively(folder, name), entry.source().in_use(keep=False) if entry else contextlib.nullcontext():
-        shutil.rmtree(new, ignore_errors=True)
-        folders.swap(folder, None)
+        ownership.discard(new)
+        folders.swap(folder, None, is_named=True)

@@ -1,14 +1,15 @@
 """The SHA-256 of each file of a model, kept beside its main file in the form that `sha256sum -c` reads."""
 
-import hashlib
+import contextlib
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from qtts.errors import ModelError, one_line
 from qtts.families import find_model, is_model
-from qtts.files import atomic
-from qtts.files.conversion import INT8_SUFFIX, SOURCE_SUFFIX
+from qtts.families.base import INT8_SUFFIX, SOURCE_SUFFIX
+from qtts.files import atomic, ownership
 from qtts.files.sniff import read_small
 
 SUFFIX = ".sha256"
@@ -18,8 +19,7 @@ _REMEDY = "Copy the model again, or convert or pull it anew."
 
 def _digest(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return ownership.sha256(path)
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {one_line(error)}. Check its permissions and the disk.") from error
 
@@ -51,6 +51,16 @@ def listed(main: Path) -> dict[str, str]:
     return found
 
 
+def noted(mains: Iterable[Path]) -> set[str]:
+    """Every checksum in the sound lists of these models, and those of the lists themselves."""
+    found: set[str] = set()
+    for main in mains:
+        with contextlib.suppress(ModelError):
+            if digests := listed(main).values():
+                found |= {*digests, _digest(main.with_suffix(SUFFIX))}
+    return found
+
+
 def verify(model: Path) -> bool:
     """Check a model, given by its folder or main file. False if it carries no checksums."""
     lists = sorted(model.glob(f"[!.]*{SUFFIX}")) if model.is_dir() else []
@@ -68,5 +78,8 @@ def verify(model: Path) -> bool:
                 continue
             raise ModelError(f"{path} is missing, though the model's checksums list it. {_REMEDY}")
         if _digest(path) != digest:
-            raise ModelError(f"{path} is damaged: it does not match its checksum. {_REMEDY}")
+            raise ModelError(
+                f"{path} is damaged: it does not match its checksum. {_REMEDY} "
+                f"If you edited it on purpose, delete the {SUFFIX} file beside it."
+            )
     return bool(expected)

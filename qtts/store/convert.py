@@ -6,7 +6,6 @@ import gc
 import logging
 import os
 import secrets
-import shutil
 import sys
 import traceback
 from collections.abc import Iterator
@@ -17,9 +16,9 @@ from tqdm import tqdm
 
 from qtts.errors import ModelError, OptionError, OutputError, one_line
 from qtts.families import families, find_model, is_model
-from qtts.families.base import Family
-from qtts.files import atomic, cache
-from qtts.files.conversion import INT8_SUFFIX, MIXED, QUANT_NAMES, SOURCE_SUFFIX, Conversion
+from qtts.families.base import INT8_SUFFIX, SOURCE_SUFFIX, Family
+from qtts.files import atomic, cache, ownership
+from qtts.files.conversion import MIXED, QUANT_NAMES, Conversion
 from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, Source
 from qtts.options import Option
 from qtts.store import checksums
@@ -27,6 +26,8 @@ from qtts.store.origin import note_hub_id, note_path
 
 log = logging.getLogger("qtts")
 _STAGING = ".converting-"
+_MOVING = ".moving-in"
+_OWN_SUFFIXES = (SOURCE_SUFFIX, INT8_SUFFIX, checksums.SUFFIX)
 DEFAULT_SNR = 30.0
 _SNR = Option("vocoder_snr", float, "decibels", 0, 120)
 
@@ -99,6 +100,7 @@ def convert_source(
     calibration: bool = True,
 ) -> Path:
     with _staging(out) as staging:  # first, so that a bad folder fails before a download
+        source.check_outputs = lambda names: _require_free(out, names)
         family, conversion = plan(source, entry, quant)
         check_family(family, quant, int8_snr)
         # Calibrating loads the model, which repacks its weights.
@@ -152,7 +154,7 @@ def remove_scratch(folder: Path) -> None:
 
     Windows deletes no open file, and the traceback of an error on its way out keeps its frames' files open.
     """
-    shutil.rmtree(folder, ignore_errors=True)
+    ownership.discard(folder)
     if os.path.exists(folder):  # noqa: PTH110  (Path's raises for a folder out of reach)
         error = sys.exception()
         if error:
@@ -164,7 +166,7 @@ def remove_scratch(folder: Path) -> None:
             error.__traceback__ = None
             error = error.__context__
         gc.collect()
-        shutil.rmtree(folder, ignore_errors=True)
+        ownership.discard(folder)
     cache.prune()
 
 
@@ -177,7 +179,7 @@ def _staging(out: Path) -> Iterator[Path]:
         for earlier in out.glob(f"{_STAGING}*"):
             owner = earlier.name.split("-")[1]
             if owner.isdecimal() and not psutil.pid_exists(int(owner)):
-                shutil.rmtree(earlier, ignore_errors=True)
+                ownership.discard(earlier)
         staging.mkdir(parents=True)
         yield staging
     except OSError as error:
@@ -187,12 +189,27 @@ def _staging(out: Path) -> Iterator[Path]:
     finally:
         remove_scratch(staging)
         if not was_there:
-            with contextlib.suppress(OSError):
-                out.rmdir()
+            ownership.delete_if_empty(out)
 
 
 def _is_copy(path: Path, other: Path) -> bool:
     return other.is_file() and filecmp.cmp(path, other, shallow=False)
+
+
+def _require_free(out: Path, names: list[str]) -> set[str]:
+    """Refuse if a model of these files, the main one first, would replace any that qtts did not write.
+
+    Returns the checksums of what qtts did write there.
+    """
+    main = out / names[0]
+    deleted = (path.with_suffix(".gguf") for path in out.glob(f"[!.]*{checksums.SUFFIX}"))  # their parts may be left
+    noted = checksums.noted({main, *deleted, *filter(is_model, out.glob("[!.]*"))})
+    for note in out.glob(f".*{_MOVING}"):
+        noted.update(note.read_text("ascii", "replace").split())
+    for path in (*(out / name for name in names), *map(main.with_suffix, _OWN_SUFFIXES)):
+        ownership.require_ours(path, noted)
+        ownership.require_unprotected(path)
+    return noted
 
 
 def _move_in(staging: Path, out: Path) -> Path:
@@ -200,22 +217,26 @@ def _move_in(staging: Path, out: Path) -> Path:
     main = find_model(staging)[1]
     parts = [path for path in staging.iterdir() if path != main]
     others = [path.name for path in sorted(out.glob("[!.]*")) if path.name != main.name and is_model(path)]
-    own = [main.with_suffix(suffix) for suffix in (SOURCE_SUFFIX, INT8_SUFFIX, checksums.SUFFIX)]
+    own = [main.with_suffix(suffix) for suffix in _OWN_SUFFIXES]
+    noted = _require_free(out, [path.name for path in (main, *parts)])  # again, since converting takes minutes
     shared = [path for path in parts if others and path not in own and (out / path.name).exists()]
     for path in shared:
         if not _is_copy(path, out / path.name):
             raise OutputError(f"{out} holds {others[0]}, which uses another {path.name}. Convert into a new folder.")
-    target = out / main.name
+    target, note = out / main.name, out / f".{main.stem}{_MOVING}"
+    # For a moment there is no list of checksums. After a kill, this note proves the files to be ours.
+    atomic.write_bytes(note, "\n".join(noted | checksums.noted([main])).encode())
     if target.exists():
         log.warning("Replacing %s.", target)
         if not all(path in own or path in shared or _is_copy(path, out / path.name) for path in parts):
-            target.unlink()  # so that it is never seen with another model's parts
+            ownership.delete_if_ours(target, noted)  # so that it is never seen with another model's parts
     for path in own:
-        (out / path.name).unlink(missing_ok=True)
+        ownership.delete_if_ours(out / path.name, noted)
     # Until the main file is replaced, the new checksums would call the earlier one damaged.
     for path in sorted((*parts, main), key=lambda path: path.suffix == checksums.SUFFIX):
         if path not in shared:
             path.replace(out / path.name)
+    ownership.discard(note)
     if others:
         log.warning("%s also holds %s, so name the file to load this model: %s", out, ", ".join(others), target)
     return target

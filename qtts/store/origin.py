@@ -8,8 +8,8 @@ import json
 from pathlib import Path
 
 from qtts.errors import ModelError, OutputError
+from qtts.families.base import SOURCE_SUFFIX
 from qtts.files import atomic, cache
-from qtts.files.conversion import SOURCE_SUFFIX
 from qtts.files.fields import Fields
 from qtts.files.sniff import read_json
 from qtts.machine import data_folder

@@ -14,7 +14,7 @@ from pathlib import Path
 from qtts.errors import ModelError, OptionError, OutputError, one_line
 from qtts.families import families, find_model
 from qtts.families.base import Family
-from qtts.files import atomic
+from qtts.files import atomic, ownership
 from qtts.files.conversion import SMALL_QUANTS
 from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, Source, exclusively
 from qtts.options import LoadOptions
@@ -183,7 +183,7 @@ def install_as(source: str, name: str, flags: Flags, *, replace: bool = False) -
     flags = dataclasses.replace(flags, quant=flags.quant and flags.quant.lower())
     folder = folders.folder_for(name)
     with exclusively(folder, name):
-        folders.undo_half_a_swap(folder)
+        folders.recover(folder)
         if folder.exists() and not replace:
             raise ModelError(f"There is already a model named {name}. Add --replace, or choose another name.")
         new = folders.staging_for(folder)
@@ -193,7 +193,7 @@ def install_as(source: str, name: str, flags: Flags, *, replace: bool = False) -
             record = {"own": True, "family": family.name, "quant": ready.quant_of(main), "revision": ""}
             folders.write_record(new, record | catalogue.summarise(main))
             gc.collect()  # Windows cannot rename a folder whose files are still mapped
-            folders.swap(folder, new)
+            folders.swap(folder, new, is_named=True)
         finally:
-            shutil.rmtree(new, ignore_errors=True)
+            ownership.discard(new)
     return folder

@@ -8,8 +8,7 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from qtts.errors import ModelError, OptionError
 from qtts.families import find_model, is_model
-from qtts.families.base import IS_A_CODEC
-from qtts.files.conversion import INT8_SUFFIX, SOURCE_SUFFIX
+from qtts.families.base import INT8_SUFFIX, IS_A_CODEC, SOURCE_SUFFIX
 from qtts.files.gguf_file import GGUFFile, architecture_of
 from qtts.files.hub import HubSource
 from qtts.store import checksums

@@ -2,14 +2,13 @@
 
 import dataclasses
 import logging
-import shutil
 from pathlib import Path
 from typing import Any
 
 from qtts.errors import ModelError
 from qtts.families import find_model
 from qtts.families.measuring import measure
-from qtts.files import atomic
+from qtts.files import atomic, ownership
 from qtts.files.hub import HubSource, Source, exclusively
 from qtts.machine import cache_folder
 from qtts.store import catalogue, checksums
@@ -50,11 +49,11 @@ def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict
         more = " more" if has_checksums else ""
         note = f"There is nothing{more} to verify: a {family.name} model is used as it was published."
         return result | {"note": note}
-    scratch = cache_folder() / "verify"
+    scratch = cache_folder() / ".verify"
     found, entry = _source_of(path, source, scratch)
     was_kept = isinstance(found, HubSource) and found.folder.exists()
     with exclusively(scratch, "another verification"), found.in_use(keep=keep or was_kept):
-        shutil.rmtree(scratch, ignore_errors=True)
+        ownership.discard(scratch)
         try:
             source_family, conversion = plan(found, entry, family.reference_quant)
             if source_family is not family:

@@ -118,3 +118,65 @@ def test_the_real_repository(monkeypatch, tmp_path, qtts_home):
             speech = model.speak("The ferry leaves at noon.", language=voice[:5], seed=1)
         assert 1 < speech.segments[0].end < 3 and np.abs(speech.samples).max() > 0.1
         assert catalogue.installed()[f"piper:{voice}"].summary == f"{voice[:5]}, 1 voice"
+
+
+def slow_down(folder):
+    """Returns the user's files: an edited config, and two of their own."""
+    config = next(folder.glob("*.onnx.json"))
+    config.write_text(json.dumps(json.loads(config.read_bytes()) | {"inference": {"length_scale": 1.75}}))
+    (folder / "notes.txt").write_text("mine")
+    (folder / ".takes").mkdir()
+    (folder / ".takes" / "one.wav").write_text("mine")
+    return {name: (folder / name).read_bytes() for name in (config.name, "notes.txt", ".takes/one.wav")}
+
+
+def holds(folder, files):
+    return all((folder / name).read_bytes() == data for name, data in files.items())
+
+
+@pytest.mark.parametrize("flags", [(), ("--as", "mine")])
+def test_an_edited_config_is_used_and_removing_leaves_other_files(command, hub, published, flags):
+    command("pull", f"piper:{CROWD}", *flags)
+    ((name, present),) = catalogue.installed().items()
+    files, requests = slow_down(present.folder), hub.requests
+    next(present.folder.glob("*.sha256")).unlink()
+    assert command("pull", name).status == 0 and hub.requests == requests and holds(catalogue.locate(name), files)
+    assert "+kept-1" in command("remove", name).err and not present.folder.exists()
+    (kept,) = present.folder.parent.glob("*+kept-*")
+    assert sorted(path.name for path in kept.iterdir()) == [".takes", "notes.txt"]
+
+
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_a_repair_keeps_edits_and_other_files(published, has_checksums):
+    folder = catalogue.locate(f"piper:{CROWD}")
+    if not has_checksums:
+        (folder / f"{CROWD}.sha256").unlink()
+    files, weights = slow_down(folder), folder / f"{CROWD}.onnx"
+    whole = weights.read_bytes()
+    weights.write_bytes(b"tuned")
+    catalogue.locate(f"piper:{CROWD}")
+    assert holds(folder, files) and weights.read_bytes() == whole
+    assert [path.read_bytes() for path in folder.parent.glob("*+kept-1/*")] == [b"tuned"]
+
+
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_an_update_sets_aside_only_an_edit_that_no_longer_fits(hub, published, has_checksums):
+    folder = catalogue.locate(f"piper:{CROWD}")
+    files, record = slow_down(folder), folder / "installed.json"
+    record.write_text(json.dumps(json.loads(record.read_bytes()) | {"revision": "earlier"}))
+    if not has_checksums:
+        (folder / f"{CROWD}.sha256").unlink()
+    write_voice(published / "newer", CROWD, ["Ann", "Bo"], "CC0")
+    hub.publish(COLLECTION.repository, COLLECTION.revision, published / "newer")
+    catalogue.install(f"piper:{CROWD}")
+    edit = files.pop(f"{CROWD}.onnx.json")
+    assert holds(folder, files) and catalogue.describe(folder)["voices"] == ["ann", "bo"]
+    assert [path.read_bytes() for path in folder.parent.glob("*+kept-1/*")] == [edit]
+
+
+def test_replacing_takes_the_edit_and_no_other_file(command, published):
+    command("pull", f"piper:{CROWD}", "--as", "mine")
+    files = slow_down(folder := catalogue.locate("mine"))
+    assert command("pull", f"piper:{POLISH}", "--as", "mine", "--replace").status == 0
+    del files[f"{CROWD}.onnx.json"]
+    assert holds(folder, files) and not list(folder.parent.glob(f"*/{CROWD}*"))

@@ -26,7 +26,7 @@ def verify(command):
     def figures(*arguments):
         done = command("verify", *arguments, "--json")
         assert done.status == 0, done.err
-        assert not (cache_folder() / "verify").exists()
+        assert not (cache_folder() / ".verify").exists()
         return json.loads(done.out)
 
     return figures
@@ -106,4 +106,4 @@ def test_what_stands_in_the_way_is_named(command, qwen_model, qwen_checkpoint, p
     assert "sizes differ" in command("verify", qwen_model(), "--source", qwen_checkpoint("1.7B-Base")).err
     monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=100))
     assert "Verifying needs" in command("verify", qwen_model(), "--source", qwen_checkpoint()).err
-    assert not (cache_folder() / "verify").exists()
+    assert not (cache_folder() / ".verify").exists()

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import qtts
+from qtts.families import find_model
 from qtts.graphs import stored
+from qtts.store import checksums
 from qtts.store.convert import convert
 from support.recordings import hum
 
@@ -59,6 +61,7 @@ def test_a_loaded_model_keeps_its_sound(family, variant, clones, request, folder
     whole_path = folder.absolute()
 
     def convert_over():
+        checksums.write(find_model(whole_path)[1])  # as an earlier conversion leaves it
         convert(checkpoint(variant, seed=1), whole_path, quant="f32")
 
     changes = [

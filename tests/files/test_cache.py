@@ -67,3 +67,11 @@ def test_a_full_disk_is_a_warning_and_leaves_nothing(source, home, caplog):
     assert cache.derived(source, "upper", 1, write, lambda path: True) is None
     assert "No space left" in caplog.text
     assert not list(home.rglob("*upper*"))
+
+
+def test_pruning_leaves_another_programs_folder(home):
+    theirs = home / "cache" / "models" / "theirs"
+    theirs.mkdir(parents=True)
+    (theirs / "source").write_text("a remark, and no path")
+    cache.prune()
+    assert (theirs / "source").exists()

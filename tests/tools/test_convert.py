@@ -1,10 +1,12 @@
 import shutil
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import qtts
+from qtts.files import ownership
 from qtts.files.gguf_file import GGUFFile
 from qtts.machine import cache_folder
 from qtts.store.convert import convert
@@ -88,3 +90,53 @@ def test_bad_arguments_are_named(qwen_checkpoint, tmp_path):
         convert(tmp_path, tmp_path / "out")
     with pytest.raises(qtts.OutputError, match="Give a folder"):
         convert(qwen_checkpoint(), tmp_path / "file")
+
+
+TALKER = "qwen-talker-0.6b-customvoice-Q8_0"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["vocoder.onnx", "qwen-tokenizer-12hz-F32.gguf"]
+    + [TALKER + suffix for suffix in (".gguf", ".sha256", ".source", ".int8-vocoder")],
+)
+def test_somebodys_file_stays_and_no_weights_are_fetched(qwen_checkpoint, tmp_path, monkeypatch, name):
+    (tmp_path / name).write_bytes(b"mine")
+    (tmp_path / "vocoder.sha256").write_text(f"{ownership.sha256(tmp_path / name)}  vocoder.onnx\n")
+    before = contents(tmp_path)
+    with serving(monkeypatch) as hub:
+        hub.publish("other/tuned", "main", qwen_checkpoint())
+        with pytest.raises(qtts.OutputError, match=f"{name}: the file of that name"):
+            convert("other/tuned", tmp_path)
+        assert not hub.starts_of("model.safetensors")
+    assert contents(tmp_path) == before
+
+
+@pytest.fixture
+def voice(tmp_path):
+    for name in ("voice.onnx", "voice.onnx.json", "MODEL_CARD"):
+        (tmp_path / name).write_bytes(b"{}")
+    return tmp_path / "voice.onnx"
+
+
+@pytest.mark.parametrize("name", ["voice.onnx.json", "MODEL_CARD"])
+def test_an_edit_of_an_earlier_output_stays(voice, tmp_path, name):
+    out = convert(voice, tmp_path / "out", "f32").parent
+    (out / name).write_bytes(b"{ }")
+    with pytest.raises(qtts.OutputError, match="edited"):
+        convert(voice, out, "f32")
+    assert (out / name).read_bytes() == b"{ }"
+
+
+def test_a_conversion_that_stopped_while_moving_in_can_be_repeated(voice, tmp_path, monkeypatch):
+    def stop_at_the_list(path, target, replace=Path.replace):
+        if target == out / "voice.sha256":
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    out = tmp_path / "out"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", stop_at_the_list)
+        convert(voice, out, "f32")
+    voice.write_bytes(b"newer")
+    assert convert(voice, out, "f32").read_bytes() == b"newer" and len(contents(out)) == 4

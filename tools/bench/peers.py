@@ -5,7 +5,6 @@ import dataclasses
 import json
 import logging
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from typing import Any
 from qtts.errors import Error, ModelError, OptionError
 from qtts.families import find_model
 from qtts.families.qwen3.files import open_codec
-from qtts.files import atomic, cache
+from qtts.files import atomic, cache, ownership
 from qtts.files.hub import exclusively
 from qtts.machine import cache_folder
 from qtts.options import LoadOptions
@@ -62,7 +61,7 @@ def kept_checkpoint(name: str) -> Path:
     with exclusively(home, "the peer's checkpoint"):
         if not (folder / "config.json").exists():  # it is written last
             log.warning("Generating a checkpoint shaped like %s in %s. This happens once.", name, home)
-            shutil.rmtree(home, ignore_errors=True)
+            ownership.discard(home)
             kyutai.write_stand_in(name, folder)
     return folder
 
@@ -91,7 +90,7 @@ class Peer:
         with exclusively(folder, "the peer's environment"):
             if not (finished.exists() and python.exists()):
                 log.info("Installing %s into %s.", self.requirement, folder)
-                shutil.rmtree(folder, ignore_errors=True)
+                ownership.discard(folder)
                 self._run(sys.executable, "-m", "venv", str(folder))
                 # psutil is how the worker reads its peak memory on Windows.
                 self._run(str(python), "-m", "pip", "install", "-q", "--only-binary=:all:", self.requirement, "psutil")

@@ -7,14 +7,13 @@ the name of its entry file if it has one.
 
 import importlib
 import logging
-import shutil
 from pathlib import Path
 
 from filelock import FileLock
 
 from qtts.errors import ModelError, OptionError
 from qtts.families import families
-from qtts.files import atomic, cache
+from qtts.files import atomic, cache, ownership
 from qtts.files.hub import Source
 from qtts.machine import cache_folder
 
@@ -52,7 +51,7 @@ def generated_model(name: str, quant: str, vocoder: str | None = None, vocoder_s
         if not folder.is_dir():
             log.warning("Generating random weights shaped like %s in %s. This happens once.", name, home)
             for outdated in filter(Path.is_dir, home.iterdir()):
-                shutil.rmtree(outdated)
+                ownership.discard(outdated)
             checkpoint, converted = home / "checkpoint", home / "converted"
             try:
                 entry = importlib.import_module(f"{__name__}.{family}").write_stand_in(name, checkpoint)
@@ -60,7 +59,7 @@ def generated_model(name: str, quant: str, vocoder: str | None = None, vocoder_s
                 add_int8_vocoder(converted, int8_snr)
                 converted.rename(folder)
             finally:
-                shutil.rmtree(checkpoint, ignore_errors=True)
-                shutil.rmtree(converted, ignore_errors=True)
+                ownership.discard(checkpoint)
+                ownership.discard(converted)
                 cache.prune()
     return folder

@@ -58,6 +58,9 @@ def plan(source: Source, quant: str) -> Conversion | None:
     codec = Fields(read_json(codec_path), codec_path) if codec_path else Fields(MIMI, path)
     config = Config.read(fields, codec)
     require_convertible(fields, codec)
+    name = "".join(filter(str.isalnum, config.signature.partition("@")[0]))[:40]
+    file_name = f"kyutai-tts-{name}-{quant.upper()}.gguf"
+    source.check_outputs([file_name])
     tokenizer_path = source.file(fields.text("tokenizer_name"))
     tokenizer = read_small(tokenizer_path, "a tokenizer")
     if (size := count_tokens(tokenizer, tokenizer_path)) > config.text_count:
@@ -69,13 +72,12 @@ def plan(source: Source, quant: str) -> Conversion | None:
     mimi = Checkpoint(source.file(fields.text("mimi_name"))).renamed(mimi_name)
     tensors += plan_tensors(mimi, list(mimi_entries(config)), "f32")
     tensors += [_preset(name, file, config) for name, file in _preset_files(source, config).items()]
-    name = "".join(filter(str.isalnum, config.signature.partition("@")[0]))[:40]
     stored, stored_codec = (Fields(without_paths(each.values), each.path) for each in (fields, codec))
     keys = {"general.name": f"kyutai-tts-{name}"} | general_keys(source, quant)
     keys |= model_keys(stored, stored_codec, tokenizer, isinstance(source, HubSource))
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:
-        with atomic.replacing(folder / f"kyutai-tts-{name}-{quant.upper()}.gguf") as partial:
+        with atomic.replacing(folder / file_name) as partial:
             write_gguf(partial, ARCHITECTURE, keys, tensors, advance)
 
     return Conversion.of(MainFile(ARCHITECTURE, keys, tensors), write)

@@ -43,9 +43,11 @@ def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversio
     config = source.file(f"{entry}.json")
     if isinstance(source, HubSource) or read_json(config).get("phoneme_type") == "pinyin":  # a download lies ahead
         phonemisers.prepare(VoiceConfig.read(config.with_suffix("")))
-    files = [config, source.file(entry)]
+    files = [config]
     with contextlib.suppress(DownloadError):  # a mirror or a cache may hold no cards
         files += filter(None, [source.find(str(PurePosixPath(entry).with_name(CARD)))])
+    source.check_outputs([PurePosixPath(entry).name, *(file.name for file in files)])
+    files.append(source.file(entry))
     size = sum(file.stat().st_size for file in files)
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:

@@ -2,12 +2,12 @@
 
 import importlib.util
 import logging
-import shutil
 from pathlib import Path
 from typing import Any
 
 from qtts.errors import DownloadError, MissingExtraError, ModelError, import_extra, one_line
 from qtts.families.piper.config import VoiceConfig
+from qtts.files import ownership
 from qtts.files.hub import exclusively
 from qtts.files.sniff import unreadable
 from qtts.machine import data_folder
@@ -88,7 +88,7 @@ def _fetch_pinyin_model() -> None:
         if folder.is_dir():
             return
         log.info("Getting the pinyin phonemiser's model, to keep in %s.", folder)
-        shutil.rmtree(partial, ignore_errors=True)
+        ownership.discard(partial)
         try:
             chinese = importlib.import_module("piper.phonemize_chinese")
             chinese.ChinesePhonemizer(partial).g2p.tokenizer.save_pretrained(partial)  # making one downloads both
@@ -96,7 +96,7 @@ def _fetch_pinyin_model() -> None:
                 settings.write(_LOCAL_TOKENIZER)
             partial.rename(folder)
         except Exception as error:  # of piper-tts, transformers or their HTTP libraries
-            shutil.rmtree(partial, ignore_errors=True)
+            ownership.discard(partial)
             raise DownloadError(
                 f"Cannot get the pinyin phonemiser's model: {one_line(error)}. "
                 f"Check the connection and run it again, or copy {folder} from another machine."

@@ -163,6 +163,8 @@ def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
     config = Config.read(fields)
     for part in ("flow_lm", "mimi"):
         _require_known(fields.section(part), variant_config(_FULLEST)[part])
+    file_name = f"pocket-tts-{name}-{quant.upper()}.gguf"
+    source.check_outputs([file_name])
     tokenizer_path = source.referenced(fields.section("flow_lm").section("lookup_table").text("tokenizer_path"))
     tokenizer = read_small(tokenizer_path, "a tokenizer")
     if (size := count_tokens(tokenizer, tokenizer_path)) != config.tokens:
@@ -184,7 +186,7 @@ def plan(source: Source, quant: str, entry: str | None) -> Conversion | None:
     keys |= model_keys(name, _shareable(fields.values), tokenizer, language, clones)
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:
-        with atomic.replacing(folder / f"pocket-tts-{name}-{quant.upper()}.gguf") as path:
+        with atomic.replacing(folder / file_name) as path:
             write_gguf(path, ARCHITECTURE, keys, tensors, advance)
 
     return Conversion.of(MainFile(ARCHITECTURE, keys, tensors), write)

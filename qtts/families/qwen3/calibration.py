@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
+from qtts.families.base import INT8_SUFFIX
 from qtts.families.measuring import Fidelity, Line, fidelity, loaded, speak
 from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.config import VocoderConfig
 from qtts.families.qwen3.files import open_codec
 from qtts.families.qwen3.vocoder import vocoder_recipe
 from qtts.families.qwen3.vocoder_graph import plain_vocoder
-from qtts.files import atomic
-from qtts.files.conversion import INT8_SUFFIX
+from qtts.files import atomic, ownership
 from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
 from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.graphs import int8
@@ -176,14 +176,17 @@ def _warn_unless_faster(codec: GGUFFile, stored: GGUFFile, codes: Codes) -> None
 
 
 def add_int8_vocoder(talker: Path, least_snr: float) -> None:
-    """For a model that is still being converted: until this returns, its file holds every layer."""
+    """For a model that is still being converted."""
     log.info("Calibrating the int8 vocoder.")
     clips, codec, path = _own_speech(talker), open_codec(talker, None), talker.with_suffix(INT8_SUFFIX)
     peaks = _peaks(codec, clips[: len(_FOR_SCALES)])
     layers = list(peaks)
-    _write(path, codec, peaks, {})
-    chosen, found = _choose(_trial_session(codec, GGUFFile(path), layers), layers, clips[len(_FOR_SCALES) :], least_snr)
-    path.unlink()
+    draft = path.with_name(f".{path.name}")  # with every layer
+    _write(draft, codec, peaks, {})
+    chosen, found = _choose(
+        _trial_session(codec, GGUFFile(draft), layers), layers, clips[len(_FOR_SCALES) :], least_snr
+    )
+    ownership.discard(draft)
     if found is None:
         log.warning("No layer keeps %g dB in int8, so the vocoder stays float32. Lower --vocoder-snr.", least_snr)
         return

@@ -111,6 +111,7 @@ def plan(source: Source, quant: str) -> Conversion | None:
         VocoderConfig.read(codec_fields),
     )
     require_matching_codec(config, vocoder, codec_json.path)
+    source.check_outputs([_talker_file(config, quant), CODEC_FILE, "vocoder.onnx"])
     tokenizer = _tokenizer_keys(source, config.text_vocabulary)
 
     checkpoint = _checkpoint(source)

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from qtts.errors import ModelError
-from qtts.files.conversion import INT8_SUFFIX
+from qtts.families.base import INT8_SUFFIX
 from qtts.files.gguf_file import GGUFFile, TensorType
 from qtts.files.sniff import unreadable
 
