@@ -19,6 +19,8 @@ ORDER = """
 LIGHT = sys.stdlib_module_names - {"asyncio"} | {"qtts"}
 # These write each family's checkpoints, and run each family's other engine.
 ABOUT_FAMILIES = ("qtts.tools.generated", "qtts.tools.bench.peers", "qtts.tools.bench.worker")
+DELETING = {"unlink", "rmtree", "rmdir", "removedirs"}
+MAY_DELETE = ("qtts.files.ownership", "qtts.kernels.team")  # the kernels keep their own cache
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,16 @@ class Project:
                 if isinstance(node, ast.Constant) and node.value in names:
                     yield f"{module} names {node.value}"
 
+    def deletions_of_its_own(self):
+        """What may be deleted is decided in one module."""
+        for module in self.trees.keys() - MAY_DELETE:
+            for each in self.imports[module]:
+                if each.name in DELETING or (each.module, each.name) == ("os", "remove"):
+                    yield f"{module} imports {each.name}"
+            for node in ast.walk(self.trees[module]):
+                if isinstance(node, ast.Attribute) and (node.attr in DELETING or ast.unparse(node) == "os.remove"):
+                    yield f"{module} uses {ast.unparse(node)}"
+
 
 def defined_names(tree):
     for node in ast.walk(tree):
@@ -153,7 +165,14 @@ def project():
     return Project(sources)
 
 
-CHECKS = ["backward_imports", "cycles", "private_uses", "needless_late_imports", "knowledge_of_families"]
+CHECKS = [
+    "backward_imports",
+    "cycles",
+    "private_uses",
+    "needless_late_imports",
+    "knowledge_of_families",
+    "deletions_of_its_own",
+]
 
 
 @pytest.mark.parametrize("check", CHECKS)
@@ -174,6 +193,9 @@ def test_the_project_has_no(check, project):
         ("knowledge_of_families", "from qtts.families import pocket"),
         ("knowledge_of_families", "family == 'kyutai'"),
         ("knowledge_of_families", "load('qwen3-0.6b')"),
+        ("deletions_of_its_own", "path.unlink()"),
+        ("deletions_of_its_own", "stack.callback(os.remove, path)"),
+        ("deletions_of_its_own", "from shutil import rmtree"),
     ],
 )
 def test_each_check_can_fail(check, source):
