@@ -16,6 +16,7 @@ from qtts.server.protocols.speech_fields import speech_order
 from qtts.server.service import Service
 from qtts.server.transport import Body, SpeechResponse, kept_alive
 from qtts.server.utterance import Utterance
+from qtts.voices import store
 
 _RATE = 24000  # as in result.js
 
@@ -27,6 +28,7 @@ async def _limits(request: Request) -> Response:
             "instructions": settings.LONGEST_INSTRUCTION,
             "recording_bytes": settings.LARGEST_RECORDING,
             "recording_seconds": settings.LONGEST_REFERENCE_SECONDS,
+            "kept_days": store.KEPT_DAYS,
         }
     )
 
