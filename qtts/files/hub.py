@@ -73,7 +73,7 @@ class Source:
         self.takes_lesser = True  # whether open weights may stand in for gated ones that are refused
         self.licence: str | None = None  # as the catalogue states it, which outranks the model card
         # A plan gives this the names that it will write, the main file's first, before it fetches any weights.
-        self.check_outputs: Callable[[list[str]], None] = lambda names: None
+        self.check_outputs: Callable[[list[str]], object] = lambda names: None
         self._downloads: Path | None = None
         self._holding, self._keep = contextlib.ExitStack(), True
 
