@@ -174,6 +174,7 @@ class Encoder:
         self._file = None if file is None or isinstance(file, Path) else _File(file)
         self._position = 0  # samples encoded
         self._container: Any = None
+        self._stream: Any = None
         if codec := FORMATS[kind].ffmpeg:
             self._av = require_ffmpeg(kind)
             self._open(codec, tags)
@@ -217,10 +218,11 @@ class Encoder:
         return self.encode(np.zeros(0, np.float32), last=True)
 
     def close(self) -> None:
-        """Let go of the file, finished or not. Otherwise FFmpeg writes to it when the encoder is collected."""
+        """Let go of the file and the codec, finished or not. Otherwise FFmpeg writes when it is collected."""
         if self._container is not None:
             with contextlib.suppress(self._av.FFmpegError):
                 self._container.close()
+            self._container = self._stream = None
 
 
 class WholeEncoder:
@@ -241,6 +243,10 @@ class WholeEncoder:
             self._file.seek(0)
             self._file.write(wav_header(self._encoder.rate, samples))
         return self._file.getvalue()
+
+    def close(self) -> None:
+        self._encoder.close()
+        self._file.close()
 
 
 def encode_whole(kind: str, samples: Samples, rate: int, wanted_rate: int | None = None) -> bytes:

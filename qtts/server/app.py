@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import logging
 import signal
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 
 import uvicorn
 from starlette.applications import Starlette
@@ -22,16 +23,19 @@ import qtts
 from qtts.errors import one_line
 from qtts.files import atomic
 from qtts.server import page
-from qtts.server.guard import Guard, error_response, is_loopback
+from qtts.server.door import Door, Visit
+from qtts.server.guard import VISIT, Guard, error_response, is_loopback
 from qtts.server.messages import Refusal
 from qtts.server.order import DROPPED_HEADER
 from qtts.server.protocols import moshi, omni, open_webui, openai, uploads, wyoming
 from qtts.server.service import Service
 from qtts.server.settings import LARGEST_BODY, SHUTDOWN_SECONDS, Settings
+from qtts.server.transport import race
 from qtts.server.utterance import FINISH_HEADER
 
 log = logging.getLogger("qtts")
 _PING_SECONDS, _PONG_SECONDS = 10, 30
+_BACKLOG = 2048
 _SEND_BUFFER = 1 << 17  # megabytes of it would take minutes to drain, and a listener would pass for stalled
 
 
@@ -69,7 +73,7 @@ def application(service: Service) -> ASGIApp:
 def _bind(host: str, port: int) -> socket.socket:
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address[:2], family=family)
+        listener = socket.create_server(address[:2], family=family, backlog=_BACKLOG)
     except (OSError, UnicodeError) as error:
         raise qtts.OutputError(f"Cannot listen on {host}, port {port}: {one_line(error)}. Choose another.") from error
     # Connections inherit these. asyncio leaves Nagle's delay on for a socket that it did not make.
@@ -85,7 +89,22 @@ def _address(scheme: str, listener: socket.socket) -> str:
     return f"{scheme}://{host}:{port}"
 
 
-def _web_server(service: Service) -> uvicorn.Server:
+class _WebServer(uvicorn.Server):
+    """It listens on nothing itself, and gets its connections from the door."""
+
+    def greet(self, visit: Visit) -> asyncio.Protocol:
+        make: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
+        return make(config=self.config, server_state=self.server_state, app_state={VISIT: visit})
+
+    async def serve_from(self, *entrances: Callable[[], Coroutine[None, None, None]]) -> None:
+        self._entrances = entrances
+        await self.serve([])
+
+    async def main_loop(self) -> None:
+        await race(super().main_loop(), *(admit() for admit in self._entrances))
+
+
+def _web_server(service: Service) -> _WebServer:
     config = uvicorn.Config(
         application(service),
         lifespan="off",
@@ -93,40 +112,46 @@ def _web_server(service: Service) -> uvicorn.Server:
         log_level="critical",  # the guard reports failures; the rest is about answers that were cut on purpose
         access_log=False,  # a query may hold a key
         server_header=False,
+        proxy_headers=False,  # the guard needs the true peer
         ws_max_size=LARGEST_BODY,
         ws_ping_interval=_PING_SECONDS,
         ws_ping_timeout=_PONG_SECONDS,
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
-    return uvicorn.Server(config)
+    return _WebServer(config)
 
 
-async def _run(
-    service: Service, web: uvicorn.Server, http: socket.socket, home_assistant: socket.socket | None
-) -> None:
+async def _run(service: Service, web: _WebServer, http: socket.socket, home_assistant: socket.socket | None) -> None:
+    door = Door()
+    entrances = [functools.partial(door.admit, http, web.greet)]
     async with contextlib.AsyncExitStack() as held:
         if home_assistant:
-            await held.enter_async_context(wyoming.serving(service, home_assistant))
+            greet = await held.enter_async_context(wyoming.serving(service))
+            entrances.append(functools.partial(door.admit, home_assistant, greet))
             log.info("Wyoming is at %s", _address("tcp", home_assistant))
             if service.settings.zeroconf is not None:
                 from qtts.server.discovery import announcing  # it needs an extra
 
                 await held.enter_async_context(announcing(service.settings.zeroconf, home_assistant))
         log.info("Serving %s at %s", ", ".join(service.models), _address("http", http))
-        await web.serve([http])
+        await web.serve_from(*entrances)
 
 
 def serve(loaders: Mapping[str, Callable[[], qtts.Model]], settings: Settings) -> None:
     """Until a signal. The ports are taken first, so that a clash costs no loading; they answer once all is ready."""
     if not is_loopback(settings.host) and not settings.api_keys:
-        log.warning("Anyone who can reach %s can use this server and its voices. Set --api-key.", settings.host)
+        log.warning(
+            "Anyone who can reach %s can speak with every voice here, and only this machine can change them. "
+            "Set --api-key.",
+            settings.host,
+        )
     if not is_loopback(settings.host) and settings.wyoming_port is not None:
         log.warning("Wyoming has no keys: anyone who can reach its port can use it.")
     if is_loopback(settings.host) and settings.zeroconf is not None:
         log.warning("Only this machine can find a server on %s. For others, add --host 0.0.0.0.", settings.host)
     if settings.request_logs:
-        atomic.make_folder(settings.request_logs)
+        atomic.make_folder(settings.request_logs, private=True)
     with contextlib.ExitStack() as held:
         http = held.enter_context(_bind(settings.host, settings.port))
         port = settings.wyoming_port
@@ -136,6 +161,7 @@ def serve(loaders: Mapping[str, Callable[[], qtts.Model]], settings: Settings) -
         for model in models.values():
             model.warm_up()
         gc.freeze()  # so that later collections skip all that was loaded
+        gc.collect()  # or Python still counts all that, and puts off its next full collection accordingly
         web = _web_server(service)
         # For a signal just before uvicorn starts, and for the one that it raises again once it has shut down.
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -1,23 +1,37 @@
-"""What stands before every route: the key, the origin, the size of a body, and noticing that a client has gone."""
+"""What stands before every route: the key, the origin, the peer, the body, and noticing that a client has gone."""
 
 import asyncio
-import contextlib
 import hmac
 import ipaddress
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from qtts.server.door import Visit
 from qtts.server.messages import Refusal
 from qtts.server.service import Service
-from qtts.server.settings import LARGEST_BODY, STALL_SECONDS
+from qtts.server.settings import LARGEST_BODY, MOST_ARRIVING, SMALL_BODY, STALL_SECONDS
 from qtts.server.transport import race
 
 _OPEN_PATHS = ("/", "/health", "/api/build_info")
 _PAGE_FILES = "/page/"
 _PAGE_API = "/page/api/"
+# Other machines may post to these alone, so that a new route is closed to them until it is named here.
+_SPEAKING_PATHS = (
+    "/v1/audio/speech",
+    "/v1/audio/speech/batch",
+    "/open-webui/v1/audio/speech",
+    "/api/tts",
+    "/api/tts_streaming",
+    "/page/api/speech",
+)
+_ONE_VOICE = "/v1/audio/voices/"
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-client-ip", "cf-connecting-ip", "true-client-ip")
+_PIECE = 1 << 16
+VISIT = "visit"  # its name in a scope's state
 
 
 def is_loopback(host: str) -> bool:
@@ -34,28 +48,57 @@ def _host_of(address: str) -> str:
         return ""
 
 
+def _is_local(connection: HTTPConnection) -> bool:
+    """The peer's address decides. What a request says can only count against it, as the mark of a proxy."""
+    name = _host_of(f"//{connection.headers.get('host', '')}")
+    is_proxied = (
+        any(header.startswith(_PROXY_HEADERS) for header in connection.headers)
+        or not (is_loopback(name) or name in ("0.0.0.0", "::"))  # the last two are printed at the start
+        or connection.scope.get("http_version") == "1.0"  # the only mark that a bare proxy_pass of nginx leaves
+    )
+    return connection.client is not None and is_loopback(connection.client.host) and not is_proxied
+
+
+def _pieces(message: Message) -> Iterator[Message]:
+    """So that a slow reader of a long answer is seen to read."""
+    body = message.get("body", b"")
+    if len(body) <= _PIECE:
+        yield message
+        return
+    for start in range(0, len(body), _PIECE):
+        more = start + _PIECE < len(body) or message.get("more_body", False)
+        yield {**message, "body": body[start : start + _PIECE], "more_body": more}
+
+
 def error_response(refusal: Refusal) -> JSONResponse:
     headers = {429: {"Retry-After": "1"}, 500: {"x-should-retry": "false"}, 401: {"WWW-Authenticate": "Bearer"}}
     return JSONResponse(refusal.body(), refusal.status, headers.get(refusal.status))
 
 
 class _Stalled(OSError):
-    """The client has stopped reading."""
+    """The client has stopped reading, or has left in the middle of its body."""
 
 
 class Guard:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service, self._settings = app, service, service.settings
+        self._arriving = 0  # bytes of unfinished bodies
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit = scope.get("state", {}).get(VISIT) or Visit()
+        with visit.request():
+            await self._answer(visit, scope, receive, send)
+
+    async def _answer(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> None:
         answered = False
 
         async def send_in_time(message: Message) -> None:
             nonlocal answered
             answered = True
             try:
-                async with asyncio.timeout(STALL_SECONDS):
-                    await send(message)
+                for piece in _pieces(message):
+                    async with asyncio.timeout(STALL_SECONDS):
+                        await send(piece)
             except TimeoutError:
                 raise _Stalled from None
 
@@ -63,8 +106,9 @@ class Guard:
             connection = HTTPConnection(scope)
             self._check_origin(connection)
             self._check_key(connection)
+            self._check_peer(connection)
             if scope["type"] == "http":
-                await self._serve(connection, receive, send_in_time)
+                await self._serve(visit, connection, receive, send_in_time)
             else:
                 await self._app(scope, receive, send_in_time)
         except _Stalled:
@@ -109,14 +153,27 @@ class Guard:
                 "The API key is missing or wrong. Send `Authorization: Bearer KEY`.", 401, code="invalid_api_key"
             )
 
-    async def _serve(self, connection: HTTPConnection, receive: Receive, send: Send) -> None:
-        """Read the body, then run the route for as long as the client stays."""
-        body = await _read_body(connection, receive)
-        if body is None:
-            return
-        waiting: asyncio.Queue[Message] = asyncio.Queue()
-        waiting.put_nowait({"type": "http.request", "body": body})
-        finished = False
+    def _check_peer(self, connection: HTTPConnection) -> None:
+        path = connection.scope["path"].rstrip("/")
+        only_reads = connection.scope.get("method", "GET") in ("GET", "HEAD") and not path.startswith(_ONE_VOICE)
+        if not (self._settings.api_keys or only_reads or path in _SPEAKING_PATHS or _is_local(connection)):
+            message = (
+                "This server has no key, so other machines may speak but not manage its voices. "
+                "Do that on its own machine, at localhost, or start it with --api-key."
+            )
+            raise Refusal(message, 403, code="local_only")
+
+    async def _serve(self, visit: Visit, connection: HTTPConnection, receive: Receive, send: Send) -> None:
+        """The body is read only if the route asks for it. From then on, the route runs while the client stays."""
+        has_body, finished = asyncio.Event(), False
+
+        async def receive_whole() -> Message:
+            if has_body.is_set():
+                await asyncio.Future()
+            with visit.resting():
+                body = await self._read_body(connection, receive)
+            has_body.set()
+            return {"type": "http.request", "body": body}
 
         async def send_and_note(message: Message) -> None:
             nonlocal finished
@@ -124,28 +181,37 @@ class Guard:
             await send(message)
 
         async def respond() -> None:
-            await self._app(connection.scope, waiting.get, send_and_note)
+            await self._app(connection.scope, receive_whole, send_and_note)
 
         async def watch() -> None:
+            await has_body.wait()
             await receive()
             if finished:  # the server says the same once the answer is complete
                 await asyncio.Future()
 
         await race(respond(), watch())
 
+    async def _read_body(self, connection: HTTPConnection, receive: Receive) -> bytes:
+        _require_size(int(connection.headers.get("content-length", 0)))
+        body = bytearray()
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                while (message := await receive())["type"] == "http.request":
+                    body += (part := message.get("body", b""))
+                    self._arriving += len(part)
+                    _require_size(len(body))
+                    if not message.get("more_body"):
+                        return bytes(body)
+                    if self._arriving > MOST_ARRIVING and len(body) > SMALL_BODY:
+                        raise Refusal("The server is receiving too many large requests. Try again soon.", 429)
+        except TimeoutError:
+            raise Refusal(f"The request did not arrive within {STALL_SECONDS} s. Send it again.", 408) from None
+        finally:
+            self._arriving -= len(body)
+            body.clear()  # a traceback may hold this frame
+        raise _Stalled
 
-async def _read_body(connection: HTTPConnection, receive: Receive) -> bytes | None:
-    too_large = Refusal(f"The request is over the limit of {LARGEST_BODY >> 20} MiB. Send less.", 413)
-    if int(connection.headers.get("content-length", 0)) > LARGEST_BODY:
-        raise too_large
-    body = bytearray()
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(STALL_SECONDS):
-            while (message := await receive())["type"] == "http.request":
-                body += message.get("body", b"")
-                if len(body) > LARGEST_BODY:
-                    raise too_large
-                if not message.get("more_body"):
-                    return bytes(body)
-            return None
-    raise Refusal(f"The request did not arrive within {STALL_SECONDS} s. Send it again.", 408)
+
+def _require_size(size: int) -> None:
+    if size > LARGEST_BODY:
+        raise Refusal(f"The request is over the limit of {LARGEST_BODY >> 20} MiB. Send less.", 413)

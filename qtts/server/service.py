@@ -1,7 +1,6 @@
 """What every protocol shares: choosing a model and a voice, and speaking within the server's limits."""
 
 import asyncio
-import gc
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -37,7 +36,7 @@ class VoiceThreads:
 
 
 class Service:
-    """Used on the event loop only."""
+    """Used on the event loop only, except `order`, which reads the voice store and so is used off it."""
 
     def __init__(self, models: Mapping[str, qtts.Model], settings: Settings) -> None:
         self.models, self.settings = models, settings
@@ -54,9 +53,8 @@ class Service:
         self._tidying = asyncio.get_running_loop().call_later(_TIDY_SECONDS, self._tidy)
 
     def _tidy(self) -> None:
-        """Cycles hold on to FFmpeg's buffers, and the allocator to all that cloning once needed."""
+        """The allocator holds on to all that cloning once needed."""
         if not self.busy:
-            gc.collect()
             release_freed()
 
     def _models_called(self, name: str) -> list[str]:

@@ -11,7 +11,10 @@ LONGEST_INSTRUCTION = 500
 MOST_REPLACEMENTS, LONGEST_REPLACEMENT = 1000, 200  # in a request: entries, and characters on either side
 REPLACED_TEXT_FACTOR = 2  # a request's replacements may lengthen its text to this many times `max_text`
 MOST_VOICES = 1000
-STALL_SECONDS = 60  # for a client that neither sends its request nor takes its answer
+MOST_CONNECTIONS = 1000  # on all ports together
+MOST_ARRIVING, SMALL_BODY = 128 << 20, 256 << 10  # bytes of all unfinished bodies, and of one that is taken anyway
+REQUEST_SECONDS = 20  # for a request's headers, or a Wyoming event, to arrive
+STALL_SECONDS = 60  # for a client that neither sends its body nor takes its answer
 SHUTDOWN_SECONDS = 5
 
 

@@ -83,35 +83,37 @@ async def conversation(socket: WebSocket, headers: dict[str, str] | None = None)
             await socket.close()
 
 
-async def encoded(utterance: Utterance, encoder: Encoder) -> Body:
-    async for chunk in utterance:
-        if data := encoder.encode(chunk.samples):
+async def encoded(utterance: Utterance, kind: str, rate: int | None) -> Body:
+    with contextlib.closing(Encoder(kind, utterance.order.model.sample_rate, rate)) as encoder:
+        async for chunk in utterance:
+            if data := encoder.encode(chunk.samples):
+                yield data
+        if data := encoder.finish():
             yield data
-    if data := encoder.finish():
-        yield data
 
 
 async def kept_alive(events: Body) -> Body:
     """Server-sent events, with a comment in each long wait for one."""
-    while True:
-        following = asyncio.ensure_future(anext(events, None))
-        try:
-            while not (await asyncio.wait([following], timeout=_KEEP_ALIVE_SECONDS))[0]:
-                yield b": keep-alive\n\n"
-        finally:
-            following.cancel()
-            await asyncio.gather(following, return_exceptions=True)
-        if (event := following.result()) is None:
-            return
-        yield event
+    async with contextlib.aclosing(events):
+        while True:
+            following = asyncio.ensure_future(anext(events, None))
+            try:
+                while not (await asyncio.wait([following], timeout=_KEEP_ALIVE_SECONDS))[0]:
+                    yield b": keep-alive\n\n"
+            finally:
+                following.cancel()
+                await asyncio.gather(following, return_exceptions=True)
+            if (event := following.result()) is None:
+                return
+            yield event
 
 
 async def whole_file(utterance: Utterance, kind: str, rate: int | None = None) -> bytes:
     async with utterance:
-        encoder = WholeEncoder(kind, utterance.order.model.sample_rate, rate)
-        async for chunk in utterance:
-            encoder.add(chunk.samples)
-    return encoder.finish()
+        with contextlib.closing(WholeEncoder(kind, utterance.order.model.sample_rate, rate)) as encoder:
+            async for chunk in utterance:
+                encoder.add(chunk.samples)
+            return encoder.finish()
 
 
 class SpeechResponse(Response):

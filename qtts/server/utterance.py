@@ -1,6 +1,7 @@
 """One text being spoken, within the server's limits."""
 
 import asyncio
+import functools
 import logging
 import queue
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -56,6 +57,11 @@ def finish_reason(segments: Iterable[qtts.Segment]) -> str:
     return next((segment.finish for segment in segments if segment.finish != "end"), "end")
 
 
+def _cancel_started(starting: asyncio.Future[qtts.AsyncStream]) -> None:
+    if not starting.exception():
+        starting.result().cancel()
+
+
 class Host(Protocol):
     """What an utterance needs of the service, which lies above this module."""
 
@@ -90,11 +96,23 @@ class Utterance:
             if self.allowance:
                 asked = Asked(self._text_so_far, options.get("speed"), options.get("max_frames"))
                 await self.allowance.require_room([asked])
-            self._stream = order.model.astream(await self._checked_text(), live=self._live, **options)
+            self._stream = await self._start(await self._checked_text(), options)
         except BaseException as error:
             self._leave(error)
             raise
         return self
+
+    async def _start(self, text: str | Iterable[Piece], options: dict[str, Any]) -> qtts.AsyncStream:
+        """On a thread, since the stored voices that a text names are read at once."""
+        start = functools.partial(self.order.model.astream, text, live=self._live, **options)
+        starting = asyncio.get_running_loop().run_in_executor(None, start)
+        try:
+            return await asyncio.shield(starting)
+        except asyncio.CancelledError:  # the thread goes on, and nobody will listen to what it starts
+            starting.add_done_callback(_cancel_started)
+            raise
+        finally:
+            del starting  # it holds its error, whose traceback holds this frame
 
     @property
     def _text_so_far(self) -> str:
@@ -156,6 +174,7 @@ class Utterance:
         if self._stream:
             await self._stream.__aexit__()
         self._leave(error or self.failure)
+        self.failure = None  # its traceback holds this utterance
         folder, order = self._service.settings.request_logs, self.order
         if folder and self._stream:
             facts: dict[str, Any] = {

@@ -1,6 +1,5 @@
 """A real server whose audio, or whose encoder, is held back for as long as the test likes."""
 
-import asyncio
 import contextlib
 import http.client
 import json
@@ -11,7 +10,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import msgpack
 import pytest
@@ -22,36 +20,16 @@ import qtts
 from qtts.cli import main
 from qtts.server import app, guard, references, transport
 from qtts.server.protocols import moshi, omni, wyoming
-from qtts.server.service import Service
-from qtts.server.settings import Settings
 from qtts.voices import store, turns
 from support import moshi_client
-from support.cloning import cloning_model
 from support.scripted import FRAME
+from support.scripted_server import serving
 from support.server import Server, eventually
 from support.server_clients import client, data_uri, metric, recording, refusal
 
 TEXT = "say3."
 SPEECH = {"input": TEXT, "response_format": "wav"}
 LIMIT = 0.5  # in place of each limit on silence
-
-
-@contextlib.contextmanager
-def serving(**settings):
-    with cloning_model() as (model, family), app._bind("127.0.0.1", 0) as web, app._bind("127.0.0.1", 0) as tcp:
-        service, smooth, add = Service({"scripted": model}, Settings(**settings)), [], model._scheduler.add
-        model._scheduler.add = lambda request: (smooth.append(request.rules.smooth), add(request))
-        uvicorn, port, wyoming_port = app._web_server(service), web.getsockname()[1], tcp.getsockname()[1]
-        thread = threading.Thread(target=lambda: asyncio.run(app._run(service, uvicorn, web, tcp)))
-        thread.start()
-        urls = {"url": f"http://127.0.0.1:{port}", "ws_url": f"ws://127.0.0.1:{port}"}
-        try:
-            yield SimpleNamespace(
-                **urls, port=port, wyoming_port=wyoming_port, family=family, service=service, smooth=smooth
-            )
-        finally:
-            uvicorn.should_exit = True
-            thread.join()
 
 
 @pytest.fixture

@@ -143,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = Parser(prog="python -m qtts.tools.bench.serving", description="Put a real server under load.")
     modes = parser.add_subparsers(title="modes", metavar="MODE", required=True)
     clients = modes.add_parser("clients", help="concurrent clients on qwen3-0.6b, beside one stream of qwentts.cpp")
-    soak = modes.add_parser("soak", help="mixed requests on pocket-2m, watching memory, threads and open files")
+    soak = modes.add_parser("soak", help="good and failing requests on pocket-2m, watching memory, threads and files")
     counts = ((clients, "--clients", 4), (clients, "--frames", 100), (clients, "--runs", 3), (soak, "--requests", 1000))
     for mode, flag, default in counts:
         mode.add_argument(flag, type=int, default=default, metavar="N", help="default: %(default)s")

@@ -9,9 +9,11 @@ import re
 import socket
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlencode
 
 import msgpack
 import numpy as np
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import ClientConnection, connect
 from wyoming.event import Event, read_event, write_event
 
@@ -21,6 +23,19 @@ from qtts.errors import Error
 _HOST, _PATIENCE = "127.0.0.1", 600
 _FRAMES, _LONG_FRAMES = 4, 200
 _TEXT = "Hi."
+# The engine finds the first once the stream has begun. The others are found before.
+_MISTAKES = (
+    {"text": f"[voice:nobody] {_TEXT}"},
+    {"text": _TEXT, "quote_voice": "nobody"},
+    {"text": _TEXT, "latency": "never"},
+)
+_POSTS: tuple[tuple[str, dict[str, Any]], ...] = (
+    ("/v1/audio/speech", {}),
+    ("/v1/audio/speech", {"stream_format": "sse"}),
+    ("/v1/audio/speech", {"word_timestamps": True}),
+    ("/page/api/speech", {}),
+    ("/api/tts", {}),
+)
 
 
 @contextlib.contextmanager
@@ -47,6 +62,11 @@ def _openai(port: int, frames: int, leaves: bool, choices: random.Random, **more
     fields = {"input": _TEXT, "max_new_tokens": frames, "response_format": choices.choice([*MEDIA_TYPES]), **more}
     fields |= {"stream_format": choices.choice(["audio", "sse"]), "speed": choices.choice([1, 1, 1.5])}
     with post(port, "/v1/audio/speech", fields) as response:
+        return bool(response.read(1 if leaves else None))
+
+
+def _page(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    with post(port, "/page/api/speech", {"input": _TEXT, "max_new_tokens": frames}) as response:
         return bool(response.read(1 if leaves else None))
 
 
@@ -102,15 +122,59 @@ def _wyoming(port: int, frames: int, leaves: bool, choices: random.Random) -> bo
         return heard
 
 
-_LEAVING = (_openai, _openai, _cloning, _text_socket, _moshi_socket, _moshi_post, _wyoming)
-_STAYING = (*_LEAVING, _batch, _refused)
+def _failing_post(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    fields = choices.choice(_MISTAKES)
+    path, more = choices.choice(_POSTS)
+    with post(port, path, {"input": fields["text"], **fields, **more}, 400):
+        return True
+
+
+def _failing_batch(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    items = [{"input": fields["text"], **fields} for fields in _MISTAKES]
+    with post(port, "/v1/audio/speech/batch", {"items": items}) as response:
+        return bool(json.load(response)["failed"] == len(items))
+
+
+def _failing_text_socket(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    fields = choices.choice(_MISTAKES)
+    config = {**fields, "response_format": "mp3", "split_granularity": choices.choice(["none", "sentence"])}
+    with _websocket(port, "/v1/audio/speech/stream") as websocket:
+        with contextlib.suppress(ConnectionClosed):  # a bad config ends the session
+            for kind, more in (("session.config", config), ("input.text", fields), ("session.close", {})):
+                websocket.send(json.dumps({"type": kind, **more}))
+        return any(isinstance(frame, str) and json.loads(frame)["type"] == "error" for frame in websocket)
+
+
+def _failing_moshi_socket(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    fields = choices.choice(_MISTAKES)
+    with _websocket(port, f"/api/tts_streaming?format=OggOpusMessagePack&{urlencode(fields)}") as websocket:
+        with contextlib.suppress(ConnectionClosed):  # as does a bad query
+            websocket.send(fields["text"])
+            websocket.send(b"\0")
+        return any(msgpack.unpackb(frame)["type"] == "Error" for frame in websocket)
+
+
+def _failing_wyoming(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    with socket.create_connection((_HOST, port), _PATIENCE) as connection, connection.makefile("rwb") as file:
+        write_event(Event("synthesize", choices.choice(_MISTAKES)), file)  # type: ignore[arg-type]
+        failed = False
+        while (event := read_event(file)) and event.type != "audio-stop":  # type: ignore[arg-type]
+            failed = failed or event.type == "error"
+        return failed
+
+
+_FAILING = (_refused, _failing_post, _failing_batch, _failing_text_socket, _failing_moshi_socket, _failing_wyoming)
+_LEAVING = (_openai, _openai, _cloning, _page, _text_socket, _moshi_socket, _moshi_post, _wyoming)
+_STAYING = (*_LEAVING, _batch)
 
 
 def mixed_request(number: int, port: int, wyoming_port: int) -> str:
-    """Make the request of this number, and say what kind it was. One in four is left."""
+    """Make the request of this number, and say what kind it was. One in four is left, and one in four must fail."""
     choices, leaves = random.Random(number), number % 4 == 3
-    ask = choices.choice(_LEAVING if leaves else _STAYING)
+    ask = choices.choice((_STAYING, _FAILING, _STAYING, _LEAVING)[number % 4])
     kind = ask.__name__.replace("_", " ").strip()
-    if not ask(wyoming_port if ask is _wyoming else port, _LONG_FRAMES if leaves else _FRAMES, leaves, choices):
-        raise Error(f"Request {number} ({kind}) got no speech. Try it against `qtts serve`, and read the log.")
+    port = wyoming_port if ask in (_wyoming, _failing_wyoming) else port
+    if not ask(port, _LONG_FRAMES if leaves else _FRAMES, leaves, choices):
+        wanted = "error" if ask in _FAILING else "speech"
+        raise Error(f"Request {number} ({kind}) got no {wanted}. Try it against `qtts serve`, and read the log.")
     return "left early" if leaves else kind

@@ -152,7 +152,7 @@ def _read_voice(folder: Path, path: Path, start: float | None) -> qtts.Voice:
 
 
 class MoshiOrder:
-    """Made at once, so that `Ready` need not wait for a voice to be read."""
+    """Made off the event loop. A file of the voice folder is read later, so that `Ready` need not wait for it."""
 
     def __init__(self, service: Service, fields: Message, route_fields: Collection[str] = ()) -> None:
         self._known = (*_FIELDS, *route_fields)
@@ -281,6 +281,10 @@ class _Connection:
         self._utterance: Utterance | None = None
         self.finish_reason = "end"
 
+    def close(self) -> None:
+        if self._opus:
+            self._opus.close()
+
     async def tell(self, kind: str, **fields: Any) -> None:
         if self._packs:
             await self._socket.send_bytes(msgpack.packb({"type": kind, **fields}, use_single_float=kind == "Audio"))
@@ -307,7 +311,7 @@ class _Connection:
             if kind == "Eos":
                 break
             if kind == "Voice" and not self._has_words.is_set():
-                order.use_embedding(message)
+                await asyncio.to_thread(order.use_embedding, message)
             elif kind == "Text" and (text := message.need("text", str)).strip():
                 self._feed.put(f"{text} ")  # a message is whole words
                 self._has_words.set()
@@ -346,13 +350,13 @@ async def _converse(socket: WebSocket) -> None:
     order: MoshiOrder | Refusal
     try:
         service.require_room()
-        order = MoshiOrder(service, query_fields(socket.query_params), ("format", "auth_id"))
+        order = await asyncio.to_thread(MoshiOrder, service, query_fields(socket.query_params), ("format", "auth_id"))
     except (Refusal, qtts.Error) as error:
         order = Refusal.of(error)
         if not kind.endswith("MessagePack"):  # it has no way to hear an error later
             raise order from None
-    connection = _Connection(socket, kind)
     async with conversation(socket, None if isinstance(order, Refusal) else order.order.headers()):
+        connection = _Connection(socket, kind)
         try:
             if isinstance(order, Refusal):
                 raise order
@@ -365,6 +369,8 @@ async def _converse(socket: WebSocket) -> None:
             await connection.tell("Error", message=message)
             if not kind.endswith("MessagePack"):
                 await socket.close(_POLICY_VIOLATION, message.encode()[:120].decode(errors="ignore"))
+        finally:
+            connection.close()
 
 
 async def _streamed_wav(utterance: Utterance, most: int | None) -> Body:
@@ -379,7 +385,8 @@ async def _post(request: Request) -> Response:
     service: Service = request.app.state.service
     service.require_room()
     fields = Message.parse(await request.body())
-    asked, turns = MoshiOrder(service, fields, ("text", "return_timestamps")), fields.values.get("text")
+    asked = await asyncio.to_thread(MoshiOrder, service, fields, ("text", "return_timestamps"))
+    turns = fields.values.get("text")
     if not isinstance(turns, list):
         if fields.values.get("return_timestamps"):
             asked.order.dropped.append("return_timestamps")

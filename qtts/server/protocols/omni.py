@@ -172,9 +172,14 @@ class _Reply:
         written = " ".join(filter(None, (segment.written for segment in self._segments)))
         reason = finish_reason(self._segments)
         await self._tell("done", total_bytes=self._bytes, error=failed, written=written, finish_reason=reason)
-        self._encoder = self._whole = self._start = None
+        self.close()
         self._held, self._segments, self._words = [], [], []
         self._allowance, self.sentences = Allowance(self._socket.app.state.service.settings), self.sentences + 1
+
+    def close(self) -> None:
+        if self._whole:  # the other gives bare samples, and holds no codec
+            self._whole.close()
+        self._encoder = self._whole = self._start = None
 
 
 class _Session:
@@ -249,6 +254,8 @@ class _Session:
             except (Refusal, qtts.Error) as error:
                 await _tell_error(self._socket, error)
                 await reply.end_sentence(failed=True)
+            finally:
+                reply.close()
             await self._socket.send_json(
                 {"type": "session.done", "utterance_index": index, "total_sentences": reply.sentences}
             )

@@ -1,7 +1,9 @@
 """OpenAI's speech and model routes."""
 
+import asyncio
 import base64
 import json
+from contextlib import aclosing
 from typing import Any
 
 from starlette.requests import Request
@@ -9,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 import qtts
-from qtts.audio.encoding import MEDIA_TYPES, Encoder
+from qtts.audio.encoding import MEDIA_TYPES
 from qtts.server.messages import Message, Refusal
 from qtts.server.protocols.speech_fields import audio_format, speech_order
 from qtts.server.service import Service
@@ -38,9 +40,10 @@ def _event(kind: str, **fields: Any) -> bytes:
 async def _events(utterance: Utterance, audio: Body, kind: str) -> Body:
     started = False
     try:
-        async for data in audio:
-            started = True
-            yield _event("delta", audio=base64.b64encode(data).decode(), response_format=kind)
+        async with aclosing(audio):
+            async for data in audio:
+                started = True
+                yield _event("delta", audio=base64.b64encode(data).decode(), response_format=kind)
     except qtts.Error as error:
         utterance.failure = error
         partial = {"partial_audio": True, "action": "discard"} if started else {}
@@ -72,12 +75,12 @@ async def _speech(request: Request) -> Response:
                 "word_timestamps come in a header, so they cannot go with streaming.", param="word_timestamps"
             )
         return await _with_word_times(service.speak(order, text, live=False), kind, rate)
-    utterance, encoder = service.speak(order, text), Encoder(kind, order.model.sample_rate, rate)
+    utterance = service.speak(order, text)
     if framing == "sse":
         return SpeechResponse(
-            utterance, lambda: kept_alive(_events(utterance, encoded(utterance, encoder), kind)), "text/event-stream"
+            utterance, lambda: kept_alive(_events(utterance, encoded(utterance, kind, rate), kind)), "text/event-stream"
         )
-    return SpeechResponse(utterance, lambda: encoded(utterance, encoder), MEDIA_TYPES[kind])
+    return SpeechResponse(utterance, lambda: encoded(utterance, kind, rate), MEDIA_TYPES[kind])
 
 
 def _describe(name: str, model: qtts.Model) -> dict[str, Any]:
@@ -92,7 +95,7 @@ async def _models(request: Request) -> Response:
 
 
 async def _model(request: Request) -> Response:
-    order = request.app.state.service.order("openai", request.path_params["name"], None)
+    order = await asyncio.to_thread(request.app.state.service.order, "openai", request.path_params["name"], None)
     return JSONResponse(_describe(order.model_name, order.model))
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import socket
+import functools
 from collections.abc import AsyncIterator
 
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
@@ -16,10 +16,11 @@ import qtts
 from qtts import __version__
 from qtts.audio.encoding import to_int16
 from qtts.languages import language_code, language_name
+from qtts.server.door import Greeter, Visit
 from qtts.server.messages import Message, Refusal
 from qtts.server.order import Order
 from qtts.server.service import Service
-from qtts.server.settings import STALL_SECONDS
+from qtts.server.settings import REQUEST_SECONDS, STALL_SECONDS
 from qtts.server.transport import idle_limit, race
 from qtts.server.utterance import TextFeed, Utterance
 from qtts.server.voice_names import VoiceName, typed_names
@@ -32,13 +33,23 @@ _Job = tuple[Message, TextFeed | None] | None  # a request and its streamed text
 
 
 async def _read_event(reader: asyncio.StreamReader) -> tuple[str, Message] | None:
-    """None once the client has sent all. The library's own reader takes any length on trust."""
+    """None once the client has sent all. An event may be long in coming, but not in arriving."""
+    if not (first := await reader.read(1)):
+        return None
     try:
-        line = await reader.readline()
+        async with asyncio.timeout(REQUEST_SECONDS):
+            return await _read_rest(first, reader)
+    except TimeoutError:
+        raise Refusal(f"An event did not arrive within {REQUEST_SECONDS} s. Send it whole.", 408) from None
+
+
+async def _read_rest(line: bytes, reader: asyncio.StreamReader) -> tuple[str, Message]:
+    """The library's own reader takes any length on trust."""
+    try:
+        if line != b"\n":
+            line += await reader.readline()
     except ValueError:
         raise Refusal("An event's first line is too long. Send its data after it, with data_length.") from None
-    if not line:
-        return None
     header = Message.parse(line)
     sizes = [header.within(name, int, 0, _LARGEST_EVENT, 0) for name in ("data_length", "payload_length")]
     data, _ = [await reader.readexactly(size) for size in sizes]
@@ -80,8 +91,10 @@ def _order(service: Service, data: Message) -> Order:
 
 
 class _Connection:
-    def __init__(self, service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._service, self._reader, self._writer = service, reader, writer
+    def __init__(
+        self, service: Service, visit: Visit, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._service, self._visit, self._reader, self._writer = service, visit, reader, writer
         self._jobs: asyncio.Queue[_Job] = asyncio.Queue(_MOST_WAITING)
         self._is_streaming = False  # between synthesize-start and synthesize-stop
         self._feed: TextFeed | None = None  # of that stream, for as long as it takes text
@@ -100,11 +113,17 @@ class _Connection:
         await self._send(Error(refusal.message, str(refusal.status)).event())
 
     async def listen(self) -> None:
-        while event := await self._next_event():
+        event = await self._next_event()
+        with self._visit.request():  # a client that has spoken Wyoming may stay, and be silent
+            await self._listen_from(event)
+
+    async def _listen_from(self, event: tuple[str, Message] | None) -> None:
+        while event:
             try:
                 await self._handle(*event)
             except Refusal as error:
                 await self.tell_error(error)
+            event = await self._next_event()
         if not self._is_streaming:
             # It may only have closed its own half. If it has gone, the next write or two will tell.
             await self._jobs.put(None)
@@ -163,13 +182,18 @@ class _Connection:
                     await self._send(AudioChunk(*layout, samples.tobytes()).event())
         return utterance
 
+    async def _next_job(self) -> _Job:
+        with self._visit.resting():
+            return await self._jobs.get()
+
     async def speak(self) -> None:
         """A failure gets the closing events too, since a client may wait for nothing else."""
-        while job := await self._jobs.get():
+        while job := await self._next_job():
             data, feed = job
             stop = AudioStop().event()
             try:
-                said = await self._say(_order(self._service, data), feed or data.need("text", str))
+                order = await asyncio.to_thread(_order, self._service, data)
+                said = await self._say(order, feed or data.need("text", str))
                 # Not as an error, on which Home Assistant throws the audio away.
                 stop.data |= {"finish_reason": said.finish_reason, "cuts": said.cuts()}
             except (Refusal, qtts.Error) as error:
@@ -180,21 +204,23 @@ class _Connection:
 
 
 @contextlib.asynccontextmanager
-async def serving(service: Service, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(service: Service) -> AsyncIterator[Greeter]:
     closing = asyncio.Event()
 
-    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = _Connection(service, reader, writer)
+    async def converse(visit: Visit, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = _Connection(service, visit, reader, writer)
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
             try:
                 await race(connection.listen(), connection.speak(), closing.wait())
             except Refusal as error:  # it is not Wyoming, which also keeps a web page's request out
                 await connection.tell_error(error)
 
-    server = await asyncio.start_server(converse, sock=listener, limit=_LARGEST_EVENT)
+    def greet(visit: Visit) -> asyncio.Protocol:
+        reader = asyncio.StreamReader(_LARGEST_EVENT - 1)  # a line's first byte is read apart
+        return asyncio.StreamReaderProtocol(reader, functools.partial(converse, visit))
+
     try:
-        yield
+        yield greet
     finally:
-        server.close()
         closing.set()
         await asyncio.sleep(0.1)  # for the connections to close
