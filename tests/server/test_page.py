@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 
+import qtts
 from qtts.voices import store
 from support.recordings import hum
 from support.server import eventually, running
@@ -452,7 +453,8 @@ def test_voices_keep_their_names_stay_in_sight_and_are_deleted(visit, expect, se
         assert store.find("My Voice")
         button(page, "Delete My Voice").click()
         button(page, answer).click()
-    expect(status).to_have_text("Deleted the voice “My Voice”.")
+    expect(status).to_contain_text("Deleted the voice “My Voice”. For 30 days")
+    expect(status).to_contain_text('qtts voice restore "my voice"')
     expect(page.get_by_role("option", name="My Voice")).to_have_count(0)
     assert not store.find("My Voice")
     store.remove("Mum's voice")
@@ -476,6 +478,36 @@ def test_a_voice_is_not_replaced_unasked(visit, expect, server, recording, name,
         button(second, answer).click()
         expect(statuses[-1]).to_contain_text(told)
         assert store.find(name).transcript == kept
+    expect(statuses[-1]).to_contain_text("qtts voice restore")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("answer", ["Delete", "Replace"])
+def test_one_gesture_never_confirms_its_own_question(visit, expect, server, recording, answer):
+    store.add("me", qtts.Voice.from_recording(recording, "The first."))
+    try:
+        page = visit(server, UNREACHED, fake_clock=True)
+        status, dialog = open_voices(page, recording), page.get_by_role("dialog")
+        describe_voice(page, "me", "The second.")
+        page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 5)
+        button(page, "Delete me" if answer == "Delete" else "Save the voice").focus()
+        page.keyboard.down("Enter")
+        expect(dialog).to_be_visible()
+        for _ in range(4):  # wherever the question opens, a finger may be over its answer
+            page.clock.run_for(400)
+            button(page, answer).click(force=True)
+            assert dialog.is_visible()
+        page.clock.resume()
+        expect(button(page, answer)).to_have_attribute("aria-disabled", "false")
+        page.keyboard.down("Enter")  # it has been held all along, and repeats
+        assert dialog.is_visible() and store.find("me").transcript == "The first."
+        page.keyboard.up("Enter")
+        expect(button(page, answer)).to_be_focused()
+        page.keyboard.press("Enter")
+        expect(status).to_contain_text('qtts voice restore "me"')
+    finally:
+        if store.find("me"):
+            store.remove("me")
 
 
 @pytest.mark.slow
