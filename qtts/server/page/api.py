@@ -1,6 +1,7 @@
 """What the page needs and the public routes do not give. These routes may change in any release."""
 
 import base64
+import contextlib
 import json
 from typing import Any
 
@@ -45,22 +46,23 @@ async def _events(utterance: Utterance) -> Body:
     """The audio goes out twice: PCM to play, and MP3 to download, which then needs no server."""
     pcm, mp3 = (Encoder(kind, utterance.order.model.sample_rate, _RATE) for kind in ("pcm", "mp3"))
     announced = None
-    try:
-        async for chunk in utterance:
-            index = chunk.segment_index
-            if index is not None and (index, chunk.text) != announced:
-                announced = index, chunk.text
-                yield _event("sentence", index=index, text=chunk.text or "", start=chunk.start)
-            yield _audio(pcm.encode(chunk.samples), mp3.encode(chunk.samples))
-            if ended := chunk.segment:
-                yield _event("sentence", index=index, text=ended.written, end=ended.end, finish=ended.finish)
-    except qtts.Error as error:
-        utterance.failure = error
-        last = _event("error", **Refusal.of(error).body())
-    else:
-        last = _event("done")
-    yield _audio(pcm.finish(), mp3.finish())
-    yield last
+    with contextlib.closing(mp3):
+        try:
+            async for chunk in utterance:
+                index = chunk.segment_index
+                if index is not None and (index, chunk.text) != announced:
+                    announced = index, chunk.text
+                    yield _event("sentence", index=index, text=chunk.text or "", start=chunk.start)
+                yield _audio(pcm.encode(chunk.samples), mp3.encode(chunk.samples))
+                if ended := chunk.segment:
+                    yield _event("sentence", index=index, text=ended.written, end=ended.end, finish=ended.finish)
+        except qtts.Error as error:
+            utterance.failure = error
+            last = _event("error", **Refusal.of(error).body())
+        else:
+            last = _event("done")
+        yield _audio(pcm.finish(), mp3.finish())
+        yield last
 
 
 async def _speech(request: Request) -> Response:
