@@ -9,9 +9,10 @@ from typing import Unpack
 from qtts.books.reading import Book, FileName, read_book
 from qtts.books.selection import Selection
 from qtts.books.work.planning import plan_book
+from qtts.books.write.source import Source, input_files
 from qtts.engine.calls import checked_options
 from qtts.errors import OptionError, TextError
-from qtts.model import Model, description_of, require_voices, text_rules_of
+from qtts.model import Model, description_of, origin_of, require_voices, text_rules_of
 from qtts.options import SpeechOptions, lists_options
 from qtts.speech import Segment
 from qtts.text.pieces import NOTHING_TO_SPEAK
@@ -56,6 +57,7 @@ def speak_book(
         chapter_format: Of the files in a folder. The default is `mp3`.
         subtitles: Also write this `.srt` or `.vtt` file.
         keep_work: Keep the work file after success. Once kept it stays, until this is False.
+            By default it stays while some segment is worth a listen.
         retake: Times in the last output, as seconds or `"1:23:45"`. The segment at each is spoken with another seed.
         restart: Discard the work file first.
 
@@ -63,7 +65,7 @@ def speak_book(
     """
     from qtts.books.report import report
     from qtts.books.work.speaking import open_work
-    from qtts.books.write.outputs import checked_destination, write_book
+    from qtts.books.write.outputs import checked_destination, recheck_with_work, write_book
     from qtts.books.write.timeline import Moment
 
     speech = checked_options(description_of(model), options)
@@ -72,9 +74,13 @@ def speak_book(
         raise OptionError("A retake needs the kept work and a temperature above 0. Leave out restart or temperature.")
     book = read_book(source, encoding, speech.get("raw", False))
     selection = Selection.of(book.document, chapters, read_all, footnotes)
+    file, loaded = origin_of(model)
+    inputs = input_files(book.files, speech, [file, loaded.codec], cover)
     destination = checked_destination(
         output,
         book.document.metadata,
+        selection,
+        Source(book.document.chapters, book.files, inputs),
         title=title,
         author=author,
         cover=cover,
@@ -82,7 +88,6 @@ def speak_book(
         chapter_format=chapter_format,
         subtitles=subtitles,
     )
-    destination.check(sorted(selection.read), selection.titles)
     selection.announce()
     language = model.languages[0] if len(model.languages) == 1 else None
     plan = list(plan_book(selection, speech, text_rules_of(model), language))
@@ -90,16 +95,15 @@ def speak_book(
         raise TextError(NOTHING_TO_SPEAK)
     require_voices(model, sorted(filter(None, voices)))
     path = Path(os.path.abspath(destination.path)) if destination.is_folder else destination.path  # noqa: PTH100
-    with open_work(model, speech, path, book, plan, selection, restart=restart) as work:
+    with open_work(model, speech, path, plan, selection, restart=restart, is_retake=bool(moments)) as work:
+        segments = sum(each.chapter in selection.read for each in plan)
+        recheck_with_work(destination, selection, has_work=2 * work.reused > segments)
         for moment in moments:
             work.retake(moment, path.name)
         work.begin(keep_work)
         work.generate(path.name)
         timeline = work.timeline()
         write_book(timeline, selection, destination, subtitles)
-        if work.spool.is_kept:
-            work.spool.add_timeline(path.name, timeline.marks())
-            log.info(
-                "The work stays in %s, for --retake and other changes. --no-keep-work deletes it.", work.spool.path
-            )
-        return report(timeline, speech.get("speed", 1.0), destination.is_folder)
+        doubtful = report(timeline, speech.get("speed", 1.0), destination.is_folder)
+        work.finish(path.name, timeline, has_report=bool(doubtful))
+        return doubtful

@@ -5,7 +5,7 @@ import io
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from qtts.books.container import DAMAGE, Container
 from qtts.books.document import Document
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def _opened(source: bytes | Path, origin: str) -> Iterator["Package"]:
+def _opened(source: bytes | IO[bytes] | Path, origin: str) -> Iterator["Package"]:
     from qtts.books.package import Package
 
     try:
         if isinstance(source, Path):
             yield Package(Container(source, origin))
         else:
-            with zipfile.ZipFile(io.BytesIO(source)) as archive:
+            with zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source) as archive:
                 yield Package(Container(archive, origin))
     except TextError:
         raise
@@ -35,8 +35,8 @@ def _opened(source: bytes | Path, origin: str) -> Iterator["Package"]:
         raise TextError(f"A file of {origin} cannot be read ({one_line(error)}). Check its permissions.") from error
 
 
-def read_epub(source: bytes | Path, origin: str) -> Document:
-    """`source` is the contents of an EPUB file, or a folder that one was unpacked into."""
+def read_epub(source: bytes | IO[bytes] | Path, origin: str) -> Document:
+    """`source` is an EPUB file or its contents, or a folder that one was unpacked into."""
     from qtts.books.epub_metadata import read_metadata
     from qtts.books.sections import chapters_of
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from qtts.books.document import Document, Metadata
 from qtts.books.lines import Lines
@@ -101,7 +101,7 @@ def _text(pages: list[list[Line]], bookmarks: list[_Bookmark]) -> tuple[str, lis
     return "".join(paragraphs), sorted(headings, key=lambda heading: heading.line)
 
 
-def read_pdf(data: bytes, origin: str) -> Document:
+def read_pdf(data: bytes | IO[bytes], origin: str) -> Document:
     pdfium = import_extra("pypdfium2", "pdf", "Reading a PDF")
     try:
         with _LOCK, closing(pdfium.PdfDocument(data)) as pdf:

@@ -1,10 +1,14 @@
 """From files of any kind to one book."""
 
+import contextlib
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO
 
 from qtts.books.document import Chapter, Document, Metadata
 from qtts.books.epub import read_epub
@@ -12,20 +16,20 @@ from qtts.books.html_file import read_html
 from qtts.books.matter import mark_skipped
 from qtts.books.numerals import with_spoken_numerals
 from qtts.errors import OptionError, TextError, one_line
-from qtts.text.decoding import decode_text
+from qtts.text.decoding import decode_pieces, decode_text
 
 FileName = str | os.PathLike[str]
 ENCODING_REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
 HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 _ZIP, _PDF = b"PK\x03\x04", b"%PDF-"
+_HEAD, _LARGEST_TEXT = 1 << 16, 64 << 20  # bytes; the second is some thousand hours of speech
 _HTML = re.compile(rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype\s+html|html[\s>])")
 
 
 @dataclass(frozen=True)
 class Book:
     document: Document
-    # What work files before version 3 knew it by: a text, or the bytes of an EPUB or of another file.
-    original: str | bytes | None = field(default=None, repr=False)
+    files: tuple[str, ...] = ()  # the real paths of those that it was read from
 
 
 def is_packed(data: bytes) -> bool:
@@ -33,25 +37,47 @@ def is_packed(data: bytes) -> bool:
     return data.startswith((_ZIP, _PDF))
 
 
-def read_bytes(path: FileName) -> bytes:
+@contextlib.contextmanager
+def _opened(path: FileName) -> Iterator[IO[bytes]]:
     try:
-        return Path(path).expanduser().read_bytes()
+        file = Path(path).expanduser().open("rb")
     except (OSError, ValueError, RuntimeError) as error:
         raise TextError(f"Cannot read {path}: {one_line(error)}. Check the path.") from error
+    with file:
+        yield file
+
+
+def _read(file: IO[bytes], size: int, origin: str) -> bytes:
+    try:
+        return file.read(size)
+    except OSError as error:
+        raise TextError(f"Cannot read {origin}: {one_line(error)}. Check the file.") from error
+
+
+def _whole_text(head: bytes, file: IO[bytes], origin: str) -> bytes:
+    rest = _read(file, _LARGEST_TEXT + 1 - len(head), origin)
+    if len(head) + len(rest) > _LARGEST_TEXT:
+        raise TextError(f"{origin} is over {_LARGEST_TEXT >> 20} MB, too much for a text. Split it into parts.")
+    return head + rest
+
+
+def read_bytes(path: FileName) -> bytes:
+    with _opened(path) as file:
+        return _whole_text(b"", file, str(path))
 
 
 def as_it_is(text: str) -> Book:
-    return Book(Document([Chapter("", text)]), text)
+    return Book(Document([Chapter("", text)]))
 
 
-def _book(document: Document, original: str | bytes | None) -> Book:
-    return Book(with_spoken_numerals(mark_skipped(document)), original)
+def _book(document: Document) -> Book:
+    return Book(with_spoken_numerals(mark_skipped(document)))
 
 
 def from_text(text: str) -> Book:
     from qtts.books.plain import read_plain
 
-    return _book(read_plain(text), text)
+    return _book(read_plain(text))
 
 
 def _refuse_encoding(encoding: str | None) -> None:
@@ -59,24 +85,48 @@ def _refuse_encoding(encoding: str | None) -> None:
         raise OptionError("An EPUB or a PDF names its own encoding. Leave --encoding out.")
 
 
-def from_bytes(data: bytes, origin: str, encoding: str | None, raw: bool) -> Book:
-    """With `raw`, a text file is left as it is."""
+def _unpacked(head: bytes, file: IO[bytes], origin: str, can_seek: bool) -> Document:
+    """These formats keep their index at the end. Their readers take only the parts that they need."""
     from qtts.books.pdf import read_pdf
 
-    if is_packed(data):
+    read = read_epub if head.startswith(_ZIP) else read_pdf
+    if can_seek:
+        return read(file, origin)
+    with contextlib.ExitStack() as stack:
+        try:
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            copy.write(head)
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+        except OSError as error:
+            raise TextError(f"Cannot keep a copy of {origin}: {one_line(error)}. Give it as a file.") from error
+        return read(copy, origin)
+
+
+def from_file(
+    file: IO[bytes], origin: str, encoding: str | None, raw: bool, *, head: bytes = b"", can_seek: bool = False
+) -> Book:
+    """With `raw`, a text file is left as it is. `head` is what has been read of it already."""
+    head = head or _read(file, _HEAD, origin)
+    if is_packed(head):
         _refuse_encoding(encoding)
-        return _book((read_epub if data.startswith(_ZIP) else read_pdf)(data, origin), data)
-    if origin.lower().endswith(HTML_SUFFIXES) or _HTML.match(data):
-        return _book(read_html(data, origin, encoding), data)
-    text = decode_text(data, origin, encoding, ENCODING_REMEDY)
+        return _book(_unpacked(head, file, origin, can_seek))
+    if origin.lower().endswith(HTML_SUFFIXES) or _HTML.match(head):
+        data = _whole_text(head, file, origin)
+        return _book(read_html(data, origin, encoding))
+    next(decode_pieces([head], origin, encoding, ENCODING_REMEDY), None)  # what is no text shows it at the start
+    text = decode_text(_whole_text(head, file, origin), origin, encoding, ENCODING_REMEDY)
     return as_it_is(text) if raw else from_text(text)
 
 
 def from_path(path: FileName, encoding: str | None, raw: bool) -> Book:
-    if os.path.isdir(folder := os.path.expanduser(path)):  # noqa: PTH111, PTH112  (Path's raise for odd names)
+    if os.path.isdir(name := os.path.expanduser(path)):  # noqa: PTH111, PTH112  (Path's raise for odd names)
         _refuse_encoding(encoding)
-        return _book(read_epub(Path(folder), str(path)), None)
-    return from_bytes(read_bytes(path), str(path), encoding, raw)
+        book = _book(read_epub(Path(name), str(path)))
+    else:
+        with _opened(path) as file:
+            book = from_file(file, str(path), encoding, raw, can_seek=Path(name).is_file())
+    return replace(book, files=(os.path.realpath(name),))
 
 
 def joined(books: Sequence[Book], names: Sequence[FileName]) -> Book:
@@ -95,7 +145,7 @@ def joined(books: Sequence[Book], names: Sequence[FileName]) -> Book:
         author=", ".join(dict.fromkeys(each.author for each in found if each.author)),
         cover=next((each.cover for each in found if each.cover), b""),
     )
-    return Book(Document(chapters, metadata))
+    return Book(Document(chapters, metadata), files=tuple(file for book in books for file in book.files))
 
 
 def read_book(source: FileName | Sequence[FileName] | Book, encoding: str | None, raw: bool) -> Book:

@@ -65,6 +65,11 @@ class Selection:
         return cls(numbered, frozenset(read), footnotes or read_all, chapters is not None)
 
     @property
+    def is_part(self) -> bool:
+        """Whether a chapter is left out that would be read if none were chosen."""
+        return not self.read >= self.of(Document(list(self.chapters.values()))).read
+
+    @property
     def titles(self) -> dict[int, str]:
         return {number: chapter.title for number, chapter in self.chapters.items()}
 

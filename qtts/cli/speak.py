@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,19 @@ import qtts
 from qtts.audio import playback
 from qtts.audio.writing import SUFFIXES, audio_file, check_suffix, wav_stream
 from qtts.books.document import Metadata
-from qtts.books.reading import Book
+from qtts.books.reading import Book, FileName
 from qtts.books.selection import Selection
 from qtts.books.work.planning import plan_book
 from qtts.books.work.spool import owners
+from qtts.books.write.destination import is_folder
+from qtts.books.write.parts import note_parts, require_no_loss
+from qtts.books.write.source import Source, input_files
 from qtts.books.write.subtitles import subtitle_file, try_subtitles
 from qtts.cli.book_flags import CHOOSING, WORKING, WRITING, add_book_flags, given_flags, print_chapters
-from qtts.cli.text_input import read_input, read_replacements
+from qtts.cli.text_input import is_standard_input, read_input, read_replacements
 from qtts.errors import TextError
 from qtts.families import families, find_model
-from qtts.files import atomic
+from qtts.files import atomic, ownership
 from qtts.model import speed_advice
 from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, MODEL_OPTIONS, Option
 from qtts.speech import Samples
@@ -139,10 +143,10 @@ def _load(arguments: argparse.Namespace, options: dict[str, Any]) -> qtts.Model:
 
 def _asks_for_audiobook(arguments: argparse.Namespace) -> bool:
     """Whether the flags or the output need what only `speak_book` does."""
+
     flags = given_flags(arguments, WRITING + WORKING)
     if arguments.output not in (None, _STDOUT):
-        is_folder = arguments.output.endswith(("/", os.sep)) or os.path.isdir(arguments.output)  # noqa: PTH112
-        return bool(flags) or is_folder or arguments.output.lower().endswith(".m4b")
+        return bool(flags) or is_folder(arguments.output) or arguments.output.lower().endswith(".m4b")
     if flags and not (arguments.dry_run or arguments.list_chapters):
         flag = next(iter(flags)).replace("_", "-")
         raise UsageError(f"--{flag} is for a whole text that is spoken into a file. Use -f and -o, or drop it.")
@@ -162,8 +166,6 @@ def _speak(arguments: argparse.Namespace) -> None:
     options, choosing = _speech_options(arguments), given_flags(arguments, CHOOSING)
     is_audiobook = _asks_for_audiobook(arguments)
     as_book = is_audiobook or bool(choosing) or arguments.list_chapters
-    if arguments.subtitles and any(arguments.subtitles.resolve() == Path(file).resolve() for file in arguments.file):
-        raise UsageError(f"--subtitles would overwrite the text in {arguments.subtitles}. Choose another name.")
     book = read_input(
         arguments.text, arguments.file, arguments.encoding, raw=options.get("raw", False), as_book=as_book
     )
@@ -179,19 +181,31 @@ def _speak(arguments: argparse.Namespace) -> None:
     elif arguments.dry_run:
         _print_segments(selection, arguments.model, options)
     elif is_audiobook or _is_long_or_tagged(book, selection, arguments.output):
-        _make_audiobook(arguments, book, options)
+        _make_audiobook(arguments, book, selection, options)
     else:
-        selection.announce()
-        _stream(arguments, selection.whole_text(pauses=not options.get("raw")), options)
+        _stream_book(arguments, book, selection, options)
 
 
-def _make_audiobook(arguments: argparse.Namespace, book: Book, options: dict[str, Any]) -> None:
+def _named_outputs(arguments: argparse.Namespace) -> list[Path]:
+    return [Path(each) for each in (arguments.output, arguments.subtitles) if each not in (None, _STDOUT)]
+
+
+def _inputs(arguments: argparse.Namespace, texts: Iterable[str], options: dict[str, Any]) -> list[FileName]:
+
+    paths = [Path(os.path.expanduser(each)) for each in (arguments.model, arguments.codec) if each]  # noqa: PTH111
+    models = [*filter(os.path.exists, paths), *(each.folder for each in catalogue.installed().values())]
+    redirected = filter(is_standard_input, _named_outputs(arguments))
+    return [*input_files(texts, options, models, arguments.cover), *(arguments.replace or ()), *redirected]
+
+
+def _make_audiobook(arguments: argparse.Namespace, book: Book, selection: Selection, options: dict[str, Any]) -> None:
     from qtts.books.write.outputs import checked_destination
     from qtts.books.write.timeline import Moment
 
     writing = given_flags(arguments, (*WRITING, "subtitles"))
-    # Checked now too, so that a slip costs neither a download nor a load.
-    checked_destination(arguments.output, Metadata(), **writing)
+    # Checked now too, so that a slip costs neither a download nor a load. The book's own cover is judged only once.
+    source = Source(book.document.chapters, book.files, _inputs(arguments, book.files, options))
+    checked_destination(arguments.output, replace(book.document.metadata, cover=b""), selection, source, **writing)
     for time in arguments.retake or ():
         Moment.parse(time)
     with _load(arguments, options) as model:
@@ -199,7 +213,19 @@ def _make_audiobook(arguments: argparse.Namespace, book: Book, options: dict[str
         qtts.speak_book(model, book, arguments.output, **writing, **flags, **options)
 
 
-def _stream(arguments: argparse.Namespace, text: str | Iterator[str], options: dict[str, Any]) -> None:
+def _stream_book(arguments: argparse.Namespace, book: Book, selection: Selection, options: dict[str, Any]) -> None:
+
+    require_no_loss(_named_outputs(arguments), selection)
+    selection.announce()
+    _stream(arguments, selection.whole_text(pauses=not options.get("raw")), options, book.files)
+    note_parts(_named_outputs(arguments), selection)
+
+
+def _stream(
+    arguments: argparse.Namespace, text: str | Iterator[str], options: dict[str, Any], files: Iterable[str] = ()
+) -> None:
+    if named := _named_outputs(arguments):
+        ownership.require_distinct(named, _inputs(arguments, files, options))
     output = _choose_output(arguments.output)
     if arguments.subtitles:
         try_subtitles(arguments.subtitles)

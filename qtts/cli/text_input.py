@@ -8,6 +8,7 @@ import re
 import stat
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from qtts.books import reading
 from qtts.books.reading import ENCODING_REMEDY, Book
@@ -26,19 +27,28 @@ def _standard_input(encoding: str | None, raw: bool, whole: bool) -> Book | Iter
         descriptor = sys.stdin.fileno()
     except io.UnsupportedOperation:  # a program that calls `main` has replaced it
         descriptor = None
-    if whole or descriptor is None or stat.S_ISREG(os.fstat(descriptor).st_mode):
-        return reading.from_bytes(sys.stdin.buffer.read(), "The input", encoding, raw)
+    is_file = descriptor is not None and stat.S_ISREG(os.fstat(descriptor).st_mode)
+    if whole or descriptor is None or is_file:
+        return reading.from_file(sys.stdin.buffer, "The input", encoding, raw, can_seek=is_file)
     # Unbuffered: a thread that waits in sys.stdin holds a lock that Python needs to exit.
     blocks = iter(functools.partial(os.read, descriptor, _BLOCK), b"")
     head = next(blocks, b"")
     if reading.is_packed(head):
-        return reading.from_bytes(head + b"".join(blocks), "The input", encoding, raw)
+        return reading.from_file(sys.stdin.buffer, "The input", encoding, raw, head=head)
     pieces, leading = decode_pieces(itertools.chain([head], blocks), "The input", encoding, ENCODING_REMEDY), []
     for piece in pieces:  # wait for a word, so that an empty pipe costs no download
         leading.append(piece)
         if not piece.isspace():
             return itertools.chain(leading, pieces)
     raise TextError(_EMPTY)
+
+
+def is_standard_input(path: Path) -> bool:
+    """Whether standard input is redirected from this file."""
+    try:
+        return sys.stdin is not None and os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
+    except (OSError, ValueError):
+        return False
 
 
 def _refuse_file_name(text: str) -> None:

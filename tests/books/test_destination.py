@@ -12,8 +12,9 @@ import soundfile
 import qtts
 from qtts.audio.encoding import to_int16
 from qtts.audio.loudness import measure
-from qtts.books.document import Metadata
+from qtts.books.document import Chapter, Metadata
 from qtts.books.write.destination import Destination, Track
+from qtts.books.write.source import Source
 from support.faults import contents, full_disk, states_of
 from support.recordings import hum
 
@@ -204,10 +205,10 @@ def test_a_folders_files_are_named_safely_and_tagged(tmp_path):
     assert cover_of(first) == picture()
 
 
-def write_folder(folder, titles, chosen=None, kind="wav", book="Book", samples=SOUND):
+def write_folder(folder, titles, chosen=None, kind="wav", book="Book", samples=SOUND, source=None):
     whole = dict(enumerate(titles, 1))
     tracks = [track(number, whole[number], samples) for number in chosen or whole]
-    Destination(folder, Metadata(book), chapter_format=kind).write(tracks, RATE, whole)
+    Destination(folder, Metadata(book), chapter_format=kind, source=source).write(tracks, RATE, whole)
     return names(folder)
 
 
@@ -218,7 +219,8 @@ def test_a_rerun_removes_only_our_outdated_files(tmp_path):
     (tmp_path / "004 D.wav").write_bytes(b"edited")
     assert write_folder(tmp_path, "AC", [2]) == ["001 A.wav", "002 C.wav", "004 D.wav", "009 Mine.wav"]
     assert write_folder(tmp_path, "AC", kind="flac", book="Renamed")[:3] == ["001 A.flac", "002 C.flac", "004 D.wav"]
-    assert write_folder(tmp_path, "Z", book="Another")[:3] == ["001 A.flac", "001 Z.wav", "002 C.flac"]
+    another = Source([Chapter("Z", "Other words.")])
+    assert write_folder(tmp_path, "Z", book="Renamed", source=another)[:3] == ["001 A.flac", "001 Z.wav", "002 C.flac"]
 
 
 def test_without_the_contents_other_chapters_stay(tmp_path):

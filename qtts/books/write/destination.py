@@ -3,6 +3,7 @@
 import itertools
 import os
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -17,6 +18,7 @@ from qtts.audio.tagging import MOST_OGG_MARKS, Mark, Tags, plain_line, read_pict
 from qtts.audio.writing import audio_writer, check_suffix, holds_marks, holds_tags
 from qtts.books.document import Metadata
 from qtts.books.write.folder import ChapterFolder
+from qtts.books.write.source import Source
 from qtts.errors import OptionError, OutputError, one_line
 from qtts.files import atomic
 from qtts.options import Option
@@ -44,6 +46,17 @@ class Track:
         return plain_line(self.title) or f"Chapter {self.number}"
 
 
+def is_folder(output: str | os.PathLike[str], chapter_format: str | None = None) -> bool:
+    """Whether this output gets a file for each chapter."""
+    if os.fspath(output).endswith(("/", os.sep)):
+        return True
+    if Path(output).suffix.lower().removeprefix(".") not in FORMATS:
+        return chapter_format is not None or os.path.isdir(output)  # noqa: PTH112  (Path's test can raise)
+    if chapter_format is not None:
+        raise OptionError(f"chapter_format is for a folder, and {output} names one file. Leave it out.")
+    return False
+
+
 class Destination:
     """Making one checks all that can be known before the speech is made, and leaves nothing behind."""
 
@@ -53,14 +66,10 @@ class Destination:
         metadata: Metadata,
         loudness: float | None = None,
         chapter_format: str | None = None,
+        source: Source | None = None,
     ) -> None:
-        self.path = Path(output)
-        is_named_as_folder = os.fspath(output).endswith(("/", os.sep))
-        is_named_as_file = not is_named_as_folder and self.path.suffix.lower().removeprefix(".") in FORMATS
-        if is_named_as_file and chapter_format is not None:
-            raise OptionError(f"chapter_format is for a folder, and {self.path} names one file. Leave it out.")
-        exists_as_folder = not is_named_as_file and os.path.isdir(self.path)  # noqa: PTH112  (Path's test can raise)
-        self.is_folder = is_named_as_folder or chapter_format is not None or exists_as_folder
+        self.path, self.source = Path(output), source or Source()
+        self.is_folder = is_folder(output, chapter_format)
         if self.is_folder:
             kind = "mp3" if chapter_format is None else _CHAPTER_FORMAT.check(chapter_format)
             self._kind = check_suffix(Path(f"chapter.{kind}"))
@@ -96,28 +105,30 @@ class Destination:
             raise OutputError(
                 f"Cannot write {self.path}: {one_line(error)}. Check that the folder exists, is writable and has room."
             ) from error
-        if not exists:
-            atomic.try_writing(self.path)  # on Windows, only this finds a name that cannot be used
+        if not (exists and self.is_folder):
+            atomic.try_writing(self.path)  # finds write protection, and on Windows a name that cannot be used
 
-    def check(self, numbers: Sequence[int], contents: Mapping[int, str]) -> None:
-        """Raise if the chapters with these numbers could not be written. `contents` is as for `write`."""
+    def check(self, numbers: Sequence[int], contents: Mapping[int, str], *, is_part: bool = False) -> None:
+        """Raise if the chapters with these numbers could not be written. The rest is as for `write`."""
         if self.is_folder:
-            self._folder(contents).check(numbers)
+            self._folder(contents).check(numbers, is_whole=not is_part)
         elif self._kind == "opus" and len(numbers) > MOST_OGG_MARKS:
             raise OutputError(
                 f"Opus holds {MOST_OGG_MARKS} chapter marks, and this book has {len(numbers)}. "
                 "Use .m4b, .mp3 or a folder."
             )
 
-    def write(self, tracks: Sequence[Track], rate: int, contents: Mapping[int, str] | None = None) -> None:
+    def write(
+        self, tracks: Sequence[Track], rate: int, contents: Mapping[int, str] | None = None, *, is_part: bool = False
+    ) -> None:
         """`contents` has the title of every chapter of the book by its number, chosen or not.
 
-        With it, a folder also loses the files of chapters that the book no longer has.
+        With it, a folder also loses the files of chapters that the book no longer has, unless this `is_part`.
         """
-        is_whole = contents is not None
+        is_whole = contents is not None and not is_part
         contents = {**(contents or {}), **{track.number: track.title for track in tracks}}
         numbers = [track.number for track in tracks]
-        self.check(numbers, contents)
+        self.check(numbers, contents, is_part=not is_whole)
         blocks = _joined(tracks)
         if self.loudness is not None:
             gain = gain_for(self.loudness, _joined(tracks), sum(track.samples for track in tracks), rate, self._kind)
@@ -140,10 +151,14 @@ class Destination:
             cutter = _Cutter(blocks)
             for track in tracks:
                 tags = replace(self._tags, title=track.label, track=str(track.number))
-                encode(partials[track.number], folder.file(track.number), cutter.take(track.samples), tags)
+                audio = cutter.take(track.samples)
+                if track.number in partials:
+                    encode(partials[track.number], folder.file(track.number), audio, tags)
+                else:
+                    deque(audio, maxlen=0)
 
     def _folder(self, contents: Mapping[int, str]) -> ChapterFolder:
-        return ChapterFolder(self.path, self._kind, self._tags.album, contents)
+        return ChapterFolder(self.path, self._kind, self._tags.album, contents, self.source)
 
 
 def _joined(tracks: Sequence[Track]) -> Iterator[Samples]:

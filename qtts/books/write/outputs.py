@@ -1,16 +1,21 @@
 """Writing a book's audio and subtitles, and checking beforehand that this can be done."""
 
 import logging
+import os
 from dataclasses import replace
 from pathlib import Path
 
 from qtts.books.document import Metadata
 from qtts.books.reading import FileName
 from qtts.books.selection import Selection
+from qtts.books.work.spool import owners
 from qtts.books.write.destination import CoverError, Destination
+from qtts.books.write.parts import note_parts, require_no_loss
+from qtts.books.write.source import Source
 from qtts.books.write.subtitles import subtitle_file, try_subtitles
 from qtts.books.write.timeline import Timeline, clock
 from qtts.errors import OptionError, one_line
+from qtts.files import ownership
 from qtts.options import Option
 
 log = logging.getLogger("qtts")
@@ -31,6 +36,8 @@ def _read_cover(path: FileName) -> bytes:
 def checked_destination(
     output: FileName,
     metadata: Metadata,
+    selection: Selection,
+    source: Source,
     *,
     title: str | None = None,
     author: str | None = None,
@@ -44,12 +51,12 @@ def checked_destination(
     tags = {name: Option(name, str, "a tag").check(value) for name, value in given.items() if value is not None}
     metadata = replace(metadata, **tags, cover=metadata.cover if cover is None else _read_cover(cover))
     try:
-        destination = Destination(output, metadata, loudness, chapter_format)
+        destination = Destination(output, metadata, loudness, chapter_format, source)
     except CoverError:
         if cover is not None:
             raise
         log.warning("The book's own cover cannot be used, so it is left out. --cover gives another.")
-        destination = Destination(output, replace(metadata, cover=b""), loudness, chapter_format)
+        destination = Destination(output, replace(metadata, cover=b""), loudness, chapter_format, source)
     if (tags and not destination.holds_tags) or (cover is not None and not destination.holds_cover):
         what = "a title or an author" if cover is None else "a cover"
         raise OptionError(
@@ -59,7 +66,25 @@ def checked_destination(
         if destination.is_folder:
             raise OptionError("Subtitles follow one audio file. Give a file as the output, or leave them out.")
         try_subtitles(Path(subtitles))
+    if destination.is_folder:
+        folder = Path(os.path.abspath(destination.path))  # noqa: PTH100
+        destination.source = replace(source, has_work=folder in owners(folder))
+    files = _named_files(destination, subtitles)
+    ownership.require_distinct(files, source.inputs)
+    require_no_loss(files, selection)
+    destination.check(sorted(selection.read), selection.titles, is_part=selection.is_part)
     return destination
+
+
+def _named_files(destination: Destination, subtitles: FileName | None) -> list[Path]:
+    return [] if destination.is_folder else [Path(each) for each in (destination.path, subtitles) if each is not None]
+
+
+def recheck_with_work(destination: Destination, selection: Selection, *, has_work: bool) -> None:
+    """Only an open work file shows whose speech it holds, and so whose the files on an early chapter list are."""
+    if destination.source.has_work and not has_work:
+        destination.source = replace(destination.source, has_work=False)
+        destination.check(sorted(selection.read), selection.titles, is_part=selection.is_part)
 
 
 def write_book(timeline: Timeline, selection: Selection, destination: Destination, subtitles: FileName | None) -> None:
@@ -69,4 +94,5 @@ def write_book(timeline: Timeline, selection: Selection, destination: Destinatio
     with subtitle_file(None if subtitles is None else Path(subtitles)) as add_cues:
         for placed in [] if subtitles is None else timeline.placed:
             add_cues(timeline.segment(placed))
-        destination.write(timeline.tracks(selection.titles), timeline.rate, selection.titles)
+        destination.write(timeline.tracks(selection.titles), timeline.rate, selection.titles, is_part=selection.is_part)
+    note_parts(_named_files(destination, subtitles), selection)

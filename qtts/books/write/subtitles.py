@@ -14,13 +14,14 @@ from qtts.files import atomic
 from qtts.speech import Segment
 
 Cue = tuple[float, float, str]
+SUFFIXES = (".srt", ".vtt")
 _LINE, _SECONDS = 42, 7.0  # a cue is at most two such lines, for this long
 _CLAUSE_ENDS = tuple(".,;:!?。，、；：！？")
 _ESTIMATED = "NOTE Word times are estimated, so a cue that starts or ends inside a segment is approximate.\n\n"
 
 
 def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in (".srt", ".vtt"):
+    if path.suffix.lower() not in SUFFIXES:
         raise OutputError(f"Cannot tell the subtitle format of {path}. End its name with .srt or .vtt.")
 
 

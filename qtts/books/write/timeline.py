@@ -18,7 +18,7 @@ from qtts.errors import OptionError
 from qtts.speech import Samples, Segment
 from qtts.text.planner import PARAGRAPH_SECONDS
 
-_TIME = re.compile(r"(?:(\d{1,9})@)?((?:\d{1,9}:){0,2}\d{1,9}(?:\.\d{1,9})?)")
+_TIME = re.compile(r"(?:(\d{1,9})@)?((?:\d{1,9}:){0,2}\d{1,9}(?:\.\d{1,20})?)")
 _MEASURED_CLIPS = 100  # of each voice, for its level
 
 
@@ -75,8 +75,7 @@ class Placed:
 
 
 class Timeline:
-    def __init__(self, spool: Spool, plan: Sequence[Planned], clips: Sequence[Clip], unspaced: int = 0) -> None:
-        """The first `unspaced` segments were recorded with their pauses, and get no longer ones between chapters."""
+    def __init__(self, spool: Spool, plan: Sequence[Planned], clips: Sequence[Clip]) -> None:
         self._spool, self.rate = spool, spool.rate
         self._gains: dict[str | None, float] = {}
         self.placed: list[Placed] = []
@@ -85,7 +84,7 @@ class Timeline:
             before, after = planned.before, planned.after
             if not at and planned.index:  # the gap after a chapter that is not read
                 before = max(0.0, before - PARAGRAPH_SECONDS)
-            if unspaced <= at + 1 < len(plan) and plan[at + 1].chapter != planned.chapter:
+            if at + 1 < len(plan) and plan[at + 1].chapter != planned.chapter:
                 after = max(after, CHAPTER_SECONDS - plan[at + 1].before)
             self.placed.append(Placed(planned, clip, offset, round(before * self.rate), round(after * self.rate)))
             offset += self.placed[-1].length
@@ -94,8 +93,7 @@ class Timeline:
     def segment(self, placed: Placed) -> Segment:
         """With its times in the output, and as it is written now: `5` and `five` share a clip."""
         segment = shifted(self._spool.segment(placed.clip), placed.start / self.rate)
-        written = placed.planned.written if placed.clip.key else segment.written
-        return replace(segment, written=written)
+        return replace(segment, written=placed.planned.written)
 
     def marks(self) -> list[Mark]:
         """The first of each chapter starts where its track does."""
