@@ -15,6 +15,7 @@ from qtts.engine.stream import AsyncStream, Stream
 from qtts.errors import Error, TextError
 from qtts.families import find_model
 from qtts.families.base import Description, Synthesizer
+from qtts.files.sniff import sampled_digest
 from qtts.languages import AUTO, language_name
 from qtts.machine import release_freed, require_memory
 from qtts.options import COMMON_OPTIONS, LoadKeywords, LoadOptions, SpeechOptions, lists_options
@@ -47,9 +48,19 @@ def load(model: str | os.PathLike[str], **options: Unpack[LoadKeywords]) -> "Mod
     parsed = LoadOptions.parse(options)
     family, path = find_model(catalogue.locate(model))
     require_memory(path, parsed.codec, lambda: family.weight_bytes(path, parsed.codec))
+    weights = _digest(path)  # now, since the file may be replaced while the model is in use
     synthesizer = family.load(path, parsed)
     release_freed()
-    return Model(synthesizer, parsed, family.text, path)
+    loaded = Model(synthesizer, parsed, family.text, path)
+    loaded._weights = weights, _digest(synthesizer.description.codec_file)
+    return loaded
+
+
+def _digest(path: Path | None) -> str | None:
+    try:
+        return sampled_digest(path) if path else None
+    except OSError:
+        return None  # loading says what is wrong with the file
 
 
 class Model:
@@ -63,6 +74,7 @@ class Model:
         self, synthesizer: Synthesizer, options: LoadOptions, text_rules: TextRules, file: Path | None = None
     ) -> None:
         self._file, self._load_options = file, options
+        self._weights: tuple[str | None, str | None] = None, None
         self._description, self._text_rules = synthesizer.description, text_rules
         self._scheduler = Scheduler(synthesizer, options)
         self._voices = VoiceLibrary(synthesizer, options.voice_cache)
@@ -302,6 +314,11 @@ def synthesizer_of(model: Model) -> Synthesizer[Any, Any]:
 def origin_of(model: Model) -> tuple[Path | None, LoadOptions]:
     """The file that it was loaded from, and how."""
     return model._file, model._load_options
+
+
+def weights_of(model: Model) -> tuple[str | None, str | None]:
+    """Digests of its file and of its codec's, as they were when they were loaded."""
+    return model._weights
 
 
 def text_rules_of(model: Model) -> TextRules:

@@ -41,7 +41,7 @@ def report(timeline: Timeline, speed: float, by_chapter: bool) -> list[Segment]:
         chapter, segment = placed.planned.chapter, timeline.segment(placed)
         zero = firsts.setdefault(chapter, placed).offset / timeline.rate if by_chapter else 0.0
         start, end = (f"{chapter}@" * by_chapter + clock(time - zero) for time in (segment.start, segment.end))
-        if doubt := _doubt(segment, expected, end):
+        if doubt := ", and ".join(filter(None, [placed.planned.doubt, _doubt(segment, expected, end)])):
             log.warning('The segment at %s %s: "%s"', start, doubt, segment.text)
             doubtful.append(segment)
     return doubtful

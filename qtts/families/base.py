@@ -166,6 +166,7 @@ class Description:
     max_batch: int = 16
     always_ends: bool = False  # then it needs no guards
     bytes_per_frame: int = 0  # of weights that one frame reads
+    codec_file: Path | None = None  # the one that was loaded, if the codec has a file of its own
 
     def takes(self, option: str) -> bool:
         return any(each.name == option for each in self.options)

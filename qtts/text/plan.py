@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from qtts.text.tokens import Token, spoken_form, tokenize
+from qtts.text.tokens import Token, spoken_form
 
 QUOTED = '"'  # stands for the voice of quoted speech; no voice has this name
 
@@ -78,45 +78,6 @@ def whole_segments(items: Iterable[Item]) -> Iterator[Spoken | Pause]:
             yield item
         else:
             voice = item.voice
-
-
-@dataclass(frozen=True)
-class Place:
-    """A point in a plan: after so many segments, and so many tokens of the next."""
-
-    segments: int
-    tokens: int = 0
-    lead: str = ""  # what is still to be said of those tokens
-
-
-def _trimmed(segment: Spoken, items: Iterator[Item], place: Place) -> Iterator[Item]:
-    if not segment.is_open:
-        yield Spoken.of([*tokenize(place.lead), *segment.tokens[place.tokens :]], segment.voice)
-        return
-    yield segment
-    left = place.tokens
-    while left:
-        item = next(items)
-        if isinstance(item, More) and isinstance(item.event, str):
-            left -= 1
-        else:
-            yield item  # a turn
-    yield from (More(word, f" {word}") for word in place.lead.split())
-
-
-def after(items: Iterator[Item], place: Place) -> Iterator[Item]:
-    """What follows this place."""
-    done = place.segments
-    for item in items:
-        if not done and not isinstance(item, More):
-            if not place.tokens:
-                yield item
-                break
-            if isinstance(item, Spoken):
-                yield from _trimmed(item, items, place)
-                break
-        done -= isinstance(item, Spoken)
-    yield from items
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,7 @@ def test_chapters_made_one_by_one_are_those_of_the_whole_book(speak):
     speak("whole.wav", seed=1)
     assert len(speak(chapters="2", seed=1, keep_work=True)) == 3
     assert sounds()[0][0] == 0
+    Path("book.wav").unlink()  # one part does not replace another
     assert len(speak(chapters=[1, 3])) == 5
     assert speak() == [] and sounds() == sounds("whole.wav")
 
@@ -259,3 +260,25 @@ def test_subtitles_follow_the_written_text_of_a_kept_segment(speak):
     Path("book.md").write_text(BOOK.replace("Anna", "A."))
     assert speak(replace={"A.": "Anna"}, subtitles="book.srt") == []
     assert "A. say9" in Path("book.srt").read_text()
+
+
+def test_work_stays_for_the_report_and_gives_way_to_another_job(speak):
+    Path("book.md").write_text(BOOK + "\nHere it goes on forever and ever.")
+    speak(seed=1)
+    assert set(speak(retake=speak.doubtful[-1].start + 0.01)) == {"Here it goes on forever and ever."}
+    with pytest.raises(qtts.OutputError, match="--seed"):
+        speak(seed=2, retake=1)
+    assert len(set(speak(seed=2))) == 8
+    Path("book.md").write_text(BOOK)
+    assert speak() == [] and files() == ["book.md", "book.wav"]
+
+
+@pytest.mark.parametrize("speed", [1, 1.3])
+def test_a_damaged_segment_is_spoken_again_and_retakes_still_find_theirs(speak, speed):
+    speak(keep_work=True, speed=speed)
+    before, data = sounds(), bytearray(Path("book.wav.resume").read_bytes())
+    data[data.index(b"--seed") + 10] ^= 1
+    data[data.index(b'{"text": "Anna') - 20] ^= 1
+    Path("book.wav.resume").write_bytes(data)
+    assert speak(speed=speed) == ["Anna say9 came to Kellynch by the road."] and sounds() == before
+    assert speak(speed=speed, retake="3@0") == ["Three"] and speak(speed=speed) == []

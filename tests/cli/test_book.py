@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import qtts
 from qtts.books.work.spool import Spool, open_spool
 from support.whisper import transcribe, word_error_rate, words
 
@@ -65,7 +66,7 @@ def test_a_killed_book_resumes_to_the_same_audio_and_subtitles(book, qwen_model)
     assert 2 <= int(done) < 40 and " left" in resumed.err
     assert re.findall(r'was cut at .*"(.*)"', resumed.err) == LINES * 2
     assert book(*flags, "--seed", seed, "-o", "b.wav", "--subtitles", "b.srt").status == 0
-    assert files() == ["a.srt", "a.wav", "b.srt", "b.wav", "book.txt"]
+    assert files() == ["a.srt", "a.wav", "a.wav.resume", "b.srt", "b.wav", "b.wav.resume", "book.txt"]
     assert Path("a.srt").read_text() == Path("b.srt").read_text() and cue_text(Path("a.srt")) == " ".join(LINES * 2)
     is_same = Path("a.wav").read_bytes() == Path("b.wav").read_bytes()
     assert is_same
@@ -84,8 +85,21 @@ def test_a_change_is_named_and_nothing_is_lost_until_restart(book, monkeypatch, 
         assert Path("a.wav.resume").read_bytes() == kept
     Path("book.txt").write_text("Hello.")
     assert book().status == 0 and Path("a.wav.resume").read_bytes().startswith(kept[: kept.rindex(b'"retakes"')])
-    assert book("--restart").status == 0
+    assert book("--restart", "--no-keep-work").status == 0
     assert files() == ["a.wav", "book.txt"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot replace a file that is in use")
+@pytest.mark.parametrize(("replaced", "named"), [("talker", "the model"), ("tokenizer", "the codec")])
+def test_the_job_names_the_weights_that_are_loaded(book, qwen_model, tmp_path, replaced, named):
+    folder = Path(shutil.copytree(qwen_model(), tmp_path / "model"))
+    (file,) = folder.glob(f"*{replaced}*.gguf")
+    Path("book.txt").write_text("Hello.")
+    with qtts.load(folder, codec=folder) as model:
+        Path("new").write_bytes(file.read_bytes() + bytes(32))
+        Path("new").replace(file)
+        qtts.speak_book(model, "book.txt", "a.wav", keep_work=True, max_frames=2)
+    assert f"changed: {named}" in book("-m", folder, "--codec", folder).err
 
 
 def test_a_second_writer_is_refused(book):

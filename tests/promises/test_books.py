@@ -75,15 +75,21 @@ def stop_after(output, done):
 
 def check(speak, output, done, goes_on=""):
     texts, audio = stop_after(output, done)
-    status, first = speak(output, stop_at=1)
+    status, first = speak(output, "--no-keep-work", stop_at=1)
     assert status == 0 or Path(f"{output}.resume").read_bytes().startswith(b"qtts resume\n\3")
-    status, second = speak(output) if status else (status, [])
+    status, second = speak(output, "--no-keep-work") if status else (status, [])
     assert status == 0 and " ".join(first + second).startswith(goes_on)
     expected = (IN_EPUB if output == "epub.wav" else IN_TEXT).split()
     assert LANDMARKS.findall(" ".join(texts + first + second)) == expected
     assert LANDMARKS.findall(Path("a.srt").read_text("utf-8")) == expected
-    is_kept = np.array_equal(soundfile.read(output, dtype="int16")[0][: len(audio)], np.round(audio * 32767))
-    assert is_kept and not Path(f"{output}.resume").exists()
+    written, kept = soundfile.read(output, dtype="int16")[0].tobytes(), np.round(audio * 32767).astype("<i2").tobytes()
+    # Version 1 left out the thief's line, which now comes between two of its segments.
+    parts = kept.split(bytes(2 * 12000)) if "Ring" in " ".join(texts) else [kept]
+    at = 0
+    for part in parts:
+        at = written.index(part, at) + len(part)
+    assert written.startswith(parts[0]) and not Path(f"{output}.resume").exists()
+    assert "baker" in Path("a.srt").read_text("utf-8") or output == "epub.wav"
 
 
 @pytest.mark.parametrize(
@@ -124,6 +130,12 @@ def test_a_changed_book_keeps_the_old_segments_that_it_still_has(speak):
         assert LANDMARKS.findall(Path("a.srt").read_text("utf-8")) == expected.split()[:-1]
 
 
+def test_the_report_gives_the_time_of_a_join_that_repeats_words(speak, capsys):
+    stop_after("spelt.wav", 15)
+    assert speak("spelt.wav")[0] == 0
+    assert re.search(r"at 0:00:0\d\.\d follows what an earlier version spoke.*five five five", capsys.readouterr().err)
+
+
 def test_an_old_segment_can_be_retaken(speak):
     texts, audio = stop_after("epub.wav", 7)
     assert speak("epub.wav", "--keep-work")[0] == 0
@@ -140,4 +152,7 @@ def test_a_later_version_may_read_the_same_epub_differently(speak, monkeypatch):
     monkeypatch.setattr("qtts.books.reading.read_epub", lambda *_: document)
     status, added = speak("epub.wav")
     # The segment that was added since is kept by its content, which this book no longer has.
-    assert (status, " ".join(added)) == (0, "Cora brought cheese; all is well; all is well, at home.")
+    assert (status, " ".join(added)) == (
+        0,
+        "so Ben brought bread. Cora brought cheese; all is well; all is well, at home.",
+    )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import qtts
 from qtts.text.pieces import plan_as_it_arrives, plan_text, voices_named
-from qtts.text.plan import QUOTED, More, Pause, Place, Spoken, TextRules, Turn, after, whole_segments
+from qtts.text.plan import QUOTED, More, Pause, Spoken, TextRules, Turn
 
 SENTENCES, WORDS = TextRules(), TextRules(3000, word_by_word=True)
 both_planners = pytest.mark.parametrize("rules", [SENTENCES, WORDS], ids=["sentences", "words"])
@@ -67,12 +67,6 @@ def test_what_is_no_tag_stays_text():
         "b",
         "a",
     ]
-
-
-@both_planners
-def test_the_rest_of_a_segment_keeps_its_voice(rules):
-    items = plan_as_it_arrives("[voice:a] One two three.", {}, rules, None)
-    assert list(whole_segments(after(items, Place(0, 1)))) == [Spoken("two three.", voice="a")]
 
 
 def test_in_a_dialogue_a_named_voice_speaks_alone_and_takes_no_turn():

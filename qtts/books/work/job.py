@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from qtts.books.work.planning import Planned
-from qtts.model import Model, description_of, origin_of
+from qtts.files.sniff import sampled_digest
+from qtts.model import Model, description_of, origin_of, weights_of
 from qtts.text.plan import QUOTED, More, Turn
 from qtts.voices import store
 from qtts.voices.voice import Voice
 
 Job = dict[str, Any]  # keyed by the name that an error gives to each part
 KEEP = "keep"
-_SAMPLES, _SAMPLE_BYTES = 64, 1 << 16
-_NOTES = {"the text", "epub", "split", "began", KEEP, "--retries"}  # they say nothing of how a segment sounds
+_OWN_CODEC = "the model's codec"
+_NOTES = {"the text", "epub", "split", KEEP, "--retries"}  # they say nothing of how a segment sounds
 # A change to one of these shows in the keys of the segments that it affects.
 _IN_KEYS = {"the voice", "the voices", "--voice", "--transcript", "--voice-start", "the quote voice"}
 _IN_KEYS |= {"the replacement list", "--spell-numbers", "--segment-chars"}
@@ -28,25 +29,14 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _file_digest(path: Path) -> str:
-    """Of a large file's size and evenly spread blocks: quick, and the same after a move or a new download."""
-    size = path.stat().st_size
-    found = hashlib.sha256(str(size).encode())
-    with path.open("rb") as file:
-        for start in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
-            file.seek(start)
-            found.update(file.read(_SAMPLE_BYTES))
-    return found.hexdigest()
-
-
 def _voice_digest(voice: Any) -> str | None:
     """None for a name that the model knows."""
     if isinstance(voice, Voice | bytes):
         return hashlib.sha256(voice if isinstance(voice, bytes) else voice.to_bytes()).hexdigest()
     if isinstance(voice, str) and store.stored_name(voice) in store.names():
-        return _file_digest(store.place_for(voice, replace=True))
+        return sampled_digest(store.place_for(voice, replace=True))
     path = os.path.expanduser(voice)  # noqa: PTH111  (Path's methods raise for odd names)
-    return _file_digest(Path(path)) if os.path.isfile(path) else None  # noqa: PTH113
+    return sampled_digest(Path(path)) if os.path.isfile(path) else None  # noqa: PTH113
 
 
 def _voice_identity(voice: Any) -> str:
@@ -54,10 +44,10 @@ def _voice_identity(voice: Any) -> str:
 
 
 def describe_job(model: Model, options: Mapping[str, Any]) -> Job:
-    file, loaded = origin_of(model)
-    job: Job = {"the model": file and _file_digest(file)}
-    if loaded.codec:
-        job["the codec"] = _file_digest(loaded.codec)
+    loaded, (weights, codec) = origin_of(model)[1], weights_of(model)
+    job: Job = {"the model": weights}
+    if codec:
+        job["the codec" if loaded.codec else _OWN_CODEC] = codec
     for name, value in {**options, "vocoder_context": loaded.vocoder_context, "kv_cache": model.info.kv_cache}.items():
         if name == "replace":
             job["the replacement list"] = digest(dict(value))
@@ -73,6 +63,7 @@ def describe_job(model: Model, options: Mapping[str, Any]) -> Job:
 
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    before = {_OWN_CODEC: now.get(_OWN_CODEC), **before}  # not every work file names it
     return [name for name in {**before, **now} if before.get(name) != now.get(name) and name not in _NOTES]
 
 

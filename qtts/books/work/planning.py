@@ -18,6 +18,7 @@ class Planned:
     items: tuple[Item, ...]  # as the engine takes it
     before: float = 0.0  # seconds of pause
     after: float = 0.0  # only at the end of a chapter
+    doubt: str = ""  # why it is worth a listen, however it is spoken
 
     @classmethod
     def of(cls, chapter: int, index: int, items: list[Item], before: float) -> "Planned":

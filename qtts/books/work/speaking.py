@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from qtts.books.reading import Book
 from qtts.books.selection import Selection
-from qtts.books.upgrade import is_same_book, old_segments, spliced
+from qtts.books.work.importer import imported
 from qtts.books.work.job import KEEP, changes, describe_job, keys
 from qtts.books.work.planning import Planned
 from qtts.books.work.spool import RESTART, Spool, open_spool, owners
@@ -26,27 +25,22 @@ _RETAKE_STRIDE = 1 << 32  # takes a segment's index past those of all others, to
 
 class Work:
     def __init__(
-        self, model: Model, options: Mapping[str, Any], spool: Spool, book: Book, whole: list[Planned], read: Selection
+        self, model: Model, options: Mapping[str, Any], spool: Spool, whole: list[Planned], read: Selection
     ) -> None:
         """Changes nothing in the file. `whole` is the plan of every chapter."""
         self._model, self._options, self.spool, self._is_chosen = model, options, spool, read.is_chosen
         self._job = {"--seed": spool.job.get("--seed", secrets.randbits(32)), **describe_job(model, options)}
-        self.conflicts = changes(spool.job, self._job) if spool.done else []
-        old, self._earlier = old_segments(spool), spool.done
-        old_keys = keys(old, spool.old_job, model)
-        self._keys_in_file = [clip.key or next(old_keys) for clip in spool.clips]
-        inherited = len(old) if old and is_same_book(spool.old_job, self._job, book) else 0
-        whole = spliced(old, whole) if inherited else whole
-        # What an earlier version has read already stays, even if this one would skip it.
-        wanted = [
-            at for at, each in enumerate(whole) if each.chapter in read.read or (at < inherited and not read.is_chosen)
-        ]
-        all_keys = list(keys(whole, self._job, model))
-        self._plan, self._keys = [whole[at] for at in wanted], [all_keys[at] for at in wanted]
-        self._inherited = sum(at < inherited for at in wanted)
-        self._clips = dict(zip(self._keys_in_file, spool.clips, strict=True))  # a retake follows, and so wins
-        self._retakes: dict[str, int] = {}
+        self.conflicts = changes(spool.job, self._job) if spool.job else []
+        whole = imported(spool, whole, read, self._job, model)
+        keyed = zip(whole, keys(whole, self._job, model), strict=True)
+        wanted = {key: each for each, key in keyed if each.chapter in read.read}
+        self._plan, self._keys, self._earlier = list(wanted.values()), list(wanted), spool.done
+        self._clips = {clip.key: clip for clip in spool.clips}  # a retake follows, and so wins
+        # The number of the take, for each segment that is in the file and must be spoken again.
+        self._retakes = {key: clip.retakes for key, clip in self._clips.items() if key in wanted and not clip.is_whole}
+        self._damaged = len(self._retakes)
         self.reused = sum(key in self._clips for key in self._keys)
+        self._keep: bool | None = None
 
     def retake(self, moment: Moment, output: str) -> None:
         """The time is one in the output as it was last written, whatever has changed since."""
@@ -54,10 +48,13 @@ class Work:
             raise OptionError(
                 f"Cannot retake {moment.given}: no finished work is kept. Make it with --keep-work first."
             )
-        number = moment.find(timelines.get(output) or list(timelines.values())[-1]).clip
-        if not 0 <= number < self._earlier:
+        if not (marks := timelines.get(output, list(timelines.values())[-1])):
             raise OutputError(f"{self.spool.path} is damaged. Run this once without --retake.")
-        key, clip = self._keys_in_file[number], self.spool.clips[number]
+        if (number := moment.find(marks).clip) < 0:
+            log.warning("The segment at %s was damaged, so it is spoken again anyway.", moment.given)
+            return
+        clip = self.spool.clips[number]
+        key = clip.key
         if key not in self._keys:
             log.warning(
                 'The segment at %s is no longer read as it was, so it needs no retake: "%s"', moment.given, clip.text
@@ -73,7 +70,12 @@ class Work:
                 f"{self.spool.path} holds {self.spool.done} finished segments, but this has changed: "
                 f"{', '.join(self.conflicts)}. Change it back to resume, or {RESTART}."
             )
-        self._job[KEEP] = bool(self.spool.job.get(KEEP)) if keep is None else keep
+        if self._damaged:
+            log.warning("%s is damaged in %d of its segments, which are spoken again.", self.spool.path, self._damaged)
+        if is_unknown := bool(self.spool.done and not self.spool.job):
+            log.warning("%s no longer says how it was made. If the options have changed, %s.", self.spool.path, RESTART)
+        self._keep = keep
+        self._job[KEEP] = bool(self.spool.job.get(KEEP, is_unknown)) if keep is None else keep
         # Work that this run has no use for may be that of other chapters, or of another book.
         unused = len(self._clips) - self.reused
         has_other_work = unused > (0 if self._is_chosen else self.reused)
@@ -118,7 +120,17 @@ class Work:
             log.info("Speaking %d of %d segments, with seed %s. %s.", len(missing), total, seed, source)
 
     def timeline(self) -> Timeline:
-        return Timeline(self.spool, self._plan, [self._clips[key] for key in self._keys], self._inherited)
+        return Timeline(self.spool, self._plan, [self._clips[key] for key in self._keys])
+
+    def finish(self, output: str, timeline: Timeline, *, has_report: bool) -> None:
+        """What the report names can be retaken, so the work stays for it."""
+        is_spare = has_report and self._keep is None and not self.spool.is_kept
+        if is_spare or self.spool.is_kept:
+            self.spool.is_kept = True
+            self.spool.add_timeline(output, timeline.marks(), is_spare=is_spare)
+            log.info(
+                "The work stays in %s, for --retake and other changes. --no-keep-work deletes it.", self.spool.path
+            )
 
 
 @contextlib.contextmanager
@@ -126,11 +138,11 @@ def open_work(
     model: Model,
     options: Mapping[str, Any],
     output: Path,
-    book: Book,
     whole: list[Planned],
     read: Selection,
     *,
     restart: bool,
+    is_retake: bool,
 ) -> Iterator[Work]:
     for owner in [] if restart else [each for each in owners(output) if each != output]:
         with contextlib.ExitStack() as stack:
@@ -139,11 +151,15 @@ def open_work(
             except OutputError:
                 continue  # it is in use, or is no work file
             spool.is_kept = True
-            work = Work(model, options, spool, book, whole, read)
+            work = Work(model, options, spool, whole, read)
             if work.reused and not work.conflicts:
                 yield work
                 return
             if work.reused:
                 log.info("Not using %s, since this has changed: %s.", spool.path, ", ".join(work.conflicts))
     with open_spool(output, model.sample_rate, restart=restart) as spool:
-        yield Work(model, options, spool, book, whole, read)
+        work = Work(model, options, spool, whole, read)
+        if work.conflicts and spool.is_spare and not is_retake:  # nobody asked to keep it, and its output was written
+            spool.forget()
+            work = Work(model, options, spool, whole, read)
+        yield work

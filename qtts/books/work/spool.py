@@ -3,10 +3,9 @@
 import contextlib
 import dataclasses
 import json
-import logging
 import os
+import shutil
 import struct
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, get_args
@@ -15,16 +14,16 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from qtts.audio.encoding import FORMATS, to_int16
-from qtts.errors import OutputError, one_line
+from qtts.books.work import records
+from qtts.books.work.records import AUDIO, JOB, LOST, SEGMENT, TIMELINE
+from qtts.errors import Error, OutputError, one_line
+from qtts.files import atomic, ownership
 from qtts.speech import Finish, Samples, Segment, Word
 
-log = logging.getLogger("qtts")
 _MAGIC = b"qtts resume\n"
-_SIGNATURES = [_MAGIC + struct.pack("<I", version) for version in (1, 2, 3)]
-_SIGNATURE = _SIGNATURES[-1]
-_RECORD = struct.Struct("<cII")  # kind, length, CRC-32 of the kind and the payload
-_JOB, _AUDIO, _SEGMENT, _TIMELINE = b"J", b"A", b"S", b"T"
-_BLOCK, _LONGEST_RECORD = 1 << 18, 1 << 26  # samples; bytes
+_FIRST_SIGNATURE, _SIGNATURE, *_LATER_SIGNATURES = (_MAGIC + struct.pack("<I", version) for version in (1, 3, 4, 5, 6))
+_BLOCK = 1 << 18  # samples
+_INSIDE = ".qtts.resume"
 RESTART = "add --restart to discard it and start again"
 
 
@@ -33,12 +32,13 @@ class Clip:
     """A finished segment in the work file. Its audio and its words stay on the disk."""
 
     number: int  # counted through the file
-    key: str | None  # what it says, and in which voice; None before version 3
+    key: str | None  # what it says, and in which voice; None in version 1
     retakes: int
     text: str
     offset: int  # of its first record
-    lead: int  # samples of pause before its speech, which only the earlier versions stored
+    start: float  # as it was recorded
     samples: int  # of speech
+    is_whole: bool = True  # or else its audio is damaged
 
 
 class Mark(NamedTuple):
@@ -50,8 +50,14 @@ class Mark(NamedTuple):
     end: float
 
 
-def spool_path(output: Path) -> Path:
+def _beside(output: Path) -> Path:
     return output.with_name(output.name + ".resume")
+
+
+def spool_path(output: Path) -> Path:
+    """Beside the output, but inside a folder that has no writable parent, such as the top of a drive."""
+    is_inside = os.path.isdir(output) and (os.path.exists(output / _INSIDE) or not os.access(output.parent, os.W_OK))  # noqa: PTH110, PTH112
+    return output / _INSIDE if is_inside else _beside(output)
 
 
 def owners(output: Path) -> list[Path]:
@@ -84,22 +90,38 @@ def _parsed_segment(fields: dict[str, Any]) -> tuple[Segment, str | None, int]:
     return segment, key, retakes
 
 
-def _parsed(kind: bytes, payload: bytes) -> Any:
-    """Raises ValueError for a record that qtts would not write."""
-    if kind == _AUDIO:
-        return np.frombuffer(payload, "<i2")
-    try:
+def _parsed(kind: bytes, payload: bytes) -> tuple[bytes, Any]:
+    """A record that qtts would not write counts as lost."""
+    with contextlib.suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        if kind == AUDIO:
+            return kind, np.frombuffer(payload, "<i2")
         fields = {**json.loads(payload)}
-        if kind == _SEGMENT:
-            return _parsed_segment(fields)
-        if kind == _TIMELINE:
+        if kind == JOB:
+            return kind, fields
+        if kind == SEGMENT:
+            return kind, _parsed_segment(fields)
+        if kind == TIMELINE:
             marks = [Mark(int(clip), int(chapter), *map(float, times)) for clip, chapter, *times in fields["marks"]]
-            return str(fields["output"]), marks
-    except (LookupError, TypeError, OverflowError, RecursionError) as error:
-        raise ValueError("its fields are wrong") from error
-    if kind != _JOB:
-        raise ValueError("its kind is unknown")
-    return fields
+            offsets = [int(each) for each in fields.get("offsets", ())]
+            return kind, (str(fields["output"]), marks, offsets, bool(fields.get("spare")))
+    return LOST, None
+
+
+def _signature(path: Path) -> bytes | None:
+    """None unless it is a work file. One wrong byte in it is damage, if an intact job follows."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        found = file.read(len(_SIGNATURE))
+        wrong = min(sum(a != b for a, b in zip(found, each, strict=False)) for each in (_FIRST_SIGNATURE, _SIGNATURE))
+        if not wrong or (wrong == 1 and found not in _LATER_SIGNATURES and records.intact(file, len(found))):
+            return _SIGNATURE
+    return found if found.startswith(_MAGIC) else None
+
+
+def _delete(path: Path) -> None:
+    if _signature(path):  # another file may have taken its name meanwhile
+        ownership.delete_named(path)
 
 
 class Spool:
@@ -108,10 +130,11 @@ class Spool:
     def __init__(self, file: BinaryIO, path: Path, rate: int) -> None:
         self._file, self.path, self.rate = file, path, rate
         self.job: dict[str, Any] = {}
-        self.old_job: dict[str, Any] = {}  # of the clips that have no key
+        self.first_job: dict[str, Any] = {}
         self.clips: list[Clip] = []
         self.timelines: dict[str, list[Mark]] = {}  # by the output's name, the latest last
         self.is_kept = False  # whether the file stays when all ends well
+        self.is_spare = False  # whether it is finished work that stayed only for its report
         self._end = len(_SIGNATURE)  # of the last record that is worth keeping
         self._samples = 0  # since then
 
@@ -121,29 +144,41 @@ class Spool:
 
     def load(self) -> None:
         """Find what is done, changing nothing."""
-        signature = self._file.read(len(_SIGNATURE))
-        if not any(known.startswith(signature) for known in _SIGNATURES):
-            what = "comes from another version of qtts" if signature.startswith(_MAGIC) else "is not a resume file"
-            raise OutputError(f"{self.path} {what}. Move it away, or {RESTART}.")
-        job, position = {}, 0
-        for kind, value in self._records(self._end):
-            if kind == _AUDIO:
-                self._samples += len(value)
+        offset, samples, is_after_damage = self._end, 0, False
+        for kind, value, end in self._records(offset):
+            if kind == AUDIO:
+                samples += len(value)
                 continue
-            if kind == _JOB:
-                job = value
-            elif kind == _TIMELINE:
-                self._note_timeline(*value)
+            if kind == LOST:
+                offset, samples, is_after_damage = end, 0, True
+                continue
+            self.is_spare = False
+            if kind == JOB:
+                self.job, self.first_job = value, self.first_job or value
+            elif kind == TIMELINE:
+                output, marks, offsets, self.is_spare = value
+                self._note_timeline(output, self._renumbered(marks, offsets))
             else:
                 segment, key, retakes = value
-                lead = 0
-                if key is None:  # its times run on from the clips before it
-                    lead = min(max(0, round(segment.start * self.rate) - position), self._samples)
-                    self.old_job, position = job, position + self._samples
-                self.clips.append(Clip(self.done, key, retakes, segment.text, self._end, lead, self._samples - lead))
-            self.job, self._end, self._samples = job if self.clips else {}, self._file.tell(), 0
-        if self._file.read(1):
-            log.warning("%s is damaged after segment %d, so the rest is spoken again.", self.path, self.done)
+                length = max(0, round((segment.end - segment.start) * self.rate))
+                is_whole = not is_after_damage or samples >= length
+                offset = offset if is_whole else self._end
+                speech = samples if key else min(samples, length) if is_whole else length  # version 1 has pauses too
+                self.clips.append(Clip(self.done, key, retakes, segment.text, offset, segment.start, speech, is_whole))
+            self._end, offset, samples, is_after_damage = end, end, 0, False
+        if not self.clips:
+            self.job = {}
+
+    def _renumbered(self, marks: list[Mark], offsets: list[int]) -> list[Mark]:
+        """Damage may have swallowed clips since the marks were written. The number of such a clip is -1."""
+        if len(offsets) != len(marks):
+            return marks if all(0 <= mark.clip < self.done for mark in marks) else []
+        numbers = {clip.offset: clip.number for clip in self.clips}
+        return [mark._replace(clip=numbers.get(offset, -1)) for mark, offset in zip(marks, offsets, strict=True)]
+
+    def forget(self) -> None:
+        """The file itself is emptied by `begin`."""
+        self.job, self.first_job, self.clips, self.timelines = {}, {}, [], {}
 
     def begin(self, job: dict[str, Any]) -> None:
         """Drop whatever was left unfinished, and describe the job for the segments that follow."""
@@ -152,23 +187,24 @@ class Spool:
         self._file.write(_SIGNATURE)  # an older qtts would take the records that follow for damage, and drop them
         self._file.seek(0, os.SEEK_END)
         self.job = job
-        self._commit(_JOB, job)
+        self._commit(JOB, job)
 
     def add_audio(self, samples: Samples) -> None:
         for start in range(0, len(samples), _BLOCK):
-            self._append(_AUDIO, to_int16(samples[start : start + _BLOCK]).tobytes())
+            self._file.write(records.packed(AUDIO, to_int16(samples[start : start + _BLOCK]).tobytes()))
         self._samples += len(samples)
 
     def add_segment(self, segment: Segment, key: str, retakes: int = 0) -> Clip:
         """It is made of the audio that was added since the last."""
         offset, samples = self._end, self._samples
-        self._commit(_SEGMENT, dataclasses.asdict(shifted(segment, -segment.start)) | {"key": key, "retakes": retakes})
+        self._commit(SEGMENT, dataclasses.asdict(shifted(segment, -segment.start)) | {"key": key, "retakes": retakes})
         self.clips.append(Clip(self.done, key, retakes, segment.text, offset, 0, samples))
         return self.clips[-1]
 
-    def add_timeline(self, output: str, marks: list[Mark]) -> None:
+    def add_timeline(self, output: str, marks: list[Mark], *, is_spare: bool = False) -> None:
         self._file.seek(0, os.SEEK_END)
-        self._commit(_TIMELINE, {"output": output, "marks": marks})
+        offsets = [self.clips[mark.clip].offset for mark in marks]
+        self._commit(TIMELINE, {"output": output, "marks": marks, "offsets": offsets, "spare": is_spare})
         self._note_timeline(output, marks)
 
     def audio(self, clip: Clip) -> Samples:
@@ -181,11 +217,11 @@ class Spool:
 
     def _read(self, clip: Clip) -> tuple[Samples, Segment]:
         blocks = [np.zeros(0, np.int16)]
-        for kind, value in self._records(clip.offset):
-            if kind == _AUDIO:
+        for kind, value, _ in self._records(clip.offset):
+            if kind == AUDIO:
                 blocks.append(value)
-            elif kind == _SEGMENT and len(samples := np.concatenate(blocks)[clip.lead :]) == clip.samples:
-                return samples.astype(np.float32) / np.float32(32767), value[0]
+            elif kind == SEGMENT and len(samples := np.concatenate(blocks)) >= clip.samples:
+                return samples[len(samples) - clip.samples :].astype(np.float32) / np.float32(32767), value[0]
             else:
                 break
         raise OutputError(f"{self.path} changed while it was in use. Run the same command again.")
@@ -194,33 +230,20 @@ class Spool:
         self.timelines.pop(output, None)
         self.timelines[output] = marks
 
-    def _append(self, kind: bytes, payload: bytes) -> None:
-        self._file.write(_RECORD.pack(kind, len(payload), zlib.crc32(kind + payload)) + payload)
-
     def _commit(self, kind: bytes, fields: dict[str, Any]) -> None:
-        self._append(kind, json.dumps(fields).encode())
+        self._file.write(records.packed(kind, json.dumps(fields).encode()))
         self._file.flush()
         os.fsync(self._file.fileno())
         self._end, self._samples = self._file.tell(), 0
 
-    def _records(self, offset: int) -> Iterator[tuple[bytes, Any]]:
-        """Up to the first that is cut short or damaged."""
-        self._file.seek(offset)
-        while len(header := self._file.read(_RECORD.size)) == _RECORD.size:
-            kind, length, checksum = _RECORD.unpack(header)
-            payload = self._file.read(min(length, _LONGEST_RECORD))
-            if len(payload) != length or zlib.crc32(kind + payload) != checksum:
-                return
-            try:
-                value = _parsed(kind, payload)
-            except ValueError:
-                return
-            yield kind, value
+    def _records(self, offset: int) -> Iterator[tuple[bytes, Any, int]]:
+        for kind, payload, end in records.read(self._file, offset):
+            yield *_parsed(kind, payload), end
 
 
 @contextlib.contextmanager
-def _locked(output: Path) -> Iterator[None]:
-    path = output.with_name(f".{output.name}.lock")
+def _locked(output: Path, work: Path) -> Iterator[None]:
+    path = work.with_name(f".{work.stem}.lock")
     lock = FileLock(path)
     try:
         lock.acquire(timeout=0)
@@ -229,28 +252,44 @@ def _locked(output: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        with contextlib.suppress(OSError):
-            path.unlink()  # while it is held, so that it is never another's; on Windows the release does it
+        ownership.discard(path)  # while it is held, so that it is never another's; on Windows the release does it
         lock.release()
+
+
+def _opened(output: Path, path: Path, restart: bool) -> BinaryIO:
+    if os.path.lexists(path):
+        if not (signature := _signature(path)):
+            raise OutputError(f"{path} is not a resume file. Move it away, or choose another name for the output.")
+        if restart:
+            _delete(path)
+        elif signature != _SIGNATURE:
+            raise OutputError(f"{path} comes from another version of qtts. Move it away, or {RESTART}.")
+    elif not restart and os.access(_beside(output), os.R_OK) and _signature(_beside(output)) == _SIGNATURE:
+        with atomic.replacing(path, private=True) as partial:  # it lies where it can no longer be locked or deleted
+            shutil.copyfile(_beside(output), partial)
+    path.touch(0o600)
+    with contextlib.suppress(OSError):  # some drives have no modes
+        path.chmod(0o600)
+    return path.open("r+b")
 
 
 @contextlib.contextmanager
 def open_spool(output: Path, rate: int, *, restart: bool = False) -> Iterator[Spool]:
     """The file goes when the block ends well, unless it is to be kept, or when it has nothing worth keeping."""
-    path, spool = spool_path(output), None
-    with _locked(output):
-        try:
-            with path.open("w+b" if restart or not path.exists() else "r+b") as file:
-                opened = Spool(file, path, rate)
-                opened.load()
-                spool = opened
+    path, is_over = spool_path(output), False
+    try:
+        with _locked(output, path), contextlib.ExitStack() as stack:
+            stack.callback(lambda: _delete(path) if is_over else None)  # once it is closed
+            spool = Spool(stack.enter_context(_opened(output, path, restart)), path, rate)
+            spool.load()
+            try:
                 yield spool
-            if not spool.is_kept:
-                path.unlink(missing_ok=True)
-        except OSError as error:
-            raise OutputError(
-                f"Cannot use {path}: {one_line(error)}. Check its permissions and the free space, then run this again."
-            ) from error
-        finally:
-            if spool and not spool.done:
-                path.unlink(missing_ok=True)
+                is_over = not spool.is_kept
+            finally:
+                is_over |= not spool.done
+    except OSError as error:
+        if isinstance(error, Error):
+            raise
+        raise OutputError(
+            f"Cannot use {path}: {one_line(error)}. Check its permissions and the free space, then run this again."
+        ) from error

@@ -133,6 +133,7 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
             voice_model=VoiceModel.of(label, file.floats("talker.output_norm.weight")),
             takes_voices=clones,
             why_no_encoder=None if "spk_enc.fc.weight" in file.tensors else _NO_ENCODER,
+            codec_file=files.codec.path if isinstance(files.codec, GGUFFile) else files.codec,
             first_chunk=2,
             chunk_frames=self.vocoder.chunk_frames,
             batch_chunk_frames=self.vocoder.batch_chunk_frames,
