@@ -68,7 +68,7 @@ def test_a_killed_book_resumes_into_an_m4b(piper_model):
         finally:
             process.kill()
     assert not Path("书.m4b").exists()
-    assert "Resuming after segment" in qtts(*arguments).stderr
+    assert "Resuming after segment" in qtts(*arguments, "--no-keep-work").stderr
     assert sorted(path.name for path in Path().iterdir()) == ["book.md", "书.m4b"]
     with av.open("书.m4b") as book:
         assert [chapter["metadata"]["title"] for chapter in book.chapters()] == titles
