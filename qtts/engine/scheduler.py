@@ -214,6 +214,7 @@ class Scheduler:
         request, rules = take.request, take.request.rules
         if generation.error:
             self.stop(request, generation.error)
+            take.generation = None  # it holds the error, whose traceback will hold the take
         if request.stopped or take.finish:
             return
         limit = rules.max_frames or (generation.frame_budget if rules.guarded else generation.frame_limit)

@@ -65,7 +65,7 @@ def test_a_generated_model_is_made_once_and_its_checkpoint_dropped(monkeypatch, 
         qwen3.write_checkpoint(folder, qwen3.NAMES[name])
 
     monkeypatch.setattr(qwen3, "write_stand_in", write_tiny)
-    monkeypatch.setattr(generated, "cache_folder", lambda: tmp_path)
+    monkeypatch.setenv("QTTS_HOME", str(tmp_path))
     folder = generated.generated_model("qwen3-1.7b-base", "q8_0")
     assert generated.generated_model("qwen3-1.7b-base", "q8_0") == folder
     assert len(written) == 1 and not written[0].exists()
