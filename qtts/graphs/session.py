@@ -30,6 +30,7 @@ class Session:
         providers: Sequence[Any] | None = None,
         *,
         contents: memoryview | None = None,
+        options: onnxruntime.SessionOptions | None = None,
     ) -> None:
         self.origin = origin
         available = onnxruntime.get_available_providers()
@@ -37,7 +38,7 @@ class Session:
             name = provider if isinstance(provider, str) else provider[0]  # or a pair of a name and its options
             if name not in available:
                 raise OptionError(f"This ONNX Runtime has no provider {provider!r}. Use: {', '.join(available)}.")
-        options = onnxruntime.SessionOptions()
+        options = options or onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # it plans a buffer for each chunk length that it sees
