@@ -1,6 +1,5 @@
 """The streams that callers hold."""
 
-import asyncio
 import contextlib
 import itertools
 import threading
@@ -189,6 +188,8 @@ class AsyncStream(_BaseStream):
         >>> async def greet():
         ...     await tts.astream("Hello there.").play()
         """
+        import asyncio
+
         try:
             await asyncio.to_thread(self._play)
         except asyncio.CancelledError:
@@ -216,6 +217,8 @@ class AsyncStream(_BaseStream):
         return chunk
 
     async def _until(self, is_true: Callable[[], bool]) -> None:
+        import asyncio
+
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
 
         def wake() -> None:

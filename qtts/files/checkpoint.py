@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import ml_dtypes  # also teaches numpy, and so safetensors, bfloat16
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, deserialize, safe_open
@@ -15,14 +14,7 @@ from qtts.errors import ModelError
 from qtts.files.sniff import unreadable
 
 _SLAB_VALUES = 1 << 20
-_TYPES: dict[str, Any] = {
-    "F64": "<f8",
-    "F32": "<f4",
-    "F16": "<f2",
-    "BF16": ml_dtypes.bfloat16,
-    "I64": "<i8",
-    "I32": "<i4",
-}
+_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4"}
 
 
 def _some(names: Sequence[str]) -> str:
@@ -42,11 +34,16 @@ def header_of(data: bytes) -> dict[str, Any]:
         return {}
 
 
+def _values(data: bytes, kind: str) -> NDArray[Any]:
+    if kind == "BF16":  # the upper half of a float32
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    return np.frombuffer(data, _TYPES[kind])
+
+
 def tensors_in(data: bytes) -> dict[str, NDArray[Any]]:
     """All of a small safetensors file. Raises ValueError if it is not one."""
     try:
-        views = deserialize(data)
-        return {name: np.frombuffer(view["data"], _TYPES[view["dtype"]]).reshape(view["shape"]) for name, view in views}
+        return {name: _values(view["data"], view["dtype"]).reshape(view["shape"]) for name, view in deserialize(data)}
     except (SafetensorError, KeyError) as error:
         raise ValueError(str(error)) from error
 
@@ -68,6 +65,8 @@ class Checkpoint:
 
     @staticmethod
     def _open(path: Path) -> Any:
+        import ml_dtypes  # noqa: F401  (teaches safetensors bfloat16, and is far too slow to import at each start)
+
         try:
             return safe_open(path, framework="numpy")
         except (SafetensorError, OSError) as error:

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from qtts.errors import DownloadError, Error, ModelError, OutputError, one_line
 from qtts.files import atomic, ownership
 from qtts.machine import cache_folder
@@ -33,6 +31,8 @@ class HubRefusal(DownloadError):
 @contextlib.contextmanager
 def exclusively(folder: Path, what: str) -> Iterator[None]:
     """Lock a folder against other processes that call this. The lock of a killed process is released."""
+    from filelock import FileLock, Timeout
+
     atomic.make_folder(folder.parent)
     lock = FileLock(folder.with_name(f".{folder.name}.lock"))
     try:

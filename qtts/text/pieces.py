@@ -1,6 +1,5 @@
 """Text as callers give it: whole, or in pieces that may end anywhere."""
 
-import asyncio
 import enum
 import itertools
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
@@ -26,6 +25,8 @@ NOTHING_TO_SPEAK = "There is nothing to speak: the text is empty or has no words
 
 def from_async(pieces: AsyncIterable[Piece]) -> Iterator[Piece]:
     """The pieces of an asynchronous source on the running loop, for another thread to read."""
+    import asyncio
+
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:

@@ -11,8 +11,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from qtts.errors import Error, OutputError, VoiceError, one_line
 from qtts.files import atomic, ownership
 from qtts.machine import data_folder
@@ -172,6 +170,8 @@ def _prune() -> None:
 @contextlib.contextmanager
 def _changing() -> Iterator[None]:
     """One change at a time: of two that add one name at once, the second is told."""
+    from filelock import FileLock
+
     atomic.make_folder(folder(), private=True)
     try:
         with FileLock(folder() / ".lock"):

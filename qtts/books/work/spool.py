@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, get_args
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from qtts.audio.encoding import FORMATS, to_int16
 from qtts.books.work import records
@@ -243,6 +242,8 @@ class Spool:
 
 @contextlib.contextmanager
 def _locked(output: Path, work: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
     path = work.with_name(f".{work.stem}.lock")
     lock = FileLock(path)
     try:
