@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -8,7 +9,7 @@ import pytest
 import qtts
 from qtts.cli import main
 from qtts.store.advice import Cost, Machine
-from qtts.tools.bench import measure
+from qtts.tools.bench import measure, peers
 from qtts.tools.bench.chart import chart
 from qtts.tools.bench.limits import stage_rows
 from qtts.tools.bench.projection import board_rtf, print_projection, recommendation, scaled_rtf
@@ -135,14 +136,30 @@ def test_each_of_a_peers_figures_is_from_its_best_setting():
     assert measure.best_of(settings)["best"] == {"rtf": 1, "gaps": 3}
 
 
+def test_the_peer_is_the_fastest_that_runs_the_model_unless_one_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(peers, "generated_model", lambda name, quant: tmp_path)
+    defaults = [peers.choose_peer(f"pocket{kind}", None)[0].package for kind in ("", "-french", "-18m", "-7m", "-2m")]
+    assert defaults == ["ptts"] * 2 + ["pocket-tts"] * 3
+    assert peers.choose_peer("pocket", None, "pocket-tts")[0].package == "pocket-tts"
+    for model, package in (("pocket-2m", "ptts"), ("pocket", "moshi")):
+        with pytest.raises(qtts.OptionError, match=rf"{package} cannot run {model}\. Use --peer .*pocket-tts"):
+            peers.choose_peer(model, None, package)
+
+
 def test_one_sentence_is_one_segment_whatever_the_family(pocket_model):
     engine = measure.Engine.ours(measure.choose_subject(str(pocket_model()), None), {})
     (run,) = engine.ask(scenarios(["sentence"], 2))["runs"]
     assert (run["segments"], run["frames"]) == (1, 2)
 
 
+def ptts_python():
+    return os.environ.get("QTTS_PTTS_PYTHON") or pytest.skip("QTTS_PTTS_PYTHON does not name a Python that has ptts")
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "python"), [("qwen3-0.6b", peer_python), ("pocket-2m", oracle_python)])
+@pytest.mark.parametrize(
+    ("model", "python"), [("qwen3-0.6b", peer_python), ("pocket", ptts_python), ("pocket-2m", oracle_python)]
+)
 def test_both_engines_speak_as_many_frames_from_the_same_weights(model, python):
     python()
     options = f"-m {model} --json --scenario=sentence --frames=2 --runs=1"

@@ -25,6 +25,7 @@ if sys.platform != "win32":
 
 _SEED = 1
 _DEVICE_SECONDS = 0.1
+_POCKET_FRAME_RATE = 12.5
 
 
 class Ours:
@@ -116,6 +117,27 @@ class OfficialPocket:
                 thread.join(timeout=1)
 
 
+class Ptts:
+    def __init__(self, job: dict[str, Any]) -> None:
+        import ptts
+
+        ptts.set_num_threads(job["threads"])
+        self._model = ptts.TTS(job["folder"], device="cpu", quant="q8_0", voice=job["voice"], seed=_SEED, lang="en")
+        self.facts = {"version": f"{ptts.__version__} ({self._model.quant})"}
+
+    def speak(self, scenario: dict[str, Any], notes: dict[str, Any]) -> Iterator[tuple[float, bool]]:
+        rate = self._model.sample_rate
+        left = round(scenario["peer_frames"] * rate / _POCKET_FRAME_RATE)  # it has no option for this
+        with self._model.stream(scenario["peer_text"]) as stream:
+            for samples in stream:
+                yield len(samples) / rate, True
+                if (left := left - len(samples)) <= 0:
+                    return
+
+    def close(self) -> None:
+        """Each stream has ended its own threads."""
+
+
 class OfficialMoshi:
     _CLICK_FRAMES = 2  # both engines decode these, and drop them
 
@@ -174,7 +196,13 @@ class OfficialMoshi:
         self._pool.shutdown()
 
 
-_ENGINES: dict[str, Any] = {"qtts": Ours, "qwentts.cpp": QwenCpp, "pocket-tts": OfficialPocket, "moshi": OfficialMoshi}
+_ENGINES: dict[str, Any] = {
+    "qtts": Ours,
+    "qwentts.cpp": QwenCpp,
+    "pocket-tts": OfficialPocket,
+    "ptts": Ptts,
+    "moshi": OfficialMoshi,
+}
 
 
 def peak_memory() -> int | None:
