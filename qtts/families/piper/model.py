@@ -6,22 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
 
 from qtts.families.base import Decoder, Description, Generation, StageClock, Synthesizer
 from qtts.families.piper.config import VoiceConfig, licence
+from qtts.families.piper.graph import NOISE, NOISE_VALUES, open_voice
 from qtts.families.piper.phonemisers import Phonemiser
-from qtts.files.sniff import unreadable
 from qtts.graphs.session import Run, Session
 from qtts.languages import AUTO, choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.speech import ModelInfo, Samples
 from qtts.text.plan import Script
 
-NOISE, NOISE_VALUES = "qtts_noise", (1 << 18) - 5  # a prime, so that no two channels repeat each other
 Scales = tuple[float, float, float]  # of the noise, the durations, and the noise on the durations
 
 
@@ -35,34 +31,6 @@ class _Frame:
     sentences: list[list[int]]  # phoneme ids
     scales: Scales
     seed: int
-
-
-def graph_with_noise_input(path: Path) -> bytes:
-    """Piper draws its noise inside the graph. Feeding it from outside makes a seed mean something."""
-    try:
-        model = onnx.load_model_from_string(path.read_bytes())
-    except (DecodeError, OSError) as error:
-        raise unreadable(path, "ONNX", error) from error
-    graph, nodes = model.graph, []
-    graph.input.append(helper.make_tensor_value_info(NOISE, TensorProto.FLOAT, [NOISE_VALUES]))
-    for name, value in (("zero", 0), ("back", -1), ("values", NOISE_VALUES)):
-        graph.initializer.append(numpy_helper.from_array(np.array(value, np.int64), f"qtts_{name}"))
-    for number, node in enumerate(graph.node):
-        if node.op_type != "RandomNormalLike" or len(node.input) != 1:
-            nodes.append(node)
-            continue
-        size, shape, counted, wrapped, drawn = (f"qtts_{number}_{part}" for part in range(5))
-        nodes += [
-            helper.make_node("Size", node.input, [size]),
-            helper.make_node("Shape", node.input, [shape]),
-            helper.make_node("Range", [size, "qtts_zero", "qtts_back"], [counted]),
-            helper.make_node("Mod", [counted, "qtts_values"], [wrapped]),
-            helper.make_node("Gather", [NOISE, wrapped], [drawn]),
-            helper.make_node("Reshape", [drawn, shape], node.output),
-        ]
-    graph.ClearField("node")
-    graph.node.extend(nodes)
-    return bytes(model.SerializeToString())
 
 
 class _Decoder(Decoder):
@@ -90,7 +58,7 @@ class Piper(Synthesizer[Speaker, Scales]):
         options.refuse("a Piper voice", "kv_cache", "chunk_frames", "codec", "voice_cache", "vocoder_context")
         self._config = config = VoiceConfig.read(path)
         self._phonemiser = Phonemiser(config)
-        self._session = Session(graph_with_noise_input(path), path, options.vocoder_threads, options.providers)
+        self._session = open_voice(path, options.vocoder_threads, options.providers)
         terms = licence(path)
         self.description = Description(
             info=ModelInfo("piper", "preset", "f32", None, self._session.provider, None, options.threads),
