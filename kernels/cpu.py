@@ -21,7 +21,6 @@ class KernelPath:
     lanes: int  # float32 values in a register, and so rows in a strip of weights
     has_fma: bool
     has_half: bool
-    reads_many_runs: bool
 
     @property
     def strips(self) -> int:
@@ -87,8 +86,8 @@ def _choose() -> KernelPath:
     if name not in paths:
         raise OptionError(f"QTTS_KERNELS={name} cannot run on this CPU. Unset it, or use one of: {', '.join(paths)}.")
     native = name != "portable"
-    is_intel = not IS_ARM and "sse4a" not in _compiler_features()  # only AMD has that
-    return KernelPath(name, LANES[name], has_fma=native, has_half=native, reads_many_runs=is_intel)
+    return KernelPath(name, LANES[name], has_fma=native, has_half=native)
 
 
 PATH = _choose()
+CPU_NAME = binding.get_host_cpu_name()

@@ -7,7 +7,7 @@ order and the blocks are added in turn, so a row's result is the same in every b
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -28,11 +28,21 @@ RESULT_BYTES = 4 * PATH.tile_rows  # of one row's results for one tile
 SCALE_AT, CORRECTION_AT, VALUES_AT = 0, 4, 16
 QUANTISED_BYTES = VALUES_AT + (2 * BLOCK if PATH.adds_pairs else BLOCK)
 FLOAT_BYTES = 4 * BLOCK
-
-# Tiles read side by side, and bytes of software prefetch in each. They change the speed, never a result. An Ice Lake
-# core draws a third more from eight runs of memory than from one; a Zen 5 core draws a fifth less.
-BAND, _AHEAD = (8, 512) if PATH.reads_many_runs else (1, 4096)
 _FLOATS = Vector(F32, LANES)
+
+
+class _Band(NamedTuple):
+    """Tiles that are read side by side: results[tiles, rows, tile rows] += activations[blocks, rows] @ weights."""
+
+    weights: Value  # the address of the first tile
+    spacing: Value  # bytes from each tile to the next
+    tiles: Value
+    blocks: Value
+    activations: Value
+    results: Value
+    rows: Value
+    ahead: Value
+    rows_at_once: Value
 
 
 def _each_byte(value: int) -> Value:
@@ -67,18 +77,18 @@ def _halves(b: Builder, strip: Value, offset: int) -> Value:
     return llvm.widen_half(b, llvm.read(b, strip, offset, Vector(I16, LANES)))
 
 
-def _in_groups_of_rows(b: Builder, rows: Value, most: int, emit: Callable[[Value, int], None]) -> None:
-    """`emit` takes the first row of a group, and its size: `most` while that many are left, then its halves."""
-    with cgutils.for_range(b, b.udiv(rows, I64(most))) as loop:
-        emit(b.mul(loop.index, I64(most)), most)
-    size = most
-    while size := size // 2:
-        with b.if_then(b.icmp_unsigned("!=", b.and_(rows, I64(size)), I64(0))):
-            emit(b.and_(rows, I64(-2 * size)), size)
+def _in_groups_of_rows(b: Builder, rows: Value, most: int, allowed: Value, emit: Callable[[Value, int], None]) -> None:
+    """`emit` takes the first row of a group, and its size: the largest power of two that is left and within both."""
+    first, size = I64(0), most
+    while size:
+        end = b.select(b.icmp_unsigned(">=", allowed, I64(size)), b.and_(rows, I64(-size)), first)
+        with cgutils.for_range_slice(b, first, end, I64(size), I64) as (row, _):
+            emit(row, size)
+        first, size = end, size // 2
 
 
 def _quantised_block(
-    b: Builder, kind: Format, block: Value, activations: Value, results: Value, rows: Value, factors: Value
+    b: Builder, kind: Format, block: Value, factors: Value, activations: Value, results: Value, band: _Band
 ) -> None:
     strips = [b.add(block, I64(strip * LANES * BLOCK_BYTES[kind])) for strip in range(PATH.strips)]
     has_offsets, integer_sum = kind == Format.Q4_OFFSET, sum_for(kind)
@@ -125,7 +135,7 @@ def _quantised_block(
         for run in range(len(runs)):
             add_run(places, run)
 
-    _in_groups_of_rows(b, rows, integer_sum.rows_at_once(kind), add_rows)
+    _in_groups_of_rows(b, band.rows, integer_sum.rows_at_once(kind), band.rows_at_once, add_rows)
 
 
 def _column(b: Builder, kind: Format, strip: Value, index: int) -> Value:
@@ -151,55 +161,48 @@ def _float_block(b: Builder, kind: Format, block: Value, activations: Value, res
                 b.store(b.fadd(b.load(at, align=4), sums), at, align=4)
 
 
-def _band(
-    b: Builder, kind: Format, band: Value, tiles: Value, blocks: Value, activations: Value, results: Value, rows: Value
-) -> None:
+def _band(b: Builder, kind: Format, band: _Band) -> None:
     size, quantised = BLOCK_BYTES[kind] * PATH.tile_rows, kind in ZERO_POINT
     head = FACTOR_BYTES * PATH.tile_rows if kind == Format.Q6 else 0  # of each super-block
-    super_block_bytes, ahead = I64(head + SUPER_BLOCK * size), -(-_AHEAD // size)
-    tile_bytes = b.mul(blocks, I64(size))
-    if head:
-        tile_bytes = b.mul(b.udiv(b.add(blocks, I64(SUPER_BLOCK - 1)), I64(SUPER_BLOCK)), super_block_bytes)
-    with cgutils.for_range(b, blocks) as column:
-        x = b.add(activations, b.mul(b.mul(column.index, rows), I64(QUANTISED_BYTES if quantised else FLOAT_BYTES)))
-        # Near its end, a tile prefetches for its successor in the next band.
-        ending = b.icmp_signed(">=", b.add(column.index, I64(ahead)), blocks)
-        jump = b.select(ending, b.mul(b.sub(tiles, I64(1)), tile_bytes), I64(0))
+    row_bytes = QUANTISED_BYTES if quantised else FLOAT_BYTES
+    with cgutils.for_range(b, band.blocks) as column:
+        x = b.add(band.activations, b.mul(b.mul(column.index, band.rows), I64(row_bytes)))
         super_block = b.udiv(column.index, I64(SUPER_BLOCK))
         offset = b.add(b.mul(column.index, I64(size)), b.mul(b.add(super_block, I64(1)), I64(head)))
-        with cgutils.for_range(b, tiles) as tile:
-            start = b.add(band, b.mul(tile.index, tile_bytes))
-            block, sums = b.add(start, offset), b.add(results, b.mul(b.mul(tile.index, rows), I64(RESULT_BYTES)))
+        with cgutils.for_range(b, band.tiles) as tile:
+            start = b.add(band.weights, b.mul(tile.index, band.spacing))
+            block = b.add(start, offset)
+            sums = b.add(band.results, b.mul(b.mul(tile.index, band.rows), I64(RESULT_BYTES)))
             for line in range(0, head + size, 64):
-                llvm.prefetch(b, b.add(block, jump), ahead * size + line, locality=3)
+                llvm.prefetch(b, b.add(block, band.ahead), line, locality=3)
             if quantised:
-                _quantised_block(b, kind, block, x, sums, rows, b.add(start, b.mul(super_block, super_block_bytes)))
+                factors = b.add(start, b.mul(super_block, I64(head + SUPER_BLOCK * size)))
+                _quantised_block(b, kind, block, factors, x, sums, band)
             else:
-                _float_block(b, kind, block, x, sums, rows)
+                _float_block(b, kind, block, x, sums, band.rows)
 
 
 def define_band(module: ir.Module, kind: Format) -> ir.Function:
     """`add_band` for one format, as a function of its own."""
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64] * 6), module.get_unique_name(kind.name))
+    signature = ir.FunctionType(ir.VoidType(), [I64] * len(_Band._fields))
+    function = ir.Function(module, signature, module.get_unique_name(kind.name))
     function.linkage = "internal"
     function.attributes.add("noinline")  # or it would be compiled again within each caller
     if PATH.name == "neon-sdot":  # LLVM may not have detected it. llvmlite's own `add` takes no such attribute.
         set.add(function.attributes, '"target-features"="+neon,+dotprod"')
     b = ir.IRBuilder(function.append_basic_block())
-    _band(b, kind, *function.args)
+    _band(b, kind, _Band(*function.args))
     b.ret_void()
     return function
 
 
 @intrinsic
-def add_band(
-    typing: Any, kind: Any, band: Any, tiles: Any, blocks: Any, activations: Any, results: Any, rows: Any
-) -> Any:
-    """results[tiles, rows, tile rows] += activations[blocks, rows] @ band[tiles, blocks], all given by address."""
+def add_band(typing: Any, kind: Any, band: Any) -> Any:
+    """`band` is a tuple of the fields of `_Band`."""
 
     def emit(context: Any, b: Builder, signature: Any, arguments: Any) -> None:
         for candidate in Format:
             with b.if_then(b.icmp_signed("==", arguments[0], I64(int(candidate)))):
-                b.call(define_band(b.module, candidate), arguments[1:])
+                b.call(define_band(b.module, candidate), cgutils.unpack_tuple(b, arguments[1]))
 
-    return types.none(*[types.int64] * 7), emit
+    return types.none(types.int64, types.UniTuple(types.int64, len(_Band._fields))), emit

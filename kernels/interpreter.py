@@ -31,6 +31,7 @@ _OFFERS, _STEP, _ROWS, _GRAIN, _MEMBERS = range(5)  # _OFFERS counts the steps t
 _DONE = 16
 # WORKING: members that may work. YIELD: the OS's function to give up the core. AWAKE: more work is about to come.
 WORKING, YIELD, AWAKE = 32, 33, 34
+TUNING = 35  # and the next two: the fields of a Tuning
 _RUNS, _RUN_STRIDE = 48, 16  # each member's unclaimed tasks, as first << 32 | end
 SIGNATURE = types.none(*[types.int64] * 6)
 
@@ -95,11 +96,11 @@ def _relax(board: int, spins: int) -> None:
 
 
 @kernel
-def _run_tasks(step_address: int, first: int, last: int, rows: int, scratch: int) -> None:
+def _run_tasks(board: int, step_address: int, first: int, last: int, rows: int, scratch: int) -> None:
     step = _step_at(step_address)
     operation, arguments = step.operation, step.arguments
     if operation == Operation.LINEAR.value:
-        run_linear(arguments, first, last, rows, scratch)
+        run_linear(arguments, first, last, rows, scratch, board + 8 * TUNING)
         return
     for task in range(first, last):
         if operation == Operation.PACK.value:
@@ -186,7 +187,7 @@ def work(board: int, member: int, scratch: int, steps: int, count: int, streams:
                 _offer(board, step_address, rows, share)
                 offered = share
                 continue
-        _run_tasks(step_address, first, first + share, rows, scratch)
+        _run_tasks(board, step_address, first, first + share, rows, scratch)
         if shared:
             _add(board, _DONE, share)
         spins = np.int64(0)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from qtts.kernels import dot
+from qtts.kernels.config import MOST_RUNS
 from qtts.kernels.cpu import PATH
 from qtts.kernels.integer_sums import split_activations
 from qtts.kernels.jit import inlined, kernel
@@ -89,7 +90,7 @@ def linear(
     source_rows = len(source if isinstance(source, np.ndarray) else source.source)
     target = program.result(source_rows, matrix.rows) if out is None else out
     tiles, rows, blocks = matrix.checked_tiles(), len(target), padded(matrix.columns) // BLOCK
-    require(dot.BAND * rows * _TILE_ROWS <= SCRATCH_VALUES, f"{rows} rows are too many for one product")
+    require(MOST_RUNS * rows * _TILE_ROWS <= SCRATCH_VALUES, f"{rows} rows are too many for one product")
     packed = _add_pack(program, source, matrix, rows)
     tile_bytes = tiled_bytes(matrix.format, _TILE_ROWS, matrix.columns)
     shape = rows, matrix.rows
@@ -167,14 +168,18 @@ def _write_tile(op: Record, results: Floats, first_column: int, rows: int) -> No
 
 
 @kernel
-def run_linear(arguments: int, first: int, last: int, rows: int, scratch: int) -> None:
-    op = _linear_at(arguments)
-    size = rows * _TILE_ROWS
-    for band in range(first, last, dot.BAND):
-        tiles = min(dot.BAND, last - band)
+def run_linear(arguments: int, first: int, last: int, rows: int, scratch: int, tuning: int) -> None:
+    """The tiles are cut into a few long runs, and each band takes the next tile of every run."""
+    op, settings = _linear_at(arguments), view(tuning, 3, np.int64)
+    runs, ahead, rows_at_once = settings[0], settings[1], settings[2]
+    size, run_tiles = rows * _TILE_ROWS, (last - first + runs - 1) // runs
+    for band in range(first, first + run_tiles):
+        tiles = (last - band + run_tiles - 1) // run_tiles
         results = view(scratch, tiles * size, np.float32)
         for start in range(0, len(results), LANES):
             store(results, start, splat(0))
-        dot.add_band(op.format, op.tiles + band * op.tile_bytes, tiles, op.blocks, op.packed, scratch, rows)
+        weights, spacing = op.tiles + band * op.tile_bytes, run_tiles * op.tile_bytes
+        dot.add_band(op.format, (weights, spacing, tiles, op.blocks, op.packed, scratch, rows, ahead, rows_at_once))
         for tile in range(tiles):
-            _write_tile(op, view(scratch + 4 * tile * size, size, np.float32), (band + tile) * _TILE_ROWS, rows)
+            first_column = (band + tile * run_tiles) * _TILE_ROWS
+            _write_tile(op, view(scratch + 4 * tile * size, size, np.float32), first_column, rows)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import dataclasses
 import shutil
 import sys
 import threading
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from qtts.kernels import interpreter, jit
+from qtts.kernels.config import Tuning
 from qtts.kernels.memory import SCRATCH_VALUES, allocate
 from qtts.kernels.program import Program, require
 
@@ -62,6 +64,12 @@ class Team:
         self._lent, self._closed = 0, False
         self._calls = [threading.Event() for _ in range(size - 1)]
         self._helpers: list[threading.Thread] = []
+        self.tune(Tuning())
+
+    def tune(self, tuning: Tuning) -> None:
+        require(tuning.can_run, f"{tuning} cannot run")
+        with self._leading:
+            self._board[interpreter.TUNING : interpreter.TUNING + 3] = dataclasses.astuple(tuning)
 
     def run(self, program: Program, streams: int) -> None:
         require(0 < streams <= program.streams, f"the program takes 1 to {program.streams} streams, not {streams}")

@@ -5,7 +5,6 @@ import ctypes
 import logging
 import math
 import os
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +16,7 @@ from qtts.errors import ModelError
 
 log = logging.getLogger("qtts")
 BESIDES_WEIGHTS = 350_000_000  # Python, its libraries and one stream's state
+THREADS_FILE = "threads"  # in the kernels' folder: how many were quickest, and among how many cores
 _SMALLER = "a smaller model or --quant (see `qtts models`)"
 
 
@@ -69,33 +69,24 @@ def _quota(root: Path) -> float:
     return min(limits)
 
 
-def _linux_cores(allowed: set[int], root: Path) -> int:
-    """Physical performance cores: a sibling thread or a slow core would hold each step back."""
-    cpus = {cpu: root / f"sys/devices/system/cpu/cpu{cpu}" for cpu in allowed}
-    capacity = {cpu: int(_first_word(folder / "cpu_capacity", "1")) for cpu, folder in cpus.items()}
-    fast = {cpu for cpu in allowed if capacity[cpu] >= 0.6 * max(capacity.values())}
-    for listed in _read(root / "sys/devices/cpu_core/cpus"):  # Intel's hybrid chips
-        spans = [[int(end) for end in span.split("-")] for span in listed.split(",")]
-        fast = {cpu for cpu in fast if any(span[0] <= cpu <= span[-1] for span in spans)} or fast
-    physical = {_first_word(cpus[cpu] / "topology/thread_siblings_list", str(cpu)) for cpu in fast}
-    return len(physical)
-
-
-def _apple_performance_cores() -> int:
-    command = ["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
-    return int(answer) if answer.isdecimal() else 0
-
-
 def usable_cores(root: Path = Path("/")) -> int:
-    """How many threads are worth running."""
+    """The physical cores that this process may use, fast or slow. A sibling thread would add nothing."""
     if hasattr(os, "sched_getaffinity"):
-        cores = _linux_cores(os.sched_getaffinity(0), root)
+        lists = {cpu: root / f"sys/devices/system/cpu/cpu{cpu}/topology" for cpu in os.sched_getaffinity(0)}
+        cores = len({_first_word(folder / "thread_siblings_list", str(cpu)) for cpu, folder in lists.items()})
         return max(1, int(min(cores, _quota(root) + 0.5)))  # a quota is rounded to the nearest core
-    cores = _apple_performance_cores() if sys.platform == "darwin" else 0
-    cores = cores or psutil.cpu_count(logical=False) or 1
-    process = psutil.Process()
+    cores, process = psutil.cpu_count(logical=False) or 1, psutil.Process()
     return min(cores, len(process.cpu_affinity())) if hasattr(process, "cpu_affinity") else cores
+
+
+def default_threads() -> int:
+    """All the cores, unless tuning found fewer of these to be quicker."""
+    cores = usable_cores()
+    with contextlib.suppress(ValueError):
+        threads, among = map(int, _read(cache_folder() / "kernels" / THREADS_FILE))
+        if 0 < threads < cores <= among:
+            return threads
+    return cores
 
 
 def release_freed() -> None:

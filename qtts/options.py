@@ -29,7 +29,7 @@ from typing import (
 import numpy as np
 
 from qtts.errors import OptionError
-from qtts.machine import usable_cores
+from qtts.machine import default_threads
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _KV_NAMES = {"f16": "f16", "f32": "f32", "q8": "q8", "q8_0": "q8", "turbo": "q8", "turboquant": "q8"}
@@ -94,7 +94,7 @@ Provider = str | tuple[str, Mapping[str, Any]]
 class LoadKeywords(TypedDict, total=False):
     """What `qtts.load` takes."""
 
-    threads: Annotated[Integer, _Help("cores to use in all (default: those this process may use)", 1, 256)]
+    threads: Annotated[Integer, _Help("cores to use in all (default: as many as pay)", 1, 256)]
     vocoder_threads: Annotated[Integer, _Help("how many of them one vocoder call takes (default: half)", 1, 256)]
     kv_cache: Annotated[str | None, _Help("f16 (default), f32, or q8, also called turboquant")]
     chunk_frames: Annotated[Integer, _Help("most frames decoded at a time; 0 decodes after generation", 0, 256)]
@@ -249,7 +249,7 @@ class LoadOptions:
     def parse(cls, options: Mapping[str, Any]) -> "LoadOptions":
         values = check_options(options, LOAD_OPTIONS.values(), "load")
         given = frozenset(values)
-        threads = values.setdefault("threads", max(usable_cores(), values.get("vocoder_threads", 1)))
+        threads = values.setdefault("threads", max(default_threads(), values.get("vocoder_threads", 1)))
         overlapped = values.get("chunk_frames") != 0
         values.setdefault("vocoder_threads", max(1, threads // 2) if overlapped else threads)
         if values["vocoder_threads"] > threads:

@@ -1,12 +1,10 @@
 import os
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from qtts.machine import usable_cores
+from qtts.machine import THREADS_FILE, default_threads, usable_cores
 
 
 def each_cpu(name, values):
@@ -33,10 +31,10 @@ MACHINES = {
     "no /sys": (range(4), {}, 4),
     "sibling threads": (range(4), PAIRS, 2),
     "pinned to one core's threads": ([0, 2], PAIRS, 1),
-    "big and little": (range(8), BIG_LITTLE, 4),
+    "big and little": (range(8), BIG_LITTLE, 8),
     "pinned to little cores": (range(3), BIG_LITTLE, 3),
     "capacities of zero": (range(2), each_cpu("cpu_capacity", [0, 0]), 2),
-    "hybrid": (range(8), HYBRID, 2),
+    "hybrid": (range(8), HYBRID, 6),
     "pinned to efficiency cores": (range(5, 8), HYBRID, 3),
     "no quota": (range(8), cgroup("0::/", {"cpu.max": "max 100000"}), 8),
     "container": (range(8), cgroup("0::/", {"cpu.max": "150000 100000"}), 2),
@@ -58,18 +56,23 @@ def test_linux(tmp_path, monkeypatch, allowed, files, expected):
 
 
 @pytest.mark.parametrize(
-    "platform, sysctl, physical, process, expected",
-    [
-        ("darwin", "4\n", 8, SimpleNamespace(), 4),
-        ("darwin", "", 8, SimpleNamespace(), 8),
-        ("win32", "", 8, SimpleNamespace(cpu_affinity=lambda: [0, 1]), 2),
-        ("freebsd14", "", None, SimpleNamespace(), 1),
-    ],
+    "physical, process, expected",
+    [(8, SimpleNamespace(), 8), (8, SimpleNamespace(cpu_affinity=lambda: [0, 1]), 2), (None, SimpleNamespace(), 1)],
 )
-def test_other_systems(monkeypatch, platform, sysctl, physical, process, expected):
+def test_other_systems(monkeypatch, physical, process, expected):
     monkeypatch.delattr(os, "sched_getaffinity", raising=False)
-    monkeypatch.setattr(sys, "platform", platform)
-    monkeypatch.setattr(subprocess, "run", lambda *command, **options: SimpleNamespace(stdout=sysctl))
     monkeypatch.setattr(psutil, "cpu_count", lambda logical: physical)
     monkeypatch.setattr(psutil, "Process", lambda: process)
     assert usable_cores() == expected
+
+
+@pytest.mark.parametrize(
+    "stored, cores, expected", [("6 10", 10, 6), ("6 10", 4, 4), ("2 2", 10, 10), ("0 10", 10, 10), ("\xff", 10, 10)]
+)
+def test_tuning_may_lower_the_number_of_threads(tmp_path, monkeypatch, stored, cores, expected):
+    monkeypatch.setenv("QTTS_HOME", str(tmp_path))
+    monkeypatch.setattr("qtts.machine.usable_cores", lambda: cores)
+    assert default_threads() == cores
+    (tmp_path / "cache" / "kernels").mkdir(parents=True)
+    (tmp_path / "cache" / "kernels" / THREADS_FILE).write_text(stored, "utf-8")
+    assert default_threads() == expected

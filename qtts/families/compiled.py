@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from qtts.families import tuning
 from qtts.families.base import Generation, PreparedVoice, Settings, Synthesizer, Watch
 from qtts.files import cache
 from qtts.files.gguf_file import GGUFFile
@@ -27,11 +28,22 @@ ModelWeights = TypeVar("ModelWeights")
 Vocoder = TypeVar("Vocoder")
 
 
-def start_team(threads: int) -> Team:
+def _compile() -> None:
     compile_kernels(
         cache.kernel_folder(), lambda: log.warning("Compiling the kernels for this CPU. This happens once.")
     )
-    return Team(threads)
+
+
+def tuned_kernels(*, again: bool = False) -> tuning.Choice:
+    _compile()
+    return tuning.chosen(cache.kernel_folder(), again=again)
+
+
+def start_team(threads: int) -> Team:
+    choice = tuned_kernels()
+    team = Team(threads)
+    team.tune(choice.tuning)
+    return team
 
 
 class CompiledSynthesizer(Synthesizer[PreparedVoice, Settings]):
@@ -49,8 +61,10 @@ class CompiledSynthesizer(Synthesizer[PreparedVoice, Settings]):
         with ThreadPoolExecutor(1) as pool:
             vocoder = pool.submit(open_vocoder)
             weights = load_weights(file, read_weights, KV_FORMATS[options.kv_cache], watch)
-            self.team = start_team(options.threads)
-            return weights, vocoder.result()
+            _compile()
+            opened = vocoder.result()
+        self.team = start_team(options.threads)  # last: it may time the kernels, which needs every core
+        return weights, opened
 
     def lend(self, cores: int) -> contextlib.AbstractContextManager[None]:
         return self.team.lend(cores)

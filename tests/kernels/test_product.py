@@ -1,6 +1,12 @@
+import contextlib
+import itertools
+
 import numpy as np
 import pytest
 
+from qtts.families.compiled import start_team
+from qtts.families.tuning import AHEAD, ROWS_AT_ONCE, RUNS
+from qtts.kernels.config import Tuning
 from qtts.kernels.product import linear
 from qtts.kernels.program import Program
 from qtts.kernels.tiles import Format
@@ -57,3 +63,17 @@ def test_a_smaller_batch_gives_the_same_bits_and_leaves_other_rows_alone(team, g
         team.run(program, streams)
         np.testing.assert_array_equal(target[: 2 * streams], whole[: 2 * streams])
         assert np.isnan(target[2 * streams :]).all()
+
+
+def test_every_tuning_gives_the_same_bits(team, guards, kind):
+    matrix, source = twins.matrix(kind, noise(1, 211, 290), noise(3, 211))[0], awkward(2, 7, 290)
+    expected = run(team, linear, guards.empty(7, 211), source, matrix)
+    program, target = Program(7), guards.empty(7, 211)
+    linear(program, source, matrix, out=target)
+    with contextlib.closing(start_team(2)) as tuned:
+        for tuning in itertools.starmap(Tuning, itertools.product(RUNS, AHEAD, ROWS_AT_ONCE)):
+            target[:] = np.nan
+            tuned.tune(tuning)
+            with tuned.lend(tuning.ahead == AHEAD[0]):  # alone, a thread has all the tiles in its runs
+                tuned.run(program, 7)
+            np.testing.assert_array_equal(target, expected, err_msg=str(tuning))

@@ -65,7 +65,7 @@ def compile_for(target, kernels_folder, rows_at_once):
 
     path, (triple, model) = target.removesuffix("-arm"), TARGETS[target]
     native = path != "portable"
-    cpu.PATH, cpu.IS_ARM = cpu.KernelPath(path, cpu.LANES[path], native, native, reads_many_runs=False), triple == ARM
+    cpu.PATH, cpu.IS_ARM = cpu.KernelPath(path, cpu.LANES[path], native, native), triple == ARM
     from qtts.kernels import dot
 
     if rows_at_once:

@@ -6,7 +6,7 @@ import re
 import subprocess
 
 from qtts.terminal import print_table
-from support.assembly import BLOCK_LOOP, ROW_LOOP, basic_blocks, listings
+from support.assembly import BLOCK_LOOP, basic_blocks, listings
 
 # llvm-mca takes a Cortex-A76 for the far older A57, so its server twin, the Neoverse N1, stands in for it.
 CORES = (
@@ -45,7 +45,7 @@ def shortest_round(blocks, start):
 def one_block(blocks, rows):
     """What runs for one block of one tile, and the pairs of a row and a strip in it. `rows` is 1, or fills the loop."""
     smallest = min((block for block in blocks if block.sums), key=lambda block: block.sums)
-    body = smallest if rows == 1 else next(block for block in blocks if block.sums and block.depth == ROW_LOOP)
+    body = smallest if rows == 1 else max(blocks, key=lambda block: block.sums)
     sums = rows * smallest.sums
     around = [line for index in shortest_round(blocks, blocks.index(body))[1:] for line in blocks[index].instructions]
     return body.instructions * (sums // body.sums) + around, sums

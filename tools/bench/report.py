@@ -40,12 +40,26 @@ def _cells(summary: dict[str, Any], name: str) -> list[str]:
     return [format(summary[kind][name], _ROWS[name][1]) for kind in ("best", "median")]
 
 
+def _print_tuning(tuned: dict[str, Any]) -> None:
+    settings = "{runs} runs of weights, prefetched {ahead} bytes ahead; {rows_at_once} rows at once; {threads} threads"
+    how = "Tuned" if tuned["retry_at"] is None else "Not tuned, since the machine was busy"
+    print(f"{how}: {settings.format(**tuned['tuning'], **tuned)} of {tuned['cores']}. --retune measures again.")
+
+
 def print_bench(result: dict[str, Any]) -> None:
     _print_heading(result, result)
+    _print_tuning(result["tuned"])
     for scenario, summary in result["scenarios"].items():
         rows = [[label, *_cells(summary, name)] for name, (label, _) in _ROWS.items() if name in summary["best"]]
         print()
         print_table([[scenario.capitalize(), f"best of {len(summary['runs'])}", "median"], *rows])
+    if result["limits"]:
+        rows = [
+            [each["stage"], f"{each['ms_per_frame']:.1f}", f"{each['limit_ms']:.1f}", each["set_by"]]
+            for each in result["limits"]
+        ]
+        print()
+        print_table([["One sentence, ms/frame", "median", "limit", "set by a probe of"], *rows])
     probe = result["probe"]
     print(f"\nFrom probes of {probe['gb_per_s']:.0f} GB/s, and {probe['gmac_per_s']:.0f} G MAC/s on one core:")
     print_projection("This machine", result["projected_rtf"])

@@ -104,6 +104,7 @@ class Pocket(CompiledSynthesizer[KVCache, Settings]):
             voice_model=VoiceModel.of(f"Pocket TTS {file.name}", file.gguf.floats("lm.output_norm.weight")),
             takes_voices=True,
             why_no_encoder=None if file.clones else _NO_ENCODER,
+            chunk_frames=8,  # Mimi takes a tenth less for each frame than with 4
             bytes_per_frame=sum(program.weight_bytes for program in self.model.programs),
         )
 
