@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import gc
 import itertools
 import logging
 import os
@@ -134,11 +135,26 @@ def _choose_output(target: str | None) -> Output:
     return functools.partial(audio_file, path)
 
 
+@contextlib.contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Loading makes many objects and little garbage, and searching them for it would be a tenth of the start."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000, 2)
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # they are now in the oldest generation, so the first sentence does not search them either
+        gc.set_threshold(*thresholds)
+
+
 def _load(arguments: argparse.Namespace, options: dict[str, Any]) -> qtts.Model:
     if (name := arguments.model) is None:
         name = default_model(**options)
     check_before_download(name, options)
-    return qtts.load(catalogue.locate(name), **load_options(arguments))
+    path = catalogue.locate(name)
+    with _collecting_rarely():
+        return qtts.load(path, **load_options(arguments))
 
 
 def _asks_for_audiobook(arguments: argparse.Namespace) -> bool:

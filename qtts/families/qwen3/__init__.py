@@ -1,5 +1,6 @@
 """Qwen3-TTS 12Hz: a talker that picks each frame's first code, a predictor for the other 15, and a vocoder."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -7,15 +8,20 @@ from qtts.families.base import Family, Synthesizer, Watch
 from qtts.families.qwen3 import files
 from qtts.families.qwen3.compat import dialects, voice_formats
 from qtts.families.qwen3.config import OPTIONS
+from qtts.families.qwen3.tokenizer import load_tokenizer
 from qtts.files.conversion import EXACT, Conversion
 from qtts.files.hub import Source
 from qtts.options import MODEL_OPTIONS, LoadOptions
 
 
 def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:
-    from qtts.families.qwen3.synthesizer import Qwen3
+    """The tokenizer takes longer to load than the kernels take to import, and needs no GIL, so it starts first."""
+    model_files = files.open_model(path, options)
+    with ThreadPoolExecutor(1) as pool:
+        tokenizer = pool.submit(load_tokenizer, model_files.talker)
+        from qtts.families.qwen3.synthesizer import Qwen3
 
-    return Qwen3(path, options, watch)
+        return Qwen3(model_files, tokenizer, options, watch)
 
 
 def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversion | None:

@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,26 +17,24 @@ from qtts.families.qwen3 import encoders
 from qtts.families.qwen3.budget import frame_budget
 from qtts.families.qwen3.compat.stateless_vocoder import StatelessVocoder
 from qtts.families.qwen3.config import OPTIONS, Sampling
-from qtts.families.qwen3.files import ModelFiles, open_model
+from qtts.families.qwen3.files import ModelFiles
 from qtts.families.qwen3.model import (
     Conditioning,
     PromptBuilder,
     QwenGeneration,
     QwenModel,
-    QwenWeights,
     Reference,
     read_weights,
 )
-from qtts.families.qwen3.tokenizer import load_tokenizer
 from qtts.families.qwen3.vocoder import Vocoder
 from qtts.files.gguf_file import GGUFFile
 from qtts.files.voice_file import Contents
-from qtts.files.weights import Weights
 from qtts.graphs.session import State
 from qtts.kernels.memory import Floats
 from qtts.languages import AUTO, choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.text.plan import Script
+from qtts.text.tokenizer import JsonTokenizer
 
 _MOST_REFERENCE_FRAMES = 1500
 _NO_ENCODER = (
@@ -98,8 +96,9 @@ class QwenCloning(Cloning[Voice]):
 
 
 class Qwen3(CompiledSynthesizer[Voice, Settings]):
-    def __init__(self, path: Path, options: LoadOptions, watch: Watch | None = None) -> None:
-        files = open_model(path, options)
+    def __init__(
+        self, files: ModelFiles, tokenizer: Future[JsonTokenizer], options: LoadOptions, watch: Watch | None
+    ) -> None:
         file, self.config = files.talker, files.config
         config, clones = self.config, self.config.mode == "base"
 
@@ -108,11 +107,10 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
                 return Vocoder(files.codec, options, files.int8_vocoder)
             return StatelessVocoder(files.codec, config.codebooks, options)
 
-        def read(weights: Weights) -> QwenWeights:
-            self.tokenizer = load_tokenizer(file)  # here, to overlap with the vocoder's loading
-            return read_weights(weights, config)
-
-        self.weights, self.vocoder = self._load(file, options, read, open_vocoder, watch)
+        self.weights, self.vocoder = self._load(
+            file, options, lambda weights: read_weights(weights, config), open_vocoder, watch
+        )
+        self.tokenizer = tokenizer.result()
         self.prompts = PromptBuilder(file, config, self.weights, self.tokenizer, self.team)
         self.model = QwenModel(file, config, self.weights, self.team, Description.max_batch)
         self.cloning = QwenCloning(files, self.prompts, self.vocoder) if clones else None
