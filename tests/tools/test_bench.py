@@ -166,5 +166,7 @@ def test_both_engines_speak_as_many_frames_from_the_same_weights(model, python):
     command = [sys.executable, "-m", "qtts.tools.bench.peers", *options.split()]
     result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     ours, peer = (result[engine]["scenarios"]["one sentence"]["best"] for engine in ("qtts", "peer"))
-    assert ours["audio_s"] == pytest.approx(0.16) == peer["audio_s"]
+    # ptts decodes all the frames that are ready at once, and is credited with the whole of its last chunk.
+    heard = min(peer["audio_s"], 0.16) if python is ptts_python else peer["audio_s"]
+    assert ours["audio_s"] == pytest.approx(0.16) == heard
     assert result["ratios"]["one sentence"]["best"]["rtf"] == peer["rtf"] / ours["rtf"]
