@@ -184,7 +184,7 @@ def _band(b: Builder, kind: Format, band: _Band) -> None:
 
 def define_band(module: ir.Module, kind: Format) -> ir.Function:
     """`add_band` for one format, as a function of its own."""
-    signature = ir.FunctionType(ir.VoidType(), [I64] * len(_Band._fields))
+    signature = ir.FunctionType(ir.VoidType(), [I64] * len(_Band.__annotations__))
     function = ir.Function(module, signature, module.get_unique_name(kind.name))
     function.linkage = "internal"
     function.attributes.add("noinline")  # or it would be compiled again within each caller
@@ -205,4 +205,4 @@ def add_band(typing: Any, kind: Any, band: Any) -> Any:
             with b.if_then(b.icmp_signed("==", arguments[0], I64(int(candidate)))):
                 b.call(define_band(b.module, candidate), cgutils.unpack_tuple(b, arguments[1]))
 
-    return types.none(types.int64, types.UniTuple(types.int64, len(_Band._fields))), emit
+    return types.none(types.int64, types.UniTuple(types.int64, len(_Band.__annotations__))), emit
