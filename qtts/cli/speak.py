@@ -139,7 +139,7 @@ def _choose_output(target: str | None) -> Output:
 def _collecting_rarely() -> Iterator[None]:
     """Loading makes many objects and little garbage, and searching them for it would be a tenth of the start."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(100_000, 2)
+    gc.set_threshold(250_000, 1)
     try:
         yield
     finally:

@@ -4,21 +4,37 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import soundfile
 
+import qtts
 from support.whisper import transcribe, word_error_rate
 
 QTTS = [sys.executable, "-m", "qtts"]
 
 
+def imports_of(*arguments):
+    """What the command prints, and the modules that it imports."""
+    command = [sys.executable, "-X", "importtime", *QTTS[1:], *arguments]
+    done = subprocess.run(command, capture_output=True, check=True)
+    return done.stdout, {line.split(b"|")[-1].strip().decode(errors="replace") for line in done.stderr.splitlines()}
+
+
 @pytest.mark.parametrize("arguments", [["--help"], ["speak", "--help"], ["--version"], ["models"]])
 def test_light_commands_load_no_engine(arguments):
-    command = [sys.executable, "-X", "importtime", *QTTS[1:], *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "qtts" in done.stdout and "qtts.cli" in imported
+    printed, imported = imports_of(*arguments)
+    assert b"qtts" in printed and "qtts.cli" in imported
     assert not imported & {"numba", "onnxruntime"}
+
+
+def test_speaking_imports_nothing_slow_that_it_does_not_use(pocket_model, tmp_path):
+    folder, voice = pocket_model(), tmp_path / "voice.safetensors"
+    with qtts.load(folder) as model:  # which also fills the caches
+        model.clone(np.sin(np.arange(72_000) / 20) / 2, sample_rate=24_000, raw=True).save(voice)
+    printed, imported = imports_of("speak", "Hello.", "-m", folder, "--voice", voice, "--max-frames", "2", "-o", "-")
+    assert printed.startswith(b"RIFF") and "numba" in imported
+    assert not imported & {"ml_dtypes", "onnx", "asyncio", "filelock", "huggingface_hub", "soundfile", "av"}
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import save, save_file
 
 from qtts.errors import ModelError
-from qtts.files.checkpoint import Checkpoint
+from qtts.files.checkpoint import Checkpoint, tensors_in
 from qtts.files.conversion import codebook, module, plan_tensors
 from qtts.files.gguf_file import TensorType
 from support.twins import noise
@@ -29,6 +29,12 @@ def test_every_float_type_is_read_in_slabs_from_its_shard(checkpoint, dtype):
     np.testing.assert_array_equal(both.floats("large"), large.astype(np.float32), strict=True)
     np.testing.assert_array_equal(both.floats("small"), small.astype(np.float32), strict=True)
     np.testing.assert_array_equal(np.concatenate(list(both.slabs("large", 7, 1090))), large[7:1090].astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, ml_dtypes.bfloat16])
+def test_every_float_type_is_read_from_a_small_file(dtype):
+    values = noise(1, 3, 5).astype(dtype)
+    np.testing.assert_array_equal(tensors_in(save({"a": values}))["a"], values.astype(np.float64))
 
 
 def test_missing_extra_and_misshapen_tensors_are_all_named(checkpoint):

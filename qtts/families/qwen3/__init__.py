@@ -15,13 +15,16 @@ from qtts.options import MODEL_OPTIONS, LoadOptions
 
 
 def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:
-    """The tokenizer takes longer to load than the kernels take to import, and needs no GIL, so it starts first."""
+    """The vocoder and the tokenizer load without the GIL, so they start before the kernels are imported."""
+    from qtts.families.qwen3.vocoder import open_vocoder
+
     model_files = files.open_model(path, options)
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(2) as pool:
+        vocoder = pool.submit(open_vocoder, model_files, options)
         tokenizer = pool.submit(load_tokenizer, model_files.talker)
         from qtts.families.qwen3.synthesizer import Qwen3
 
-        return Qwen3(model_files, tokenizer, options, watch)
+        return Qwen3(model_files, vocoder, tokenizer, options, watch)
 
 
 def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversion | None:

@@ -97,18 +97,18 @@ class QwenCloning(Cloning[Voice]):
 
 class Qwen3(CompiledSynthesizer[Voice, Settings]):
     def __init__(
-        self, files: ModelFiles, tokenizer: Future[JsonTokenizer], options: LoadOptions, watch: Watch | None
+        self,
+        files: ModelFiles,
+        vocoder: Future[Vocoder | StatelessVocoder],
+        tokenizer: Future[JsonTokenizer],
+        options: LoadOptions,
+        watch: Watch | None,
     ) -> None:
         file, self.config = files.talker, files.config
         config, clones = self.config, self.config.mode == "base"
 
-        def open_vocoder() -> Vocoder | StatelessVocoder:
-            if isinstance(files.codec, GGUFFile):
-                return Vocoder(files.codec, options, files.int8_vocoder)
-            return StatelessVocoder(files.codec, config.codebooks, options)
-
         self.weights, self.vocoder = self._load(
-            file, options, lambda weights: read_weights(weights, config), open_vocoder, watch
+            file, options, lambda weights: read_weights(weights, config), vocoder.result, watch
         )
         self.tokenizer = tokenizer.result()
         self.prompts = PromptBuilder(file, config, self.weights, self.tokenizer, self.team)

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from qtts.families.base import Decoder
 from qtts.families.decoder import StatefulDecoder
 from qtts.families.qwen3 import int8_file
+from qtts.families.qwen3.compat.stateless_vocoder import StatelessVocoder
 from qtts.families.qwen3.config import VocoderConfig
+from qtts.families.qwen3.files import ModelFiles
 from qtts.files.gguf_file import GGUFFile
 from qtts.graphs.session import Run, State
 from qtts.graphs.stored import Recipe, open_graph
@@ -55,3 +57,9 @@ class Vocoder:
     def decoder(self, primed: State | None = None) -> Decoder:
         no_skip = np.zeros(1, np.int64)
         return StatefulDecoder(self.session, self._path, lambda codes: {"codes": codes, "skip": no_skip}, primed)
+
+
+def open_vocoder(files: ModelFiles, options: LoadOptions) -> Vocoder | StatelessVocoder:
+    if isinstance(files.codec, GGUFFile):
+        return Vocoder(files.codec, options, files.int8_vocoder)
+    return StatelessVocoder(files.codec, files.config.codebooks, options)
