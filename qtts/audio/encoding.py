@@ -3,7 +3,7 @@
 import contextlib
 import io
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
@@ -20,6 +20,7 @@ from qtts.errors import import_extra
 FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "ogg", "m4a", "m4b"]
 RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)  # what MP3, AAC and Vorbis all hold
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
+AAC_FRAME = 1024  # samples. The encoder puts one frame before the first sample.
 _UNKNOWN_SIZE = 0xFFFFFFFF
 
 
@@ -213,6 +214,15 @@ class Encoder:
         if self._file and self._file.error:
             raise self._file.error
         return self._pipe.read_all()
+
+    def copy_aac(self, frames: Iterable[bytes], samples: int) -> None:
+        """In place of `encode`, take all the frames of these many samples, as encoders like this one made them."""
+        time_base = Fraction(1, self.rate)
+        for position, frame in zip(range(-AAC_FRAME, samples, AAC_FRAME), frames, strict=True):
+            packet = self._av.Packet(frame)
+            packet.stream, packet.time_base, packet.is_keyframe = self._stream, time_base, True
+            packet.pts, packet.dts, packet.duration = position, position, min(AAC_FRAME, samples - position)
+            self._container.mux_one(packet)
 
     def finish(self) -> bytes:
         return self.encode(np.zeros(0, np.float32), last=True)

@@ -1,6 +1,9 @@
 """Measuring and setting loudness (ITU-R BS.1770), with FFmpeg's filters."""
 
+import gc
+import heapq
 import itertools
+import zlib
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from types import ModuleType
@@ -20,6 +23,8 @@ _WINDOW = 0.4  # seconds; the meter gives nothing for less
 _EXCERPT_SECONDS = 120
 _MOST_MAKE_UP = 12.0  # dB added for what the limiter takes; more would only distort
 _BLOCK = 1 << 15  # samples
+_CHAINS_HELD = 32
+_chains = itertools.count(1)
 
 
 def require_filters() -> ModuleType:
@@ -29,7 +34,10 @@ def require_filters() -> ModuleType:
 def _filtered(blocks: Iterable[Samples], rate: int, *filters: tuple[str, str]) -> Iterator[Any]:
     """The frames that come out of this chain of filters, each given as a name and its arguments."""
     av = require_filters()
+    if not next(_chains) % _CHAINS_HELD:
+        gc.collect()  # PyAV's chains refer to themselves, and the collector does not see their megabytes
     graph = av.filter.Graph()
+    graph.threads = 1
     source = graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate))
     graph.link_nodes(source, *(graph.add(*each) for each in filters), graph.add("abuffersink")).configure()
 
@@ -101,25 +109,26 @@ def amplified(blocks: Iterable[Samples], rate: int, gain: float, kind: str = "wa
         yield samples
 
 
-def gain_for(target: float, blocks: Iterable[Samples], length: int, rate: int, kind: str) -> float | None:
-    """The gain with which `amplified` brings these `length` samples to `target` LUFS, or None for silence.
+def gain_for(target: float, blocks: Iterable[Samples], rate: int, kind: str) -> float | None:
+    """The gain with which `amplified` brings this audio to `target` LUFS, or None for silence.
 
     The limiter takes some loudness away, and so may the encoder of the format `kind`. How much is found on an excerpt,
-    so that the audio is read only once.
+    so that the audio is read only once. The excerpt is drawn by content and the gain is rounded, so that a small change
+    to a long book seldom changes the gain.
     """
-    excerpt: list[Samples] = []
-    period = max(rate, length // _EXCERPT_SECONDS)  # a second of each is kept
+    drawn: list[tuple[int, int, Samples]] = []  # a heap of the seconds with the highest checksums
+    places = itertools.count()
 
     def sampled() -> Iterator[Samples]:
-        position = 0
         for block in blocks:
-            for start in range(-(position % period), len(block), period):
-                if start + rate > 0:
-                    excerpt.append(block[max(start, 0) : start + rate].copy())
-            position += len(block)
+            for start in range(0, len(block) if block.any() else 0, rate):
+                second = block[start : start + rate].copy()
+                push = heapq.heappush if len(drawn) < _EXCERPT_SECONDS else heapq.heappushpop
+                push(drawn, (zlib.crc32(second[::16].tobytes()), next(places), second))
             yield block
 
     whole = measure(sampled(), rate)
+    excerpt = [second for _, _, second in sorted(drawn, key=lambda each: each[1])]
     if whole is None:
         return None
     plain_gain = target - whole
@@ -130,7 +139,7 @@ def gain_for(target: float, blocks: Iterable[Samples], length: int, rate: int, k
     if len(limited) > rate:  # in less, the encoder's padding would count
         plain, encoded = measure([limited], rate), measure([after_encoding(kind, limited, rate)], rate)
         plain_gain += 0 if plain is None or encoded is None else plain - encoded
-    return _made_up(plain_gain, excerpt, before, rate, kind)
+    return round(_made_up(plain_gain, excerpt, before, rate, kind), 1)
 
 
 def _made_up(plain_gain: float, excerpt: list[Samples], before: float, rate: int, kind: str) -> float:

@@ -135,16 +135,11 @@ def _encoder_writer(file: BinaryIO, kind: str, rate: int, output_rate: int) -> I
 
 
 @contextlib.contextmanager
-def _tagged_writer(path: Path, kind: str, rate: int, output_rate: int, name: str, tags: Tags) -> Iterator[Write]:
+def tagged_encoder(path: Path, kind: str, rate: int, output_rate: int, name: str, tags: Tags) -> Iterator[Encoder]:
     av = require_ffmpeg(kind)
     try:
         with contextlib.closing(Encoder(kind, rate, output_rate, path, tags)) as encoder:
-
-            def write(samples: Samples) -> None:
-                for start in range(0, len(samples), _BLOCK):
-                    encoder.encode(samples[start : start + _BLOCK])
-
-            yield write
+            yield encoder
             encoder.finish()
     except av.FFmpegError as error:
         raise OutputError(f"Cannot write {name}: {one_line(error)}. Check that the disk has room.") from error
@@ -159,8 +154,13 @@ def audio_writer(
     """Writes straight to `path`, which errors call `name`. The format takes as much of `tags` as it holds."""
     output_rate = _output_rate(kind, rate, wanted_rate)
     if kind == "m4b" or (tags and holds_marks(kind)):
-        with _tagged_writer(path, kind, rate, output_rate, name, tags or Tags()) as write:
-            yield write
+        with tagged_encoder(path, kind, rate, output_rate, name, tags or Tags()) as encoder:
+
+            def encode(samples: Samples) -> None:
+                for start in range(0, len(samples), _BLOCK):
+                    encoder.encode(samples[start : start + _BLOCK])
+
+            yield encode
     elif layout := FORMATS[kind].libsndfile:
         held = tags if tags and holds_tags(kind) else None
         with _libsndfile_writer(path, *layout, rate, output_rate, name, held) as write:

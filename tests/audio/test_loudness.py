@@ -22,7 +22,7 @@ def test_a_tone_reads_as_the_standard_says(seconds, rate):
 @pytest.mark.parametrize("blocks", [[], [np.zeros(0, np.float32)], [np.zeros(9, np.float32)], [tone(1, -80)]])
 def test_silence_has_no_loudness(blocks):
     assert measure(blocks, RATE) is None
-    assert gain_for(-19, blocks, sum(map(len, blocks)), RATE, "wav") is None
+    assert gain_for(-19, blocks, RATE, "wav") is None
 
 
 @pytest.mark.parametrize("length", [0, 1, 100, 40_001])
@@ -44,7 +44,7 @@ def test_what_the_limiter_takes_is_made_up():
     samples[::2400] = 0.5
     plain = -16 - measure([samples], RATE)
     assert measure(amplified([samples], RATE, plain), RATE) < -17
-    gain = gain_for(-16, [samples], len(samples), RATE, "wav")
+    gain = gain_for(-16, [samples], RATE, "wav")
     assert measure(amplified([samples], RATE, gain), RATE) == pytest.approx(-16, abs=0.3)
 
 
@@ -52,3 +52,13 @@ def test_a_sample_that_is_not_a_number_spoils_no_other():
     samples = tone(1, -23)
     samples[5] = np.nan
     assert measure(amplified([samples], RATE, 3), RATE) == pytest.approx(-20, abs=0.15)
+
+
+def test_a_small_change_moves_no_other_second_into_or_out_of_the_excerpt(monkeypatch):
+    excerpts = []
+    monkeypatch.setattr("qtts.audio.loudness._EXCERPT_SECONDS", 4)
+    monkeypatch.setattr("qtts.audio.loudness._made_up", lambda gain, excerpt, *_: excerpts.append(excerpt) or gain)
+    blocks = list(np.random.default_rng(0).normal(0, 0.05, (12, 8000)).astype(np.float32))
+    gains = [gain_for(-19, each, 8000, "wav") for each in (blocks, [np.zeros(333, np.float32), *blocks])]
+    assert gains[0] == gains[1]
+    assert len(excerpts[0]) == 4 and np.array_equal(*excerpts)

@@ -2,8 +2,10 @@
 
 import itertools
 import logging
+import re
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -11,8 +13,10 @@ import soundfile
 import qtts
 from qtts.books.document import Chapter, Document, Metadata
 from qtts.books.work.spool import Spool
+from qtts.books.write.tracks import TrackWriter
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
+from qtts.text.planner import PARAGRAPH_SECONDS
 from support.scripted import Scripted, ScriptedDecoder
 
 RATE, FRAME = 8000, 80
@@ -282,3 +286,23 @@ def test_a_damaged_segment_is_spoken_again_and_retakes_still_find_theirs(speak, 
     Path("book.wav.resume").write_bytes(data)
     assert speak(speed=speed) == ["Anna say9 came to Kellynch by the road."] and sounds() == before
     assert speak(speed=speed, retake="3@0") == ["Three"] and speak(speed=speed) == []
+
+
+def test_a_retake_in_an_m4b_encodes_one_chapter_and_the_marks_fit_the_subtitles(speak, monkeypatch):
+    pieces, encode = [], TrackWriter._encode_piece
+
+    def noting(self, tracks, scratch):
+        pieces.append([track.number for track in tracks])
+        return encode(self, tracks, scratch)
+
+    monkeypatch.setattr(TrackWriter, "_encode_piece", noting)
+    monkeypatch.setattr("qtts.books.write.tracks.gain_for", lambda *_: -3.0)  # one tone is much of so short a book
+    speak("book.m4b", keep_work=True, seed=1, subtitles="book.vtt")
+    assert sorted(pieces) == [[1], [2], [3]]
+    with av.open("book.m4b") as media:
+        starts = [float(each["start"] * each["time_base"]) for each in media.chapters()]
+    cues = re.findall(r"([\d.]+) --> .*\n(?:One|Two|Three)", Path("book.vtt").read_text())
+    spoken = [0, *(start + PARAGRAPH_SECONDS for start in starts[1:])]  # a later chapter opens with a pause
+    assert list(map(float, cues)) == pytest.approx(spoken, abs=0.001)
+    speak("book.m4b", retake="2@0")
+    assert pieces[3:] == [[2]]

@@ -120,7 +120,7 @@ class Work:
             log.info("Speaking %d of %d segments, with seed %s. %s.", len(missing), total, seed, source)
 
     def timeline(self) -> Timeline:
-        return Timeline(self.spool, self._plan, [self._clips[key] for key in self._keys])
+        return Timeline(self.spool, self._plan, [self._clips[key] for key in self._keys], self._model.info.threads)
 
     def finish(self, output: str, timeline: Timeline, *, has_report: bool) -> None:
         """What the report names can be retaken, so the work stays for it."""

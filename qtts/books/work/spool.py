@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import struct
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, get_args
@@ -128,6 +129,7 @@ class Spool:
 
     def __init__(self, file: BinaryIO, path: Path, rate: int) -> None:
         self._file, self.path, self.rate = file, path, rate
+        self._reading = threading.Lock()  # chapters are encoded side by side
         self.job: dict[str, Any] = {}
         self.first_job: dict[str, Any] = {}
         self.clips: list[Clip] = []
@@ -207,11 +209,13 @@ class Spool:
         self._note_timeline(output, marks)
 
     def audio(self, clip: Clip) -> Samples:
-        return self._read(clip)[0]
+        with self._reading:
+            return self._read(clip)[0]
 
     def segment(self, clip: Clip) -> Segment:
         """With times from its own start."""
-        segment = self._read(clip)[1]
+        with self._reading:
+            segment = self._read(clip)[1]
         return shifted(segment, -segment.start)
 
     def _read(self, clip: Clip) -> tuple[Samples, Segment]:

@@ -3,22 +3,19 @@
 import itertools
 import os
 import tempfile
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
-import numpy as np
-
-from qtts.audio import Samples
-from qtts.audio.encoding import FORMATS
-from qtts.audio.loudness import amplified, gain_for, require_filters
-from qtts.audio.tagging import MOST_OGG_MARKS, Mark, Tags, plain_line, read_picture
-from qtts.audio.writing import audio_writer, check_suffix, holds_marks, holds_tags
+from qtts.audio.encoding import AAC_FRAME, FORMATS
+from qtts.audio.loudness import require_filters
+from qtts.audio.tagging import MOST_OGG_MARKS, Mark, Tags, read_picture
+from qtts.audio.writing import check_suffix, holds_marks, holds_tags
 from qtts.books.document import Metadata
 from qtts.books.write.folder import ChapterFolder
 from qtts.books.write.source import Source
+from qtts.books.write.tracks import Track, TrackWriter
 from qtts.errors import OptionError, OutputError, one_line
 from qtts.files import atomic
 from qtts.options import Option
@@ -30,20 +27,6 @@ _M4B_LOUDNESS = -19.0
 
 class CoverError(OutputError):
     """The picture cannot be used."""
-
-
-@dataclass(frozen=True)
-class Track:
-    """A chapter's audio."""
-
-    number: int  # its place in the whole book, so there may be gaps
-    title: str  # may be empty
-    samples: int  # its exact length, with the pause at its end
-    audio: Callable[[], Iterator[Samples]]  # may be called several times
-
-    @property
-    def label(self) -> str:
-        return plain_line(self.title) or f"Chapter {self.number}"
 
 
 def is_folder(output: str | os.PathLike[str], chapter_format: str | None = None) -> bool:
@@ -75,6 +58,8 @@ class Destination:
             self._kind = check_suffix(Path(f"chapter.{kind}"))
         else:
             self._kind = check_suffix(self.path)
+        # A chapter that starts at a multiple of this many samples can be encoded apart from the others.
+        self.frame = AAC_FRAME if self._kind in ("m4b", "m4a") and not self.is_folder else 1
         self.holds_tags = holds_tags(self._kind)
         self.holds_cover = holds_marks(self._kind)
 
@@ -119,7 +104,13 @@ class Destination:
             )
 
     def write(
-        self, tracks: Sequence[Track], rate: int, contents: Mapping[int, str] | None = None, *, is_part: bool = False
+        self,
+        tracks: Sequence[Track],
+        rate: int,
+        contents: Mapping[int, str] | None = None,
+        *,
+        is_part: bool = False,
+        threads: int = 1,
     ) -> None:
         """`contents` has the title of every chapter of the book by its number, chosen or not.
 
@@ -129,56 +120,21 @@ class Destination:
         contents = {**(contents or {}), **{track.number: track.title for track in tracks}}
         numbers = [track.number for track in tracks]
         self.check(numbers, contents, is_part=not is_whole)
-        blocks = _joined(tracks)
-        if self.loudness is not None:
-            gain = gain_for(self.loudness, _joined(tracks), sum(track.samples for track in tracks), rate, self._kind)
-            if gain is not None:
-                # One chain of filters serves every chapter, since PyAV is slow to free each one's megabytes.
-                blocks = amplified(blocks, rate, gain, self._kind)
-
-        def encode(partial: Path, name: Path, audio: Iterable[Samples], tags: Tags) -> None:
-            with audio_writer(partial, str(name), self._kind, rate, tags=tags) as write:
-                for block in audio:
-                    write(block)
-
-        if not self.is_folder:
+        writer = TrackWriter(tracks, rate, self._kind, self.loudness, threads)
+        if self.is_folder:
+            atomic.make_folder(self.path)
+            folder = self._folder(contents)
+            with folder.replacing(numbers, is_whole=is_whole) as partials:
+                writer.write_each(
+                    {number: (path, folder.file(number)) for number, path in partials.items()}, self._tags
+                )
+        else:
             with atomic.replacing(self.path) as partial:
-                encode(partial, self.path, blocks, replace(self._tags, marks=_marks(tracks, rate)))
-            return
-        atomic.make_folder(self.path)
-        folder = self._folder(contents)
-        with folder.replacing(numbers, is_whole=is_whole) as partials:
-            cutter = _Cutter(blocks)
-            for track in tracks:
-                tags = replace(self._tags, title=track.label, track=str(track.number))
-                audio = cutter.take(track.samples)
-                if track.number in partials:
-                    encode(partials[track.number], folder.file(track.number), audio, tags)
-                else:
-                    deque(audio, maxlen=0)
+                write = writer.write_aac if self.frame == AAC_FRAME else writer.write_whole
+                write(partial, self.path, replace(self._tags, marks=_marks(tracks, rate)))
 
     def _folder(self, contents: Mapping[int, str]) -> ChapterFolder:
         return ChapterFolder(self.path, self._kind, self._tags.album, contents, self.source)
-
-
-def _joined(tracks: Sequence[Track]) -> Iterator[Samples]:
-    for track in tracks:
-        yield from track.audio()
-
-
-class _Cutter:
-    """Hands out a stream of blocks in parts of given lengths."""
-
-    def __init__(self, blocks: Iterator[Samples]) -> None:
-        self._blocks = blocks
-        self._rest: Samples = np.zeros(0, np.float32)
-
-    def take(self, length: int) -> Iterator[Samples]:
-        while length:
-            block = self._rest if len(self._rest) else next(self._blocks)
-            part, self._rest = block[:length], block[length:]
-            length -= len(part)
-            yield part
 
 
 def _marks(tracks: Sequence[Track], rate: int) -> list[Mark]:

@@ -88,11 +88,13 @@ def recheck_with_work(destination: Destination, selection: Selection, *, has_wor
 
 
 def write_book(timeline: Timeline, selection: Selection, destination: Destination, subtitles: FileName | None) -> None:
+    timeline.align_chapters(destination.frame)
     log.info("Writing %s, which lasts %s.", destination.path, clock(timeline.seconds)[:-2])
     if destination.loudness is not None:
         timeline.level_voices()
     with subtitle_file(None if subtitles is None else Path(subtitles)) as add_cues:
         for placed in [] if subtitles is None else timeline.placed:
             add_cues(timeline.segment(placed))
-        destination.write(timeline.tracks(selection.titles), timeline.rate, selection.titles, is_part=selection.is_part)
+        tracks = timeline.tracks(selection.titles)
+        destination.write(tracks, timeline.rate, selection.titles, is_part=selection.is_part, threads=timeline.threads)
     note_parts(_named_files(destination, subtitles), selection)

@@ -13,7 +13,7 @@ from qtts.audio.loudness import measure
 from qtts.books.selection import CHAPTER_SECONDS
 from qtts.books.work.planning import Planned
 from qtts.books.work.spool import Clip, Mark, Spool, shifted
-from qtts.books.write.destination import Track
+from qtts.books.write.tracks import Track
 from qtts.errors import OptionError
 from qtts.speech import Samples, Segment
 from qtts.text.planner import PARAGRAPH_SECONDS
@@ -75,8 +75,8 @@ class Placed:
 
 
 class Timeline:
-    def __init__(self, spool: Spool, plan: Sequence[Planned], clips: Sequence[Clip]) -> None:
-        self._spool, self.rate = spool, spool.rate
+    def __init__(self, spool: Spool, plan: Sequence[Planned], clips: Sequence[Clip], threads: int = 1) -> None:
+        self._spool, self.rate, self.threads = spool, spool.rate, threads
         self._gains: dict[str | None, float] = {}
         self.placed: list[Placed] = []
         offset = 0
@@ -88,6 +88,16 @@ class Timeline:
                 after = max(after, CHAPTER_SECONDS - plan[at + 1].before)
             self.placed.append(Placed(planned, clip, offset, round(before * self.rate), round(after * self.rate)))
             offset += self.placed[-1].length
+        self.seconds = offset / self.rate
+
+    def align_chapters(self, frame: int) -> None:
+        """Lengthen the pause after each chapter, so that the next starts at a multiple of `frame` samples."""
+        offset = 0
+        for at, each in enumerate(self.placed):
+            is_end = at + 1 < len(self.placed) and self.placed[at + 1].planned.chapter != each.planned.chapter
+            extra = -(offset + each.length) % frame if is_end else 0
+            self.placed[at] = replace(each, offset=offset, after=each.after + extra)
+            offset += self.placed[at].length
         self.seconds = offset / self.rate
 
     def segment(self, placed: Placed) -> Segment:
@@ -122,7 +132,8 @@ class Timeline:
         for number, group in itertools.groupby(self.placed, lambda each: each.planned.chapter):
             placed = list(group)
             samples = sum(each.length for each in placed)
-            tracks.append(Track(number, titles[number], samples, functools.partial(self._audio, placed)))
+            audio = functools.partial(self._audio, placed)
+            tracks.append(Track(number, titles[number], samples, audio, placed[-1].after))
         return tracks
 
     def _audio(self, placed: Sequence[Placed]) -> Iterator[Samples]:
