@@ -1,21 +1,26 @@
 """The `qtts` command. Each module here adds its subcommands, and translates their flags to the library."""
 
 import argparse
+import importlib
+import sys
 from collections.abc import Sequence
 
 from qtts import __version__
-from qtts.cli import bench, models, serve, speak, verify, voice
 from qtts.terminal import Parser, run
 
+_GROUPS = "speak", "voice", "models", "verify", "serve", "bench"
 
-def _parser() -> argparse.ArgumentParser:
+
+def _parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
     parser = Parser(prog="qtts", description="Offline neural text-to-speech for CPUs.")
     parser.add_argument("--version", action="version", version=f"qtts {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (speak, voice, models, verify, serve, bench):
-        group.add_commands(commands)
+    for group in groups:
+        importlib.import_module(f"{__name__}.{group}").add_commands(commands)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return run(_parser, arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    groups = ["speak"] if words[:1] == ["speak"] else _GROUPS  # a listener waits for no other command's imports
+    return run(lambda: _parser(groups), words)

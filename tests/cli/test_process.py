@@ -35,6 +35,7 @@ def test_speaking_imports_nothing_slow_that_it_does_not_use(pocket_model, tmp_pa
     printed, imported = imports_of("speak", "Hello.", "-m", folder, "--voice", voice, "--max-frames", "2", "-o", "-")
     assert printed.startswith(b"RIFF") and "numba" in imported
     assert not imported & {"ml_dtypes", "onnx", "asyncio", "filelock", "huggingface_hub", "soundfile", "av"}
+    assert not imported & {"qtts.server", "qtts.tools"}
 
 
 @pytest.fixture
