@@ -23,7 +23,7 @@ _WINDOW = 0.4  # seconds; the meter gives nothing for less
 _EXCERPT_SECONDS = 120
 _MOST_MAKE_UP = 12.0  # dB added for what the limiter takes; more would only distort
 _BLOCK = 1 << 15  # samples
-_CHAINS_HELD = 32
+_CHAINS_HELD = 8
 _chains = itertools.count(1)
 
 
