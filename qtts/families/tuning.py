@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import itertools
 import json
-import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +31,7 @@ _LEAST_TURNS, _WORTH_CHANGING = 3, 0.96
 _LEAST_CPU_SHARE = 0.85  # of the time that the threads should have had; with less, something else was running
 _RETRY_SECONDS = 3600
 _LAYER = (4096, 1024), (1024, 2048), (6144, 1024), (1024, 3072)  # the products of a typical one
-_WEIGHT_BYTES, _BATCH = 256 << 20, 8  # more than any cache holds
+_WEIGHT_BYTES, _BATCH = 128 << 20, 8  # more than a core's caches hold, and little beside the compiler's memory
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,10 @@ class _Disturbed(Exception):
     """The machine is too busy, or too slow, for its times to mean anything."""
 
 
-def layers(kind: Format, streams: int = 1) -> list[Program]:
+def layers(kind: Format, streams: int = 1, total: int = _WEIGHT_BYTES) -> list[Program]:
     """Nothing but products, on so many weights that each program finds its own gone from the CPU's cache."""
     size = sum(tiled_bytes(kind, *shape) for shape in _LAYER)
-    programs = [Program(streams) for _ in range(max(1, min(_WEIGHT_BYTES, memory_capacity() // 8) // size))]
+    programs = [Program(streams) for _ in range(max(1, min(total, memory_capacity() // 8) // size))]
     for program, (rows, columns) in itertools.product(programs, _LAYER):
         tiles = allocate((tiled_bytes(kind, rows, columns),), np.uint8)
         tiles[:] = 32
@@ -76,7 +75,7 @@ def quickest(times: Mapping[Setting, Sequence[float]], default: Setting) -> Sett
     """The default, unless another is clearly quicker."""
     if min(map(len, times.values())) < _LEAST_TURNS:
         raise _Disturbed
-    medians = {setting: statistics.median(each) for setting, each in times.items()}
+    medians = {setting: float(np.median(each)) for setting, each in times.items()}
     best = min(medians, key=medians.__getitem__)
     return best if medians[best] < _WORTH_CHANGING * medians[default] else default
 

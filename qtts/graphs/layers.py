@@ -10,6 +10,8 @@ from onnx import TensorProto
 from qtts.graphs.builder import END, Graph
 from qtts.kernels.config import TransformerConfig
 
+_BAND = 128  # steps whose scores are worked out together, when a whole recording meets a window
+
 
 def to_channels(g: Graph, x: str) -> str:
     return g.op("Unsqueeze", g.op("Transpose", x), [0, 2])
@@ -83,8 +85,18 @@ def rms_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
     return g.op("Mul", g.op("Div", x, root), g.weight(f"{name}.weight", width))
 
 
+def _bands(g: Graph, steps: str, width: int) -> str:
+    """For each `_BAND` of these steps, the numbers of `width` steps from its first on."""
+    return g.op("Add", g.op("Unsqueeze", g.op("Range", 0, steps, _BAND), [1]), np.arange(width))
+
+
+def _is_banded(g: Graph, stack: TransformerConfig) -> bool:
+    """Scoring every pair of a whole recording's steps would take time and memory by the square of its length."""
+    return bool(stack.window) and not g.streaming
+
+
 def _position_tables(g: Graph, x: str, stack: TransformerConfig) -> tuple[str, str, str]:
-    """Cosines and signed sines [time, 2, half a head], and the mask [time, past + time]."""
+    """Cosines and signed sines [time, 2, half a head], and the mask [time, past + time], or one for each band."""
     count = g.op("Squeeze", g.op("Shape", x, start=0, end=1))
     positions = g.positions(count)
     column = g.op("Unsqueeze", positions, [1])
@@ -93,6 +105,10 @@ def _position_tables(g: Graph, x: str, stack: TransformerConfig) -> tuple[str, s
     angles = g.op("Mul", g.op("Cast", g.op("Unsqueeze", column, [2]), to=TensorProto.FLOAT), np.stack([-rates, rates]))
     first = g.op("Gather", positions, 0)
     seen = g.op("Range", g.op("Sub", first, (stack.window or 1) - 1), g.op("Add", first, count), 1)
+    if _is_banded(g, stack):
+        past = (stack.window or 1) - 1
+        column = g.op("Unsqueeze", _bands(g, count, _BAND), [2])
+        seen = g.op("Unsqueeze", g.op("Sub", _bands(g, count, past + _BAND), past), [1])
     newest, ring = column, stack.ring_steps
     if ring > 1:
         newest = g.op("Sub", g.op("Add", column, ring - 1), g.op("Mod", column, ring))
@@ -120,8 +136,20 @@ def _attention(g: Graph, x: str, name: str, stack: TransformerConfig, tables: tu
 
     past = [stack.kv_heads, 1, (stack.window or 1) - 1, size]
     keys, values = (g.with_past(heads(part, stack.kv_heads), past, axis=2) for part in "kv")
-    scores = g.op("MatMul", heads("q", stack.heads), g.op("Transpose", keys, perm=[0, 1, 3, 2]))
+    queries = heads("q", stack.heads)
+    if _is_banded(g, stack):
+        count = g.length(x)
+
+        def banded(y: str, width: int) -> str:
+            return g.op("Gather", g.op("Pad", y, [0, _BAND], "", [2]), _bands(g, count, width), axis=2)
+
+        queries, keys, values = banded(queries, _BAND), banded(keys, past[2] + _BAND), banded(values, past[2] + _BAND)
+        scores = g.op("MatMul", queries, g.op("Transpose", keys, perm=[0, 1, 2, 4, 3]))
+    else:
+        scores = g.op("MatMul", queries, g.op("Transpose", keys, perm=[0, 1, 3, 2]))
     mixed = g.op("MatMul", g.op("Softmax", g.op("Add", scores, mask)), values)
+    if _is_banded(g, stack):
+        mixed = g.slice(g.op("Reshape", mixed, [0, 0, -1, size]), 0, g.op("Unsqueeze", count, [0]), axis=2)
     joined = g.op("Reshape", g.op("Transpose", mixed, perm=[2, 0, 1, 3]), [0, -1])
     return linear(g, joined, f"{name}.attn_output", stack.heads * size, stack.width)
 

@@ -81,7 +81,7 @@ def stage_limits(name: str, facts: Mapping[str, Any], sentence: Mapping[str, flo
 
 def product_rows(team: Team, rounds: int = _ROUNDS) -> list[list[str]]:
     """The products of one stream, at each weight type, beside the probe."""
-    memory, programs = _Memory(), {name: layers(kind) for name, kind in _FORMATS.items()}
+    memory, programs = _Memory(), {name: layers(kind, total=_PROBE_BYTES) for name, kind in _FORMATS.items()}
 
     def multiply(name: str) -> None:
         for program in programs[name]:
