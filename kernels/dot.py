@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic
 
 from qtts.kernels import llvm
@@ -205,4 +206,4 @@ def add_band(typing: Any, kind: Any, band: Any) -> Any:
             with b.if_then(b.icmp_signed("==", arguments[0], I64(int(candidate)))):
                 b.call(define_band(b.module, candidate), cgutils.unpack_tuple(b, arguments[1]))
 
-    return types.none(types.int64, types.UniTuple(types.int64, len(_Band.__annotations__))), emit
+    return types.none(types.int64, UniTuple(types.int64, len(_Band.__annotations__))), emit
