@@ -1,19 +1,51 @@
-"""A book as every reader gives it, whatever file it came from."""
+"""The one model of a document: file -> blocks -> chapters -> segments.
+
+A reader gives a `Parsed`, which holds only what its format states. `structure` works out the rest, for every format
+alike, and gives a `Document`.
+"""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal["heading", "paragraph", "verse", "item", "row", "code", "caption", "note", "rule"]
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """A link, or the mark of a note."""
+
+    target: str  # an anchor of some block, if it leads anywhere
+    label: str
+    is_mark: bool = False  # it looks like a note's mark, and so its label is not in the block's text
+
+
+@dataclass(slots=True)
+class Block:
+    """A heading, a paragraph, a stanza or the like.
+
+    Its text is literal: the reader has taken out the markup, and nothing scans for that again. A newline is a line
+    break of the source, and a list item starts with its number, if it has one. The only marks that it may hold are the
+    planner's own, for a pause or a voice that the user asked for.
+    """
+
+    kind: Kind
+    text: str
+    level: int = 0  # of a heading, from 1
+    language: str = ""  # a BCP 47 tag, if it states one of its own
+    page: int = 0  # its place in the source: a PDF's page, or an EPUB's file
+    role: str = ""  # what the source calls it: a "part" or "chapter" that starts here, or skipped matter ("index")
+    group: int = 0  # is shared by the blocks of one element that may be a note
+    anchors: tuple[str, ...] = ()  # the names by which links and the outline lead here
+    links: tuple[Link, ...] = ()
 
 
 @dataclass(frozen=True)
-class Chapter:
-    """Its texts are what a model is given, so they are markdown, and start with the chapter's heading if it has one."""
+class OutlineEntry:
+    """An entry of a table of contents that the file states, as a PDF's bookmarks or an EPUB's navigation do."""
 
-    title: str  # plain text; empty if the book gives none
-    text: str  # without its notes
-    with_notes: str | None = None  # with each note after its paragraph; None if that is the same
-    skipped: str | None = None  # what it is, such as "contents", if a narrator would not read it
-
-    def spoken(self, footnotes: bool) -> str:
-        return self.with_notes if footnotes and self.with_notes is not None else self.text
+    title: str
+    target: str
+    children: tuple["OutlineEntry", ...] = ()
 
 
 @dataclass(frozen=True)
@@ -21,6 +53,26 @@ class Metadata:
     title: str = ""
     author: str = ""
     cover: bytes = field(default=b"", repr=False)  # the contents of a picture file
+    language: str = ""  # a BCP 47 tag, if the file declares one
+
+
+@dataclass(frozen=True)
+class Parsed:
+    blocks: list[Block]  # all of its text, in reading order
+    metadata: Metadata = Metadata()
+    outlines: tuple[tuple[OutlineEntry, ...], ...] = ()  # the one to trust most comes first
+    landmarks: tuple[Link, ...] = ()  # each label is a role, which holds from its target on
+
+
+@dataclass(frozen=True)
+class Chapter:
+    title: str  # empty if the book gives none
+    blocks: list[Block]  # with its heading, and with each note after the paragraph that cites it
+    skipped: str | None = None  # what it is, such as "contents", if a narrator would not read it
+
+    def spoken(self, footnotes: bool) -> list[Block]:
+        is_all = footnotes or self.skipped == "notes"
+        return [block for block in self.blocks if is_all or block.kind != "note"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""A reader for each format: bytes in, blocks out, and nothing else."""

@@ -1,0 +1,1 @@
+"""Headings, chapters, notes, verse and skipped matter, each worked out once, on blocks."""
