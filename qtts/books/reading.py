@@ -10,11 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from qtts.books.document import Chapter, Document, Metadata
-from qtts.books.epub import read_epub
-from qtts.books.html_file import read_html
-from qtts.books.matter import mark_skipped
-from qtts.books.numerals import with_spoken_numerals
+from qtts.books.document import Block, Chapter, Document, Metadata, Parsed
 from qtts.errors import OptionError, TextError, one_line
 from qtts.text.decoding import decode_pieces, decode_text
 
@@ -67,17 +63,19 @@ def read_bytes(path: FileName) -> bytes:
 
 
 def as_it_is(text: str) -> Book:
-    return Book(Document([Chapter("", text)]))
+    return Book(Document([Chapter("", [Block("paragraph", text)])]))
 
 
-def _book(document: Document) -> Book:
-    return Book(with_spoken_numerals(mark_skipped(document)))
+def _book(parsed: Parsed) -> Book:
+    from qtts.books.structure.chapters import document_of
+
+    return Book(document_of(parsed))
 
 
 def from_text(text: str) -> Book:
-    from qtts.books.plain import read_plain
+    from qtts.books.read.text import read_text
 
-    return _book(read_plain(text))
+    return _book(read_text(text))
 
 
 def _refuse_encoding(encoding: str | None) -> None:
@@ -85,9 +83,10 @@ def _refuse_encoding(encoding: str | None) -> None:
         raise OptionError("An EPUB or a PDF names its own encoding. Leave --encoding out.")
 
 
-def _unpacked(head: bytes, file: IO[bytes], origin: str, can_seek: bool) -> Document:
+def _unpacked(head: bytes, file: IO[bytes], origin: str, can_seek: bool) -> Parsed:
     """These formats keep their index at the end. Their readers take only the parts that they need."""
-    from qtts.books.pdf import read_pdf
+    from qtts.books.read.epub import read_epub
+    from qtts.books.read.pdf import read_pdf
 
     read = read_epub if head.startswith(_ZIP) else read_pdf
     if can_seek:
@@ -112,6 +111,8 @@ def from_file(
         _refuse_encoding(encoding)
         return _book(_unpacked(head, file, origin, can_seek))
     if origin.lower().endswith(HTML_SUFFIXES) or _HTML.match(head):
+        from qtts.books.read.html import read_html
+
         data = _whole_text(head, file, origin)
         return _book(read_html(data, origin, encoding))
     next(decode_pieces([head], origin, encoding, ENCODING_REMEDY), None)  # what is no text shows it at the start
@@ -121,6 +122,8 @@ def from_file(
 
 def from_path(path: FileName, encoding: str | None, raw: bool) -> Book:
     if os.path.isdir(name := os.path.expanduser(path)):  # noqa: PTH111, PTH112  (Path's raise for odd names)
+        from qtts.books.read.epub import read_epub
+
         _refuse_encoding(encoding)
         book = _book(read_epub(Path(name), str(path)))
     else:
