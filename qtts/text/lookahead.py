@@ -24,6 +24,11 @@ class Lookahead:
             self._text, self._at = self._text[self._at :] + piece, 0
         return piece is not None
 
+    @property
+    def waiting(self) -> int:
+        """How many characters have arrived and have not been passed."""
+        return len(self._text) - self._at
+
     def peek(self, offset: int = 0) -> str:
         """The character this far ahead, or END."""
         while self._at + offset >= len(self._text):
@@ -41,6 +46,11 @@ class Lookahead:
         taken = self._text[self._at : self._at + count]
         self._at, self.last = self._at + len(taken), taken[-1:] or self.last
         return taken
+
+    def take_run(self, pattern: regex.Pattern[str]) -> str:
+        """Pass over what matches here of the text that has arrived, without waiting for more."""
+        found = pattern.match(self._text, self._at)
+        return self.take_many(len(found[0])) if found else ""
 
     def match(self, pattern: regex.Pattern[str], longest: int = 300) -> regex.Match[str] | None:
         """A match that starts here. No text that the pattern matches may be the start of another."""

@@ -5,7 +5,8 @@ no tree: a mark can go without its partner being found.
 """
 
 import html
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 
 import regex
 
@@ -13,23 +14,28 @@ from qtts.errors import TextError
 from qtts.text.citations import skip_citation
 from qtts.text.latex import read_formula
 from qtts.text.lookahead import END, LONGEST_WAIT, Lookahead
+from qtts.text.pieces import Verbatim
 from qtts.text.tags import BLOCK, Tags
 from qtts.text.typography import (
     CONTROL,
     HYPHENS,
+    PICTURES,
     SOFT_HYPHEN,
     is_picture,
     mend_word,
     normalised,
     picture_as_text,
     plain_characters,
+    without_readings,
 )
 from qtts.text.voice_tags import VOICE, read_voice_tag
 
 # In the cleaned text a newline is a wrap. These take the place of the rest of the layout.
 LINE, PARAGRAPH, PAUSE = "\x01", "\x02", "\x03"  # a pause is PAUSE, its seconds, PAUSE
 LONGEST_PAUSE = 600.0
-_RULE_SECONDS, _BREAK_SECONDS = 0.8, 0.5
+_BREAK_SECONDS = 0.5
+RULE = f"{PAUSE}0.8{PAUSE}"  # what a line of only marks becomes
+_MARK = regex.compile(rf"([{LINE}{PARAGRAPH}]|{PAUSE}\d+(?:\.\d+)?(?:e-\d+)?{PAUSE}|{VOICE}[^\x00-\x04]*{VOICE})")
 
 _INDENT = regex.compile(r"[ \t\xa0\u3000\x00]")
 _LINE_END = regex.compile(r"[ \t]*\n")
@@ -51,6 +57,8 @@ _CLOSING_HASHES = regex.compile(r"#+ *\n")
 _SECONDS = r"(?P<amount>\d+\.?\d*|\.\d+) ?(?P<unit>ms|s)?"
 _PAUSE = regex.compile(rf"(?i)\[pause(?:(?: ?[:=] ?| ){_SECONDS})? ?\]")
 _BREAK = regex.compile(rf"""(?i)<break(?:\s+time\s*=\s*["']?{_SECONDS}["']?|\s+strength=[^<>]*)?\s*/?>""")
+_CUE = regex.compile(r"(?i)\[\s{0,8}(?:pause|/?voice)|<break")
+_EXACT_CUE = regex.compile(r"\[(?:pause[:\]]|voice:\S|/voice\])|<break")
 _TARGET = regex.compile(r"""\((?:<[^<>\n]*>|(?:[^\s()]|\([^\s()]*\))*)(?: +"[^"\n]*"| +'[^'\n]*')?\)""")
 _LABEL = regex.compile(r"\[[\w-]{0,40}\]")
 _LABEL_AHEAD = regex.compile(r"(?P<label>[\w -]{1,40})\](?P<after>[\s\S])")
@@ -60,13 +68,18 @@ _COLOUR = regex.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _ESCAPE = regex.compile(r"\\([\\`*_{}\[\]()#+.!<>|~$&%-])")
 _CDATA_END = regex.compile(r"\]\]>")
 _STARTS_CONSTRUCT = frozenset("[]<&\\h#$:【◁\ue200")
+# Characters that stand for themselves, whatever is still to come, and so can be passed many at a time.
+_ORDINARY = regex.compile(
+    rf"(?:[^\s\x00-\x1f\[\]<&\\h#$:【◁\ue200*_~`!|\u200d\u2010\xad{PICTURES}-]++| |h(?=[^t]|t[^t])|[-:!](?=[^\s\[cC])"
+    r"|[:!](?= )){1,500}"
+)
 
 _CONTEXT = 80  # characters of a line that are remembered
 _OPERAND = regex.compile(r"(?r)(?:[\d)]|\b[A-Za-z])$")
 _NUMBER_END = regex.compile(r"(?r)\d(?:[.,]|(?P<space> +))?$")
 
 
-def _pause(seconds: float) -> str:
+def pause_mark(seconds: float) -> str:
     return f"{PAUSE}{seconds}{PAUSE}"
 
 
@@ -74,13 +87,40 @@ def _asked_pause(found: regex.Match[str]) -> str:
     seconds = float(found["amount"] or _BREAK_SECONDS) / (1000 if (found["unit"] or "").lower() == "ms" else 1)
     if seconds > LONGEST_PAUSE:
         raise TextError(f"{found[0][:60]} is over the limit of {LONGEST_PAUSE:.0f} seconds. Shorten that pause.")
-    return _pause(seconds)
+    return pause_mark(seconds)
+
+
+def _read_cue(reader: Lookahead) -> str | None:
+    """The mark for the pause or the voice that is asked for here, if one is."""
+    if found := reader.skip(_PAUSE) or reader.skip(_BREAK):
+        return _asked_pause(found)
+    return read_voice_tag(reader) if reader.peek() == "[" else None
+
+
+def with_cues(text: str, exact: bool) -> str:
+    """Literal text with marks for its pause and voice tags, or if `exact` for those written as in the manual."""
+    text = text.replace(PAUSE, "").replace(VOICE, "")
+    reader, parts, at = Lookahead(iter([text])), [], 0
+    reader.peek()
+    for found in (_EXACT_CUE if exact else _CUE).finditer(text):
+        if found.start() >= at:
+            parts += [reader.take_many(found.start() - at), _read_cue(reader) or ""]
+            at = len(text) - reader.waiting
+    return "".join(parts) + text[at:]
+
+
+def without_marks(text: str) -> str:
+    return _MARK.sub(" ", text)
 
 
 class Cleaner:
-    """One serves a whole text, since a code fence or a block of reasoning goes on after a flush."""
+    """One serves a whole text, since a code fence or a block of reasoning goes on after a flush.
 
-    def __init__(self) -> None:
+    With `by_block`, each call is given one block of a document. Its lines keep their indents, and a fence ends with it.
+    """
+
+    def __init__(self, *, by_block: bool = False) -> None:
+        self._by_block = by_block
         self._line: str | None = None  # "text", "heading", "row" or "code"; None at the start of one
         self._said = self._said_above = ""  # the end of what was given out for this line, and for the one before
         self._after_removal = self._inside_number = False
@@ -92,10 +132,46 @@ class Cleaner:
         self._tags = Tags()
 
     def clean(self, pieces: Iterator[str]) -> Iterator[str]:
-        reader = Lookahead(normalised(pieces))
-        self._tags.resume(reader)
+        pieces = itertools.chain([next(pieces, "")], pieces)  # even no text ends a line
+        for is_literal, run in itertools.groupby(pieces, lambda piece: isinstance(piece, Verbatim)):
+            if is_literal:
+                for piece in run:
+                    yield from self._literal(piece)
+                continue
+            if self._by_block:
+                self._in_fence, self._tags = False, Tags()
+            reader = Lookahead(normalised(run))
+            self._tags.resume(reader)
+            yield from self._read(reader, self._next)
+
+    def _literal(self, text: str) -> Iterator[str]:
+        for at, part in enumerate(_MARK.split(text)):
+            if at % 2:
+                yield part
+            elif part:
+                self._line, self._said = "text", ""
+                reader = Lookahead(normalised(iter([without_readings(part)])))
+                yield "".join(self._read(reader, self._next_literal)).removesuffix("\n")
+        self._line = None
+
+    def _next_literal(self, reader: Lookahead) -> str:
+        before = reader.last
+        if reader.skip(_COLOUR):
+            return ""
+        if not before.isalnum() and (scheme := reader.skip(_SCHEME)):
+            return self._address(reader, bracketed=scheme[0][0] == "<")
+        if (character := reader.take()) != "\n":
+            return self._typography(reader, character, before)
+        while reader.skip(_INDENT):
+            pass
+        return character
+
+    def _read(self, reader: Lookahead, read_next: Callable[[Lookahead], str]) -> Iterator[str]:
         while reader.peek() != END:
-            text = self._start_line(reader) if self._line is None else self._next(reader)
+            if self._line is None:
+                text = self._start_line(reader)
+            else:
+                text = ("" if self._after_removal else reader.take_run(_ORDINARY)) or read_next(reader)
             if self._after_removal and not self._inside_number and text[:1].isdigit():
                 text = self._separator(reader, text) + text
             if text:  # `**21**.**5**` is one number, with its parts set in bold
@@ -120,7 +196,9 @@ class Cleaner:
         return "" if before["space"] else " "
 
     def _start_line(self, reader: Lookahead) -> str:
-        if reader.skip(_INDENT) or reader.skip(_COLOUR) or reader.skip(_TABLE_RULE):
+        if indent := reader.skip(_INDENT):
+            return " " * len(indent[0].strip(CONTROL).expandtabs(4)) if self._by_block else ""
+        if reader.skip(_COLOUR) or reader.skip(_TABLE_RULE):
             return ""
         if (self._in_quote or self._below_quote or not reader.match(_GREATER_THAN)) and reader.skip(_QUOTE):
             self._in_quote = True
@@ -140,7 +218,7 @@ class Cleaner:
             self._in_fence = not self._in_fence
             return PARAGRAPH
         if reader.skip(_RULE):
-            return _pause(_RULE_SECONDS)
+            return RULE
         if self._skip_definition(reader):
             return ""
         if reader.peek() == "\n":
@@ -194,17 +272,23 @@ class Cleaner:
             return self._emphasis(reader, character, before)
         if character in "[]":
             return self._bracket(reader, character, before)
-        if character in HYPHENS:
-            return mend_word(reader, character, self._said if self._line == "text" else "")
         if character == "`":
             self._in_code ^= before != "`"
             return ""
-        if character == CONTROL or (character == "!" and (before.isspace() or before in "[(") and reader.peek() == "["):
+        if character == "!" and (before.isspace() or before in "[(") and reader.peek() == "[":
             return ""
         if character == "|" and self._line == "row":
             while reader.peek() == " ":
                 reader.take()
             return "" if reader.peek() == "\n" else ", "
+        return self._typography(reader, character, before)
+
+    def _typography(self, reader: Lookahead, character: str, before: str) -> str:
+        """What stands for the character just passed, which is no markup."""
+        if character in HYPHENS:
+            return mend_word(reader, character, self._said if self._line == "text" else "")
+        if character in (CONTROL, "\x1b"):
+            return ""
         if is_picture(character):
             self._after_removal = True
             return picture_as_text(reader, character, self._said)
@@ -221,10 +305,8 @@ class Cleaner:
             return ""
         if first not in _STARTS_CONSTRUCT:
             return None
-        if found := reader.skip(_PAUSE) or reader.skip(_BREAK):
-            return _asked_pause(found)
-        if first == "[" and (voice := read_voice_tag(reader)):
-            return voice
+        if cue := _read_cue(reader):
+            return cue
         if not (self._in_fence or self._in_code) and (marked := self._outside_code(reader, first)) is not None:
             return marked
         if not before.isalnum() and reader.skip(_SCHEME):

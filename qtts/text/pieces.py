@@ -3,7 +3,7 @@
 import enum
 import itertools
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from qtts.errors import OptionError, TextError
 from qtts.text.plan import Item, Pause, Spoken, TextRules, whole_segments
@@ -21,6 +21,10 @@ class _Signal(enum.Enum):
 FLUSH = _Signal.FLUSH
 Piece = str | _Signal
 NOTHING_TO_SPEAK = "There is nothing to speak: the text is empty or has no words. Give some text."
+
+
+class Verbatim(str):
+    """A piece in which no markup is looked for. A newline is a wrap, and the planner's own marks are obeyed."""
 
 
 def from_async(pieces: AsyncIterable[Piece]) -> Iterator[Piece]:
@@ -64,7 +68,7 @@ def _runs(pieces: Iterator[Piece]) -> Iterator[Iterator[str]]:
     """The text between flushes. Each run must be read to its end before the next."""
     for first in pieces:
         following = itertools.chain([first], pieces)
-        yield map(str, itertools.takewhile(lambda piece: piece is not FLUSH, following))
+        yield cast(Iterator[str], itertools.takewhile(lambda piece: piece is not FLUSH, following))
 
 
 def _unsplit(pieces: Iterator[str]) -> Iterator[Item]:

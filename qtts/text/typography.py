@@ -27,10 +27,15 @@ _BEFORE_HYPHEN = words("""
 """)
 _AFTER_HYPHEN = words("t il elle ils elles vous nous moi toi même là feira")
 
-_PICTURE = regex.compile(
-    r"(?![♭♮♯])[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3\u2500-\u27bf"
-    r"\U000e0020-\U000e007f]"
+# Aozora Bunko's ruby, and a reading in brackets. Chinese puts titles in the same marks, but never kana.
+_READING = regex.compile(
+    r"[｜|](?P<base>[^｜|《》\n]{1,40})《[\p{Hiragana}\p{Katakana}ー・／″＼ ]{1,60}》"
+    r"|(?<=[\p{Han}\p{Latin}〆ヶ※］〕])《[\p{Hiragana}\p{Katakana}ー・／″＼ ]{1,60}》"
+    r"|(?<=\p{Han})[（(]\p{Hiragana}[\p{Hiragana}ー・ \u3000]{0,30}[）)]"
 )
+
+PICTURES = r"\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3\u2500-\u27bf\U000e0020-\U000e007f"
+_PICTURE = regex.compile(rf"(?![♭♮♯])[{PICTURES}]")
 _ALWAYS_MEANT = {"‼": "!", "⁉": "?!", "🔟": "10", "💲": "$"}
 _SIGNS = {"➕": "+", "➖": "−"}
 _OPERATORS = _SIGNS | {"➗": "÷", "🟰": "=", "✕": "×", "✖": "×"}
@@ -50,6 +55,11 @@ def normalised(pieces: Iterator[str]) -> Iterator[str]:
         after_return = piece.endswith("\r")
         yield plain_characters(_LINE_ENDS.sub("\n", text))
     yield "\n"
+
+
+def without_readings(text: str) -> str:
+    """Japanese print may give a word twice, in characters and then in kana. It is said once."""
+    return text if text.isascii() else _READING.sub(lambda found: found["base"] or "", text)
 
 
 def mend_word(reader: Lookahead, hyphen: str, said: str) -> str:
