@@ -11,9 +11,9 @@ _REASONING = words("""
     think thinking thought thoughts reasoning reflection scratchpad inner_monologue internal_monologue seed:think
     chain_of_thought thought_process tool_call tool_calls tool_use function_call function_calls
 """)
-_UNSPOKEN = _REASONING | {"style", "script"}
-_OTHER_REASONING = {"[THINK]": "[/THINK]", "◁think▷": "◁/think▷", "<|begin_of_thought|>": "<|end_of_thought|>"}
-_OTHER_OPENER = regex.compile("|".join(map(regex.escape, _OTHER_REASONING)))
+UNSPOKEN = _REASONING | {"style", "script"}
+OTHER_REASONING = {"[THINK]": "[/THINK]", "◁think▷": "◁/think▷", "<|begin_of_thought|>": "<|end_of_thought|>"}
+_OTHER_OPENER = regex.compile("|".join(map(regex.escape, OTHER_REASONING)))
 
 _BLOCKS = words("""
     p div li ul ol dl dt dd h1 h2 h3 h4 h5 h6 tr table thead tbody tfoot caption blockquote pre hr section details
@@ -66,8 +66,8 @@ class Tags:
     def skip_unspoken(self, reader: Lookahead, said: str, *, starts_paragraph: bool = False) -> bool:
         """Pass over a whole block, if one starts here. Only reasoning that starts a paragraph may be left unclosed."""
         if found := reader.match(_OTHER_OPENER):
-            closer, is_reasoning = _OTHER_REASONING[found[0]].lower(), True
-        elif (found := reader.match(_TAG, LONGEST_WAIT)) and (name := found["name"].lower()) in _UNSPOKEN:
+            closer, is_reasoning = OTHER_REASONING[found[0]].lower(), True
+        elif (found := reader.match(_TAG, LONGEST_WAIT)) and (name := found["name"].lower()) in UNSPOKEN:
             if found["closes"] or found["empty"]:
                 return False
             closer, is_reasoning = f"</{name}>", name in _REASONING
