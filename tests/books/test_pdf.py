@@ -2,19 +2,20 @@ import sys
 
 import pytest
 
-from qtts.books import pdf
 from qtts.books.document import Metadata
-from qtts.books.pdf import read_pdf
+from qtts.books.read import pdf
+from qtts.books.read.pdf import read_pdf
+from qtts.books.structure.chapters import document_of
 from qtts.errors import MissingExtraError, TextError
-from qtts.text.markup import Cleaner
 
 FULL = "The ferry left at dawn with nobody aboard but the cook and"
+FONTS = "/F 4 0 R /B << /Type /Font /Subtype /Type1 /BaseFont /Courier-Bold >>"
 
 
-def line(y, text, size=10, x=72):
+def line(y, text, size=10, x=72, font="F"):
     """`^1^` is a superscript."""
     parts = [
-        f"/F {size * 0.6 if at % 2 else size} Tf {4 * (at % 2)} Ts ({each}) Tj"
+        f"/{font} {size * 0.6 if at % 2 else size} Tf {4 * (at % 2)} Ts ({each}) Tj"
         for at, each in enumerate(text.split("^"))
     ]
     return f"BT {x} {y} Td {' '.join(parts)} ET\n"
@@ -37,7 +38,7 @@ def made(pages, outline=(), info="", trailer=""):
     ]
     for page in pages:
         objects.append(
-            f"<< /Type /Page /Parent 2 0 R /Resources << /Font << /F 4 0 R >> >> /Contents {len(objects) + 2} 0 R >>"
+            f"<< /Type /Page /Parent 2 0 R /Resources << /Font << {FONTS} >> >> /Contents {len(objects) + 2} 0 R >>"
         )
         objects.append(f"<< /Length {len(page)} >>\nstream\n{page}\nendstream")
     for at, (title, page, view) in enumerate(outline, 1):
@@ -52,7 +53,15 @@ def made(pages, outline=(), info="", trailer=""):
 
 
 def chapters(*arguments):
-    return read_pdf(made(*arguments), "book.pdf").chapters
+    return document_of(read_pdf(made(*arguments), "book.pdf")).chapters
+
+
+def texts(chapter, footnotes=False):
+    return [block.text for block in chapter.spoken(footnotes)]
+
+
+def blocks(*arguments):
+    return [(each.role or each.kind, each.text) for each in read_pdf(made(*arguments), "book.pdf").blocks]
 
 
 def test_a_paragraph_runs_on_past_heads_numbers_and_watermarks():
@@ -67,7 +76,7 @@ def test_a_paragraph_runs_on_past_heads_numbers_and_watermarks():
         for at, body in enumerate(bodies, 7)
     ]
     [chapter] = chapters(pages)
-    assert chapter.text.strip() == f"{FULL} a parrot. {FULL} an extraordinary {FULL} {FULL} a well-known {FULL} a fish."
+    assert texts(chapter) == [f"{FULL} a parrot. {FULL} an extraordinary {FULL} {FULL} a well-known {FULL} a fish."]
 
 
 @pytest.mark.parametrize(
@@ -82,19 +91,19 @@ def test_a_paragraph_runs_on_past_heads_numbers_and_watermarks():
 )
 def test_a_broken_word_is_spelt_as_the_book_spells_it(first, second, elsewhere, expected):
     [chapter] = chapters([lines(700, f"{FULL} {first}-", f"{second} {elsewhere}")])
-    assert chapter.text.strip() == f"{FULL} {expected} {elsewhere}".strip()
+    assert texts(chapter) == [f"{FULL} {expected} {elsewhere}".strip()]
 
 
 def test_indents_spaces_and_columns():
     left = lines(700, FULL, "a cat.") + line(676, FULL, x=90) + line(664, "a dog.") + line(640, FULL)
     [chapter] = chapters([left + lines(700, "a hen.", x=480)])
-    assert chapter.text.strip().split("\n\n") == [f"{FULL} a {each}." for each in ("cat", "dog", "hen")]
+    assert texts(chapter) == [f"{FULL} a {each}." for each in ("cat", "dog", "hen")]
 
 
 def test_short_lines_are_verse_only_if_they_look_it():
     verse = ["The ferry crossed the grey", "And empty bay;", "The cook slept on and on", "Until the day."]
     [chapter] = chapters([lines(700, FULL, FULL, "a cat.") + lines(600, *verse) + lines(500, "make", "make install")])
-    assert chapter.text.strip().split("\n\n")[1:] == [
+    assert [" ".join(texts(chapter)[1].split()), *texts(chapter)[2:]] == [
         "The ferry crossed the grey, And empty bay; The cook slept on and on, Until the day.",
         "make\nmake install",
     ]
@@ -103,7 +112,7 @@ def test_short_lines_are_verse_only_if_they_look_it():
 def test_the_outline_may_point_into_a_page():
     pages = [lines(700, "One", "It left.") + lines(400, "Two", "It sank."), lines(700, "It rose.", "Three", "It flew.")]
     found = chapters(pages, [("One", 0, "/Fit"), ("Second", 0, "/XYZ 72 412 0"), ("Three", 1, "/Fit")])
-    assert [(each.title, " ".join(each.text.split())) for each in found] == [
+    assert [(each.title, " ".join(" ".join(texts(each)).split())) for each in found] == [
         ("One", "One It left."),
         ("Second", "Two It sank. It rose."),
         ("Three", "Three It flew."),
@@ -113,8 +122,8 @@ def test_the_outline_may_point_into_a_page():
 @pytest.mark.parametrize("size", [10, 18])
 def test_chapter_lines_are_not_running_heads(size):
     pages = [line(720, f"Chapter {n}", size) + lines(680, FULL, f"{n} cats.") + line(50, str(n)) for n in (1, 2, 3)]
-    expected = [(f"Chapter {n}", f"Chapter {n}\n\n{FULL} {n} cats.\n\n") for n in (1, 2, 3)]
-    assert [(each.title, each.text) for each in chapters(pages)] == expected
+    expected = [(f"Chapter {n}", [f"Chapter {n}", f"{FULL} {n} cats."]) for n in (1, 2, 3)]
+    assert [(each.title, texts(each)) for each in chapters(pages)] == expected
 
 
 def test_a_footnote_may_go_on_to_the_next_page():
@@ -122,23 +131,95 @@ def test_a_footnote_may_go_on_to_the_next_page():
     second = lines(700, "a dog.") + lines(670, FULL, "a hen.") + lines(100, "goes on.", size=8)
     [chapter] = chapters([first, second])
     paragraph = f"{FULL} a cat, {FULL} a dog."
-    assert " ".join(chapter.text.split()) == f"{paragraph} {FULL} a hen."
-    assert " ".join(chapter.with_notes.split()) == f"{paragraph} A note that goes on. {FULL} a hen."
+    assert texts(chapter) == [paragraph, f"{FULL} a hen."]
+    assert texts(chapter, footnotes=True) == [paragraph, "A note that goes on.", f"{FULL} a hen."]
 
 
 @pytest.mark.parametrize("small", ["12 copies were made.", "*** Sold out ***"])
 def test_small_type_that_nothing_cites_is_text(small):
     [chapter] = chapters([lines(700, FULL, "a cat. ***") + line(100, small, 8)])
-    assert small in chapter.text
+    assert small in texts(chapter)
 
 
 @pytest.mark.parametrize("text", ["# one", "<think> two", "[pause:900] three", "[Footnote 1: four]", "```five"])
 def test_text_is_not_markup(text):
     [chapter] = chapters([line(700, text) + line(600, "The end.")])
-    said = "".join(Cleaner().clean(iter([chapter.text])))
-    assert chapter.title == ""
-    assert text.split()[-1].strip("]`") in said
-    assert "The end." in said
+    assert (chapter.title, texts(chapter)) == ("", [text, "The end."])
+
+
+@pytest.mark.parametrize("x", [40, 450])
+@pytest.mark.parametrize("drawn_first", [True, False])
+def test_line_numbers_are_left_out(x, drawn_first):
+    text = [FULL, *[FULL.lower()] * 7, "a cat."]
+    numbers = [line(700 - 24 * at, str(at + 1), x=x) for at in range(9)]
+    rows = [line(700 - 24 * at, each) for at, each in enumerate(text)]
+    page = numbers + rows if drawn_first else map("".join, zip(numbers, rows, strict=True))
+    assert blocks(["".join(page)]) == [("paragraph", " ".join(text))]
+
+
+def test_a_list_keeps_its_numbers():
+    page = "".join(line(700 - 24 * n, str(n), x=40) + line(700 - 24 * n, f"{FULL} me.") for n in range(1, 9))
+    assert " ".join(text for _, text in blocks([page])) == " ".join(f"{n} {FULL} me." for n in range(1, 9))
+
+
+NOTICE = "Permission to copy this work is granted. Copyright 2019 by the River Society."
+CAPTION = "Figure 2: The ferry, as it was seen from the pier."
+ASIDE = "Ferries of this kind were built until the war."
+
+
+@pytest.mark.parametrize("rest", ["water ran down.", "Thames ran down."])
+@pytest.mark.parametrize(
+    ("between", "expected"),
+    [
+        (line(100, NOTICE, 8), [("page furniture", NOTICE)]),
+        (line(100, ASIDE, 8), [("paragraph", ASIDE)]),
+        (line(100, CAPTION), [("caption", CAPTION)]),
+        (
+            line(300, "Depth", 7) + line(200, "0 10 20") + line(100, CAPTION, 9),
+            [("page furniture", "Depth"), ("page furniture", "0 10 20"), ("caption", CAPTION)],
+        ),
+        (
+            line(300, "Tides", 12, font="B") + line(100, CAPTION, 9),
+            [("page furniture", "Tides"), ("caption", CAPTION)],
+        ),
+    ],
+    ids=["notice", "small prose", "caption", "labels", "bold label"],
+)
+def test_nothing_interrupts_a_sentence(between, expected, rest):
+    page = lines(700, FULL, FULL, FULL) + between + lines(700, rest, x=480)
+    assert blocks([page]) == [("paragraph", f"{FULL} {FULL} {FULL} {rest}"), *expected]
+
+
+def test_a_quotation_stays_inside_its_sentence():
+    page = lines(700, FULL, FULL, "a sign that said") + line(650, ASIDE, 8) + lines(620, "and no more.")
+    assert [text for _, text in blocks([page])] == [f"{FULL} {FULL} a sign that said", ASIDE, "and no more."]
+
+
+@pytest.mark.parametrize(("size", "font"), [(14, "F"), (10, "B")])
+def test_headings_come_from_size_weight_and_numbers(size, font):
+    titles = [("1 Introduction", 1), ("2 Methods", 1), ("2.1 Boats", 2), ("2.2 Cooks", 2), ("References", 1)]
+    pages = [line(720, title, size, font=font) + lines(690, FULL, f"{title} it is.") for title, _ in titles]
+    pages = [f"1 0 0 1 0 {-40 * at} cm {page}" for at, page in enumerate(pages)]
+    found = read_pdf(made(pages), "book.pdf").blocks
+    assert [(each.text, each.level) for each in found[::2]] == titles
+    assert [each.text for each in found[1::2]] == [f"{FULL} {title} it is." for title, _ in titles]
+
+
+def test_references_are_skipped():
+    entries = ["[1] A. Marsh. Ice on mill ponds. 2011.", "[2] C. Okoye. Wheels and weirs. Fenland Press, 1998."]
+    last = line(720, "References", 14) + line(690, entries[0], 9) + line(664, entries[1], 9)
+    found = chapters([lines(700, FULL, FULL, FULL, "a cat."), last])
+    assert [(bool(each.skipped), texts(each)) for each in found] == [
+        (False, [f"{FULL} {FULL} {FULL} a cat."]),
+        (True, ["References", *entries]),
+    ]
+
+
+def test_a_running_head_may_have_a_long_number_on_either_side():
+    heads = [f"Gazette / Vol. 12 {n}" if n % 2 else f"{n} Gazette / Vol. 12" for n in range(47100, 47106)]
+    rows = [f"{FULL} {animal}" for animal in ("ant", "bee", "cat", "dog", "eel", "fox")]
+    pages = [line(750, head, 9) + lines(700, row, row) for head, row in zip(heads, rows, strict=True)]
+    assert blocks(pages) == [("paragraph", " ".join(f"{row} {row}" for row in rows))]
 
 
 @pytest.mark.parametrize(
