@@ -1,11 +1,12 @@
 """Language names and their ISO codes."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from qtts.errors import OptionError
 
-AUTO = "auto"
+AUTO, UNKNOWN = "auto", "und"
+_UNDECLARED = (UNKNOWN, "mul", "mis", "zxx", "un", "xx")  # tags that name no one language
 _CODES = {
     "chinese": ("zh", "zho", "chi", "cmn"),
     "dutch": ("nl", "nld", "dut"),
@@ -30,6 +31,31 @@ def language_name(given: str) -> str:
 
 def language_code(name: str) -> str:
     return _CODES.get(name, (name,))[0]
+
+
+def declared_language(tag: str) -> str:
+    """The name for a document's BCP 47 tag, or nothing if that names no language."""
+    code = re.split(r"[-_,;\s]", tag.strip().lower())[0]
+    is_named = code in _CODES or re.fullmatch(r"[a-z]{2,3}", code)
+    return language_name(code) if is_named and code not in _UNDECLARED else ""
+
+
+def speaks(spoken: Collection[str], language: str) -> bool:
+    """A model that does not state its language is given the benefit of the doubt."""
+    names = {language_name(language), declared_language(language)}
+    return not set(spoken) - {UNKNOWN} or not names.isdisjoint([AUTO, *spoken])
+
+
+def text_language(declared: str, spoken: Sequence[str]) -> str | None:
+    """The language by whose rules a text is split and spelt, unless an option names one."""
+    if not declared:
+        return spoken[0] if len(spoken) == 1 else None
+    if not speaks(spoken, declared):
+        raise OptionError(
+            f"The document declares its language as {declared}, and this model speaks only {', '.join(spoken)}. "
+            "Choose another with -m (see `qtts models`), or read it anyway with --language auto."
+        )
+    return declared
 
 
 def choose_language(given: str | None, spoken: Collection[str]) -> str:

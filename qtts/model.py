@@ -325,9 +325,11 @@ def text_rules_of(model: Model) -> TextRules:
     return model._text_rules
 
 
-def planned_stream(model: Model, items: Iterable[Item], indices: Iterator[int], **options: Any) -> Stream:
-    """What `stream(live=False)` gives for these items of a plan, whose segments have these places in it."""
-    return Stream(model, model._scheduler, *model._call(None, options, live=False, planned=iter(items)), indices)
+def planned_stream(
+    model: Model, items: Iterable[Item], indices: Iterator[int] | None = None, *, live: bool = False, **options: Any
+) -> Stream:
+    """What `stream` gives for these items of a plan, whose segments have these places in it."""
+    return Stream(model, model._scheduler, *model._call(None, options, live=live, planned=iter(items)), indices)
 
 
 def require_voices(model: Model, names: Iterable[str]) -> None:

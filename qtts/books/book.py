@@ -1,5 +1,6 @@
 """`speak_book`."""
 
+import functools
 import logging
 import os
 from collections.abc import Iterable, Sequence
@@ -8,14 +9,16 @@ from typing import Unpack
 
 from qtts.books.reading import Book, FileName, read_book
 from qtts.books.selection import Selection
-from qtts.books.work.planning import plan_book
+from qtts.books.work.planning import plan_book, plan_reading
 from qtts.books.write.source import Source, input_files
 from qtts.engine.calls import checked_options
 from qtts.errors import OptionError, TextError
+from qtts.languages import text_language
 from qtts.model import Model, description_of, origin_of, require_voices, text_rules_of
 from qtts.options import SpeechOptions, lists_options
 from qtts.speech import Segment
 from qtts.text.pieces import NOTHING_TO_SPEAK
+from qtts.text.plan import Spoken
 
 log = logging.getLogger("qtts")
 
@@ -46,9 +49,9 @@ def speak_book(
     Finished segments are kept beside the output, so a later call speaks only those that are missing or have changed.
 
     Args:
-        source: The path of a text, markdown, HTML, EPUB or PDF file, or of an unpacked EPUB. Several are read in order.
+        source: The path of a text, markdown, HTML, EPUB, DOCX or PDF file, or of an unpacked EPUB, or several.
         output: An audio file, or a folder (end its name with `/`), which gets a file for each chapter.
-        encoding: Of a text file that is not in UTF-8, UTF-16 or UTF-32.
+        encoding: Of a text file. By default it is detected.
         chapters: The numbers of those to read, as in `"3-5,9"` or `[3, 4]`. Those that are skipped have numbers too.
         read_all: Also read the contents, imprint, index, licence and footnotes.
         footnotes: Read each note after its paragraph.
@@ -88,16 +91,16 @@ def speak_book(
         chapter_format=chapter_format,
         subtitles=subtitles,
     )
+    language = text_language(book.language(speech), model.languages)
     selection.announce()
-    language = model.languages[0] if len(model.languages) == 1 else None
-    plan = list(plan_book(selection, speech, text_rules_of(model), language))
-    if not (voices := {each.spoken.voice for each in plan if each.chapter in selection.read}):
+    if not speech.get("raw"):
+        require_voices(model, sorted(selection.voices()))
+    plan = functools.partial(plan_book, selection, speech, text_rules_of(model), language)
+    if not any(isinstance(item, Spoken) for item in plan_reading(selection, speech, text_rules_of(model), language)):
         raise TextError(NOTHING_TO_SPEAK)
-    require_voices(model, sorted(filter(None, voices)))
     path = Path(os.path.abspath(destination.path)) if destination.is_folder else destination.path  # noqa: PTH100
     with open_work(model, speech, path, plan, selection, restart=restart, is_retake=bool(moments)) as work:
-        segments = sum(each.chapter in selection.read for each in plan)
-        recheck_with_work(destination, selection, has_work=2 * work.reused > segments)
+        recheck_with_work(destination, selection, has_work=work.is_mostly_kept)
         for moment in moments:
             work.retake(moment, path.name)
         work.begin(keep_work)

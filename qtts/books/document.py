@@ -7,7 +7,7 @@ alike, and gives a `Document`.
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["heading", "paragraph", "verse", "item", "row", "code", "caption", "note", "rule"]
+Kind = Literal["heading", "paragraph", "verse", "item", "row", "code", "caption", "note", "rule", "unread"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,8 @@ class Block:
 
     Its text is literal: the reader has taken out the markup, and nothing scans for that again. A newline is a line
     break of the source, and a list item starts with its number, if it has one. The only marks that it may hold are the
-    planner's own, for a pause or a voice that the user asked for.
+    planner's own, for a pause or a voice that the user asked for. Only an "unread" block has been through no reader: it
+    is an argument or a raw text, as it was given.
     """
 
     kind: Kind

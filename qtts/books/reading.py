@@ -5,19 +5,19 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+from qtts.books import formats
 from qtts.books.document import Block, Chapter, Document, Metadata, Parsed
 from qtts.errors import OptionError, TextError, one_line
-from qtts.text.decoding import decode_pieces, decode_text
+from qtts.languages import declared_language
+from qtts.text.decoding import decode_text
 
 FileName = str | os.PathLike[str]
 ENCODING_REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
-HTML_SUFFIXES = (".html", ".htm", ".xhtml")
-_ZIP, _PDF = b"PK\x03\x04", b"%PDF-"
 _HEAD, _LARGEST_TEXT = 1 << 16, 64 << 20  # bytes; the second is some thousand hours of speech
 _HTML = re.compile(rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype\s+html|html[\s>])")
 
@@ -27,10 +27,14 @@ class Book:
     document: Document
     files: tuple[str, ...] = ()  # the real paths of those that it was read from
 
+    def language(self, options: Mapping[str, Any]) -> str:
+        """The name of the one that it declares, unless the user chose."""
+        return "" if options.get("language") else declared_language(self.document.metadata.language)
+
 
 def is_packed(data: bytes) -> bool:
     """Whether data that starts like this must be read whole, and cannot be spoken as it arrives."""
-    return data.startswith((_ZIP, _PDF))
+    return data.startswith((formats.ZIP, formats.PDF))
 
 
 @contextlib.contextmanager
@@ -38,6 +42,7 @@ def _opened(path: FileName) -> Iterator[IO[bytes]]:
     try:
         file = Path(path).expanduser().open("rb")
     except (OSError, ValueError, RuntimeError) as error:
+        formats.refuse_address(str(path))
         raise TextError(f"Cannot read {path}: {one_line(error)}. Check the path.") from error
     with file:
         yield file
@@ -63,13 +68,22 @@ def read_bytes(path: FileName) -> bytes:
 
 
 def as_it_is(text: str) -> Book:
-    return Book(Document([Chapter("", [Block("paragraph", text)])]))
+    return Book(Document([Chapter("", [Block("unread", text)])]))
 
 
 def _book(parsed: Parsed) -> Book:
     from qtts.books.structure.chapters import document_of
 
     return Book(document_of(parsed))
+
+
+def _with_cues(parsed: Parsed, raw: bool) -> Parsed:
+    """The pauses and voices that a user wrote into a page or a book."""
+    from qtts.text.markup import with_cues
+
+    for block in [] if raw else parsed.blocks:
+        block.text = with_cues(block.text, exact=True)
+    return parsed
 
 
 def from_text(text: str) -> Book:
@@ -80,17 +94,27 @@ def from_text(text: str) -> Book:
 
 def _refuse_encoding(encoding: str | None) -> None:
     if encoding:
-        raise OptionError("An EPUB or a PDF names its own encoding. Leave --encoding out.")
+        raise OptionError("An EPUB, a DOCX or a PDF names its own encoding. Leave --encoding out.")
 
 
-def _unpacked(head: bytes, file: IO[bytes], origin: str, can_seek: bool) -> Parsed:
-    """These formats keep their index at the end. Their readers take only the parts that they need."""
+def _read_packed(head: bytes, file: IO[bytes], origin: str, raw: bool) -> Parsed:
+    if head.startswith(formats.PDF):
+        from qtts.books.read.pdf import read_pdf
+
+        return read_pdf(file, origin)
+    if formats.zipped_format(file, origin) == "docx":
+        from qtts.books.read.docx import read_docx
+
+        return _with_cues(read_docx(file, origin), raw)
     from qtts.books.read.epub import read_epub
-    from qtts.books.read.pdf import read_pdf
 
-    read = read_epub if head.startswith(_ZIP) else read_pdf
+    return _with_cues(read_epub(file, origin), raw)
+
+
+def _unpacked(head: bytes, file: IO[bytes], origin: str, raw: bool, can_seek: bool) -> Parsed:
+    """These formats keep their index at the end. Their readers take only the parts that they need."""
     if can_seek:
-        return read(file, origin)
+        return _read_packed(head, file, origin, raw)
     with contextlib.ExitStack() as stack:
         try:
             copy = stack.enter_context(tempfile.TemporaryFile())
@@ -99,7 +123,7 @@ def _unpacked(head: bytes, file: IO[bytes], origin: str, can_seek: bool) -> Pars
             copy.flush()
         except OSError as error:
             raise TextError(f"Cannot keep a copy of {origin}: {one_line(error)}. Give it as a file.") from error
-        return read(copy, origin)
+        return _read_packed(head, copy, origin, raw)
 
 
 def from_file(
@@ -109,14 +133,14 @@ def from_file(
     head = head or _read(file, _HEAD, origin)
     if is_packed(head):
         _refuse_encoding(encoding)
-        return _book(_unpacked(head, file, origin, can_seek))
-    if origin.lower().endswith(HTML_SUFFIXES) or _HTML.match(head):
+        return _book(_unpacked(head, file, origin, raw, can_seek))
+    formats.refuse_unread(head, origin, raw)
+    data = _whole_text(head, file, origin)
+    if origin.lower().endswith(formats.HTML_SUFFIXES) or _HTML.match(head):
         from qtts.books.read.html import read_html
 
-        data = _whole_text(head, file, origin)
-        return _book(read_html(data, origin, encoding))
-    next(decode_pieces([head], origin, encoding, ENCODING_REMEDY), None)  # what is no text shows it at the start
-    text = decode_text(_whole_text(head, file, origin), origin, encoding, ENCODING_REMEDY)
+        return _book(_with_cues(read_html(data, origin, encoding), raw))
+    text = decode_text(data, origin, encoding, ENCODING_REMEDY)
     return as_it_is(text) if raw else from_text(text)
 
 
@@ -125,7 +149,7 @@ def from_path(path: FileName, encoding: str | None, raw: bool) -> Book:
         from qtts.books.read.epub import read_epub
 
         _refuse_encoding(encoding)
-        book = _book(read_epub(Path(name), str(path)))
+        book = _book(_with_cues(read_epub(Path(name), str(path)), raw))
     else:
         with _opened(path) as file:
             book = from_file(file, str(path), encoding, raw, can_seek=Path(name).is_file())
@@ -143,10 +167,12 @@ def joined(books: Sequence[Book], names: Sequence[FileName]) -> Book:
             chapters.append(chapter if at or chapter.title else replace(chapter, title=title))
     found = [book.document.metadata for book in books]
     titles = {each.title for each in found}
+    languages = {declared_language(each.language) for each in found}
     metadata = Metadata(
         title=titles.pop() if len(titles) == 1 else "",  # the title of one part is not that of the whole
         author=", ".join(dict.fromkeys(each.author for each in found if each.author)),
         cover=next((each.cover for each in found if each.cover), b""),
+        language=languages.pop() if len(languages) == 1 else "",
     )
     return Book(Document(chapters, metadata), files=tuple(file for book in books for file in book.files))
 

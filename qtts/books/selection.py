@@ -4,11 +4,12 @@ import itertools
 import logging
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from qtts.books.document import Chapter, Document
+from qtts.books.document import Block, Chapter, Document
 from qtts.errors import OptionError
+from qtts.text.pieces import Verbatim, voices_named
 
 log = logging.getLogger("qtts")
 CHAPTER_SECONDS = 2.0  # between chapters
@@ -35,6 +36,29 @@ def _numbers(chapters: str | Iterable[int], count: int) -> set[int]:
         if first > last:
             raise OptionError(f"The chapters {first}-{last} run backwards. Write {last}-{first}.")
     return set(itertools.chain.from_iterable(range(first, last + 1) for first, last in ranges))
+
+
+def words_of(blocks: Iterable[Block]) -> str:
+    """Their text, with none of the planner's marks."""
+    from qtts.text.markup import without_marks
+
+    texts = (block.text if block.kind == "unread" else without_marks(block.text).strip() for block in blocks)
+    return "\n\n".join(filter(None, texts))
+
+
+def _pieces(blocks: list[Block]) -> Iterator[str]:
+    """What the planner takes. Each block is followed by the break that its kind calls for."""
+    from qtts.text.markup import LINE, PARAGRAPH, RULE
+
+    for block, following in itertools.zip_longest(blocks, blocks[1:]):
+        if block.kind == "unread":
+            yield block.text
+        elif block.kind == "rule":
+            yield Verbatim(RULE)
+        else:
+            text = block.text.replace("\n", LINE) if block.kind == "code" else block.text
+            is_listed = following and following.kind == block.kind and block.kind in ("item", "row")
+            yield Verbatim(text + (LINE if is_listed else PARAGRAPH))
 
 
 @dataclass(frozen=True)
@@ -73,13 +97,42 @@ class Selection:
     def titles(self) -> dict[int, str]:
         return {number: chapter.title for number, chapter in self.chapters.items()}
 
-    def text(self, number: int) -> str:
+    def blocks(self, number: int) -> list[Block]:
         return self.chapters[number].spoken(self.footnotes)
 
-    def whole_text(self, *, pauses: bool = True) -> str:
-        between = f"\n\n[pause:{CHAPTER_SECONDS}]\n\n" if pauses else "\n\n"
+    def text(self, number: int) -> str:
+        return words_of(self.blocks(number))
+
+    def whole_text(self) -> str:
         texts = [self.text(number) for number in sorted(self.read)]
-        return texts[0] if len(texts) == 1 else between.join(filter(str.strip, texts))
+        return texts[0] if len(texts) == 1 else "\n\n".join(filter(str.strip, texts))
+
+    def pieces(self, number: int) -> Iterator[str]:
+        return _pieces(self.blocks(number))
+
+    def all_pieces(self) -> Iterator[str]:
+        """Those of the chapters that are read, with a pause between each two."""
+        from qtts.text.markup import pause_mark
+
+        for at, number in enumerate(number for number in sorted(self.read) if self.text(number).strip()):
+            yield from [Verbatim(pause_mark(CHAPTER_SECONDS))] if at else []
+            yield from self.pieces(number)
+
+    def voices(self) -> list[str]:
+        """The names in tags, found without planning. A voice goes on into the chapters after its tag."""
+        from qtts.text.voice_tags import VOICE
+
+        names, last = list[str](), ""
+        for number in range(1, max(self.read, default=0) + 1):
+            for block in self.blocks(number):
+                if block.kind == "unread":
+                    found = voices_named(block.text) if "[" in block.text else []
+                else:
+                    found = block.text.split(VOICE)[1::2]
+                if number in self.read:
+                    names += found if block.text.startswith(VOICE) else [last, *found]
+                last = found[-1] if found else last
+        return list(dict.fromkeys(filter(None, names)))
 
     def announce(self) -> None:
         """Name what is left out without the user's having asked for that."""
@@ -92,5 +145,5 @@ class Selection:
             more = f"Skipping {len(skipped) - _MOST_NAMED} more, which --list-chapters shows. "
             log.info("%s--read-all reads everything.", more if len(skipped) > _MOST_NAMED else "")
         read = (self.chapters[number] for number in self.read)
-        if not self.footnotes and any(chapter.spoken(True) != chapter.text for chapter in read):
+        if not self.footnotes and any(len(chapter.spoken(False)) < len(chapter.blocks) for chapter in read):
             log.info("Leaving out the footnotes. --footnotes reads each after its paragraph.")

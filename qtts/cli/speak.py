@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import functools
 import gc
-import itertools
 import logging
 import os
 import sys
@@ -19,22 +18,24 @@ from qtts.audio.writing import SUFFIXES, audio_file, check_suffix, wav_stream
 from qtts.books.document import Metadata
 from qtts.books.reading import Book, FileName
 from qtts.books.selection import Selection
-from qtts.books.work.planning import plan_book
+from qtts.books.work.planning import plan_reading
 from qtts.books.work.spool import owners
 from qtts.books.write.destination import is_folder
 from qtts.books.write.parts import note_parts, require_no_loss
 from qtts.books.write.source import Source, input_files
 from qtts.books.write.subtitles import subtitle_file, try_subtitles
 from qtts.cli.book_flags import CHOOSING, WORKING, WRITING, add_book_flags, given_flags, print_chapters
-from qtts.cli.text_input import is_standard_input, read_input, read_replacements
-from qtts.errors import TextError
-from qtts.families import families, find_model
+from qtts.cli.dry_run import print_segments
+from qtts.cli.text_input import is_standard_input, name_unmatched, read_input, read_replacements, watching_replacements
+from qtts.errors import OptionError
 from qtts.files import atomic, ownership
-from qtts.model import speed_advice
+from qtts.languages import speaks, text_language
+from qtts.model import planned_stream, require_voices, speed_advice, text_rules_of
 from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, MODEL_OPTIONS, Option
 from qtts.speech import Samples
 from qtts.store import catalogue
 from qtts.store.choice import check_before_download, default_model, likely_model
+from qtts.store.preview import Preview
 from qtts.terminal import (
     Commands,
     UsageError,
@@ -45,8 +46,6 @@ from qtts.terminal import (
     load_options,
     warn_if_cut,
 )
-from qtts.text.pieces import NOTHING_TO_SPEAK, plan_text
-from qtts.text.plan import QUOTED, Spoken, TextRules
 
 Output = Callable[[int], contextlib.AbstractContextManager[Callable[[Samples], object]]]  # takes the sample rate
 log = logging.getLogger("qtts")
@@ -60,9 +59,13 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("text", nargs="?", metavar="TEXT", help="default: standard input")
     parser.add_argument(
-        "-f", "--file", action="append", default=[], help="plain text, markdown, HTML, EPUB or PDF; may be repeated"
+        "-f",
+        "--file",
+        action="append",
+        default=[],
+        help="plain text, markdown, HTML, EPUB, DOCX or PDF; may be repeated",
     )
-    parser.add_argument("--encoding", help="of the file or pipe, such as cp1252 (default: UTF-8, UTF-16 or UTF-32)")
+    parser.add_argument("--encoding", help="of the file or pipe, such as cp1252 (default: detected)")
     parser.add_argument(
         "-o",
         "--output",
@@ -90,34 +93,26 @@ def _speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return options
 
 
-def _text_rules(model: str) -> tuple[TextRules, str | None]:
-    """With the model's language, if it has only one."""
-    if (entry := catalogue.lookup(model)) and entry.name not in catalogue.installed():
-        return families()[entry.family].text, entry.language
-    family, file = find_model(catalogue.locate(model))
-    languages = family.describe(file).get("languages", [])
-    return family.text, languages[0] if len(languages) == 1 else None
+def _choosing_options(arguments: argparse.Namespace, options: dict[str, Any], declared: str) -> dict[str, Any]:
+    """Those by which a model is chosen. If none can speak the declared language, that is refused before a download."""
+    if not declared:
+        return options
+    name = likely_model(**options) if arguments.model is None else arguments.model
+    languages = Preview.of(name).languages
+    if arguments.model is None and not (name in catalogue.installed() and speaks(languages, declared)):
+        with contextlib.suppress(OptionError):  # no model has it, as the refusal below says
+            languages = Preview.of(likely_model(**options, language=declared)).languages
+            options = {**options, "language": declared}
+    text_language(declared, languages)
+    return options
 
 
-def _print_segments(text: Selection | Iterator[str], model: str | None, options: dict[str, Any]) -> None:
-    """For --dry-run, which reads no weights and downloads nothing."""
-    rules, language = _text_rules(likely_model(**options) if model is None else model)
-    segments: Iterable[Spoken]
-    if isinstance(text, Selection):
-        text.announce()
-        planned = itertools.takewhile(
-            lambda each: each.chapter <= max(text.read), plan_book(text, options, rules, language)
-        )
-        segments = (each.spoken for each in planned if each.chapter in text.read)
-    else:
-        segments = (item for item in plan_text(text, options, rules, language) if isinstance(item, Spoken))
-    is_empty = True
-    for segment in segments:
-        voice = {None: "", QUOTED: "[quoted] "}.get(segment.voice, f"[voice:{segment.voice}] ")
-        print(voice + " ".join(segment.text.splitlines()), flush=True)
-        is_empty = False
-    if is_empty and isinstance(text, Selection):
-        raise TextError(NOTHING_TO_SPEAK)
+def _dry_run(
+    arguments: argparse.Namespace, text: Selection | Iterator[str], options: dict[str, Any], declared: str = ""
+) -> None:
+    choosing = _choosing_options(arguments, options, declared)
+    model = Preview.of(likely_model(**choosing) if arguments.model is None else arguments.model)
+    print_segments(text, model, options, declared)
 
 
 def _choose_output(target: str | None) -> Output:
@@ -148,9 +143,9 @@ def _collecting_rarely() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _load(arguments: argparse.Namespace, options: dict[str, Any]) -> qtts.Model:
-    if (name := arguments.model) is None:
-        name = default_model(**options)
+def _load(arguments: argparse.Namespace, options: dict[str, Any], declared: str) -> qtts.Model:
+    choosing = _choosing_options(arguments, options, declared)
+    name = default_model(**choosing) if arguments.model is None else arguments.model
     check_before_download(name, options)
     path = catalogue.locate(name)
     with _collecting_rarely():
@@ -173,7 +168,7 @@ def _is_long_or_tagged(book: Book, selection: Selection, output: str | None) -> 
     if output is None or output == _STDOUT:
         return False
     check_suffix(Path(output))
-    is_tagged = len(selection.chapters) > 1 or book.document.metadata != Metadata()
+    is_tagged = len(selection.chapters) > 1 or replace(book.document.metadata, language="") != Metadata()
     return is_tagged or len(selection.whole_text()) > _SHORT_TEXT or bool(owners(Path(output)))
 
 
@@ -186,20 +181,19 @@ def _speak(arguments: argparse.Namespace) -> None:
         arguments.text, arguments.file, arguments.encoding, raw=options.get("raw", False), as_book=as_book
     )
     if not isinstance(book, Book):
-        if arguments.dry_run:
-            _print_segments(book, arguments.model, options)
-        else:
-            _stream(arguments, book, options)
+        _stream(arguments, watching_replacements(arguments.replace or [], book), options)
         return
     selection = Selection.of(book.document, **choosing)
     if arguments.list_chapters:
         print_chapters(selection, options.get("speed", 1.0))
-    elif arguments.dry_run:
-        _print_segments(selection, arguments.model, options)
-    elif is_audiobook or _is_long_or_tagged(book, selection, arguments.output):
+        return
+    if arguments.replace:
+        name_unmatched(arguments.replace, selection.all_pieces())
+    if is_audiobook or _is_long_or_tagged(book, selection, arguments.output):
         _make_audiobook(arguments, book, selection, options)
     else:
-        _stream_book(arguments, book, selection, options)
+        require_no_loss(_named_outputs(arguments), selection)
+        _stream(arguments, selection, options, book.files, book.language(options))
 
 
 def _named_outputs(arguments: argparse.Namespace) -> list[Path]:
@@ -224,30 +218,46 @@ def _make_audiobook(arguments: argparse.Namespace, book: Book, selection: Select
     checked_destination(arguments.output, replace(book.document.metadata, cover=b""), selection, source, **writing)
     for time in arguments.retake or ():
         Moment.parse(time)
-    with _load(arguments, options) as model:
+    if arguments.dry_run:
+        _dry_run(arguments, selection, options, book.language(options))
+        return
+    with _load(arguments, options, book.language(options)) as model:
         flags = given_flags(arguments, CHOOSING + WORKING)
         qtts.speak_book(model, book, arguments.output, **writing, **flags, **options)
 
 
-def _stream_book(arguments: argparse.Namespace, book: Book, selection: Selection, options: dict[str, Any]) -> None:
-
-    require_no_loss(_named_outputs(arguments), selection)
-    selection.announce()
-    _stream(arguments, selection.whole_text(pauses=not options.get("raw")), options, book.files)
-    note_parts(_named_outputs(arguments), selection)
+def _open_stream(
+    model: qtts.Model, text: Selection | Iterator[str], options: dict[str, Any], declared: str, live: bool
+) -> qtts.Stream:
+    if not isinstance(text, Selection):
+        return model.stream(text, live=live, **options)
+    text.announce()
+    items = plan_reading(text, options, text_rules_of(model), text_language(declared, model.languages))
+    if not options.get("raw"):
+        require_voices(model, text.voices())
+    return planned_stream(model, items, live=live, **options)
 
 
 def _stream(
-    arguments: argparse.Namespace, text: str | Iterator[str], options: dict[str, Any], files: Iterable[str] = ()
+    arguments: argparse.Namespace,
+    text: Selection | Iterator[str],
+    options: dict[str, Any],
+    files: Iterable[str] = (),
+    declared: str = "",
 ) -> None:
     if named := _named_outputs(arguments):
         ownership.require_distinct(named, _inputs(arguments, files, options))
-    output = _choose_output(arguments.output)
     if arguments.subtitles:
         try_subtitles(arguments.subtitles)
-    with _load(arguments, options) as model:
-        live = arguments.output in (None, _STDOUT)
-        stream, may_warn = model.stream(text, live=live, **options), live
+    live = arguments.output in (None, _STDOUT)
+    if arguments.dry_run:
+        if not live:  # it needs no speaker
+            _choose_output(arguments.output)
+        _dry_run(arguments, text, options, declared)
+        return
+    output = _choose_output(arguments.output)
+    with _load(arguments, options, declared) as model:
+        stream, may_warn = _open_stream(model, text, options, declared, live), live
         with subtitle_file(arguments.subtitles) as add_cues, output(model.sample_rate) as write:
             for chunk in stream:
                 write(chunk.samples)
@@ -257,3 +267,5 @@ def _stream(
                     if may_warn and (advice := speed_advice(model, options)):
                         log.warning("%s", advice)
                         may_warn = False
+    if isinstance(text, Selection):
+        note_parts(_named_outputs(arguments), text)

@@ -3,23 +3,25 @@
 import functools
 import io
 import itertools
+import logging
 import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from qtts.books import reading
+from qtts.books import formats, reading
 from qtts.books.reading import ENCODING_REMEDY, Book
 from qtts.errors import OptionError, TextError
 from qtts.terminal import UsageError
 from qtts.text.decoding import decode_pieces, decode_text
 
+log = logging.getLogger("qtts")
 _BLOCK = 1 << 16
 _STDIN = "-"
 _EMPTY = "The text is empty. Give something to speak."
-_TEXT_SUFFIXES = (".epub", ".pdf", ".txt", ".md", ".markdown", *reading.HTML_SUFFIXES)
 
 
 def _standard_input(encoding: str | None, raw: bool, whole: bool) -> Book | Iterator[str]:
@@ -35,6 +37,7 @@ def _standard_input(encoding: str | None, raw: bool, whole: bool) -> Book | Iter
     head = next(blocks, b"")
     if reading.is_packed(head):
         return reading.from_file(sys.stdin.buffer, "The input", encoding, raw, head=head)
+    formats.refuse_unread(head, "The input", raw)
     pieces, leading = decode_pieces(itertools.chain([head], blocks), "The input", encoding, ENCODING_REMEDY), []
     for piece in pieces:  # wait for a word, so that an empty pipe costs no download
         leading.append(piece)
@@ -52,13 +55,14 @@ def is_standard_input(path: Path) -> bool:
 
 
 def _refuse_file_name(text: str) -> None:
-    exists = os.path.isfile(text) and text.lower().endswith(_TEXT_SUFFIXES)  # noqa: PTH113  (Path's raises if long)
-    if exists or re.fullmatch(r"(?i)\S+\.epub", text) or os.path.isfile(f"{text}/META-INF/container.xml"):  # noqa: PTH113
+    formats.refuse_address(text)
+    is_name = text.lower().endswith(formats.SUFFIXES) and (os.path.isfile(text) or re.fullmatch(r"\S+\.\w+", text))  # noqa: PTH113  (Path's raises if long)
+    if is_name or os.path.isfile(f"{text}/META-INF/container.xml"):  # noqa: PTH113
         raise UsageError(f"Did you mean -f {text}? To speak the name itself, end it with a space or a full stop.")
 
 
 def _with_words(book: Book, origin: str | None = None) -> Book:
-    if not any(chapter.text.strip() or chapter.spoken(True).strip() for chapter in book.document.chapters):
+    if not any(block.text.strip() for chapter in book.document.chapters for block in chapter.blocks):
         raise TextError(_EMPTY if origin is None else f"{origin}: {_EMPTY}")
     return book
 
@@ -98,11 +102,46 @@ def _pair(line: str, where: str) -> tuple[str, str]:
     return word.strip(), spoken.strip()
 
 
+def _is_pair(value: str) -> bool:
+    return "=" in value and not os.path.isfile(value)  # noqa: PTH113  (Path's raises for a name that is too long)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).casefold())
+
+
+def name_unmatched(values: list[str], pieces: Iterable[str]) -> None:
+    """Warn of each word given as WORD=SPOKEN that is not in the text. A list in a file may serve many texts."""
+    from qtts.text.markup import Cleaner
+    from qtts.text.pieces import Verbatim
+    from qtts.text.replacing import Replacer
+
+    words = dict.fromkeys(_pair(value, "--replace")[0] for value in values if _is_pair(value))
+    for piece in pieces if words else ():
+        letters = _letters(piece)  # cleaning is slow, so a book's blocks are sifted first
+        if likely := [word for word in words if not isinstance(piece, Verbatim) or _letters(word) in letters]:
+            text = " ".join("".join(Cleaner().clean(iter([piece]))).split())
+            words = {word: None for word in words if word not in likely or not Replacer({word: ""}).find(text)}
+        if not words:
+            return
+    for word in words:
+        log.warning("--replace finds no %r in what is read. Check its spelling and its capitals.", word)
+
+
+def watching_replacements(values: list[str], pieces: Iterator[str]) -> Iterator[str]:
+    """A pipe's pieces. Only its end can show that a word never came."""
+    heard = []
+    for piece in pieces:
+        heard += [piece] if values else []
+        yield piece
+    name_unmatched(values, ["".join(heard)])
+
+
 def read_replacements(values: list[str]) -> dict[str, str]:
     """Each value is WORD=SPOKEN or a file of such lines. For one word, the last wins."""
     pairs = []
     for value in values:
-        if "=" in value and not os.path.isfile(value):  # noqa: PTH113  (Path's raises for a name that is too long)
+        if _is_pair(value):
             pairs.append(_pair(value, "--replace"))
         elif not os.path.exists(value):  # noqa: PTH110
             raise OptionError(f"--replace takes WORD=SPOKEN or a file, and there is no file {value}. Check the path.")

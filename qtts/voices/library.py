@@ -46,6 +46,20 @@ class _Unencoded:
     options: CloneOptions
 
 
+def require_named(names: Iterable[str], presets: Sequence[str], takes_voices: bool) -> None:
+    """Raise one error for all the names in tags that are neither presets nor stored voices."""
+    from qtts.text.voice_tags import voice_name
+
+    own, stored = set(map(voice_name, presets)), store.names()
+    unknown = [name for name in names if (key := voice_name(name)) not in own and store.stored_name(key) not in stored]
+    if unknown:
+        known = ["default", *presets, *(stored if takes_voices else ())]
+        raise VoiceError(
+            f"There is no voice {' or '.join(repr(name[:60]) for name in unknown)}. A [voice:NAME] tag takes a "
+            f"preset or a stored voice (see `qtts voice add`). Use one of: {', '.join(known)}."
+        )
+
+
 class VoiceLibrary:
     def __init__(self, synthesizer: Synthesizer[Any, Any], slots: int) -> None:
         self._synthesizer: Synthesizer[Any, Any] | None = synthesizer
@@ -123,15 +137,9 @@ class VoiceLibrary:
         """For the names in a text. Anybody may have written that, so they are presets and stored voices only."""
         from qtts.text.voice_tags import voice_name
 
-        presets, stored = {voice_name(name): name for name in self._model.presets}, store.names()
+        presets = {voice_name(name): name for name in self._model.presets}
         wanted = {name: voice_name(name) for name in names}
-        unknown = [name for name, key in wanted.items() if key not in presets and store.stored_name(key) not in stored]
-        if unknown:
-            known = ["default", *self._model.presets, *(stored if self._model.takes_voices else ())]
-            raise VoiceError(
-                f"There is no voice {' or '.join(repr(name[:60]) for name in unknown)}. A [voice:NAME] tag takes a "
-                f"preset or a stored voice (see `qtts voice add`). Use one of: {', '.join(known)}."
-            )
+        require_named(wanted, self._model.presets, self._model.takes_voices)
         found = {}
         for name, key in wanted.items():
             try:

@@ -11,6 +11,7 @@ from typing import Any
 
 from qtts.books.work.planning import Planned
 from qtts.files.sniff import sampled_digest
+from qtts.languages import AUTO
 from qtts.model import Model, description_of, origin_of, weights_of
 from qtts.text.plan import QUOTED, More, Turn
 from qtts.voices import store
@@ -63,7 +64,8 @@ def describe_job(model: Model, options: Mapping[str, Any]) -> Job:
 
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    before = {_OWN_CODEC: now.get(_OWN_CODEC), **before}  # not every work file names it
+    before = {_OWN_CODEC: now.get(_OWN_CODEC), "--language": AUTO, **before}  # not every work file names the codec
+    now = {"--language": AUTO, **now}
     return [name for name in {**before, **now} if before.get(name) != now.get(name) and name not in _NOTES]
 
 

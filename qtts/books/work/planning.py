@@ -1,11 +1,13 @@
 """A book's segments: each with its chapter and its pauses, so that any of them can be spoken alone."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from qtts.books.selection import Selection
-from qtts.text.pieces import FLUSH, Piece, plan_as_it_arrives
+from qtts.errors import TextError
+from qtts.text.pieces import FLUSH, NOTHING_TO_SPEAK, Piece, plan_as_it_arrives
 from qtts.text.plan import Item, More, Pause, Spoken, TextRules, whole_segments
 from qtts.text.tokens import written_form
 
@@ -30,36 +32,47 @@ class Planned:
         return written_form(self.spoken.tokens) if self.spoken.tokens else self.spoken.text
 
 
-def _items(
+def plan_reading(
     selection: Selection, options: Mapping[str, Any], rules: TextRules, language: str | None
+) -> Iterator[Item]:
+    """Only the chapters that are read, as one text. If that is empty, this fails at once."""
+    text = selection.whole_text() if options.get("raw") else selection.all_pieces()
+    items = plan_as_it_arrives(text, options, rules, language)
+    if (first := next(items, None)) is None:
+        raise TextError(NOTHING_TO_SPEAK)
+    return itertools.chain([first], items)
+
+
+def _items(
+    selection: Selection, options: Mapping[str, Any], rules: TextRules, language: str | None, last: int
 ) -> Iterator[tuple[int, Item]]:
     """Each with its chapter."""
     chapter = min(selection.read, default=1)
 
     def pieces() -> Iterator[Piece]:
         nonlocal chapter
-        for chapter in selection.chapters:
-            yield selection.text(chapter)
-            if chapter < len(selection.chapters):
-                yield from ("\n\n", FLUSH)  # all of this chapter is planned before the next is asked for
+        for chapter in range(1, last + 1):
+            yield from selection.pieces(chapter)
+            yield FLUSH  # all of this chapter is planned before the next is asked for
 
-    text = selection.whole_text(pauses=False) if options.get("raw") else pieces()
+    text = selection.whole_text() if options.get("raw") else pieces()
     for item in plan_as_it_arrives(text, options, rules, language):
         yield chapter, item
 
 
 def plan_book(
-    selection: Selection, options: Mapping[str, Any], rules: TextRules, language: str | None
+    selection: Selection, options: Mapping[str, Any], rules: TextRules, language: str | None, last: int = 0
 ) -> Iterator[Planned]:
-    """Of every chapter, read or not. So a chapter has the same segments and voices whatever is read beside it."""
+    """Of every chapter up to `last`, read or not. So a chapter has the same segments whatever is read beside it."""
+    planned = _items(selection, options, rules, language, last or len(selection.chapters))
     shared: dict[Any, Any] = {}  # one object for each different word keeps the plan of a long book small
-    last: Planned | None = None
+    held: Planned | None = None
     items: list[Item] = []
     current, index, pause = 0, 0, 0.0
-    for chapter, item in _items(selection, options, rules, language):
+    for chapter, item in planned:
         if chapter != current:
-            yield from [replace(last, after=pause)] if last else []
-            current, last, pause = chapter, None, 0.0
+            yield from [replace(held, after=pause)] if held else []
+            current, held, pause = chapter, None, 0.0
         if isinstance(item, Pause):
             pause += item.seconds
             continue
@@ -68,6 +81,6 @@ def plan_book(
         else:
             items = [replace(item, tokens=tuple(shared.setdefault(token, token) for token in item.tokens))]
         if item.event is None if isinstance(item, More) else not item.is_open:
-            yield from [last] if last else []
-            last, index, pause = Planned.of(chapter, index, items, pause), index + 1, 0.0
-    yield from [replace(last, after=pause)] if last else []
+            yield from [held] if held else []
+            held, index, pause = Planned.of(chapter, index, items, pause), index + 1, 0.0
+    yield from [replace(held, after=pause)] if held else []

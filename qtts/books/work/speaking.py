@@ -1,10 +1,12 @@
 """The work for one output: which segments its file already holds, and making the others."""
 
 import contextlib
+import itertools
 import logging
 import secrets
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,11 @@ from qtts.books.work.planning import Planned
 from qtts.books.work.spool import RESTART, Spool, open_spool, owners
 from qtts.books.write.timeline import Moment, Timeline
 from qtts.errors import OptionError, OutputError
+from qtts.languages import AUTO
 from qtts.model import Model, planned_stream
+from qtts.text.plan import Item
+
+Planner = Callable[[int], Iterator[Planned]]  # gives the segments of the chapters up to this one, or of all for 0
 
 log = logging.getLogger("qtts")
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
@@ -24,22 +30,29 @@ _RETAKE_STRIDE = 1 << 32  # takes a segment's index past those of all others, to
 
 
 class Work:
-    def __init__(
-        self, model: Model, options: Mapping[str, Any], spool: Spool, whole: list[Planned], read: Selection
-    ) -> None:
-        """Changes nothing in the file. `whole` is the plan of every chapter."""
+    def __init__(self, model: Model, options: Mapping[str, Any], spool: Spool, plan: Planner, read: Selection) -> None:
+        """Changes nothing in the file. Only kept work needs the whole plan now, to see what is left of it."""
         self._model, self._options, self.spool, self._is_chosen = model, options, spool, read.is_chosen
         self._job = {"--seed": spool.job.get("--seed", secrets.randbits(32)), **describe_job(model, options)}
+        if len(model.languages) == 1 and spool.job:  # then it changes no sound, so it stays as it was
+            self._job["--language"] = spool.job.get("--language", AUTO)
         self.conflicts = changes(spool.job, self._job) if spool.job else []
-        whole = imported(spool, whole, read, self._job, model)
-        keyed = zip(whole, keys(whole, self._job, model), strict=True)
-        wanted = {key: each for each, key in keyed if each.chapter in read.read}
+        if any(clip.key is None for clip in spool.clips):
+            whole = iter(imported(spool, list(plan(0)), read, self._job, model))
+        else:
+            whole = plan(max(read.read))
+        segments, to_key = itertools.tee(whole)
+        keyed = zip(keys(to_key, self._job, model), segments, strict=True)
+        self._unplanned = ((key, each) for key, each in keyed if each.chapter in read.read)
+        wanted = dict(self._unplanned) if spool.clips else {}
         self._plan, self._keys, self._earlier = list(wanted.values()), list(wanted), spool.done
+        self._characters = sum(len(block.text) for number in read.read for block in read.blocks(number))
         self._clips = {clip.key: clip for clip in spool.clips}  # a retake follows, and so wins
         # The number of the take, for each segment that is in the file and must be spoken again.
         self._retakes = {key: clip.retakes for key, clip in self._clips.items() if key in wanted and not clip.is_whole}
         self._damaged = len(self._retakes)
         self.reused = sum(key in self._clips for key in self._keys)
+        self.is_mostly_kept = 2 * self.reused > len(self._keys)
         self._keep: bool | None = None
 
     def retake(self, moment: Moment, output: str) -> None:
@@ -88,27 +101,43 @@ class Work:
 
         missing = [at for at, key in enumerate(self._keys) if key not in self._clips or key in self._retakes]
         self._announce(missing)
-        if not missing:
+        if self._earlier and not missing:
             return
-        items = (item for at in missing for item in self._plan[at].items)
-        indices = (self._plan[at].index + self._retakes.get(self._keys[at], 0) * _RETAKE_STRIDE for at in missing)
-        waiting = (self._keys[at] for at in missing)
+        total = sum(len(self._plan[at].spoken.text) for at in missing) if missing else self._characters
+        indices: deque[int] = deque()
+        waiting: deque[str] = deque()
+
+        def items() -> Iterator[Item]:
+            for at in itertools.chain(missing, self._plan_further()):
+                indices.append(self._plan[at].index + self._retakes.get(self._keys[at], 0) * _RETAKE_STRIDE)
+                waiting.append(self._keys[at])
+                yield from self._plan[at].items
+
         bar = {
             "desc": label,
-            "total": sum(len(self._plan[at].spoken.text) for at in missing),
+            "total": total,
             "bar_format": _BAR,
             "mininterval": 0.1 if sys.stderr and sys.stderr.isatty() else _LOG_INTERVAL,
             "smoothing": 0,  # segments end in bursts
             "disable": not log.isEnabledFor(logging.INFO),
         }
         options = {**self._options, "seed": self._job["--seed"]}
-        with planned_stream(self._model, items, indices, **options) as stream, tqdm(**bar) as progress:
+        places = (indices.popleft() for _ in itertools.count())
+        with planned_stream(self._model, items(), places, **options) as stream, tqdm(**bar) as progress:
             for chunk in stream:
                 self.spool.add_audio(chunk.samples)
                 if chunk.segment:
-                    key = next(waiting)
+                    key = waiting.popleft()
                     self._clips[key] = self.spool.add_segment(chunk.segment, key, self._retakes.get(key, 0))
-                    progress.update(len(chunk.segment.text))
+                    progress.update(min(len(chunk.segment.text), total - progress.n))
+            progress.update(total - progress.n)  # the written text's length was only near that of the spoken
+
+    def _plan_further(self) -> Iterator[int]:
+        """The places of the segments that are planned as the speech goes on."""
+        for key, segment in self._unplanned:
+            self._keys.append(key)
+            self._plan.append(segment)
+            yield len(self._plan) - 1
 
     def _announce(self, missing: Sequence[int]) -> None:
         total, seed = len(self._plan), self._job["--seed"]
@@ -138,7 +167,7 @@ def open_work(
     model: Model,
     options: Mapping[str, Any],
     output: Path,
-    whole: list[Planned],
+    plan: Planner,
     read: Selection,
     *,
     restart: bool,
@@ -151,15 +180,15 @@ def open_work(
             except OutputError:
                 continue  # it is in use, or is no work file
             spool.is_kept = True
-            work = Work(model, options, spool, whole, read)
+            work = Work(model, options, spool, plan, read)
             if work.reused and not work.conflicts:
                 yield work
                 return
             if work.reused:
                 log.info("Not using %s, since this has changed: %s.", spool.path, ", ".join(work.conflicts))
     with open_spool(output, model.sample_rate, restart=restart) as spool:
-        work = Work(model, options, spool, whole, read)
+        work = Work(model, options, spool, plan, read)
         if work.conflicts and spool.is_spare and not is_retake:  # nobody asked to keep it, and its output was written
             spool.forget()
-            work = Work(model, options, spool, whole, read)
+            work = Work(model, options, spool, plan, read)
         yield work

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from qtts.audio.encoding import FORMATS
 from qtts.books.document import Chapter
 from qtts.books.reading import FileName
+from qtts.books.selection import words_of
 from qtts.books.write.subtitles import SUFFIXES
 from qtts.files import ownership
 from qtts.voices import store
@@ -55,7 +56,8 @@ class Fingerprint:
 
 def _shingles(chapter: Chapter) -> Iterator[int]:
     """A hash of every three words in a row. The heading is left out, since many books have the same ones."""
-    words = re.findall(r"\w+", chapter.text.strip().partition("\n")[2] if chapter.title else chapter.text)
+    text = words_of(chapter.spoken(False))
+    words = re.findall(r"\w+", text.strip().partition("\n")[2] if chapter.title else text)
     for at in range(max(len(words) - 2, bool(words))):
         yield zlib.crc32(" ".join(words[at : at + 3]).encode())
 
@@ -69,7 +71,7 @@ class Source:
 
     @functools.cached_property
     def digest(self) -> str:
-        return hashlib.sha256(ascii([each.text for each in self.chapters]).encode()).hexdigest()
+        return hashlib.sha256(ascii([words_of(each.spoken(False)) for each in self.chapters]).encode()).hexdigest()
 
     @functools.cached_property
     def _wording(self) -> NDArray[np.uint32]:
