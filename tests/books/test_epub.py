@@ -70,8 +70,8 @@ def test_the_command_reads_it(tmp_path, capsys):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_refusals(data, message, monkeypatch):
-    monkeypatch.setattr("qtts.books.container._MOST_BYTES", 1 << 20)
-    monkeypatch.setattr("qtts.books.tree._MOST_ELEMENTS", 100)
+    monkeypatch.setattr("qtts.books.read.epub.MOST_BYTES", 1 << 20)
+    monkeypatch.setattr("qtts.books.read.tree.MOST_ELEMENTS", 100)
     with pytest.raises(TextError, match=message):
         whole_text(data)
 

@@ -1,13 +1,14 @@
 import pytest
 
 from qtts.books.document import Metadata
-from qtts.books.html_file import read_html
+from qtts.books.read.html import read_html
+from qtts.books.structure.chapters import document_of
 from qtts.errors import TextError
 
 
 def outline(markup):
-    chapters = read_html(markup.encode(), "it", None).chapters
-    return [(each.title, each.text.replace("\n\n", "|"), each.skipped) for each in chapters]
+    chapters = document_of(read_html(markup.encode(), "it", None)).chapters
+    return [(each.title, "|".join(block.text for block in each.spoken(False)), each.skipped) for each in chapters]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ def test_contents_are_known_by_their_links():
     ],
 )
 def test_encodings(data, encoding):
-    assert read_html(data, "it", encoding).chapters[0].text == "“é”"
+    assert read_html(data, "it", encoding).blocks[0].text == "“é”"
 
 
 def test_an_encoding_that_is_not_declared_is_asked_for():

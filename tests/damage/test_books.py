@@ -4,7 +4,7 @@ import json
 import struct
 import zlib
 
-from qtts.books.html_file import read_html
+from qtts.books.read.html import read_html
 from qtts.books.work.job import changes
 from qtts.books.work.spool import open_spool, spool_path
 from qtts.text.decoding import decode_pieces

@@ -3,7 +3,8 @@
 import io
 import zipfile
 
-from qtts.books.epub import read_epub
+from qtts.books.read.epub import read_epub
+from qtts.books.structure.chapters import document_of
 
 
 def epub(body):
@@ -51,4 +52,5 @@ def book(pages, nav=(), ncx=(), package="", files=(), non_linear=()):
 
 def whole_text(data):
     """What is said of the chapters that are not skipped, with their notes."""
-    return "\n\n".join(each.spoken(True) for each in read_epub(data, "it").chapters if not each.skipped)
+    chapters = document_of(read_epub(data, "it")).chapters
+    return "\n\n".join(block.text for each in chapters if not each.skipped for block in each.spoken(True))

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from qtts.books.tree import text_of
+from qtts.books.read.tree import text_of
 
 _SILENT = {"annotation", "annotation-xml", "mphantom", "none", "mprescripts"}
 _STACKED = {"msub", "munder", "mover", "mmultiscripts"}
@@ -35,13 +35,13 @@ def _row(parts: list[str]) -> str:
     return "".join(words)
 
 
-def _power(base: str, exponent: str) -> str:
+def power(base: str, exponent: str) -> str:
     if exponent == "∘" or not exponent.strip("′″'°*† "):
         return base + exponent.replace("∘", "°")
     return f"{base}^{grouped(exponent)}" if base else exponent
 
 
-def _fraction(above: str, below: str) -> str:
+def fraction(above: str, below: str) -> str:
     return f"{above}/{below}" if above.isdecimal() and below.isdecimal() else f"{grouped(above)} ÷ {grouped(below)}"
 
 
@@ -82,17 +82,17 @@ def _notation(element: Element) -> str:
     match element.tag, parts:
         case "mfrac", [above, below]:
             is_binomial = re.fullmatch(r"0+\.?0*[a-z]*", element.get("linethickness", ""))
-            return f"{above}, {below}" if is_binomial else _fraction(above, below)
+            return f"{above}, {below}" if is_binomial else fraction(above, below)
         case "msup", [base, exponent]:
-            return _power(base if element[0].tag == "msub" or base.endswith(")") else grouped(base), exponent)
+            return power(base if element[0].tag == "msub" or base.endswith(")") else grouped(base), exponent)
         case "msubsup", [base, below, above]:
-            return _row([base, below, ",", above]) if base in "∫∑∏" else _power(_row([base, below]), above)
+            return _row([base, below, ",", above]) if base in "∫∑∏" else power(_row([base, below]), above)
         case "munderover", [base, below, above]:
             return _row([base, below, ",", above, ","])
         case "msqrt", _:
             return f"√{grouped(_row(list(_terms(element, parts))))}"
         case "mroot", [base, index]:
-            return _power(grouped(base), _fraction("1", index))
+            return power(grouped(base), fraction("1", index))
         case "mfenced", _:
             separator = element.get("separators", ",").strip()[:1]
             inside = [each for part in parts for each in (separator, part)][1:]
@@ -104,7 +104,7 @@ def _notation(element: Element) -> str:
         case "maction", [shown, *_]:
             return shown
         case "apply", [_, base, exponent] if element[0].tag == "power":
-            return _power(grouped(base), exponent)
+            return power(grouped(base), exponent)
         case "apply", [name, *operands]:
             if not (sign := _INFIX.get(element[0].tag)):
                 return f"{name or element[0].tag}({', '.join(operands)})"
