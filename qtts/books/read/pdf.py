@@ -15,7 +15,6 @@ from typing import IO, Any, NamedTuple
 from qtts.books.document import Block, Kind, Link, Metadata, OutlineEntry, Parsed
 from qtts.books.labels import label_of
 from qtts.books.lines import ends_sentence
-from qtts.books.marks import superscript
 from qtts.books.read.pdf_lines import (
     CITED,
     LOWERED,
@@ -26,6 +25,7 @@ from qtts.books.read.pdf_lines import (
     take_footnotes,
     without_running_heads,
 )
+from qtts.books.read.prose import _superscript as superscript
 from qtts.errors import TextError, import_extra, one_line
 from qtts.text.lookahead import Lookahead
 from qtts.text.typography import HYPHENS, mend_word
@@ -40,6 +40,8 @@ _JUNK = re.compile(
     | \((?:anonymous|unspecified)\) | microsoft\ \w+\ -\ .* | [a-z]:\\.* | /.*/.*
     | .*\.(?:pdf|docx?|odt|rtf|txt|dvi|tex|ps|indd|qx[dp]|html?|md|pages|fm)"""
 )
+_BOLD = re.compile(r"(?i:bold|black|heavy|demi|-medi)|(?:CM|SF)(?:SS)?BX|[.-]B[dI]?(?![a-z])|TB$")
+_NAMELESS = re.compile(r"Adv(?!.*[.-]I)|T{1,2}\d|F\d")  # the names of such fonts do not tell their weight
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _UNSPACED = re.compile(r"[\u3000-\u30ff\u4e00-\u9fff\uff00-\uffef]{2}")
 _SUPERSCRIPT = re.compile(rf"{RAISED}([^{LOWERED}]*){LOWERED}")
@@ -48,7 +50,7 @@ _LEADER = re.compile(r"(?: ?\.){4,} ?")
 _ENTRY_END = re.compile(r"(?:\. ?\. ?|…)(?:\d{1,4}|[ivxlc]{1,8})$")
 _SECTION_NUMBER = re.compile(r"(?:(?:\d\d?|[A-H](?=\.))(?P<parts>(?:\.\d\d?)*)\.?|(?P<roman>[IVX]+)\.) (?=[^\W\d])")
 _CAPTION = re.compile(
-    r"""(?x) (?i:fig(?:ure|ura)?|tab(?:le|leau|elle|el+a|la)?|abb(?:ildung)?|scheme|chart|algorithm|listing|рис|[图図表])
+    r"""(?x) (?i:fig(?:ure|ura)? | tab(?:le|leau|elle|el+a|la)? | abb(?:ildung)? | scheme | algorithm | рис | [图図表])
     \.?\ ?(?:[A-Z]?\d+(?:[.-]\d+)?|[IVX]+) (?: \ ?[.:|—–](?!\d) | $ | \ (?![a-z(]) )"""
 )
 _NOTICE = re.compile(
@@ -80,6 +82,7 @@ class _Passage:
     """Lines that are set as one."""
 
     lines: list[Line]
+    is_bold: bool = False
     kind: Kind = "paragraph"
     role: str = ""
     level: int = 0
@@ -91,16 +94,21 @@ class _Passage:
     @property
     def is_prose(self) -> bool:
         """A label, a formula or a row of a table has few words in a run."""
-        if " " in self.lines[-1].text and not self.lines[-1].has_cells and _is_ended(self.lines[-1]):
+        last, runs = self.lines[-1], [line for line in self.lines if not line.has_cells]
+        if not last.has_cells and _is_ended(last) and re.search(r"[^\W\d]{2}", last.text):
             return True
-        runs = (line.text for line in self.lines if not line.has_cells)
-        return any(len(re.findall(r"[^\W\d]{2,}[,.;]? |[\u3040-\u9fff]{2}", run)) > 3 for run in runs)
+        words = (len(re.findall(r"[^\W\d]{2,}[,.;]? |[\u0900-\u0fff\u3040-\u9fff]{2}", line.text)) for line in runs)
+        return max(words, default=0) > 3 or sum(line.is_justified for line in runs) > 1
+
+    @property
+    def size(self) -> float:
+        return statistics.median_low(line.size for line in self.lines)
 
     @property
     def style(self) -> _Style:
-        line, number = self.lines[0], _SECTION_NUMBER.match(self.text)
+        number = _SECTION_NUMBER.match(self.text)
         height = -(number["parts"] or "").count(".") if number else 0
-        return _Style(round(line.size), self.text.isupper(), line.is_bold, height)
+        return _Style(round(self.size), self.text.isupper(), self.is_bold, height)
 
 
 def _is_ended(line: Line) -> bool:
@@ -121,9 +129,13 @@ class _Layout:
             if above.text[-1] in HYPHENS:
                 self._words.subtract(_WORD.findall(above.text.lower())[-1:] + _WORD.findall(below.text.lower())[:1])
         self._words = +self._words
+        self._font = statistics.mode([line.font for line in lines if line.size == body and line.font] or [""])
 
-    def is_body(self, line: Line) -> bool:
-        return abs(line.size - self.body) < 0.04 * self.body
+    def is_bold(self, line: Line) -> bool:
+        return line.font != self._font and bool(_BOLD.search(line.font) or _NAMELESS.match(line.font))
+
+    def is_body(self, size: float) -> bool:
+        return abs(size - self.body) < 0.04 * self.body
 
     def is_short(self, line: Line, below: Line) -> bool:
         """Whether the next word would have fitted."""
@@ -146,8 +158,8 @@ class _Layout:
             return is_ended or is_short or not goes_on
         if line.text[0] in "•◦▪‣" or not re.search(r"\w", line.text):
             return True
-        if above.is_bold != line.is_bold and not goes_on and (is_short or is_ended):
-            return True
+        if above.font != line.font and not goes_on and self.is_bold(above if is_short and not is_ended else line):
+            return is_short or is_ended
         is_indented = 0.7 * line.size < line.left - above.left < 5 * line.size
         is_full = line.is_justified or line.width > 0.85 * self.width
         return is_ended and not goes_on and (is_indented or (is_short and is_full))
@@ -156,6 +168,8 @@ class _Layout:
         """Whether the passage goes on with the paragraph that ends in `above`. `is_next` if nothing came between."""
         line = passage.lines[0]
         is_ended, is_short, goes_on = _is_ended(above), self.is_short(above, line), line.text[0].islower()
+        if not (goes_on or above.is_justified or self.is_body(passage.size)):
+            return False
         if above.shares_column(line) and above.y > line.y:  # a short line leads to a quotation or a formula
             return not (is_ended or is_short) and (goes_on or not is_next)
         if goes_on:
@@ -200,10 +214,10 @@ def _kind(passage: _Passage, layout: _Layout) -> Kind:
     if not is_title or text[0].islower() or text[-1] in ",;" or _ENTRY_END.search(text[-14:]) or "=" in text:
         return "paragraph"
     is_numbered, is_large = _SECTION_NUMBER.match(text), line.size > 1.12 * layout.body
-    if line.size < 0.75 * layout.body or (line.has_cells and not is_numbered) or (text[-1] == "." and len(text) > 60):
+    is_sentence = not (is_numbered or is_large or text.isupper()) and re.search(r"\.$|\d{4}", text)
+    if line.size < 0.7 * layout.body or line.has_cells or is_sentence:
         return "paragraph"
-    is_bold = all(each.is_bold for each in passage.lines)
-    return "heading" if is_large or is_bold or text.isupper() else "paragraph"
+    return "heading" if is_large or passage.is_bold or text.isupper() else "paragraph"
 
 
 def _set_aside(between: list[_Passage], interrupts: bool) -> None:
@@ -213,7 +227,10 @@ def _set_aside(between: list[_Passage], interrupts: bool) -> None:
     for each in between:
         is_heading = each.kind == "heading" and not interrupts and (each in heads or _SECTION_NUMBER.match(each.text))
         if (interrupts or each.lines[0].page in captioned) and not (is_heading or each.level or each.kind == "caption"):
-            each.kind, each.role = "paragraph", each.role or ("" if each.is_prose else _FURNITURE)
+            each.kind, each.role = (
+                "paragraph",
+                each.role or ("" if each.is_prose or label_of(each.text) else _FURNITURE),
+            )
 
 
 def _paragraphs(passages: list[_Passage], layout: _Layout) -> list[_Passage]:
@@ -223,11 +240,11 @@ def _paragraphs(passages: list[_Passage], layout: _Layout) -> list[_Passage]:
     last_text = last_heading = -1
     for at, passage in enumerate(passages):
         line = passage.lines[0]
-        size = layout.body if layout.is_body(line) else line.size
+        size = layout.body if layout.is_body(passage.size) else passage.size
         paragraph, end = unfinished.get(size, (None, -1))
         is_next = end == at - 1
-        if passage.kind == "heading":
-            last_heading = at
+        if passage.kind != "paragraph":  # what looks like a heading before a caption may be a label
+            last_heading = at if passage.kind == "heading" else -1
         if passage.level:  # the outline leads here
             unfinished, paragraph = {}, None
         if (
@@ -258,26 +275,40 @@ def _passages(lines: list[Line], layout: _Layout, targets: dict[Line, _Bookmark]
     for line in lines:
         above = passages[-1].lines[-1] if passages else None
         is_under_label = above and _CAPTION.fullmatch(above.text) and 0 < above.y - line.y < 2 * line.size
-        is_target = line in targets and not line.text[0].islower()
+        is_after_title = above and above in targets and _letters(above.text) == _letters(targets[above].title) != ""
+        is_target = (line in targets or is_after_title) and not line.text[0].islower()
         if above and not is_target and (is_under_label or not layout.starts_passage(above, line)):
             passages[-1].lines.append(line)
         else:
             passages.append(_Passage([line]))
     for passage in passages:
         first = passage.lines[0]
+        passage.is_bold = all(map(layout.is_bold, passage.lines))
         passage.kind = _kind(passage, layout)
         if first in targets and passage.kind != "caption" and not first.text[0].islower():
             passage.level = targets[first].level + 1
             if _letters(passage.text) == _letters(targets[first].title):
                 passage.kind = "heading"
-        is_small_print = first.size < 0.95 * layout.body and first.page < 2 and len(passage.lines) < 12
-        if passage.kind == "paragraph" and is_small_print and _NOTICE.search(passage.text):
-            is_at_foot = not any(
-                each.y < first.y and each.shares_column(first) and each.is_justified and layout.is_body(each)
-                for each in lines[:MOST_LINES]
-            )
-            passage.role = _FURNITURE if is_at_foot or len(passage.lines) < 3 else ""
     return passages
+
+
+def _mark_furniture(passages: list[_Passage], body: float) -> None:
+    """A publisher's notices, on the first page or on many, and the scraps of figures and formulas."""
+    places = [(_letters(each.text), each.lines[0].y // 5) for each in passages]
+    counts, often = Counter(places), max(3, 0.4 * passages[-1].lines[0].page)
+    captioned = {each.lines[0].page for each in passages if each.kind == "caption"}
+    for each, place in zip(passages, places, strict=True):
+        if each.size < 0.95 * body and each.kind == "paragraph" and not each.level:
+            page, is_brief = each.lines[0].page, len(each.text) < (800 if each.lines[0].y < 250 else 350)
+            is_notice = (page == 0 or counts[place] >= often) and is_brief and _NOTICE.search(each.text)
+            if is_notice or (page in captioned and not each.is_prose):
+                each.role = _FURNITURE
+    for has_words, group in itertools.groupby(
+        passages, lambda each: bool(re.search(r"[^\W\d]{3}", each.text)) or each.is_prose
+    ):
+        if not has_words and len(scraps := list(group)) > 3:
+            for each in scraps:
+                each.role = _FURNITURE
 
 
 def _rank_headings(passages: list[_Passage], body: float) -> None:
@@ -334,7 +365,9 @@ def _parsed(pages: list[list[Line]], bookmarks: list[_Bookmark], metadata: Metad
     places = [(each, at) for each in bookmarks if (at := _line_of(each, lines)) < len(lines)]
     anchors = {lines[at]: f"line {at}" for _, at in places}
     layout = _Layout(lines, body)
-    passages = _paragraphs(_passages(lines, layout, {lines[at]: each for each, at in reversed(places)}), layout)
+    passages = _passages(lines, layout, {lines[at]: each for each, at in reversed(places)})
+    _mark_furniture(passages, body)
+    passages = _paragraphs(passages, layout)
     _rank_headings(passages, body)
     blocks = []
     for each in passages:

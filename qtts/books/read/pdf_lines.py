@@ -19,7 +19,6 @@ RAISED, LOWERED = "\x01", "\x02"  # around a superscript
 CITED = "\x03"  # around the number that qtts gives a note
 MOST_LINES = 500  # no page of prose has so many
 _LINE_END_HYPHENS = (0x02, 0xFFFE)  # as PDFium gives them
-_BOLD = re.compile(rb"(?i:bold|black|heavy|demi|-medi)|(?:CM|SF)(?:SS)?BX|[.-]B[dI]?(?![a-z])|TB$")
 # TeX's older fonts set an accent as a character of its own, before its letter.
 _ACCENTS = {"´": "\u0301", "¨": "\u0308", "ˆ": "\u0302", "˜": "\u0303", "ˇ": "\u030c", "¸": "\u0327"}
 _ACCENTED = re.compile(f"([{''.join(_ACCENTS)}])([aeiouyncAEIOUYNC])")
@@ -41,7 +40,7 @@ class Line:
     y: float
     size: float
     angle: int
-    is_bold: bool
+    font: str  # its name; empty if a line mixes several
     text: str = ""
     has_cells: bool = False  # wide gaps part its words
     is_justified: bool = False
@@ -84,7 +83,8 @@ def _words(raw: ModuleType, text: Any, page: int) -> list[Line]:
             start = place / axis
             if is_new_word and words and abs(start.imag - words[-1].y) <= 0.1 * size:
                 words[-1].text += " "
-            words.append(Line(page, start.real, start.real, start.imag, size, angle, bool(_BOLD.search(font.value))))
+            name = re.sub(r"^[A-Z]{6}\+|\+\w\w$", "", font.value.decode("latin-1"))  # without the tags of a subset
+            words.append(Line(page, start.real, start.real, start.imag, size, angle, name))
             ends.append(at)
         words[-1].text += _character(code)
         ends[-1], last, is_new_word = at, place, False
@@ -146,8 +146,9 @@ def _line(words: list[Line]) -> Line:
         text += " " * (gap > 0.3) + part
     text = re.sub(f"{LOWERED}( ?){RAISED}", r"\1", " ".join(text.split()))
     text = unicodedata.normalize("NFC", _ACCENTED.sub(lambda found: found[2] + _ACCENTS[found[1]], text))
-    is_bold = sum(len(word.text) for word in words if word.is_bold) > 0.8 * sizes.total()
-    return replace(main, left=words[0].left, right=words[-1].right, text=text, is_bold=is_bold, has_cells=max(gaps) > 2)
+    is_uniform = sum(len(word.text.strip()) for word in words if word.font == main.font) > 0.8 * sizes.total()
+    font, has_cells = main.font if is_uniform else "", max(gaps[2:], default=0) > 2  # a list's number may stand off
+    return replace(main, left=words[0].left, right=words[-1].right, text=text, font=font, has_cells=has_cells)
 
 
 def page_lines(raw: ModuleType, text: Any, page: int) -> list[Line]:
@@ -221,7 +222,7 @@ def without_running_heads(pages: list[list[Line]], body: float) -> list[list[Lin
     for line in edges:
         place = round(line.y), line.size
         is_numbered = any(offsets[offset] >= max(3, 0.3 * len(pages)) for offset in _offsets(line))
-        is_heading = line.size > 1.15 * body and line.text[0].isdigit() and not line.has_cells
+        is_heading = line.size > 1.15 * body and line.text[0].isdigit()
         if (is_numbered and not is_heading) or known[place] >= max(least, 0.6 * everywhere[place]):
             running.add(line)
     kept = [[line for line in page if line not in running] for page in pages]
@@ -242,7 +243,7 @@ def _cite(lines: list[Line], mark: str, number: int) -> bool:
 def _continues_note(last: Line, line: Line) -> bool:
     is_under = last.shares_column(line) and -1 < last.y - line.y < 2 * line.size
     is_carried_over = line.page - last.page < 2 and not ends_sentence(last.text) and line.text[0].islower()
-    return abs(line.size - last.size) < 0.5 and (is_under or is_carried_over)
+    return abs(line.size - last.size) < 0.5 and not line.has_cells and (is_under or is_carried_over)
 
 
 def take_footnotes(pages: list[list[Line]], body: float) -> list[tuple[str, list[Line]]]:
@@ -258,7 +259,7 @@ def take_footnotes(pages: list[list[Line]], body: float) -> list[tuple[str, list
                 continue
             start = _NOTE_START.match(line.text[:8].translate(_DIGITS)) if re.search(r"[^\W\d]", line.text) else None
             above = (each for each in page if each.y > line.y and each not in taken)
-            if start and _cite([*above, *text], start[1] or start[2], len(notes)):
+            if start and not line.has_cells and _cite([*above, *text], start[1] or start[2], len(notes)):
                 line.text = line.text[start.end() :].strip()
                 notes.append((start[1] or start[2], [line]))
             elif notes and _continues_note(notes[-1][1][-1], line):
