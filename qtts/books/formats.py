@@ -100,6 +100,4 @@ def zipped_format(file: IO[bytes], origin: str) -> Literal["epub", "docx"]:
 
 def refuse_address(name: str) -> None:
     if re.fullmatch(r"(?i)(?:https?://|www\.)\S*[^\s.]", name):
-        raise TextError(
-            f"{name[:200]} is a web address, and qtts fetches no pages. Save the page, and give it with -f."
-        )
+        raise TextError(f"{name[:200]} is a web address, and qtts fetches no pages. Save it, and give it with -f.")

@@ -77,13 +77,17 @@ def _book(parsed: Parsed) -> Book:
     return Book(document_of(parsed))
 
 
-def _with_cues(parsed: Parsed, raw: bool) -> Parsed:
-    """The pauses and voices that a user wrote into a page or a book."""
+def _marked_up(parsed: Parsed, raw: bool) -> Book:
+    """A page, an EPUB or a DOCX, with the pauses and voices that a user wrote into it."""
     from qtts.text.markup import with_cues
 
     for block in [] if raw else parsed.blocks:
         block.text = with_cues(block.text, exact=True)
-    return parsed
+    book = _book(parsed)
+    for block in (block for chapter in book.document.chapters for block in chapter.blocks):
+        if block.kind in ("item", "row"):  # here each is a paragraph, and not one line of a list
+            block.kind = "paragraph"
+    return book
 
 
 def from_text(text: str) -> Book:
@@ -97,21 +101,21 @@ def _refuse_encoding(encoding: str | None) -> None:
         raise OptionError("An EPUB, a DOCX or a PDF names its own encoding. Leave --encoding out.")
 
 
-def _read_packed(head: bytes, file: IO[bytes], origin: str, raw: bool) -> Parsed:
+def _read_packed(head: bytes, file: IO[bytes], origin: str, raw: bool) -> Book:
     if head.startswith(formats.PDF):
         from qtts.books.read.pdf import read_pdf
 
-        return read_pdf(file, origin)
+        return _book(read_pdf(file, origin))
     if formats.zipped_format(file, origin) == "docx":
         from qtts.books.read.docx import read_docx
 
-        return _with_cues(read_docx(file, origin), raw)
+        return _marked_up(read_docx(file, origin), raw)
     from qtts.books.read.epub import read_epub
 
-    return _with_cues(read_epub(file, origin), raw)
+    return _marked_up(read_epub(file, origin), raw)
 
 
-def _unpacked(head: bytes, file: IO[bytes], origin: str, raw: bool, can_seek: bool) -> Parsed:
+def _unpacked(head: bytes, file: IO[bytes], origin: str, raw: bool, can_seek: bool) -> Book:
     """These formats keep their index at the end. Their readers take only the parts that they need."""
     if can_seek:
         return _read_packed(head, file, origin, raw)
@@ -133,13 +137,13 @@ def from_file(
     head = head or _read(file, _HEAD, origin)
     if is_packed(head):
         _refuse_encoding(encoding)
-        return _book(_unpacked(head, file, origin, raw, can_seek))
+        return _unpacked(head, file, origin, raw, can_seek)
     formats.refuse_unread(head, origin, raw)
     data = _whole_text(head, file, origin)
     if origin.lower().endswith(formats.HTML_SUFFIXES) or _HTML.match(head):
         from qtts.books.read.html import read_html
 
-        return _book(_with_cues(read_html(data, origin, encoding), raw))
+        return _marked_up(read_html(data, origin, encoding), raw)
     text = decode_text(data, origin, encoding, ENCODING_REMEDY)
     return as_it_is(text) if raw else from_text(text)
 
@@ -149,7 +153,7 @@ def from_path(path: FileName, encoding: str | None, raw: bool) -> Book:
         from qtts.books.read.epub import read_epub
 
         _refuse_encoding(encoding)
-        book = _book(_with_cues(read_epub(Path(name), str(path)), raw))
+        book = _marked_up(read_epub(Path(name), str(path)), raw)
     else:
         with _opened(path) as file:
             book = from_file(file, str(path), encoding, raw, can_seek=Path(name).is_file())

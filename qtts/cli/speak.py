@@ -63,7 +63,7 @@ def add_commands(commands: Commands) -> None:
         "--file",
         action="append",
         default=[],
-        help="plain text, markdown, HTML, EPUB, DOCX or PDF; may be repeated",
+        help="text, markdown, HTML, EPUB, DOCX or PDF; may be repeated",
     )
     parser.add_argument("--encoding", help="of the file or pipe, such as cp1252 (default: detected)")
     parser.add_argument(

@@ -118,8 +118,8 @@ def name_unmatched(values: list[str], pieces: Iterable[str]) -> None:
 
     words = dict.fromkeys(_pair(value, "--replace")[0] for value in values if _is_pair(value))
     for piece in pieces if words else ():
-        letters = _letters(piece)  # cleaning is slow, so a book's blocks are sifted first
-        if likely := [word for word in words if not isinstance(piece, Verbatim) or _letters(word) in letters]:
+        letters = _letters(piece) + piece  # cleaning is slow, so a book's blocks are sifted first
+        if likely := [word for word in words if not isinstance(piece, Verbatim) or (_letters(word) or word) in letters]:
             text = " ".join("".join(Cleaner().clean(iter([piece]))).split())
             words = {word: None for word in words if word not in likely or not Replacer({word: ""}).find(text)}
         if not words:

@@ -40,7 +40,7 @@ def decode_pieces(
         head += block
         if len(head) >= _LONGEST_MARK:
             break
-    detected, _ = _detected(head, _UNICODE)
+    detected, _ = _detected(head[: len(head) // 4 * 4], _UNICODE)  # a pipe may be cut within a character
     name = detected.removesuffix("-sig") if detected in _MARKED else encoding or detected  # a mark outranks the name
     yield from _decoded(itertools.chain([head], blocks), name, origin, remedy)
 

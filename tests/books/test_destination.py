@@ -12,7 +12,7 @@ import soundfile
 import qtts
 from qtts.audio.encoding import Encoder, to_int16
 from qtts.audio.loudness import measure
-from qtts.books.document import Chapter, Metadata
+from qtts.books.document import Block, Chapter, Metadata
 from qtts.books.write.destination import Destination
 from qtts.books.write.source import Source
 from qtts.books.write.tracks import Track
@@ -220,7 +220,7 @@ def test_a_rerun_removes_only_our_outdated_files(tmp_path):
     (tmp_path / "004 D.wav").write_bytes(b"edited")
     assert write_folder(tmp_path, "AC", [2]) == ["001 A.wav", "002 C.wav", "004 D.wav", "009 Mine.wav"]
     assert write_folder(tmp_path, "AC", kind="flac", book="Renamed")[:3] == ["001 A.flac", "002 C.flac", "004 D.wav"]
-    another = Source([Chapter("Z", "Other words.")])
+    another = Source([Chapter("Z", [Block("paragraph", "Other words.")])])
     assert write_folder(tmp_path, "Z", book="Renamed", source=another)[:3] == ["001 A.flac", "001 Z.wav", "002 C.flac"]
 
 

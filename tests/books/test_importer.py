@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from qtts.books.document import Chapter, Document
+from qtts.books.document import Block, Chapter, Document
 from qtts.books.selection import Selection
 from qtts.books.work import importer
 from qtts.books.work.planning import Planned, plan_book
@@ -16,7 +16,7 @@ MORE = " ".join(f"line{'abcdefghij'[at % 10]} of {'klmnopq'[at % 7]}{'rstuvwxyz'
 def spliced(text, finished, word_by_word=False, **options):
     """What is spoken anew, and the whole plan. The old segments have the index -1."""
     rules = TextRules(spell_numbers=True, word_by_word=word_by_word)
-    plan = list(plan_book(Selection.of(Document([Chapter("", text)])), options, rules, None))
+    plan = list(plan_book(Selection.of(Document([Chapter("", [Block("unread", text)])])), options, rules, None))
     whole = importer.spliced([Planned(1, -1, Spoken(each), (Spoken(each),)) for each in finished], plan)
     return " ".join(each.spoken.text for each in whole if each.index >= 0), whole
 

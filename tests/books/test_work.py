@@ -11,12 +11,12 @@ import pytest
 import soundfile
 
 import qtts
-from qtts.books.document import Chapter, Document, Metadata
+from qtts.books.document import Block, Chapter, Document, Metadata
 from qtts.books.work.spool import Spool
 from qtts.books.write.tracks import TrackWriter
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
-from qtts.text.planner import PARAGRAPH_SECONDS
+from qtts.text.planner import PARAGRAPH_SECONDS, Planner
 from support.scripted import Scripted, ScriptedDecoder
 
 RATE, FRAME = 8000, 80
@@ -212,9 +212,41 @@ def test_a_slip_is_named_and_costs_no_work(speak, options, message):
     assert Path("book.wav.resume").read_bytes() == kept
 
 
+def test_speech_starts_before_the_rest_of_the_book_is_planned(speak, monkeypatch):
+    Path("book.md").write_text("".join(f"# Part {at}\n\nAnna say9 came by the road.\n\n" for at in range(200)))
+    plan, chapters = Planner.plan, []
+    monkeypatch.setattr(Planner, "plan", lambda planner, pieces: chapters.append(1) or plan(planner, pieces))
+    stop_at(0, monkeypatch, speak)
+    assert 0 < len(chapters) < 100
+    chapters.clear()
+    assert speak(chapters=[1]) == ["Anna say9 came by the road.", "Part 0"] and len(chapters) < 3
+
+
+def test_an_unknown_voice_at_the_end_is_refused_before_any_work(speak):
+    Path("book.md").write_text(BOOK + "\n[voice:nobody] The end.\n")
+    with pytest.raises(qtts.VoiceError, match="nobody"):
+        speak()
+    assert files() == ["book.md"]
+
+
+@pytest.mark.parametrize(("languages", "remedy"), [(["english"], "en"), (["english", "french"], "auto")])
+def test_a_declared_language_costs_no_kept_work(speak, languages, remedy):
+    family = Scripted(sample_rate=RATE, languages=languages)
+    with qtts.Model(family, LoadOptions.parse({"threads": 2}), TextRules()) as model:
+        qtts.speak_book(model, "book.md", "book.wav", keep_work=True)
+        family.begun.clear()
+        Path("book.md").write_text(f"---\nlang: en-GB\n---\n{BOOK}")
+        qtts.speak_book(model, "book.md", "book.wav")
+        Path("book.md").write_text(f"---\nlang: de\n---\n{BOOK}")
+        with pytest.raises(qtts.OptionError, match=r"german.*--language"):
+            qtts.speak_book(model, "book.md", "book.wav")
+        qtts.speak_book(model, "book.md", "book.wav", language=remedy)
+    assert family.begun == []
+
+
 def test_a_books_own_cover_that_cannot_be_used_is_left_out(speak, monkeypatch, caplog):
-    document = Document([Chapter("One", "Anna say99 came.")], Metadata(cover=b"<svg/>"))
-    monkeypatch.setattr("qtts.books.plain.read_plain", lambda text: document)
+    document = Document([Chapter("One", [Block("paragraph", "Anna say99 came.")])], Metadata(cover=b"<svg/>"))
+    monkeypatch.setattr("qtts.books.structure.chapters.document_of", lambda text: document)
     speak("book.mp3")
     assert "cover cannot be used" in caplog.text and soundfile.read("book.mp3")[0].any()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from qtts.books.document import Chapter, Document
+from qtts.books.document import Block, Chapter, Document
 
 BOOK = """The Project Gutenberg eBook of A Harbour
 
@@ -58,8 +58,8 @@ def test_a_chapters_roman_numeral_is_a_number_and_an_initial_is_not(command):
 
 
 def test_a_book_that_is_all_front_matter_is_read(command, monkeypatch):
-    document = Document([Chapter("", "Printed by the harbour press.", skipped="imprint")])
-    monkeypatch.setattr("qtts.books.plain.read_plain", lambda text: document)
+    document = Document([Chapter("", [Block("paragraph", "Printed by the harbour press.")], skipped="imprint")])
+    monkeypatch.setattr("qtts.books.structure.chapters.document_of", lambda text: document)
     assert command("speak", "-f", "book.txt", "--dry-run").out == "Printed by the harbour press.\n"
 
 
@@ -72,7 +72,7 @@ def test_several_files_are_read_in_order(command):
     assert re.findall(r"yes +(.*)", command(*flags[:5], "--list-chapters").out) == ["b", "T"]
 
 
-@pytest.mark.parametrize("text", ["book.txt", "missing.epub"])
+@pytest.mark.parametrize("text", ["book.txt", "missing.epub", "missing.pdf", "notes/Missing.DOCX"])
 def test_a_file_name_in_place_of_a_text_is_questioned(command, text):
     done = command("speak", text, "--dry-run")
     assert done.status == 2 and f"Did you mean -f {text}?" in done.err

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from qtts.books.document import Chapter, Document
+from qtts.books.document import Block, Parsed
 from qtts.books.work.spool import Spool
 from qtts.cli import main
 
@@ -148,8 +148,8 @@ def test_a_later_version_may_read_the_same_epub_differently(speak, monkeypatch):
     stop_after("epub.wav", 7)
     assert speak("epub.wav", stop_at=1)[0] == 130
     later = "Harbour. Anna left in 1871 and sailed north for many cold weeks, so Ben brought bread. Cora brought cheese"
-    document = Document([Chapter("", f"{later}; all is well; all is well, at home.")])
-    monkeypatch.setattr("qtts.books.reading.read_epub", lambda *_: document)
+    document = Parsed([Block("paragraph", f"{later}; all is well; all is well, at home.")])
+    monkeypatch.setattr("qtts.books.read.epub.read_epub", lambda *_: document)
     status, added = speak("epub.wav")
     # The segment that was added since is kept by its content, which this book no longer has.
     assert (status, " ".join(added)) == (

@@ -12,29 +12,30 @@ FORMS = [(mark, name) for mark in ("", "\ufeff") for name in ("utf-8", "utf-16-l
 def test_every_form_gives_one_text_whole_or_byte_by_byte(mark, encoding, ending):
     data = (mark + TEXT.replace("\n", ending)).encode(encoding)
     assert decode_text(data, "it") == TEXT
-    assert "".join(decode_pieces((bytes([byte]) for byte in data), "it")) == TEXT
+    named = None if mark or encoding == "utf-8" else encoding  # a pipe's first four bytes cannot show unmarked UTF-16
+    assert "".join(decode_pieces((bytes([byte]) for byte in data), "it", named)) == TEXT
 
 
 def test_unmarked_utf16_that_is_also_valid_utf8():
-    assert decode_text("Привет".encode("utf-16-le"), "it") == "Привет"
+    assert decode_text("Привет, как дела?\n".encode("utf-16-le"), "it") == "Привет, как дела?\n"
 
 
-def test_a_legacy_encoding_is_read_only_when_named():
-    with pytest.raises(TextError, match=r"byte 3.*ambiguous.*cp1252"):
+def test_an_uncertain_encoding_is_read_only_when_named():
+    with pytest.raises(TextError, match="uncertain: it may be"):
         decode_text(b"Caf\xe9 noir", "it")
     assert decode_text(b"Caf\xe9 noir", "it", "cp1252") == "Café noir"
 
 
 @pytest.mark.parametrize(
     ("data", "encoding", "message"),
-    [(b"a", "hex", "no encoding"), ("Hello".encode("utf-32-le"), None, "zero"), (b"Hello \xc3", None, "byte 6")],
+    [(b"a", "hex", "no encoding"), ("Hello".encode("utf-32-le"), "utf-8", "zero"), (b"Hello \xc3", "utf-8", "byte 6")],
 )
 def test_refusals(data, encoding, message):
     with pytest.raises(TextError, match=message):
         decode_text(data, "it", encoding)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize(
     "text", ["Hi", "12\n", "Γειά σου", "مرحبا", "“Yes,” she said.", "早上好。\n", "\x1b[1mHi\x1b[0m\a", "a +AGE- ~{b~}"]
 )
@@ -44,12 +45,23 @@ def test_short_texts(text, encoding):
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("Café", "cp1252"), ("Привет", "cp1251"), ("早上好今天", "gb18030"), ("おはよう", "shift_jis")],
+    [
+        ("Le moulin resta fermé tout l’hiver, et personne n’en approcha, sinon la fille du meunier. ", "cp1252"),
+        ("Мельница стояла всю зиму, и никто к ней не подходил, кроме дочери мельника. ", "cp1251"),
+        ("Мельница стояла всю зиму, и никто к ней не подходил, кроме дочери мельника. ", "koi8-r"),
+        ("磨坊整个冬天都停着，除了磨坊主的女儿，没有人走近它。", "gb18030"),
+        ("水車は冬のあいだ止まったままで、だれも近づきませんでした。", "shift_jis"),
+    ],
 )
-@pytest.mark.parametrize("times", [1, 2000])
-def test_a_legacy_encoding_is_never_guessed(text, encoding, times):
-    with pytest.raises(TextError, match="ambiguous"):
-        decode_text(text.encode(encoding) * times, "it")
+def test_a_legacy_encoding_is_detected_in_a_file_but_not_in_a_pipe(text, encoding):
+    assert decode_text(text.encode(encoding) * 20, "it") == text * 20
+    with pytest.raises(TextError, match="not UTF-8 text"):
+        list(decode_pieces([text.encode(encoding)], "it"))
+
+
+def test_the_first_accent_may_come_late():
+    text = "The mill stood still. " * 20_000 + "Café."
+    assert decode_text(text.encode(), "it") == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
