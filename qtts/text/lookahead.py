@@ -47,9 +47,9 @@ class Lookahead:
         self._at, self.last = self._at + len(taken), taken[-1:] or self.last
         return taken
 
-    def take_run(self, pattern: regex.Pattern[str]) -> str:
+    def take_run(self, pattern: regex.Pattern[str], longest: int = 500) -> str:
         """Pass over what matches here of the text that has arrived, without waiting for more."""
-        found = pattern.match(self._text, self._at)
+        found = pattern.match(self._text, self._at, self._at + longest)
         return self.take_many(len(found[0])) if found else ""
 
     def match(self, pattern: regex.Pattern[str], longest: int = 300) -> regex.Match[str] | None:

@@ -14,7 +14,7 @@ from qtts.errors import TextError
 from qtts.text.citations import skip_citation
 from qtts.text.latex import read_formula
 from qtts.text.lookahead import END, LONGEST_WAIT, Lookahead
-from qtts.text.pieces import Verbatim
+from qtts.text.plan import Verbatim
 from qtts.text.tags import BLOCK, Tags
 from qtts.text.typography import (
     CONTROL,
@@ -60,6 +60,7 @@ _BREAK = regex.compile(rf"""(?i)<break(?:\s+time\s*=\s*["']?{_SECONDS}["']?|\s+s
 _CUE = regex.compile(r"(?i)\[\s{0,8}(?:pause|/?voice)|<break")
 _EXACT_CUE = regex.compile(r"\[(?:pause[:\]]|voice:\S|/voice\])|<break")
 _TARGET = regex.compile(r"""\((?:<[^<>\n]*>|(?:[^\s()]|\([^\s()]*\))*)(?: +"[^"\n]*"| +'[^'\n]*')?\)""")
+_NOTHING = regex.compile(r"(?!)")
 _LABEL = regex.compile(r"\[[\w-]{0,40}\]")
 _LABEL_AHEAD = regex.compile(r"(?P<label>[\w -]{1,40})\](?P<after>[\s\S])")
 _SCHEME = regex.compile(r"<?https?://")
@@ -71,7 +72,7 @@ _STARTS_CONSTRUCT = frozenset("[]<&\\h#$:【◁\ue200")
 # Characters that stand for themselves, whatever is still to come, and so can be passed many at a time.
 _ORDINARY = regex.compile(
     rf"(?:[^\s\x00-\x1f\[\]<&\\h#$:【◁\ue200*_~`!|\u200d\u2010\xad{PICTURES}-]++| |h(?=[^t]|t[^t])|[-:!](?=[^\s\[cC])"
-    r"|[:!](?= )){1,500}"
+    r"|[:!](?= ))+"
 )
 
 _CONTEXT = 80  # characters of a line that are remembered
@@ -145,13 +146,17 @@ class Cleaner:
             yield from self._read(reader, self._next)
 
     def _literal(self, text: str) -> Iterator[str]:
-        for at, part in enumerate(_MARK.split(text)):
+        is_rule = _RULE.fullmatch(text.strip(f" \n{LINE}{PARAGRAPH}") + "\n")
+        parts = _MARK.split(RULE if is_rule else text)
+        for at, part in enumerate(parts):
             if at % 2:
                 yield part
             elif part:
                 self._line, self._said = "text", ""
                 reader = Lookahead(normalised(iter([without_readings(part)])))
-                yield "".join(self._read(reader, self._next_literal)).removesuffix("\n")
+                said = "".join(self._read(reader, self._next_literal))
+                ends_line = parts[at + 1 : at + 2] in ([LINE], [PARAGRAPH])
+                yield said if ends_line else said.removesuffix("\n")
         self._line = None
 
     def _next_literal(self, reader: Lookahead) -> str:
@@ -160,8 +165,17 @@ class Cleaner:
             return ""
         if not before.isalnum() and (scheme := reader.skip(_SCHEME)):
             return self._address(reader, bracketed=scheme[0][0] == "<")
-        if (character := reader.take()) != "\n":
+        if reader.peek() in "[【" and reader.peek(1) != "^" and skip_citation(reader, self._said, _NOTHING):
+            return self._for_citation(reader)
+        character = reader.take()
+        if character in "*_~":  # print has these signs too, and nobody says them
+            return self._emphasis(reader, character, before)
+        if character in "[]`":
+            self._after_removal = True
+            return " " if character == "[" and (before.isalnum() or before == "]") else ""
+        if character != "\n":
             return self._typography(reader, character, before)
+        self._open_stars.clear()
         while reader.skip(_INDENT):
             pass
         return character
@@ -331,9 +345,10 @@ class Cleaner:
         if first in "<[◁" and self._tags.skip_unspoken(reader, self._said or self._said_above + " "):
             self._after_removal = True
             return " "
-        if skip_citation(reader, self._said, _TARGET):
-            return " " if self._said[-1:].isascii() and reader.peek().isalpha() else ""
-        return None
+        return self._for_citation(reader) if skip_citation(reader, self._said, _TARGET) else None
+
+    def _for_citation(self, reader: Lookahead) -> str:
+        return " " if self._said[-1:].isascii() and reader.peek().isalpha() else ""
 
     @staticmethod
     def _address(reader: Lookahead, *, bracketed: bool) -> str:

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from qtts.errors import OptionError, TextError
 from qtts.text.plan import Item, Pause, Spoken, TextRules, whole_segments
+from qtts.text.plan import Verbatim as Verbatim
 
 
 class _Signal(enum.Enum):
@@ -21,10 +22,6 @@ class _Signal(enum.Enum):
 FLUSH = _Signal.FLUSH
 Piece = str | _Signal
 NOTHING_TO_SPEAK = "There is nothing to speak: the text is empty or has no words. Give some text."
-
-
-class Verbatim(str):
-    """A piece in which no markup is looked for. A newline is a wrap, and the planner's own marks are obeyed."""
 
 
 def from_async(pieces: AsyncIterable[Piece]) -> Iterator[Piece]:

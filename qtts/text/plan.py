@@ -8,6 +8,10 @@ from qtts.text.tokens import Token, spoken_form
 QUOTED = '"'  # stands for the voice of quoted speech; no voice has this name
 
 
+class Verbatim(str):
+    """A piece in which no markup is looked for. A newline is a wrap, and the planner's own marks are obeyed."""
+
+
 @dataclass(frozen=True)
 class Spoken:
     text: str

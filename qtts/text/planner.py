@@ -25,6 +25,7 @@ _GAPS = {Ending.CUT: 0.0, Ending.SENTENCE: 0.15, Ending.LINE: 0.15, Ending.PARAG
 _SHORT_SHARE = 10  # a sentence under this part of the limit joins the next: models misread a word or two alone
 _SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
 _LONGEST_WORD = 200
+_LETTERS = regex.compile(r"\w+")
 _ENDS = LINE, PARAGRAPH, PAUSE, VOICE  # of a sentence
 _RECENT_WORDS = 8  # enough to tell if a full stop ends a sentence
 _SENTENCE_END = regex.compile(r"[.!?…][\"'”’»)]*$")
@@ -136,6 +137,7 @@ class WordPlanner(_BasePlanner):
         reader, word = Lookahead(self._clean(pieces)), ""
         while (character := reader.take()) != END:
             if character not in (" ", "\n", *_ENDS) and len(word := word + character) < _LONGEST_WORD:
+                word += reader.take_run(_LETTERS, _LONGEST_WORD - len(word) - 1)
                 continue
             yield from self._add(word, is_last=character in _ENDS)
             word = ""

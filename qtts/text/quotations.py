@@ -25,6 +25,7 @@ _CLOSERS = {
 _ONLY_OPEN = "„«‹「『｢"
 _BEFORE_OPENER = " \n(—–―-:,：，" + LINE + PARAGRAPH
 _TRAILING = ",.;:!?…)，。、；：！？"  # these stay with the quotation that they follow
+_NO_MARKS = regex.compile(r"[\w ,.]+")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
 _ELISIONS = words("""
     tis twas twere twill twould twixt tween em n cause cos til till bout round ere neath s t e im er ave ad ow ello
@@ -108,6 +109,9 @@ class Quotations:
                 text += self._change()
             self._recent, self._length = self._recent[-1] + character, self._length + 1
             yield text
+            if plain := reader.take_run(_NO_MARKS):
+                self._recent, self._length = (self._recent + plain)[-2:], self._length + len(plain)
+                yield plain
 
     def _change(self) -> str:
         return "" if self._is_tagged else voice_mark(QUOTED if self._opener else "")

@@ -28,6 +28,7 @@ _CLOSERS = "\"'”’»«“)」』）】》"
 _WIDE_PAIRS = ("「」", "『』", "（）", "“”", "‘’", "《》", "【】")
 _DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uff65]")
+_PLAIN_WORDS = regex.compile(r"(?: ?[\p{Latin}\p{Greek}\p{Cyrillic}]+)+")  # no sentence or clause ends among these
 _FIRST_CLAUSE = 80  # characters after which a text's first clause is spoken without waiting for its sentence
 
 _INTERJECTIONS = words("oh ah alas ach hélas ay ahimè")  # "Oh! how kind"
@@ -138,6 +139,8 @@ class _Splitter:
                 yield from self._space(character)
             else:
                 yield from self._visible(character)
+                if self._text and _PLAIN_WORDS.match(character):
+                    self._text += reader.take_run(_PLAIN_WORDS, max(0, self._limit - weight(self._text)))
         yield self._give(Ending.LINE)
 
     def _give(self, ending: Ending) -> Sentence:

@@ -7,6 +7,7 @@ import bisect
 import re
 from collections import defaultdict
 
+from qtts.text.lookahead import LONGEST_WAIT
 from qtts.text.tags import OTHER_REASONING, UNSPOKEN
 
 _MARGIN = r"^[ \t>]*+(?:(?:[-*+]|\d{1,2}[.)]) +)?"
@@ -24,7 +25,7 @@ _MARKS = re.compile(
 )
 _LANGUAGE = re.compile(r" ?[a-z][\w+#.-]*(?: .*[={].*)? *| ?\{.*")
 _SHORTEST_RULE = 7  # plain text also draws lines with the marks of a fence
-_MID_SENTENCE = re.compile(r"[\w,:] [\"'“‘(]?$")
+_MID_SENTENCE = re.compile(r"[\w,:] [\"'“‘(]?\Z")
 _PROSE_AFTER_TAG = re.compile(r" \w|[,.;:)\"'”’]")
 _PROSE_AFTER_COMMENT = re.compile(r" (?:and|or|to|opens|starts|begins)\b|[,.;:)\"'”’]")
 
@@ -51,17 +52,18 @@ def _is_fence(opener: re.Match[str], closer: re.Match[str] | None) -> bool:
     return opener["fence"][0] == "`" or (hugs_code and before.endswith(("\n\n", ":\n")))
 
 
+def _is_mentioned(opener: re.Match[str]) -> bool:
+    before, after = _around(opener)
+    prose = _PROSE_AFTER_COMMENT if opener[0] == "<!--" else _PROSE_AFTER_TAG
+    return bool(_MID_SENTENCE.search(before) and prose.match(after))
+
+
 def _is_block(opener: re.Match[str], closer: re.Match[str]) -> bool:
     """Whether these enclose something, and are not just mentioned."""
     before, after = _around(opener)
-    starts_line = before.rstrip(" \t>").endswith("\n")
-    if opener.string.find("\n\n", opener.end(), closer.start()) < 0:
-        prose = _PROSE_AFTER_COMMENT if opener[0] == "<!--" else _PROSE_AFTER_TAG
-        if not (prose.match(after) and (_MID_SENTENCE.search(before) or starts_line)):
-            return True
-        if not starts_line:
-            return False
-    elif not starts_line and not after.startswith("\n"):
+    if closer.start() - opener.end() < LONGEST_WAIT and "\n\n" not in opener.string[opener.end() : closer.start()]:
+        return not _is_mentioned(opener)
+    if _MID_SENTENCE.search(before) and not after.startswith("\n"):
         return False
     before, after = _around(closer)
     return not _MID_SENTENCE.search(before) or after.lstrip(" ").startswith("\n")
@@ -70,7 +72,7 @@ def _is_block(opener: re.Match[str], closer: re.Match[str]) -> bool:
 def _as_text(mark: re.Match[str]) -> str:
     """What stands for a mark that opens or closes nothing."""
     if mark["fence"]:
-        return mark["margin"] + (mark["info"].strip("~ ") or "***")
+        return mark["margin"] + (re.sub("[`~]", "", mark["info"]).strip() or "***")
     if mark["formula"]:  # its lines may look like items and rules
         return mark[0].replace("\n", " ")
     is_mentioned = mark["tag"] and not mark["attributes"] and _MID_SENTENCE.search(_around(mark)[0])
@@ -87,7 +89,7 @@ def settled(text: str) -> str:
         if mark["fence"] and len(_name(mark)) > 3:  # it also closes a shorter fence
             for length in range(3, min(len(mark["fence"]), _SHORTEST_RULE)):
                 places[mark["fence"][:length]].append(index)
-        elif _name(mark) in _CLOSERS and _around(mark)[0].endswith("\n"):
+        elif _name(mark) in _CLOSERS and not _is_mentioned(mark):
             places[f"\n{_name(mark)}"].append(index)
 
     def following(name: str, index: int) -> re.Match[str] | None:
@@ -108,8 +110,9 @@ def settled(text: str) -> str:
             parts.append(text[mark.start() : at] + ("" if closer else f"\n{mark['fence']}\n"))
         elif closer and not mark["fence"] and _is_block(mark, closer):
             at = closer.end()
-            # An empty comment still keeps two numbers apart, and a heading may follow reasoning on its line.
-            parts.append("<!---->" if name == "<!--" else "" if _around(mark)[0].endswith("\n") else " <!---->")
+            stands_apart = _around(mark)[0].endswith("\n\n") and _around(closer)[1].lstrip(" ")[0] in "\n#"
+            if not stands_apart:  # an empty comment still keeps two numbers apart
+                parts.append("<!---->" if name == "<!--" else " <!---->")
         else:
             at = mark.end()
             parts.append(_as_text(mark))

@@ -37,7 +37,7 @@ _AOZORA_REMARK = re.compile(r"※?［＃(?:[^［］\n]|［[^［］\n]{0,200}］)
 _NOTE = "\x05"  # stands around the number of a note that was taken out here
 _NOTE_PART = re.compile(
     rf"{FENCED}|^ {{0,3}}\[(?P<name>\^[^\s\[\]]{{1,80}})\]:"
-    r"(?P<body>.*(?:\n(?!#|\[\^|---|```|~~~).+|\n++(?:    |\t).*)*+)"
+    r"(?P<body>.*(?:\n(?!#|\[\^|---|```|~~~) *\S.*|\n(?:[ \t]*+\n)*+(?:    |\t).*)*+)"
     r"|(?<![\\`])\[(?P<opens>(?i:Footnote|Fu(?:ß|ss)note|Voetnoot) ?(?P<label>[\w*†-]{0,8}):)?|\]",
     re.MULTILINE,
 )
@@ -82,11 +82,11 @@ def _from_aozora(text: str) -> str:
 
 def _take_notes(text: str) -> tuple[str, list[tuple[str, str]]]:
     """The text with a number in the place of each note, and the label and the words of each."""
-    spans: list[tuple[int, int, str, str]] = []
+    spans: list[tuple[int, int, str, slice]] = []
     opened: list[re.Match[str]] = []
     for found in _NOTE_PART.finditer(text):
         if found["name"]:
-            spans.append((*found.span(), found["name"], found["body"]))
+            spans.append((*found.span(), found["name"], slice(*found.span("body"))))
         elif found[0][0] == "[":
             opened.append(found)
         elif (
@@ -95,12 +95,12 @@ def _take_notes(text: str) -> tuple[str, list[tuple[str, str]]]:
             and (start := opened.pop())["opens"]
             and found.end() - start.start() < _LONGEST_NOTE
         ):
-            spans.append((start.start(), found.end(), start["label"], text[start.end() : found.start()]))
+            spans.append((start.start(), found.end(), start["label"], slice(start.end(), found.start())))
     parts, notes, at = [], list[tuple[str, str]](), 0
     for first, end, label, body in sorted(spans):
         if first >= at:
             parts.append(f"{text[at:first]}{_NOTE}{len(notes)}{_NOTE}")
-            notes.append((label, "\n".join(map(str.strip, body.split("\n")))))
+            notes.append((label, "\n".join(map(str.strip, text[body].split("\n")))))
             at = end
     return "".join(parts) + text[at:], notes
 
@@ -135,11 +135,8 @@ def _spans(text: str) -> Iterator[tuple[Kind, str, int]]:
         elif token.type == "heading_open" and _is_heading(token.markup, lines[first:end]) and not token.level:
             yield "heading", f"# {tokens[index + 1].content}", int(token.tag[1])
         elif index and tokens[index - 1].type == "list_item_open" and len(tokens[index - 1].info) <= 2:
-            is_alone = (
-                tokens[index - 2].type
-                == tokens[min(index + 4, len(tokens) - 1)].type.replace("close", "open")
-                == "ordered_list_open"
-            )
+            around = [each.type for each in (tokens[index - 2], *tokens[index + 4 : index + 5])]
+            is_alone = around == ["ordered_list_open", "ordered_list_close"]  # as "2. Kapitel" is
             yield "paragraph" if is_alone else "item", source, 0
         else:
             yield from between(first, end)
