@@ -97,6 +97,8 @@ class _Passage:
         last, runs = self.lines[-1], [line for line in self.lines if not line.has_cells]
         if not last.has_cells and _is_ended(last) and re.search(r"[^\W\d]{2}", last.text):
             return True
+        if re.search(r"(?: [a-z]{2,}){7}", self.text):  # a table's cell may hold a sentence
+            return True
         words = (len(re.findall(r"[^\W\d]{2,}[,.;]? |[\u0900-\u0fff\u3040-\u9fff]{2}", line.text)) for line in runs)
         return max(words, default=0) > 3 or sum(line.is_justified for line in runs) > 1
 
@@ -158,6 +160,8 @@ class _Layout:
             return is_ended or is_short or not goes_on
         if line.text[0] in "•◦▪‣" or not re.search(r"\w", line.text):
             return True
+        if is_short and self.is_bold(above) and self.is_bold(line) and above.text.isupper() and not line.text.isupper():
+            return True
         if above.font != line.font and not goes_on and self.is_bold(above if is_short and not is_ended else line):
             return is_short or is_ended
         is_indented = 0.7 * line.size < line.left - above.left < 5 * line.size
@@ -214,8 +218,8 @@ def _kind(passage: _Passage, layout: _Layout) -> Kind:
     if not is_title or text[0].islower() or text[-1] in ",;" or _ENTRY_END.search(text[-14:]) or "=" in text:
         return "paragraph"
     is_numbered, is_large = _SECTION_NUMBER.match(text), line.size > 1.12 * layout.body
-    is_sentence = not (is_numbered or is_large or text.isupper()) and re.search(r"\.$|\d{4}", text)
-    if line.size < 0.7 * layout.body or line.has_cells or is_sentence:
+    is_sentence = re.search(r".{60}\.$" if is_numbered else r"\.$|\d{4}|.{100}", text)
+    if line.size < 0.7 * layout.body or line.has_cells or (is_sentence and not (is_large or text.isupper())):
         return "paragraph"
     return "heading" if is_large or passage.is_bold or text.isupper() else "paragraph"
 
@@ -231,6 +235,14 @@ def _set_aside(between: list[_Passage], interrupts: bool) -> None:
                 "paragraph",
                 each.role or ("" if each.is_prose or label_of(each.text) else _FURNITURE),
             )
+
+
+def _is_set_otherwise(passage: _Passage, paragraph: _Passage) -> bool:
+    """Whether it is ragged where the paragraph is justified."""
+    first, full = passage.lines[0], [line for line in paragraph.lines[-3:] if line.is_justified]
+    if len(full) < 2 or first.is_justified or abs(first.width - full[-1].width) < first.size:
+        return False
+    return len(passage.lines) > 1 or not (_is_ended(first) or first.text[0].islower() or first.text[-1] == ":")
 
 
 def _paragraphs(passages: list[_Passage], layout: _Layout) -> list[_Passage]:
@@ -254,7 +266,12 @@ def _paragraphs(passages: list[_Passage], layout: _Layout) -> list[_Passage]:
         ):
             kept.append(passage)
             continue
-        may_resume = paragraph and (last_heading < end or line.text[0].islower())
+        may_resume = last_heading < end or line.text[0].islower()
+        if paragraph and _is_set_otherwise(passage, paragraph):
+            above, may_resume = paragraph.lines[-1], False
+            if above.is_justified and not _is_ended(above) and line.page - above.page < 2 and last_heading < end:
+                kept.append(passage)  # a table or a listing, after which the sentence will go on
+                continue
         if paragraph and may_resume and layout.resumes(paragraph.lines[-1], passage, is_next):
             paragraph.lines += passage.lines
             _set_aside(passages[end + 1 : at], interrupts=True)

@@ -225,6 +225,15 @@ def without_running_heads(pages: list[list[Line]], body: float) -> list[list[Lin
         is_heading = line.size > 1.15 * body and line.text[0].isdigit()
         if (is_numbered and not is_heading) or known[place] >= max(least, 0.6 * everywhere[place]):
             running.add(line)
+    # A first page may have its number over a notice, and so higher than the others have.
+    usual = {offset for (_, offset), count in offsets.items() if count >= max(3, 0.3 * len(pages))}
+    for line in itertools.chain(*pages):
+        if (
+            re.fullmatch(r"\d{1,6}", line.text)
+            and int(line.text) - line.page in usual
+            and line.y < feet[line.page] + 40
+        ):
+            running.add(line)
     kept = [[line for line in page if line not in running] for page in pages]
     return kept if any(kept) else pages
 
