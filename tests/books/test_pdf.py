@@ -190,6 +190,21 @@ def test_nothing_interrupts_a_sentence(between, expected, rest):
     assert blocks([page]) == [("paragraph", f"{FULL} {FULL} {FULL} {rest}"), *expected]
 
 
+def test_a_formula_stays_inside_its_sentence():
+    page = lines(700, FULL, FULL) + line(650, "2 + 2 = 4", x=200) + lines(610, "and we all went home.")
+    assert blocks([page]) == [("paragraph", text) for text in (f"{FULL} {FULL}", "2 + 2 = 4", "and we all went home.")]
+
+
+def test_a_table_in_the_type_of_the_text_follows_the_sentence():
+    table = lines(700, "boats that left at dawn", "boats that came back late", x=480) + line(660, CAPTION, x=480)
+    page = lines(700, *[FULL] * 4) + table + lines(620, FULL.lower(), "a cat.", x=480)
+    assert blocks([page]) == [
+        ("paragraph", f"{FULL} {FULL} {FULL} {FULL} {FULL.lower()} a cat."),
+        ("paragraph", "boats that left at dawn\nboats that came back late"),
+        ("caption", CAPTION),
+    ]
+
+
 def test_a_quotation_stays_inside_its_sentence():
     page = lines(700, FULL, FULL, "a sign that said") + line(650, ASIDE, 8) + lines(620, "and no more.")
     assert [text for _, text in blocks([page])] == [f"{FULL} {FULL} a sign that said", ASIDE, "and no more."]

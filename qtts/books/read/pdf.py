@@ -97,7 +97,7 @@ class _Passage:
         last, runs = self.lines[-1], [line for line in self.lines if not line.has_cells]
         if not last.has_cells and _is_ended(last) and re.search(r"[^\W\d]{2}", last.text):
             return True
-        if re.search(r"(?: [a-z]{2,}){7}", self.text):  # a table's cell may hold a sentence
+        if re.search(r"(?: [a-z]{2,}){7}|^[a-z]+(?: [a-z]+)*[:,]$", self.text):  # in a cell, or before a formula
             return True
         words = (len(re.findall(r"[^\W\d]{2,}[,.;]? |[\u0900-\u0fff\u3040-\u9fff]{2}", line.text)) for line in runs)
         return max(words, default=0) > 3 or sum(line.is_justified for line in runs) > 1
@@ -174,7 +174,7 @@ class _Layout:
         is_ended, is_short, goes_on = _is_ended(above), self.is_short(above, line), line.text[0].islower()
         if not (goes_on or above.is_justified or self.is_body(passage.size)):
             return False
-        if above.shares_column(line) and above.y > line.y:  # a short line leads to a quotation or a formula
+        if line.is_under(above):
             return not (is_ended or is_short) and (goes_on or not is_next)
         if goes_on:
             return is_next or not is_ended
@@ -206,7 +206,7 @@ class _Layout:
         lines = [line for line in lines if line.text]
         text = "".join([*itertools.starmap(self._joined, itertools.pairwise(lines)), *(end.text for end in lines[-1:])])
         said = _SUPERSCRIPT.sub(lambda up: superscript(text[max(up.start() - 40, 0) : up.start()], up[1]) or "", text)
-        return _LEADER.sub("... ", _CITATION.sub("", said)).strip()
+        return _LEADER.sub("... ", _CITATION.sub("", said)).replace("  ", " ").strip()
 
 
 def _kind(passage: _Passage, layout: _Layout) -> Kind:
@@ -218,7 +218,7 @@ def _kind(passage: _Passage, layout: _Layout) -> Kind:
     if not is_title or text[0].islower() or text[-1] in ",;" or _ENTRY_END.search(text[-14:]) or "=" in text:
         return "paragraph"
     is_numbered, is_large = _SECTION_NUMBER.match(text), line.size > 1.12 * layout.body
-    is_sentence = re.search(r".{60}\.$" if is_numbered else r"\.$|\d{4}|.{100}", text)
+    is_sentence = re.search(r".{60}\.$" if is_numbered else r"[.:]$|\d{4}|.{100}", text)
     if line.size < 0.7 * layout.body or line.has_cells or (is_sentence and not (is_large or text.isupper())):
         return "paragraph"
     return "heading" if is_large or passage.is_bold or text.isupper() else "paragraph"
@@ -240,7 +240,7 @@ def _set_aside(between: list[_Passage], interrupts: bool) -> None:
 def _is_set_otherwise(passage: _Passage, paragraph: _Passage) -> bool:
     """Whether it is ragged where the paragraph is justified."""
     first, full = passage.lines[0], [line for line in paragraph.lines[-3:] if line.is_justified]
-    if len(full) < 2 or first.is_justified or abs(first.width - full[-1].width) < first.size:
+    if len(full) < 2 or any(line.is_justified or abs(line.width - full[-1].width) < 5 for line in passage.lines):
         return False
     return len(passage.lines) > 1 or not (_is_ended(first) or first.text[0].islower() or first.text[-1] == ":")
 
@@ -249,14 +249,16 @@ def _paragraphs(passages: list[_Passage], layout: _Layout) -> list[_Passage]:
     """Join the parts of each paragraph, so that what stood between them follows it."""
     kept: list[_Passage] = []
     unfinished: dict[float, tuple[_Passage, int]] = {}  # by size of type: a paragraph, and where its last part was
-    last_text = last_heading = -1
+    last_text = last_heading = last_caption = -1
     for at, passage in enumerate(passages):
         line = passage.lines[0]
         size = layout.body if layout.is_body(passage.size) else passage.size
         paragraph, end = unfinished.get(size, (None, -1))
         is_next = end == at - 1
-        if passage.kind != "paragraph":  # what looks like a heading before a caption may be a label
-            last_heading = at if passage.kind == "heading" else -1
+        if passage.kind == "heading":
+            last_heading = at
+        elif passage.kind == "caption":  # what looked like a heading before it may be a label
+            last_heading, last_caption = -1, at
         if passage.level:  # the outline leads here
             unfinished, paragraph = {}, None
         if (
@@ -267,6 +269,8 @@ def _paragraphs(passages: list[_Passage], layout: _Layout) -> list[_Passage]:
             kept.append(passage)
             continue
         may_resume = last_heading < end or line.text[0].islower()
+        if paragraph and not is_next and last_caption < end and line.is_under(paragraph.lines[-1]):
+            may_resume = False  # a formula or a quotation is part of its sentence
         if paragraph and _is_set_otherwise(passage, paragraph):
             above, may_resume = paragraph.lines[-1], False
             if above.is_justified and not _is_ended(above) and line.page - above.page < 2 and last_heading < end:

@@ -52,6 +52,9 @@ class Line:
     def shares_column(self, other: "Line") -> bool:
         return self.page == other.page and self.left < other.right and other.left < self.right
 
+    def is_under(self, other: "Line") -> bool:
+        return self.y < other.y and self.shares_column(other)
+
 
 def _character(code: int) -> str:
     if code in _LINE_END_HYPHENS:
@@ -104,7 +107,7 @@ def _rows(words: list[Line]) -> list[list[Line]]:
             is_drop_cap = len(rows[-1]) == 1 and len(last.text.strip("“\"‘' ")) == 1 and last.size > 1.8 * word.size
             if is_drop_cap:
                 last.right, last.size, last.y = word.left, word.size, word.y
-            if abs(word.y - last.y) < 0.7 * max(word.size, last.size):
+            if any(abs(word.y - each.y) < 0.7 * max(word.size, each.size) for each in (last, rows[-1][0])):
                 rows[-1].append(word)
                 continue
         rows.append([word])
@@ -143,8 +146,8 @@ def _line(words: list[Line]) -> Line:
         part = word.text.replace("\0", "")
         if word.size < 0.9 * largest.size and word.y > largest.y + 0.15 * largest.size and part.strip():
             part = f"{RAISED}{part.strip()}{LOWERED}{' ' * part.endswith(' ')}"
-        text += " " * (gap > 0.3) + part
-    text = re.sub(f"{LOWERED}( ?){RAISED}", r"\1", " ".join(text.split()))
+        text += " " * (gap > 0.18) + part
+    text = re.sub(f"{LOWERED}( ?){RAISED}", r"\1", " ".join(text.split())).replace("c¸", "ç")
     text = unicodedata.normalize("NFC", _ACCENTED.sub(lambda found: found[2] + _ACCENTS[found[1]], text))
     is_uniform = sum(len(word.text.strip()) for word in words if word.font == main.font) > 0.8 * sizes.total()
     font, has_cells = main.font if is_uniform else "", max(gaps[2:], default=0) > 2  # a list's number may stand off
@@ -264,7 +267,7 @@ def take_footnotes(pages: list[list[Line]], body: float) -> list[tuple[str, list
             continue
         taken = set[Line]()
         for line in page:
-            if line.size > 0.95 * body or any(each.y < line.y and each.shares_column(line) for each in text):
+            if line.size > 0.95 * body or any(each.is_under(line) for each in text):
                 continue
             start = _NOTE_START.match(line.text[:8].translate(_DIGITS)) if re.search(r"[^\W\d]", line.text) else None
             above = (each for each in page if each.y > line.y and each not in taken)
