@@ -60,6 +60,7 @@ def test_prose_is_read_as_it_stands(text):
             ["Do:", ("item", "1. This\n   now"), ("item", "2. That"), ("item", "More")],
         ),
         ("| a | b |\n|---|---|\n| 1 | 2 |", [("row", "a , b"), ("row", "1 , 2")]),
+        ("Run:\n\n    # as root\n    make", ["Run:", "as root", "    make"]),
         ("- " * 30 + "deep\n\nAfter.", ["- " * 29 + "deep", "After."]),
         ("｜硝子戸《がらすど》の外は時雨《しぐれ》だった。［＃「だった」に傍点］", ["硝子戸の外は時雨だった。"]),
         ("［＃５字下げ］一［＃「一」は中見出し］\n東京（とうきょう）へ。", [("heading", "一"), "東京へ。"]),

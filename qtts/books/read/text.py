@@ -144,9 +144,9 @@ def _spans(text: str) -> Iterator[tuple[Kind, str, int]]:
 
 
 def _is_heading(markup: str, lines: list[str]) -> bool:
-    """Plain text also draws a line under the end of a paragraph."""
+    """Plain text also draws a line under the end of a paragraph, and indented code has comments."""
     if markup[0] == "#":
-        return True
+        return not lines[0].startswith(("    ", "\t"))
     title, underline = lines[0].strip(), lines[-1].strip()
     if len(lines) > 2 or len(underline) < 3 or len(title) >= 120:
         return False
