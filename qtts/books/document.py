@@ -72,6 +72,7 @@ class Parsed:
     metadata: Metadata = Metadata()
     outlines: tuple[tuple[OutlineEntry, ...], ...] = ()  # the one to trust most comes first
     landmarks: tuple[Link, ...] = ()  # each label is a role, which holds from its target on
+    is_markup: bool = False  # as in HTML, EPUB and DOCX: no newline is a mere wrap, and each page is a file
 
 
 @dataclass(frozen=True)
