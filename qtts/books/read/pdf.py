@@ -13,8 +13,6 @@ from types import ModuleType
 from typing import IO, Any, NamedTuple
 
 from qtts.books.document import Block, Kind, Link, Metadata, OutlineEntry, Parsed
-from qtts.books.labels import label_of
-from qtts.books.lines import ends_sentence
 from qtts.books.read.pdf_lines import (
     CITED,
     LOWERED,
@@ -26,6 +24,7 @@ from qtts.books.read.pdf_lines import (
     without_running_heads,
 )
 from qtts.books.read.prose import _superscript as superscript
+from qtts.books.structure.vocabulary import ends_sentence, label_of
 from qtts.errors import TextError, import_extra, one_line
 from qtts.text.lookahead import Lookahead
 from qtts.text.typography import HYPHENS, mend_word

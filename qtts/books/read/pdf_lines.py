@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
-from qtts.books.labels import label_of
-from qtts.books.lines import ends_sentence
+from qtts.books.structure.vocabulary import ends_sentence, label_of
 from qtts.text.typography import plain_characters
 
 RAISED, LOWERED = "\x01", "\x02"  # around a superscript
