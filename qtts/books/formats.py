@@ -1,6 +1,7 @@
 """Telling formats apart, and refusing by name those that we do not read."""
 
 import re
+import zipfile
 from typing import IO, Literal
 
 from qtts.errors import TextError
@@ -77,8 +78,6 @@ def refuse_unread(head: bytes, origin: str, raw: bool) -> None:
 
 def zipped_format(file: IO[bytes], origin: str) -> Literal["epub", "docx"]:
     """What is damaged goes to the reader that its name suggests, which says what is wrong with it."""
-    import zipfile
-
     named: Literal["epub", "docx"] = "docx" if origin.lower().endswith(".docx") else "epub"
     try:
         with zipfile.ZipFile(file) as archive:

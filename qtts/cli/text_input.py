@@ -17,6 +17,7 @@ from qtts.books.reading import ENCODING_REMEDY, Book
 from qtts.errors import OptionError, TextError
 from qtts.terminal import UsageError
 from qtts.text.decoding import decode_pieces, decode_text
+from qtts.text.pieces import Verbatim
 
 log = logging.getLogger("qtts")
 _BLOCK = 1 << 16
@@ -113,7 +114,6 @@ def _letters(text: str) -> str:
 def name_unmatched(values: list[str], pieces: Iterable[str]) -> None:
     """Warn of each word given as WORD=SPOKEN that is not in the text. A list in a file may serve many texts."""
     from qtts.text.markup import Cleaner
-    from qtts.text.pieces import Verbatim
     from qtts.text.replacing import Replacer
 
     words = dict.fromkeys(_pair(value, "--replace")[0] for value in values if _is_pair(value))
