@@ -165,7 +165,8 @@ class _Layout:
             return is_short or is_ended
         is_indented = 0.7 * line.size < line.left - above.left < 5 * line.size
         is_full = line.is_justified or line.width > 0.85 * self.width
-        return is_ended and not goes_on and (is_indented or (is_short and is_full))
+        is_outdented = line.left < above.left - 0.7 * line.size and line.is_justified and not above.is_justified
+        return is_ended and not goes_on and (is_indented or is_outdented or (is_short and is_full))
 
     def resumes(self, above: Line, passage: _Passage, is_next: bool) -> bool:
         """Whether the passage goes on with the paragraph that ends in `above`. `is_next` if nothing came between."""
