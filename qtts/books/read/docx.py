@@ -139,4 +139,4 @@ def read_docx(file: IO[bytes], origin: str) -> Parsed:
     for item in root.iter("li"):
         if item.get("id", "").startswith(("footnote-", "endnote-")):
             item.set("role", "doc-footnote")
-    return Parsed(read_blocks(root, {}, "", []), metadata)
+    return Parsed(read_blocks(root, {}, "", []), metadata, is_markup=True)

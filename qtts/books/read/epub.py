@@ -307,7 +307,7 @@ def _parsed(package: _Package) -> Parsed:
     for block in blocks:
         block.anchors = tuple(anchor for anchor in block.anchors if anchor not in covers)
     matter = tuple(Link(each.target, MATTER[each.label]) for each in landmarks if each in own and each.label in MATTER)
-    return Parsed(blocks, metadata, tuple(tables), matter)
+    return Parsed(blocks, metadata, tuple(tables), matter, is_markup=True)
 
 
 def read_epub(source: bytes | IO[bytes] | Path, origin: str) -> Parsed:

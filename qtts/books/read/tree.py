@@ -35,7 +35,7 @@ _VOID = {"embed", "source", "track", "wbr"}  # those that lxml does not know
 _CLOSES = {"p": {"p"}, "rt": {"rp", "rt"}, "rb": {"rp", "rt"}} | dict.fromkeys(HEADINGS, HEADINGS | {"p"})
 _FORMATTING = {"a", "b", "big", "em", "font", "i", "small", "strong", "u"}
 # With a prefix, lxml parses what these hold, and goes on after the end of a page.
-_MISREAD = re.compile(r"(?i)<(?=iframe|noframes|noembed|meta\s[^<>]*refines)|</?(?=head[\s>])|</(?=body|html)")
+_MISREAD = re.compile(r"(?i)</?(?=iframe|noframes|noembed|meta\s[^<>]*refines)|</(?=body|html|meta>)")
 _LITERAL = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(?P<data>.*?)(?:\]\]>|\Z)|&(?P<entity>[\w.:-]+);", re.DOTALL)
 _INTERNAL_SUBSET = re.compile(r"<!DOCTYPE[^<>\[]{0,500}\[")
 
@@ -92,7 +92,7 @@ class _Builder:
     def close(self) -> Element:
         if self._open:
             self._close(self._open[0])
-        self._builder.data("")
+        self._builder.end("document")
         return self._root
 
 
@@ -149,7 +149,7 @@ def _expanded(markup: str, origin: str) -> tuple[str, int]:
 def parse(markup: str, origin: str) -> tuple[Element, int]:
     """The tree, and how many characters its entities added. Names are in lower case, and tags have no prefix."""
     markup, added = _expanded(markup, origin)
-    data = (_MISREAD.sub(r"\g<0>x:", markup) + "<wbr>").encode(errors="replace")
+    data = (_MISREAD.sub(r"\g<0>x:", markup) or " ").encode(errors="replace")
     parser = etree.HTMLParser(target=_Builder(origin, markup.count("</")), encoding="utf-8", huge_tree=True)
     return etree.fromstring(data, parser), added
 
