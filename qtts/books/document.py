@@ -72,7 +72,11 @@ class Parsed:
     metadata: Metadata = Metadata()
     outlines: tuple[tuple[OutlineEntry, ...], ...] = ()  # the one to trust most comes first
     landmarks: tuple[Link, ...] = ()  # each label is a role, which holds from its target on
-    is_markup: bool = False  # as in HTML, EPUB and DOCX: no newline is a mere wrap, and each page is a file
+
+    @property
+    def is_markup(self) -> bool:
+        """Whether no newline is a mere wrap, and each page is a file. Markup anchors a file's start as "name#"."""
+        return any(anchor.endswith("#") for block in self.blocks for anchor in block.anchors)
 
 
 @dataclass(frozen=True)
