@@ -137,6 +137,11 @@ def test_ruby_is_said_once(ruby, text, read):
     assert read(f"<p>犬が<ruby>{ruby}</ruby>えた。</p>") == f"犬が{text}えた。"
 
 
+def test_a_letter_in_a_book_is_not_its_main_part(read):
+    page = f"<section><header><h2>Winter</h2></header><p>{WINTER}</p><article><p>{SPRING}</p></article></section>"
+    assert read(page) == f"Winter {WINTER} {SPRING}"
+
+
 def test_declared_languages():
     parsed = read_html(b'<html lang="de"><p>Ja<blockquote lang="fr_CA"><p>Oui</blockquote><p lang="?">So', "it", None)
     assert [parsed.metadata.language, *(each.language for each in parsed.blocks)] == ["de", "de", "fr-CA", "de"]

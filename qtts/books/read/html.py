@@ -91,14 +91,15 @@ def _declared_furniture(root: Element, title: str, is_site: bool) -> set[Element
 
     def visit(element: Element, is_outside: bool) -> int:
         """Gives the length of its paragraphs. What holds most of them was left open or is misnamed."""
-        is_outside &= element not in mains
+        is_outside &= element not in mains and element.tag != "section"  # whose header is its own
         size = sum(visit(child, is_outside) for child in element) + (len(text_of(element)) if element.tag == "p" else 0)
         names = set(f"{element.get('class', '')} {element.get('id', '')}".split())
         is_named = element.tag in _CONTROLS or _FURNITURE_ROLES.intersection(roles(element)) or names & _FURNITURE_NAMES
         is_around = is_outside and (element.tag in ("header", "footer", "aside") or "complementary" in roles(element))
         if is_around and element.tag == "header" and any(text_of(each) == title for each in element.iter("h1")):
             return size
-        if ((is_named or is_around) and size * 2 <= total) or (is_site and total - size > _LONGEST_GAP and element.tag in _LISTS and any(map(_WIDGET.search, names))):
+        is_widget = is_site and element.tag in _LISTS and any(map(_WIDGET.search, names))
+        if ((is_named or is_around) and size * 2 <= total) or (is_widget and total - size > _LONGEST_GAP):
             found.add(element)
         elif element.tag == "nav" and size * 2 > total:
             element.tag = "div"
