@@ -72,11 +72,7 @@ class Parsed:
     metadata: Metadata = Metadata()
     outlines: tuple[tuple[OutlineEntry, ...], ...] = ()  # the one to trust most comes first
     landmarks: tuple[Link, ...] = ()  # each label is a role, which holds from its target on
-
-    @property
-    def is_markup(self) -> bool:
-        """Whether no newline is a mere wrap, and each page is a file. Markup anchors a file's start as "name#"."""
-        return any(anchor.endswith("#") for block in self.blocks for anchor in block.anchors)
+    is_markup: bool = False  # as in HTML, EPUB and DOCX: no newline is a mere wrap, and each page is a file
 
 
 @dataclass(frozen=True)
