@@ -6,8 +6,9 @@ import zipfile
 
 import pytest
 
-from qtts.books.document import Chapter, Metadata
-from qtts.books.epub import read_epub
+from qtts.books.document import Metadata
+from qtts.books.read.epub import read_epub
+from qtts.books.structure.chapters import document_of
 from qtts.errors import TextError
 from support.epub import book, whole_text
 from support.links import try_link
@@ -17,11 +18,19 @@ LONG = "The tide came in. " * 50
 
 
 def chapters(*pages, **parts):
-    return read_epub(book(pages, **parts), "it").chapters
+    return document_of(read_epub(book(pages, **parts), "it")).chapters
+
+
+def text_of(chapter, footnotes=False):
+    return "\n\n".join(block.text for block in chapter.spoken(footnotes))
+
+
+def both_texts(found):
+    return [(each.title, text_of(each), text_of(each, True), each.skipped) for each in found]
 
 
 def outline(*pages, **parts):
-    return [(each.title, each.text.replace("\n\n", "|"), each.skipped) for each in chapters(*pages, **parts)]
+    return [(each.title, text_of(each).replace("\n\n", "|"), each.skipped) for each in chapters(*pages, **parts)]
 
 
 def titles(*pages, **parts):
@@ -49,7 +58,7 @@ def test_a_part_joins_its_first_chapter_and_sections_stay_in_theirs():
     ]
     found = chapters(*pages, nav=nav)
     assert [each.title for each in found] == ["Part One: I", "II", "Part Two: I", "Home"]
-    assert found[0].text.startswith("Part One\n\nA motto.\n\nI\n\n") and found[0].text.endswith("Ebb\n\nB")
+    assert text_of(found[0]).startswith("Part One\n\nA motto.\n\n1\n\n") and text_of(found[0]).endswith("Ebb\n\nB")
 
 
 def test_a_part_in_a_flat_list_joins_too_unless_it_has_much_to_say():
@@ -121,7 +130,7 @@ def test_a_landmark_ends_before_the_story():
     nav = '<nav epub:type="landmarks"><a epub:type="index" href="3.xhtml">I</a></nav>'
     pages = [f"<p>Salt</p><p>{LONG}</p>", "<img/>", "B", "Ebb, 7"]
     found = chapters(*pages, package=guide, files={"nav.xhtml": nav})
-    assert [(each.text[:4], each.skipped) for each in found] == [
+    assert [(text_of(each)[:4], each.skipped) for each in found] == [
         ("Salt", "contents"),
         ("The ", None),
         ("B", None),
@@ -148,37 +157,33 @@ def test_non_linear_items_are_skipped_unless_all_are():
 def test_a_footnote_follows_the_paragraph_that_cites_it(mark, note, said):
     found = chapters(f"<p>It rained.{mark}</p><p>It cleared.</p>{note}<p>Night fell.</p>")
     rest = "It cleared.\n\nNight fell."
-    assert found == [Chapter("", f"It rained.\n\n{rest}", f"It rained.\n\n{said}\n\n{rest}")]
+    assert both_texts(found) == [("", f"It rained.\n\n{rest}", f"It rained.\n\n{said}\n\n{rest}", None)]
 
 
 @pytest.mark.parametrize("link", ['<a href="#n">2</a>', '<a href="#n">[7]</a>', '<a href="#n">below</a>'])
 def test_a_cross_reference_makes_no_note(link):
     (found,) = chapters(f'<p>See {link}.</p><p id="n">2 ships sank.</p>')
-    assert found.text.endswith("2 ships sank.") and found.with_notes is None
+    assert text_of(found).endswith("2 ships sank.") and text_of(found, True) == text_of(found)
 
 
 def test_endnotes_in_another_file():
     story = '<p>A<a epub:type="noteref" href="1.xhtml#a">1</a></p><p>B<a epub:type="noteref" href="1.xhtml#a">1</a></p>'
     cited = '<li id="a" epub:type="endnote"><p>Wet. <a epub:type="backlink" href="0.xhtml">↩</a></p></li>'
     notes = '<section epub:type="endnotes"><h2>Notes</h2><ol>{}</ol></section>'
-    assert chapters(story, notes.format(cited)) == [
-        Chapter("", "A\n\nB", "A\n\n1. Wet.\n\nB"),
-        Chapter("Notes", "Notes\n\n1. Wet.", "", "notes"),
-    ]
+    assert both_texts(chapters(story, notes.format(cited))) == [("", "A\n\nB", "A\n\n1. Wet.\n\nB", None)]
     with_stray = chapters(story, notes.format(f'{cited}<li id="b" epub:type="endnote">Dry.</li>'))
-    assert with_stray[1] == Chapter("Notes", "Notes\n\n1. Wet.\n\n2. Dry.", "Notes\n\n2. Dry.", "notes")
+    assert both_texts(with_stray)[1] == ("Notes", "Notes\n\n2. Dry.", "Notes\n\n2. Dry.", "notes")
 
 
 def test_unlabelled_endnotes_of_several_paragraphs():
     story = '<p>A<a id="r1" href="1.xhtml#n1">[1]</a></p><p>B<a id="r2" href="1.xhtml#n2">[2]</a></p>'
     notes = "".join(f'<p><a id="n{n}" href="0.xhtml#r{n}">[{n}]</a> Wet.</p><p>Very.</p>' for n in (1, 2))
-    first, second = chapters(story, f"<h2>Remarks</h2>{notes}")
-    assert (first.text, first.with_notes) == ("A\n\nB", "A\n\n1 Wet.\n\nVery.\n\nB\n\n2 Wet.\n\nVery.")
-    assert (second.title, second.with_notes, second.skipped) == ("Remarks", "", "notes")
+    found = chapters(story, f"<h2>Remarks</h2>{notes}")
+    assert both_texts(found) == [("", "A\n\nB", "A\n\n1 Wet.\n\nVery.\n\nB\n\n2 Wet.\n\nVery.", None)]
 
 
 def test_a_tip_is_not_a_footnote():
-    assert chapters('<p>A</p><div class="note" role="note">Mind the step.</div>')[0].text == "A\n\nMind the step."
+    assert text_of(chapters('<p>A</p><div class="note" role="note">Mind the step.</div>')[0]) == "A\n\nMind the step."
 
 
 STANZA = '<div class="linegroup"><div>Gulls rise<span class="lnum">10</span></div><div>over the bay.</div></div>'
@@ -198,15 +203,15 @@ SPANS = '<p><span>Gulls rise</span>\n<br/>\n<span class="i1">over the bay.</span
     ],
 )
 def test_a_stanza_is_one_paragraph_with_pauses(xhtml):
-    assert whole_text(book([f"{xhtml}<p>So.</p>"])) == "Gulls rise, over the bay.\n\n" * 2 + "So."
+    assert whole_text(book([f"{xhtml}<p>So.</p>"])) == "Gulls rise,\nover the bay.\n\n" * 2 + "So."
 
 
 @pytest.mark.parametrize(
     ("xhtml", "text"),
     [
-        ("<p>Gulls rise<br/>Over the bay</p>", "Gulls rise, Over the bay"),
-        ("<pre>Up\n<i>Down</i>      10\nIn\nOut</pre>", "Up, Down, In, Out"),
-        ("<pre>Figs    10\nPears    15\n</pre>", "Figs 10, Pears 15"),
+        ("<p>Gulls rise<br/>Over the bay</p>", "Gulls rise,\nOver the bay"),
+        ("<pre>Up\n<i>Down</i>      10\nIn\nOut</pre>", "Up,\nDown,\nIn,\nOut"),
+        ("<pre>Figs    10\nPears    15\n</pre>", "Figs 10,\nPears 15"),
         ("<p>A line that was only<br/>wrapped.</p>", "A line that was only\nwrapped."),
     ],
 )
@@ -234,7 +239,7 @@ def test_the_title_and_the_authors():
     ],
 )
 def test_the_cover(package, cover, monkeypatch):
-    monkeypatch.setattr("qtts.books.epub_metadata._LARGEST_COVER", 200)
+    monkeypatch.setattr("qtts.books.read.epub._LARGEST_COVER", 200)
     drawing = b'<svg><image xlink:href="data:image/png;base64,%s"/></svg>' % base64.b64encode(PNG)
     data = book(['<img src="C.png"/>A'], package=package, files={"C.png": PNG, "c.svg": drawing, "huge.png": PNG * 20})
     assert read_epub(data, "it").metadata.cover == cover

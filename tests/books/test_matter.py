@@ -1,10 +1,19 @@
 import pytest
 
-from qtts.books.document import Chapter, Document, Metadata
-from qtts.books.matter import mark_skipped
+from qtts.books.document import Block, Metadata, Parsed
+from qtts.books.read.text import read_text
+from qtts.books.structure.chapters import document_of
 
-STORY = Chapter("One", "One\n\nThe ferry left at dawn.")
+STORY = "# One\n\nThe ferry left at dawn."
 HEADER, LICENCE = "Project Gutenberg's header", "Project Gutenberg's licence"
+
+
+def outline(parsed):
+    return [("|".join(block.text for block in each.blocks), each.skipped) for each in document_of(parsed).chapters]
+
+
+def skipped_in(text):
+    return [skipped for _, skipped in outline(read_text(text))]
 
 
 @pytest.mark.parametrize(
@@ -22,15 +31,15 @@ def test_gutenberg_s_wrapping_is_split_off(start, end, ending):
     text = (
         f"Title: The\n   Ferry\n\nAuthor: A Cook\n\n{start}\n\nProduced by a\nvolunteer\n\nIt left.\n\n{end}\n\nTerms."
     )
-    text = text.replace("\n", ending)
-    chapters = [Chapter("Cover", "A cover."), Chapter("", text, text.replace("left.", "left. Note.")), STORY]
-    marked = mark_skipped(Document(chapters))
-    assert [each.skipped for each in marked.chapters] == [HEADER, HEADER, "credits", None, LICENCE, LICENCE]
-    assert [marked.chapters[3].spoken(notes).strip() for notes in (False, True)] == ["It left.", "It left. Note."]
-    assert "".join(each.text for each in marked.chapters[1:-1]) == text
+    text = f"A cover.\n\n{text}\n\n{STORY}".replace("left.\n", "left.[Footnote: Note.]\n").replace("\n", ending)
+    parsed = read_text(text)
+    marked = document_of(parsed)
+    assert [each.skipped for each in marked.chapters] == [HEADER, "credits", None, LICENCE]
+    said = [[block.text for block in marked.chapters[2].spoken(notes)] for notes in (False, True)]
+    assert said == [["It left."], ["It left.", "Note."]]
+    assert [block.text for each in marked.chapters for block in each.blocks] == [block.text for block in parsed.blocks]
     assert marked.metadata == Metadata("The Ferry", "A Cook")
-    assert mark_skipped(Document(chapters, Metadata("Own"))).metadata == Metadata("Own", "A Cook")
-    assert mark_skipped(marked) == marked
+    assert document_of(Parsed(parsed.blocks, Metadata("Own"))).metadata == Metadata("Own", "A Cook")
 
 
 @pytest.mark.parametrize(
@@ -43,6 +52,8 @@ def test_gutenberg_s_wrapping_is_split_off(start, end, ending):
         ("List of Illustrations", "The ferry\n\nThe cook", "list of illustrations"),
         ("Copyright", "Copyright 2020 by the author. All rights reserved.", "copyright"),
         ("Colophon", "This book was set in a plain typeface.", "colophon"),
+        ("References", "[1] A. Cook. Ferries. Tides, 3(2):1-9, 2019.\n\n[2] B. Cook. Galleys. 2020.", "references"),
+        ("References", "A reference is another name for a value, and it has been so since 1985.", None),
         ("Index", "An index is a tree.", None),
         ("Contents", "The contents of the box were gone, and so was the cook.", None),
         ("Copyright", "Authors have rights, which they may license to a publisher.", None),
@@ -51,18 +62,37 @@ def test_gutenberg_s_wrapping_is_split_off(start, end, ending):
     ],
 )
 def test_a_title_and_its_text_decide(title, text, skipped):
-    marked = mark_skipped(Document([Chapter(title, f"{title}\n\n{text}"), STORY]))
-    assert [each.skipped for each in marked.chapters] == [skipped, None]
+    assert skipped_in(f"# {title}\n\n{text}\n\n{STORY}") == [skipped, None]
 
 
 @pytest.mark.parametrize(
-    "chapters",
+    "text",
     [
-        [Chapter("Index", "Index\n\nCook, 3")],
-        [Chapter("", "Terms.\n\n*** START OF THE PROJECT GUTENBERG EBOOK FERRY ***\n")],
-        [Chapter("Index", "Index\n\nCook, 3", skipped="non-linear"), STORY],
-        [Chapter("", "Produced by steam, it hissed.\n\nThen it stopped.")],
+        "# Index\n\nCook, 3",
+        "Terms.\n\n*** START OF THE PROJECT GUTENBERG EBOOK FERRY ***\n",
+        "Produced by steam, it hissed.\n\nThen it stopped.",
     ],
 )
-def test_what_is_left_alone(chapters):
-    assert mark_skipped(Document(chapters)).chapters == chapters
+def test_what_is_left_alone(text):
+    assert skipped_in(text) == [None]
+
+
+def test_what_the_file_calls_it_outranks_its_title():
+    index = [Block("heading", "Index", 1, role="non-linear"), Block("paragraph", "Cook, 3", role="non-linear")]
+    assert [skipped for _, skipped in outline(Parsed(index + read_text(STORY).blocks))] == ["non-linear", None]
+
+
+@pytest.mark.parametrize("heading", ["References", "## References"])
+def test_prose_after_the_references_is_read(heading):
+    source, prose = "Cook, A. (2019). Ferries. Tides, 3, 1-9.", "The ferry of 1920 was slower than we had thought. " * 3
+    assert outline(read_text(f"It left.\n\n{heading}\n\n{source}\n\n{prose}")) == [
+        ("It left.", None),
+        (f"References|{source}", "references"),
+        (prose.strip(), None),
+    ]
+
+
+@pytest.mark.parametrize("role", ["not the article", "page furniture"])
+def test_scattered_matter_does_not_cut_its_chapter(role):
+    blocks = [Block("paragraph", text, role=role * text.islower()) for text in "aBcDeF"]
+    assert outline(Parsed(blocks)) == [("B|D|F", None), ("a|c|e", role)]

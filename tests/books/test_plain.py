@@ -1,12 +1,21 @@
 import pytest
 
-from qtts.books.document import Chapter, Document, Metadata
-from qtts.books.plain import read_plain
+from qtts.books.document import Block, Metadata, Parsed
+from qtts.books.read.text import read_text
+from qtts.books.structure.chapters import document_of
 
 PROSE = """The ferry left at dawn with nobody aboard but the cook, who had
 fallen asleep in the galley and did not wake until the far bank was
 close enough to smell.
 """
+
+
+def read_plain(text):
+    return document_of(read_text(text))
+
+
+def words(blocks):
+    return " ".join(" ".join(block.text for block in blocks).split())
 
 
 def book(*headings):
@@ -44,7 +53,8 @@ def titles(text):
     ],
 )
 def test_an_ordinary_text_is_unchanged(text):
-    assert read_plain(text) == Document([Chapter("", text)])
+    [chapter] = read_plain(text).chapters
+    assert (chapter.title, chapter.blocks, chapter.skipped) == ("", read_text(text).blocks, None)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +63,16 @@ def test_an_ordinary_text_is_unchanged(text):
         ["CHAPTER I.", "CHAPTER II."],
         ["Chapter 11: The Ferry", "Chapter 12: Who Was It?"],
         ["CHAPTER ONE", "CHAPTER TWENTY-ONE", "Chapter the Last"],
-        ["Prologue", "PART ONE", "Chapter 1", "PART TWO", "Chapter 1", "Epilogue"],
+        ["THE FIRST ACT", "THE SECOND ACT", "THE THIRD ACT"],
+        ["Chapitre un", "Chapitre deux", "Chapitre trois", "Chapitre quatre", "Chapitre cinq"],
+        ["第一章 渡口", "第二章 夜雨", "番外 小猫", "番外 第1章 旧信"],
+        ["第九回 渡口", "第一○回 夜雨", "第一一回 旧信"],
+        ["1화. 소나기", "2화. 마당", "3화. 바람"],
+        [
+            "Capítulo I. De cómo el molinero salió de su casa una mañana y de lo que\nhalló en la balsa",
+            "Capítulo II. Donde se cuenta el viaje que hizo la hija a la ciudad con\nsu tío el arriero",
+            "Capítulo III. De la vuelta al molino",
+        ],
         ["I. THE FERRY", "II. THE COOK"],
         ["I", "II", "III"],
         ["1.", "2."],
@@ -67,7 +86,83 @@ def test_an_ordinary_text_is_unchanged(text):
 def test_chapter_lines(headings, ending):
     text = "\ufeff" + book(*headings).replace("\n", ending)
     assert titles(text) == [" ".join(each.split()) for each in headings]
-    assert "".join(each.text for each in read_plain(text).chapters) == text
+    assert all(words(each.blocks).endswith(" ".join(PROSE.split())) for each in read_plain(text).chapters)
+
+
+def test_a_part_joins_its_first_chapter():
+    text = book("Prologue", "PART ONE", "Chapter 1", "PART TWO", "Chapter 1", "Epilogue")
+    assert titles(text) == ["Prologue", "PART ONE: Chapter 1", "PART TWO: Chapter 1", "Epilogue"]
+
+
+def test_the_clauses_of_a_licence_do_not_displace_chapters():
+    parts = "".join(f"{name} PARTIE\n\n{book('I', 'II', 'III')}" for name in ("PREMIÈRE", "DEUXIÈME"))
+    start, end = (f"*** {each} OF THIS PROJECT GUTENBERG EBOOK THE MILL ***\n\n" for each in ("START", "END"))
+    assert titles(start + parts + end + book("1.A.", "1.B.")) == [
+        ("", "Project Gutenberg's header"),
+        *["PREMIÈRE PARTIE: I", "II", "III", "DEUXIÈME PARTIE: I", "II", "III"],
+        ("", "Project Gutenberg's licence"),
+    ]
+
+
+def test_contents_at_the_back_do_not_displace_chapters():
+    names = {"I": "Do moinho", "II": "Do inverno", "III": "A filha", "IV": "O gelo"}
+    story = "".join(f"{number}\n\n{name}.\n\n" + f"{PROSE}\n" * 4 for number, name in names.items())
+    contents = "INDICE\n\n    Capitulo " + "".join(f"{number:9}{name}\n" for number, name in names.items())
+    assert titles(story + contents) == [
+        *(f"{number}: {name}." for number, name in names.items()),
+        ("INDICE", "contents"),
+    ]
+
+
+def test_a_stray_line_does_not_displace_a_series():
+    numbers = [f"{number}." for number in range(1, 149)]
+    assert titles(book(*numbers[:70], "Chapter 9", *numbers[70:])) == numbers
+
+
+def test_the_sections_of_one_story_do_not_displace_the_stories():
+    text = book("ADVENTURE I. THE FERRY", "I.", "II.", "III.", "ADVENTURE II. THE COOK") + f"{PROSE}\n" * 3
+    text += book("III. THE BANK") + f"{PROSE}\n" * 3
+    assert titles(text) == ["ADVENTURE I. THE FERRY", "ADVENTURE II. THE COOK", "III. THE BANK"]
+
+
+def test_an_ordinary_line_is_no_chapter():
+    text = "I. THE RIVER\n\nIt was wet.\n\nII. THE TOWN\n\nIt was dry.\n\nLetter Carriers\n\nThey came.\n\n"
+    assert titles(f"{text}III. THE END\n\nIt ended.\n") == ["I. THE RIVER", "II. THE TOWN", "III. THE END"]
+
+
+def test_a_list_of_acts_starts_none():
+    text = "ACT I. A Flat.\n\nACT II. A Garden.\n\n" + book("FIRST ACT", "SECOND ACT")
+    assert titles(text) == ["", "FIRST ACT", "SECOND ACT"]
+
+
+@pytest.mark.parametrize(
+    ("headings", "has_gap"),
+    [
+        (["Chapter 1", "Chapter 2", "Chapter 4", "Chapter 5"], True),
+        (["I", "II", "IV", "V"], True),
+        (["Neunzehntes Kapitel", "Zwanzigstes Kapitel", "Zweiundzwanzigstes Kapitel"], True),
+        (["Chapter Nineteen", "Chapter the Twentieth", "Chapter Twenty-One"], False),
+        (["第九十九章", "第一百章", "第一〇一章"], False),
+    ],
+)
+def test_a_gap_in_the_numbers_is_named(headings, has_gap, caplog):
+    assert titles(book(*headings)) == headings
+    assert [f'gap after "{headings[1]}"' in message for message in caplog.messages] == [True] * has_gap
+
+
+def test_a_numeral_that_heads_a_chapter_is_said_as_a_number():
+    chapters = read_plain(book("# I", "# II. Salt", "# C. Darwin")).chapters
+    assert [each.blocks[0].text for each in chapters] == ["1", "2: Salt", "C. Darwin"]
+    assert [each.title for each in chapters] == ["I", "II. Salt", "C. Darwin"]
+
+
+def test_a_title_has_no_cues():
+    assert titles(book("[voice:ida]Chapter 1[pause:2]", "# Chapter 2 [pause]")) == ["Chapter 1", "Chapter 2"]
+
+
+def test_a_pdf_s_pages_are_not_chapters():
+    blocks = [Block("paragraph", "It left.", page=page) for page in range(5)]
+    assert [each.blocks for each in document_of(Parsed(blocks)).chapters] == [blocks]
 
 
 def test_a_title_may_follow_its_number():
@@ -76,7 +171,11 @@ def test_a_title_may_follow_its_number():
 
 
 def test_chapters_with_no_blank_lines():
-    assert titles("第一章 渡船\n天亮了。\n第二章 厨子\n他醒了。\n第三章说的是船。\n") == ["第一章 渡船", "第二章 厨子"]
+    chapters = read_plain("第一章 渡船\n\u3000\u3000天亮了。\n第二章 厨子\n他醒了。\n第三章说的是船。\n").chapters
+    assert [(each.title, [block.text.strip() for block in each.blocks]) for each in chapters] == [
+        ("第一章 渡船", ["第一章 渡船", "天亮了。"]),
+        ("第二章 厨子", ["第二章 厨子", "他醒了。\n第三章说的是船。"]),
+    ]
 
 
 @pytest.mark.parametrize("heading", ["CONTENTS", ""])
@@ -85,7 +184,7 @@ def test_contents_are_not_chapters(heading, entry):
     chapters = [f"Chapter {number}. Ferry" for number in (1, 2, 3)]
     text = f"A Book\n\n{heading}\n\n{''.join(map(entry.format, (1, 2, 3)))}\nFor my aunt\n\n{book(*chapters)}"
     assert titles(text) == ["", (heading, "contents"), "", *chapters]
-    assert read_plain(text).chapters[2].text.strip() == "For my aunt"
+    assert words(read_plain(text).chapters[2].blocks) == "For my aunt"
 
 
 def test_contents_name_chapters_that_have_no_numbers():
@@ -99,7 +198,7 @@ def test_contents_name_chapters_that_have_no_numbers():
         (["# A", "## a", "# B"], ["A", "B"], ""),
         (["# *My* Book", "## [A](x) #", "### a", "## `b_c`"], ["My Book", "A", "b_c"], "My Book"),
         (["Book\n====", "A\n---", "B\n---"], ["Book", "A", "B"], "Book"),
-        (["# Part I", "## A", "# Part II", "## B"], ["Part I", "A", "Part II", "B"], ""),
+        (["# Part I", "## A", "# Part II", "## B"], ["Part I: A", "Part II: B"], ""),
         (["# Book", "Chapter 1", "Chapter 2"], ["Book", "Chapter 1", "Chapter 2"], "Book"),
     ],
 )
@@ -124,13 +223,13 @@ def test_front_matter_and_linked_contents():
 )
 def test_a_note_follows_the_paragraph_that_cites_it(text):
     [chapter] = read_plain(text).chapters
-    assert " ".join(chapter.text.split()) == "One two. Three."
-    assert " ".join(chapter.with_notes.split()) == "One two. First note. More [x]. Three."
+    assert words(chapter.spoken(False)) == "One two. Three."
+    assert words(chapter.spoken(True)) == "One two. First note. More x. Three."
 
 
 def test_notes_may_be_counted_anew_in_each_chapter():
     text = "".join(f"Chapter {n}\n\nSaid[1] so.\n\nEnd.\n\n[Footnote 1: Note {n}.]\n\n" for n in (1, 2))
-    noted = [" ".join(each.with_notes.split()) for each in read_plain(text).chapters]
+    noted = [words(each.spoken(True)) for each in read_plain(text).chapters]
     assert noted == [f"Chapter {n} Said so. Note {n}. End." for n in (1, 2)]
 
 
@@ -145,4 +244,6 @@ def test_notes_may_be_counted_anew_in_each_chapter():
 )
 def test_verse(stanza):
     said = "The ferry crossed the grey, And empty bay; The cook slept on and on, Until the day."
-    assert read_plain(f"{PROSE}\n{stanza}\n\n{PROSE}").chapters == [Chapter("", f"{PROSE}\n{said}\n\n{PROSE}")]
+    [chapter] = read_plain(f"{PROSE}\n{stanza}\n\n{PROSE}").chapters
+    assert [each.kind for each in chapter.blocks] == ["paragraph", "verse", "paragraph"]
+    assert words(chapter.blocks[1:2]) == said

@@ -13,7 +13,7 @@ from qtts.books.structure.matter import mark_by_title, mark_gutenberg, mark_land
 from qtts.books.structure.notes import with_notes_placed
 from qtts.books.structure.outline import TITLE_PAGE, Start, chapter_starts, heading_of
 from qtts.books.structure.verse import mark_verse
-from qtts.books.structure.vocabulary import ROMAN, is_a, joined, key_of, label_of, matter_of, plain
+from qtts.books.structure.vocabulary import ROMAN, is_a, joined, key_of, label_of, matter_of, number_of, plain
 
 log = logging.getLogger("qtts")
 _SCATTERED = ("not the article", "page furniture")
@@ -77,7 +77,8 @@ def _is_title_page(section: _Section, after: _Section) -> bool:
     if section.skipped or after.skipped or any(matter_of(each.title) for each in (section, after)):
         return False
     if section.is_part or section.blocks[0].role == "part":
-        is_sibling = after.is_part and section.title.split()[:1] == after.title.split()[:1]
+        is_next = number_of(after.title) == number_of(section.title) + 1 > 1
+        is_sibling = after.is_part and (section.title.split()[:1] == after.title.split()[:1] or is_next)
         size = sum(len(block.text) for block in section.blocks if block.kind != "note")
         return size <= TITLE_PAGE and not is_sibling
     return section.is_all_headings and not (is_a("chapter", section.title) and is_a("chapter", after.title))
@@ -109,11 +110,10 @@ def _with_title_pages_joined(sections: list[_Section], book_title: str) -> list[
 def _say_numerals(blocks: list[Block], starts: dict[int, Start]) -> None:
     """Alone, I, V or X is read as a letter. A numeral needs a neighbour in the count, so "C. Darwin" stays a name."""
     pattern = re.compile(rf"\s*{ROMAN}(?:(?P<stop>[.:](?= +\S))|[.:]?(?= *$))", re.MULTILINE)
-    found = {at: (pattern.match(blocks[at].text), label_of(plain(blocks[at].text))) for at in starts}
-    numbers = {at: label.number for at, (numeral, label) in found.items() if numeral and label and label.number}
-    counted = set(numbers.values())
-    for at, number in numbers.items():
-        if (numeral := found[at][0]) and {number - 1, number + 1} & counted:
+    numerals = {at: found for at in starts if (found := pattern.match(blocks[at].text))}
+    numbers = {number_of(found[0].strip()) for found in numerals.values()}
+    for at, numeral in numerals.items():
+        if {(number := number_of(numeral[0].strip())) - 1, number + 1} & numbers:
             blocks[at].text = f"{number}{':' if numeral['stop'] else ''}{blocks[at].text[numeral.end() :]}"
 
 

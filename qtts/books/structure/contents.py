@@ -20,7 +20,7 @@ def title_keys(text: str) -> set[str]:
         return set()
     text = _PAGE.sub("", text)
     label = label_of(text)
-    titles = [text, label.title] if label else [text]
+    titles = [text, label.title if label else re.sub(r"^(?:[IVXLC]+|\d+) ", "", text)]
     if not label or label.title:  # a PDF may have only a space before the page number
         titles += [re.sub(r" \d{1,4}$", "", each) for each in titles]
     return set(map(key_of, titles)) - {""}
@@ -98,7 +98,11 @@ class _Finder:
                 if keys & opening or line.level or is_over_prose:
                     break
             is_near = between <= _MOST_BETWEEN or (label is not None and label.number == due)
-            if is_near and (line.opens or label or at == end) and self._is_entry(at, first):
+            if (
+                is_near
+                and (line.opens or label or at == end or len(lines[at - 1].text) < 55)
+                and self._is_entry(at, first)
+            ):
                 end, count, between, opening = at + 1, count + 1, 0, opening or keys
                 due = label.number + 1 if label and label.number else due
                 seen |= keys
@@ -114,7 +118,9 @@ class _Finder:
             if at < done or line.skipped or not (line.opens or len(line.text) < 30) or line.text[:1].islower():
                 continue
             matter = matter_of(line.text) if line.block.kind != "code" else ""
-            has_heading = matter == "contents" or (matter == "index" and "c" in line.text.lower())  # as "Índice"
+            has_heading = matter == "contents" or (
+                matter == "index" and "ndice" in line.text.lower()
+            )  # it means either
             if has_heading or self._starts_bare_list(at):
                 end, count = self._end(at + has_heading)
                 if count >= 2:

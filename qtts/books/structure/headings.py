@@ -3,6 +3,7 @@
 A line alone proves little. Lines of one form make a series, and the series that divides the text best is chosen.
 """
 
+import difflib
 import itertools
 import re
 import statistics
@@ -11,7 +12,17 @@ from typing import NamedTuple
 
 from qtts.books.structure.contents import has_page_number, title_keys
 from qtts.books.structure.lines import Line, end_of_block
-from qtts.books.structure.vocabulary import Label, ends_sentence, is_credit, is_word, joined, label_of, matter_of, plain
+from qtts.books.structure.vocabulary import (
+    Label,
+    ends_sentence,
+    is_credit,
+    is_word,
+    joined,
+    key_of,
+    label_of,
+    matter_of,
+    plain,
+)
 
 _SHORT = 55  # characters; a longer line may be one of a wrapped paragraph
 LONGEST_CHAPTER = 90_000  # characters, of which about 900 are spoken in a minute
@@ -120,7 +131,9 @@ class _Finder:
             if not line.skipped and line.block.kind not in ("code", "note", "caption")
         ]
         self._labelled = [each for at in self._open if (each := _labelled(lines, at))]
-        self._parts = [each for each in self._of_kind("part") if each.is_sure or self._is_over_a_label(each)]
+        self._parts = self._unlisted(
+            [each for each in self._of_kind("part") if each.is_sure or self._is_over_a_label(each)]
+        )
         self._alone = list(filter(None, map(self._standing_alone, self._open)))
 
     def _of_kind(self, kind: str) -> list[_Heading]:
@@ -144,9 +157,13 @@ class _Finder:
         found = self._of_kind("chapter")
         chain = _counting_up(found, self._parts)
         counted = {each.at for each in chain if len(chain) > 1}
-        found = [each for each in found if each.is_sure or each.at in counted]
-        in_list = {at for a, b in itertools.pairwise(found) if b.at == a.at + 1 for at in (a.at, b.at)}
-        return [each for each in found if each.at not in in_list or self._lines[each.at].level]
+        return self._unlisted([each for each in found if each.is_sure or each.at in counted])
+
+    def _unlisted(self, found: list[_Heading]) -> list[_Heading]:
+        """Those that count up with nothing between them are a list."""
+        pairs = [(a, b) for a, b in itertools.pairwise(found) if b.at <= a.end and b.number > a.number]
+        listed = {each.at for pair in pairs for each in pair}
+        return [each for each in found if each.at not in listed or self._lines[each.at].level]
 
     def _numerals(self) -> list[list[_Heading]]:
         """Lists and pages are numbered too, but a list's items are short and a page may end in mid-sentence."""
@@ -179,7 +196,14 @@ class _Finder:
             if (own := title_keys(each.title)) & keys and not is_title_page:
                 found.append(each)
                 keys -= own
-        return found
+        titles = {each.title for each in found}
+        if len(found) > 4 and all(map(str.isupper, titles)):  # then a title that the contents misspell shows too
+            unmatched = [key for entry in entries[:200] if len(own := title_keys(entry)) == 1 for key in own & keys][
+                :10
+            ]
+            others = [each for each in self._capitals() if each.title not in titles]
+            found += [each for each in others if difflib.get_close_matches(key_of(each.title), unmatched, 1, 0.9)]
+        return sorted(found, key=_place)
 
     def _capitals(self) -> list[_Heading]:
         """Titles in capitals that come once, unlike a speaker's name, and have a story's length under them."""
@@ -216,6 +240,10 @@ class _Finder:
         others = listed + [each for each in self._alone if matter_of(each.title)]
         if form in ("listed", "capitals"):
             return series, self._parts + names + others
+        by_place = {each.at: each for each in listed if not label_of(each.title)}
+        for at, each in enumerate(series):  # the contents show that the line under a bare number is its title
+            if each.end == each.at + 1 and each.label and not each.label.title and (name := by_place.get(each.end)):
+                series[at] = each._replace(end=name.end, title=joined(each.title, name.title))
         # Among numbered chapters, a title counts only where the numbers start again.
         firsts = {each.at for each in series if each.number == 1}
         outside = [each for each in others if not series[0].at < each.at < series[-1].end or each.end in firsts]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from qtts.books.document import Block, Link, Metadata
 from qtts.books.structure.lines import DIVISIONS, Line, end_of_block, places_of
-from qtts.books.structure.vocabulary import LONGEST_TITLE, matter_of
+from qtts.books.structure.vocabulary import LONGEST_TITLE, ends_sentence, matter_of
 
 _HEADER, _LICENCE = "Project Gutenberg's header", "Project Gutenberg's licence"
 _NAME = r"(?:(?:THE|THIS)\s+)?(?:COPYRIGHTED\s+)?PROJECT\s+GUTENBERG"
@@ -90,7 +90,7 @@ def _is_prose(text: str, kind: str) -> bool:
     text = " ".join(text.split())
     if kind == "references":
         is_source = _SOURCE.search(text) and len(_IN_REFERENCE.findall(text)) * 22 > len(text)
-        return not is_source and (len(text) > 120 or bool(_SENTENCE.search(text[-12:])))
+        return not is_source and (len(text) > 120 or (ends_sentence(text) and text.count(" ") > 7))
     is_sentence = _SENTENCE.search(text[-12:]) and (text.count(" ") > 2 or "。" in text)
     return bool(is_sentence) and len(_IN_ENTRY.findall(text)) * 45 < len(text) + 45
 

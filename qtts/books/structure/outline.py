@@ -11,7 +11,7 @@ from typing import NamedTuple
 from qtts.books.document import Block, OutlineEntry, Parsed
 from qtts.books.structure.headings import LONGEST_CHAPTER
 from qtts.books.structure.lines import DIVISIONS, places_of
-from qtts.books.structure.vocabulary import is_a, is_credit, joined, key_of, label_of, matter_of, plain
+from qtts.books.structure.vocabulary import is_a, is_credit, is_word, joined, key_of, label_of, matter_of, plain
 
 # In characters, of which about 900 are spoken in a minute.
 TITLE_PAGE = 600  # at most, with an epigraph
@@ -37,18 +37,24 @@ def _all(entries: list[_Entry]) -> Iterator[_Entry]:
         yield from _all(entry.children)
 
 
-def _count(outline: Sequence[OutlineEntry]) -> int:
-    return sum(1 + _count(entry.children) for entry in outline)
+def _targets(outline: Sequence[OutlineEntry]) -> list[str]:
+    return [target for entry in outline for target in (entry.target, *_targets(entry.children))]
 
 
 def _located(outline: Sequence[OutlineEntry], places: dict[str, int]) -> list[_Entry]:
-    """Those that lead somewhere."""
-    found = []
-    for entry in outline:
-        children = _located(entry.children, places)
-        if (start := places.get(entry.target, children[0].start if children else None)) is not None:
-            found.append(_Entry(plain(entry.title), start, children))
-    return found
+    """Those that lead somewhere. One whose anchor is missing leads to its file, unless another does."""
+    taken = {places.get(target) for target in _targets(outline)}
+
+    def locate(entries: Sequence[OutlineEntry]) -> Iterator[_Entry]:
+        for entry in entries:
+            start = places.get(entry.target)
+            if start is None and (file := places.get(f"{entry.target.partition('#')[0]}#")) not in taken:
+                taken.add(start := file)
+            children = list(locate(entry.children))
+            if start is not None or children:
+                yield _Entry(plain(entry.title), children[0].start if start is None else start, children)
+
+    return list(locate(outline))
 
 
 def heading_of(block: Block) -> str:
@@ -75,7 +81,7 @@ def _implied(blocks: list[Block], found: dict[int, str]) -> list[_Entry]:
     last = top = _Entry("", -2)
     parents = [(0, top)]
     for at, block in enumerate(blocks):
-        if block.kind != "heading" or block.role not in DIVISIONS:
+        if block.kind != "heading" or block.role not in DIVISIONS or is_word("end", block.text):
             continue
         title = found.get(at) or heading_of(block)
         if at not in found:
@@ -155,9 +161,14 @@ def chapter_starts(parsed: Parsed, found: dict[int, str]) -> dict[int, Start]:
         at for at, block in enumerate(blocks) if parsed.is_markup and (not at or block.page != blocks[at - 1].page)
     ]
     by_headings = chooser.starts(_implied(blocks, found))
+    # A long book's title page has headings of many sizes.
+    opening = [at for at in sorted(by_headings) if chooser.sums[at] < TITLE_PAGE < chooser.sums[-1] / 40]
+    for at in opening[1:-1]:
+        if not label_of(by_headings[at].title) and not matter_of(by_headings[at].title) and at not in found:
+            del by_headings[at]
     for outline in parsed.outlines:
         entries = _located(outline, places)
-        starts, works = chooser.starts(entries), sum(1 for _ in _all(entries)) * 2 > _count(outline)
+        starts, works = chooser.starts(entries), sum(1 for _ in _all(entries)) * 2 > len(_targets(outline))
         if works and (len(starts) > 1 or (starts and len(by_headings) < 2 and len(files) < 3)):
             break
     else:

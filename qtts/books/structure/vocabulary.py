@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import regex
 
+from qtts.books.document import plain_title
 from qtts.text.markup import PAUSE
 from qtts.text.voice_tags import VOICE
 
@@ -31,7 +32,6 @@ _FORMS = (
     r"(?:\.?$| ?[-—–]$|[.:、](?!\d)|(?=\s+[^a-z\d]{4,}$|\s\s|\u3000|\s?[—–]|\s?--))",
 )
 _CUES = re.compile(f"{PAUSE}[^{PAUSE}]*{PAUSE}|{VOICE}[^{VOICE}]*{VOICE}|[\xad\u200b\u2060\ufeff]")
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SENTENCE_END = re.compile(r"""[.!?…。！？]["'”’»«)\]」』*_]*$""")
 LONGEST_TITLE = 200  # characters
 
@@ -99,6 +99,11 @@ def label_of(text: str) -> Label | None:
     return None
 
 
+def number_of(title: str) -> int:
+    """It is 0 if the title has none."""
+    return (label.number or 0) if (label := label_of(title)) else 0
+
+
 def is_a(kind: str, title: str) -> bool:
     """Whether a title is labelled as a "chapter" or a "part"."""
     return (label := label_of(title)) is not None and label.kind == kind
@@ -135,9 +140,7 @@ def without_cues(text: str) -> str:
 
 
 def plain(text: str) -> str:
-    """As a title: on one line, and no longer than a player can show."""
-    text = " ".join(_UNPRINTABLE.sub(" ", without_cues(text)).split())
-    return text if len(text) <= LONGEST_TITLE else f"{text[: LONGEST_TITLE - 1]}…"
+    return plain_title(without_cues(text))
 
 
 def joined(first: str, second: str) -> str:
