@@ -66,7 +66,7 @@ def test_an_ordinary_text_is_unchanged(text):
         ["THE FIRST ACT", "THE SECOND ACT", "THE THIRD ACT"],
         ["Chapitre un", "Chapitre deux", "Chapitre trois", "Chapitre quatre", "Chapitre cinq"],
         ["第一章 渡口", "第二章 夜雨", "番外 小猫", "番外 第1章 旧信"],
-        ["第九回 渡口", "第一○回 夜雨", "第一一回 旧信"],
+        ["XIII.", "XIV.", "XV.", "XVI.", "XVII."],
         ["1화. 소나기", "2화. 마당", "3화. 바람"],
         [
             "Capítulo I. De cómo el molinero salió de su casa una mañana y de lo que\nhalló en la balsa",
@@ -158,6 +158,32 @@ def test_a_numeral_that_heads_a_chapter_is_said_as_a_number():
 
 def test_a_title_has_no_cues():
     assert titles(book("[voice:ida]Chapter 1[pause:2]", "# Chapter 2 [pause]")) == ["Chapter 1", "Chapter 2"]
+
+
+def test_a_circle_may_stand_for_zero(caplog):
+    headings = ["第九回 渡口", "第一○回 夜雨", "第一一回 旧信"]
+    blocks = [Block("paragraph", text) for each in headings for text in (each, "天亮了。")]
+    assert [each.title for each in document_of(Parsed(blocks)).chapters] == headings
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("headings", "expected"),
+    [
+        (["ACT I", "SCENE I", "SCENE II", "ACT II", "SCENE I", "SCENE II"], ["ACT I", "ACT II"]),
+        (["Chapter 1. Salt", "CHAPTER 1. SALT", "Chapter 2. Sand"], ["Chapter 1. Salt", "Chapter 2. Sand"]),
+        (["Chapter 1", "Chapter 2", "VOL. V. TIDES", "VOL. VI. GULLS"], ["Chapter 1", "Chapter 2"]),
+    ],
+)
+def test_scenes_summaries_and_advertisements_start_no_chapters(headings, expected):
+    assert titles(book(*headings)) == expected
+
+
+@pytest.mark.parametrize("names", [["THE FERRY", "THE COOK", "THE BANK"], ["The ferry", "The cook", "The bank"]])
+def test_long_stories_need_neither_numbers_nor_contents(names):
+    blocks = [Block("paragraph", text) for name in names for text in (name, PROSE * 40)]
+    assert [each.title for each in document_of(Parsed(blocks)).chapters] == names
+    assert titles(book(*names)) == [""]
 
 
 def test_a_pdf_s_pages_are_not_chapters():

@@ -13,7 +13,17 @@ from qtts.books.structure.matter import mark_by_title, mark_gutenberg, mark_land
 from qtts.books.structure.notes import with_notes_placed
 from qtts.books.structure.outline import TITLE_PAGE, Start, chapter_starts, heading_of
 from qtts.books.structure.verse import mark_verse
-from qtts.books.structure.vocabulary import ROMAN, is_a, joined, key_of, label_of, matter_of, number_of, plain
+from qtts.books.structure.vocabulary import (
+    ROMAN,
+    is_a,
+    is_book_title,
+    joined,
+    key_of,
+    label_of,
+    matter_of,
+    number_of,
+    plain,
+)
 
 log = logging.getLogger("qtts")
 _SCATTERED = ("not the article", "page furniture")
@@ -65,7 +75,7 @@ def _sections(parsed: Parsed, starts: dict[int, Start]) -> list[_Section]:
         else:
             heading = plain(block.text) if skipped and matter_of(block.text) else heading_of(block)
             own = start or Start(heading or ("" if skipped or is_new_file else title))
-            if not skipped or is_new_file or start:
+            if not skipped or is_new_file or start or (heading and last and not last.is_all_headings):
                 title = "" if skipped else own.title
             sections.append(_Section((skipped and heading) or own.title or heading, [block], skipped, own.is_part))
         start = None
@@ -95,7 +105,7 @@ def _with_title_pages_joined(sections: list[_Section], book_title: str) -> list[
             after.blocks[:0] = section.blocks
         elif after and not is_opening and _is_title_page(section, after):
             after.blocks[:0] = section.blocks
-            if key_of(section.title) != key_of(book_title):
+            if not is_book_title(section.title, book_title):
                 after.title = joined(section.title, after.title)
         elif after and is_opening and section.is_all_headings and after.is_all_headings and not after.skipped:
             section.blocks += after.blocks  # a subtitle may have an entry of its own
@@ -112,6 +122,7 @@ def _say_numerals(blocks: list[Block], starts: dict[int, Start]) -> None:
     pattern = re.compile(rf"\s*{ROMAN}(?:(?P<stop>[.:](?= +\S))|[.:]?(?= *$))", re.MULTILINE)
     numerals = {at: found for at in starts if (found := pattern.match(blocks[at].text))}
     numbers = {number_of(found[0].strip()) for found in numerals.values()}
+    numbers |= {number_of(each.title) for each in starts.values() if pattern.match(each.title)}
     for at, numeral in numerals.items():
         if {(number := number_of(numeral[0].strip())) - 1, number + 1} & numbers:
             blocks[at].text = f"{number}{':' if numeral['stop'] else ''}{blocks[at].text[numeral.end() :]}"

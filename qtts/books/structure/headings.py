@@ -15,6 +15,7 @@ from qtts.books.structure.lines import Line, end_of_block
 from qtts.books.structure.vocabulary import (
     Label,
     ends_sentence,
+    is_a,
     is_credit,
     is_word,
     joined,
@@ -27,7 +28,7 @@ from qtts.books.structure.vocabulary import (
 _SHORT = 55  # characters; a longer line may be one of a wrapped paragraph
 LONGEST_CHAPTER = 90_000  # characters, of which about 900 are spoken in a minute
 # How far each form of heading is trusted.
-_TRUST = {"chapter": 1.5, "numeral": 1.0, "listed": 0.9, "part": 0.6, "capitals": 0.3}
+_TRUST = {"chapter": 1.5, "numeral": 1.0, "listed": 0.9, "part": 0.6, "capitals": 0.3, "titles": 0.2}
 
 
 class _Heading(NamedTuple):
@@ -157,7 +158,14 @@ class _Finder:
         found = self._of_kind("chapter")
         chain = _counting_up(found, self._parts)
         counted = {each.at for each in chain if len(chain) > 1}
-        return self._unlisted([each for each in found if each.is_sure or each.at in counted])
+        found = self._unlisted([each for each in found if each.is_sure or each.at in counted])
+        pairs = zip(itertools.pairwise(found), self._sizes(found), strict=True)
+        again = {
+            b.at
+            for (a, b), size in pairs
+            if 0 < size < 2000 and key_of(a.title) == key_of(b.title) and a.label and a.label.title
+        }
+        return [each for each in found if each.at not in again]  # a heading may come again after its summary
 
     def _unlisted(self, found: list[_Heading]) -> list[_Heading]:
         """Those that count up with nothing between them are a list."""
@@ -169,11 +177,13 @@ class _Finder:
         """Lists and pages are numbered too, but a list's items are short and a page may end in mid-sentence."""
         forms: dict[tuple[bool, bool], list[_Heading]] = {}
         for each in self._of_kind("numeral"):
+            if len(self._parts) > 1 and is_word("scene", each.title.split()[0]):
+                continue  # a play's chapters are its acts
             forms.setdefault((each.title[0].isdigit(), bool(each.label and each.label.title)), []).append(each)
         found = []
         for (in_digits, has_titles), headings in forms.items():
             series = _counting_up(headings, self._parts)
-            if len(series) < 2 or series[0].number > 2:
+            if len(series) < 2 or (series[0].number > 2 and (in_digits or len(series) < 5)):  # as in a second volume
                 continue
             are_capitals = all(each.title.isupper() for each in series) and has_titles
             is_like_list = has_titles and not are_capitals and (in_digits or not all(each.is_sure for each in series))
@@ -205,14 +215,20 @@ class _Finder:
             found += [each for each in others if difflib.get_close_matches(key_of(each.title), unmatched, 1, 0.9)]
         return sorted(found, key=_place)
 
-    def _capitals(self) -> list[_Heading]:
-        """Titles in capitals that come once, unlike a speaker's name, and have a story's length under them."""
-        counts = Counter(each.title for each in self._alone)
-        found = [each for each in self._alone if each.title.isupper() and counts[each.title] == 1]
-        found = [each for each in found if _is_title(each.title) and not is_word("end", each.title)]
+    def _unnumbered(self, found: list[_Heading], least: int) -> list[_Heading]:
+        """Titles come once, unlike a speaker's name, and most have `least` characters under them."""
+        counts = Counter(each.title for each in found)
+        found = [each for each in found if counts[each.title] == 1 and _is_title(each.title)]
         sizes = self._sizes([*found, _Heading(len(self._lines), 0, "")])
-        long = [each for each, size in zip(found, sizes, strict=True) if size > 600]
-        return long if len(long) > 2 and statistics.median(self._sizes(long)) > 1500 else []
+        long = [each for each, size in zip(found, sizes, strict=True) if size > least * 0.4]
+        long = [each for each in long if not is_word("end", each.title) and each.title[-1] not in '"”»']
+        return long if len(long) > 2 and statistics.median(self._sizes(long)) > least else []
+
+    def _capitals(self) -> list[_Heading]:
+        return self._unnumbered([each for each in self._alone if each.title.isupper()], 1500)
+
+    def _titles(self) -> list[_Heading]:
+        return self._unnumbered([each for each in self._alone if each.title[-1:].isalpha()], 6000)
 
     def _weight(self, form: str, series: list[_Heading]) -> float:
         """How much of the text it divides into chapters of a likely length, and how well it counts."""
@@ -233,12 +249,13 @@ class _Finder:
         listed, names = self._listed(), self._of_kind("name")
         choices = [("chapter", self._chapters()), *(("numeral", each) for each in self._numerals())]
         choices += [(form, each) for form, each in (("listed", listed), ("part", self._parts)) if len(each) > 1]
-        choices = [each for each in [*choices, ("capitals", self._capitals())] if each[1]]
+        choices += [("capitals", self._capitals()), ("titles", self._titles())]
+        choices = [each for each in choices if each[1]]
         if not choices:
             return names if sum("log" in each.title.lower()[:10] for each in names) > 1 else [], []
         form, series = max(choices, key=lambda choice: self._weight(*choice))
         others = listed + [each for each in self._alone if matter_of(each.title)]
-        if form in ("listed", "capitals"):
+        if form in ("listed", "capitals", "titles"):
             return series, self._parts + names + others
         by_place = {each.at: each for each in listed if not label_of(each.title)}
         for at, each in enumerate(series):  # the contents show that the line under a bare number is its title
@@ -251,7 +268,12 @@ class _Finder:
         last = [each for kind, found in choices if kind == "capitals" for each in found if each.at > series[-1].end]
         appended = [each for each in last if re.match(r"(?i)appendi|gloss|notes?\b|epilog", each.title)]
         has_stories = len(firsts) > 1 and not self._parts
-        return series, self._parts + names + outside + appended + (above if has_stories else [])
+        # A title page or an advertisement names volumes too, and a summary may end in "Conclusion".
+        starts = {each.at for each in series}
+        is_divided = any(series[0].at < each.at < series[-1].at for each in self._parts)
+        parts = [each for each in self._parts if each.end in starts or (is_divided and each.at < series[-1].at)]
+        names = [each for each in names if not is_a("chapter", _text(self._lines, each.end, each.end + 1))]
+        return series, parts + names + outside + appended + (above if has_stories else [])
 
 
 def _place(heading: _Heading) -> int:

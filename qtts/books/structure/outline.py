@@ -11,7 +11,7 @@ from typing import NamedTuple
 from qtts.books.document import Block, OutlineEntry, Parsed
 from qtts.books.structure.headings import LONGEST_CHAPTER
 from qtts.books.structure.lines import DIVISIONS, places_of
-from qtts.books.structure.vocabulary import is_a, is_credit, is_word, joined, key_of, label_of, matter_of, plain
+from qtts.books.structure.vocabulary import is_a, is_book_title, is_credit, is_word, joined, label_of, matter_of, plain
 
 # In characters, of which about 900 are spoken in a minute.
 TITLE_PAGE = 600  # at most, with an epigraph
@@ -103,12 +103,15 @@ def _implied(blocks: list[Block], found: dict[int, str]) -> list[_Entry]:
 
 class _Chooser:
     def __init__(self, parsed: Parsed) -> None:
-        self._blocks, self._title, self._has_files = parsed.blocks, key_of(parsed.metadata.title), parsed.is_markup
+        self._blocks, self._title, self._has_files = parsed.blocks, parsed.metadata.title, parsed.is_markup
         sizes = (len(each.text) * (each.role in DIVISIONS and each.kind != "note") for each in parsed.blocks)
         self.sums = [0, *itertools.accumulate(sizes)]
 
     def _is_the_book(self, entry: _Entry) -> bool:
-        return key_of(entry.title) == self._title or matter_of(entry.title) in ("contents", "list of illustrations")
+        return is_book_title(entry.title, self._title) or matter_of(entry.title) in (
+            "contents",
+            "list of illustrations",
+        )
 
     def _holds_chapters(self, entry: _Entry, end: int, entries: list[_Entry]) -> bool:
         children, blocks = entry.children, self._blocks

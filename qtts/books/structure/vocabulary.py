@@ -153,3 +153,9 @@ def joined(first: str, second: str) -> str:
 def key_of(title: str) -> str:
     """The same for two spellings of one title."""
     return re.sub(r"[\W_]+", "", title).casefold()
+
+
+def is_book_title(heading: str, book_title: str) -> bool:
+    """The heading may lack the subtitle, or have a few more letters."""
+    shorter, longer = sorted((key_of(heading), key_of(book_title)), key=len)
+    return shorter == longer or (len(shorter) > 10 and shorter in longer and not label_of(heading))
