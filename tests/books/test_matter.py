@@ -92,6 +92,11 @@ def test_prose_after_the_references_is_read(heading):
     ]
 
 
+def test_an_index_ends_before_the_notes():
+    found = outline(read_text(f"{STORY}\n\n# Index\n\nCook, 3\n\nFOOTNOTES:\n\nSee Tides, 1902, p. 7"))
+    assert found[1:] == [("Index|Cook, 3", "index"), ("FOOTNOTES:|See Tides, 1902, p. 7", None)]
+
+
 @pytest.mark.parametrize("role", ["not the article", "page furniture"])
 def test_scattered_matter_does_not_cut_its_chapter(role):
     blocks = [Block("paragraph", text, role=role * text.islower()) for text in "aBcDeF"]

@@ -173,6 +173,7 @@ def test_a_circle_may_stand_for_zero(caplog):
         (["ACT I", "SCENE I", "SCENE II", "ACT II", "SCENE I", "SCENE II"], ["ACT I", "ACT II"]),
         (["Chapter 1. Salt", "CHAPTER 1. SALT", "Chapter 2. Sand"], ["Chapter 1. Salt", "Chapter 2. Sand"]),
         (["Chapter 1", "Chapter 2", "VOL. V. TIDES", "VOL. VI. GULLS"], ["Chapter 1", "Chapter 2"]),
+        (["I.", "II.\n\nConclusion."], ["I.", "II. Conclusion."]),
     ],
 )
 def test_scenes_summaries_and_advertisements_start_no_chapters(headings, expected):
@@ -211,6 +212,11 @@ def test_contents_are_not_chapters(heading, entry):
     text = f"A Book\n\n{heading}\n\n{''.join(map(entry.format, (1, 2, 3)))}\nFor my aunt\n\n{book(*chapters)}"
     assert titles(text) == ["", (heading, "contents"), "", *chapters]
     assert words(read_plain(text).chapters[2].blocks) == "For my aunt"
+
+
+def test_contents_end_before_a_bare_first_number():
+    text = "Contents\n\nI The Ferry\nII The Cook\n\n" + book("I\n\nThe Ferry", "II\n\nThe Cook")
+    assert titles(text) == [("Contents", "contents"), "I: The Ferry", "II: The Cook"]
 
 
 def test_contents_name_chapters_that_have_no_numbers():

@@ -132,7 +132,9 @@ def _warn_of_gaps(titles: list[str]) -> None:
     labels = [(title, label) for title in titles if (label := label_of(title)) and label.kind in ("chapter", "numeral")]
     numbered = [(title, label.number) for title, label in labels if label.number]
     present = {number for _, number in numbered}
-    gaps = [(title, a) for (title, a), (_, b) in itertools.pairwise(numbered) if b > a + 1]
+    gaps = [
+        (title, a) for (title, a), (_, b) in itertools.pairwise(numbered) if b > a + 1 and (a == 1 or a - 1 in present)
+    ]
     gaps = [(title, number) for title, number in gaps if number + 1 not in present or len(present) < len(numbered)]
     if gaps and len(gaps) * 2 < len(numbered):
         names = ", ".join(f'"{title[:40]}"' for title, _ in gaps[:5])

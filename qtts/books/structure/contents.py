@@ -27,7 +27,7 @@ def title_keys(text: str) -> set[str]:
 
 
 def _number_key(text: str) -> str:
-    label = label_of(text)
+    label = label_of(text) or label_of(re.sub(r"^([IVXLC]+) (?=[A-ZÀ-Þ])", r"\1. ", text))
     return f"{label.kind == 'part'} {label.number}" if label and label.number else ""
 
 
@@ -90,7 +90,7 @@ class _Finder:
             line, label = lines[at], label_of(lines[at].text)
             if line.skipped not in ("", "contents", "page furniture") or between > _LONGEST_SUMMARY:
                 break
-            keys = {_number_key(line.text)} if label and label.number else self._keys(at)  # titles may be alike
+            keys = {_number_key(line.text)} - {""} or self._keys(at)  # titles may be alike
             if keys & seen and not has_page_number(line.text) and not self._is_link(at):
                 # The book has begun, unless each part counts anew.
                 following = range(at + 1, min(at + 4, len(lines)))

@@ -22,6 +22,7 @@ from qtts.books.structure.vocabulary import (
     key_of,
     label_of,
     matter_of,
+    number_of,
     plain,
 )
 
@@ -163,7 +164,7 @@ class _Finder:
         again = {
             b.at
             for (a, b), size in pairs
-            if 0 < size < 2000 and key_of(a.title) == key_of(b.title) and a.label and a.label.title
+            if 0 < size < 2000 and key_of(a.title) == key_of(b.title) and a.title.count(" ") > 1
         }
         return [each for each in found if each.at not in again]  # a heading may come again after its summary
 
@@ -257,8 +258,8 @@ class _Finder:
         others = listed + [each for each in self._alone if matter_of(each.title)]
         if form in ("listed", "capitals", "titles"):
             return series, self._parts + names + others
-        by_place = {each.at: each for each in listed if not label_of(each.title)}
-        for at, each in enumerate(series):  # the contents show that the line under a bare number is its title
+        by_place = {each.at: each for each in listed + names if not number_of(each.title)}
+        for at, each in enumerate(series):  # such a line under a bare number is its title
             if each.end == each.at + 1 and each.label and not each.label.title and (name := by_place.get(each.end)):
                 series[at] = each._replace(end=name.end, title=joined(each.title, name.title))
         # Among numbered chapters, a title counts only where the numbers start again.

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from qtts.books.document import Block, Link, Metadata
 from qtts.books.structure.lines import DIVISIONS, Line, end_of_block, places_of
-from qtts.books.structure.vocabulary import LONGEST_TITLE, ends_sentence, matter_of
+from qtts.books.structure.vocabulary import LONGEST_TITLE, ends_sentence, is_word, matter_of
 
 _HEADER, _LICENCE = "Project Gutenberg's header", "Project Gutenberg's licence"
 _NAME = r"(?:(?:THE|THIS)\s+)?(?:COPYRIGHTED\s+)?PROJECT\s+GUTENBERG"
@@ -99,7 +99,10 @@ def _length_of_matter(body: list[Block], kind: str) -> int:
     """How many of the blocks under such a title are what it says. A list ends where prose begins."""
     are_prose = [block.kind == "code" or _is_prose(block.text, kind) for block in body]
     if kind in _LISTS:
-        end = next((at for at, block in enumerate(body) if are_prose[at] and len(block.text) > 400), len(body))
+        are_past = (
+            is_word("notes", each.text) or (are_prose[at] and len(each.text) > 400) for at, each in enumerate(body)
+        )
+        end = next(itertools.compress(itertools.count(), are_past), len(body))
         while end and (body[end - 1].level or (are_prose[end - 1] and len(body[end - 1].text) > 120)):
             end -= 1
         body = body[:end]

@@ -16,6 +16,7 @@ from qtts.books.structure.vocabulary import is_a, is_book_title, is_credit, is_w
 # In characters, of which about 900 are spoken in a minute.
 TITLE_PAGE = 600  # at most, with an epigraph
 _SHORTEST_CHAPTER = 6000  # where nothing but size tells a chapter from a section
+_BARE_NUMBER = re.compile(r"\b(?:[IVXLC]+|\d{1,2})\W*$")
 _SECTION = re.compile(r"\d+\.\d")
 
 
@@ -130,7 +131,7 @@ class _Chooser:
             return blocks[entry.start].role == "part"
         has_title_page = self.sums[children[0].start] - self.sums[entry.start] <= TITLE_PAGE
         are_files = self._has_files and len({blocks[child.start].page for child in children}) == len(children) > 1
-        are_sections = all((label := label_of(each.title)) and not label.title for each in children)
+        are_sections = all(_BARE_NUMBER.search(each.title) for each in children)
         are_long = size / len(children) > _SHORTEST_CHAPTER and not are_sections
         return size > LONGEST_CHAPTER or (has_title_page and (are_files or are_long))
 
