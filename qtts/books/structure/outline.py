@@ -11,7 +11,17 @@ from typing import NamedTuple
 from qtts.books.document import Block, OutlineEntry, Parsed
 from qtts.books.structure.headings import LONGEST_CHAPTER
 from qtts.books.structure.lines import DIVISIONS, places_of
-from qtts.books.structure.vocabulary import is_a, is_book_title, is_credit, is_word, joined, label_of, matter_of, plain
+from qtts.books.structure.vocabulary import (
+    is_a,
+    is_book_title,
+    is_credit,
+    is_word,
+    joined,
+    label_of,
+    matter_of,
+    number_of,
+    plain,
+)
 
 # In characters, of which about 900 are spoken in a minute.
 TITLE_PAGE = 600  # at most, with an epigraph
@@ -86,7 +96,7 @@ def _implied(blocks: list[Block], found: dict[int, str]) -> list[_Entry]:
             continue
         title = found.get(at) or heading_of(block)
         if at not in found:
-            if (last.start == at - 1 and last.start in found and not label_of(title)) or _is_subtitle(
+            if (last.start == at - 1 and last.start in found and not number_of(title)) or _is_subtitle(
                 blocks, at, parents[-1][0] == 1
             ):
                 continue
