@@ -219,6 +219,17 @@ def test_contents_end_before_a_bare_first_number():
     assert titles(text) == [("Contents", "contents"), "I: The Ferry", "II: The Cook"]
 
 
+def test_contents_may_summarise_their_chapters():
+    summary = "Leaving home. -- The galley. -- A long sleep. -- The far bank.\n" * 8
+    text = f"Contents\n\nThe Ferry\n\n{summary}\nThe Cook\n\n" + book("THE FERRY", "THE COOK")
+    assert titles(text) == [("Contents", "contents"), "THE FERRY", "THE COOK"]
+
+
+def test_a_link_back_to_the_contents_starts_none():
+    blocks = [Block("paragraph", text) for text in ("[Contents]", "Chapter 1", "Salt", PROSE) * 2]
+    assert not any(each.skipped for each in document_of(Parsed(blocks)).chapters)
+
+
 def test_contents_name_chapters_that_have_no_numbers():
     text = "Contents\n\nThe Ferry\nThe Cook\n\n" + book("THE FERRY", "THE COOK")
     assert titles(text) == [("Contents", "contents"), "THE FERRY", "THE COOK"]

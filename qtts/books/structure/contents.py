@@ -4,9 +4,10 @@ import functools
 import re
 
 from qtts.books.structure.lines import Line
-from qtts.books.structure.vocabulary import LONGEST_TITLE, is_a, is_word, key_of, label_of, matter_of
+from qtts.books.structure.vocabulary import LONGEST_TITLE, is_a, is_word, key_of, label_of, matter_of, number_of
 
 _PAGE = re.compile(r"(?:\. ?\. ?|…|\s\s|\t)(?:\d{1,4}|[ivxlc]{1,8})$")
+_SUMMARY = re.compile(r"[.!?] ?(?:--|—) ?\w")  # topics with dashes between them
 _MOST_BETWEEN, _LONGEST_SUMMARY = 300, 1500  # characters between two entries, and between two that count up
 
 
@@ -95,7 +96,7 @@ class _Finder:
                 # The book has begun, unless each part counts anew.
                 following = range(at + 1, min(at + 4, len(lines)))
                 is_over_prose = any(len(lines[n].text) > 55 and not self._is_entry(n, first) for n in following)
-                if keys & opening or line.level or is_over_prose:
+                if keys & opening or line.level or (is_over_prose and number_of(line.text) < 2):
                     break
             is_near = between <= _MOST_BETWEEN or (label is not None and label.number == due)
             if (
@@ -109,7 +110,10 @@ class _Finder:
             elif line.level or is_word("end", line.text):
                 break
             else:
-                between += max(len(line.text), 30) if line.text else 0
+                is_summary = len(line.text) < 100 and _SUMMARY.search(line.text)
+                between += 10 if is_summary or not line.text else max(len(line.text), 30)
+        while end > first and lines[end - 1].level:  # it is the first chapter's own
+            end, count = end - 1, count - 1
         return end, count
 
     def mark(self) -> None:
