@@ -203,15 +203,15 @@ SPANS = '<p><span>Gulls rise</span>\n<br/>\n<span class="i1">over the bay.</span
     ],
 )
 def test_a_stanza_is_one_paragraph_with_pauses(xhtml):
-    assert whole_text(book([f"{xhtml}<p>So.</p>"])) == "Gulls rise,\nover the bay.\n\n" * 2 + "So."
+    assert whole_text(book([f"{xhtml}<p>So.</p>"])) == "Gulls rise, over the bay.\n\n" * 2 + "So."
 
 
 @pytest.mark.parametrize(
     ("xhtml", "text"),
     [
-        ("<p>Gulls rise<br/>Over the bay</p>", "Gulls rise,\nOver the bay"),
-        ("<pre>Up\n<i>Down</i>      10\nIn\nOut</pre>", "Up,\nDown,\nIn,\nOut"),
-        ("<pre>Figs    10\nPears    15\n</pre>", "Figs 10,\nPears 15"),
+        ("<p>Gulls rise<br/>Over the bay</p>", "Gulls rise, Over the bay"),
+        ("<pre>Up\n<i>Down</i>      10\nIn\nOut</pre>", "Up, Down, In, Out"),
+        ("<pre>Figs    10\nPears    15\n</pre>", "Figs 10, Pears 15"),
         ("<p>A line that was only<br/>wrapped.</p>", "A line that was only\nwrapped."),
     ],
 )

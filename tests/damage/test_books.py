@@ -47,7 +47,7 @@ def test_navigation_notes_and_verse():
         name = random.choice(list(changed))
         whole_text(book([""], files=changed | {name: changed_bytes(changed[name], random)}))
 
-    assert whole_text(book([page.decode()])) == "Part 1\n\nChapter 1\n\nRain\n\n1 Wet.\n\nOne,\nTwo"
+    assert whole_text(book([page.decode()])) == "Part 1\n\nChapter 1\n\nRain\n\n1 Wet.\n\nOne, Two"
     survives(100, attempt)
 
 

@@ -92,7 +92,6 @@ def mark_verse(blocks: list[Block], is_markup: bool) -> None:
         else:
             is_verse = block.kind == "paragraph" and not is_markup and _is_wrapped_as_verse(sources, lines, width)
         if is_verse:
-            block.text = "\n".join(
-                [*(each if _HAS_PAUSE.search(each) else f"{each}," for each in lines[:-1]), lines[-1]]
-            )
+            paused = [each if _HAS_PAUSE.search(each) else f"{each}," for each in lines[:-1]]
+            block.text = " ".join([*paused, lines[-1]])
             block.kind = "verse" if block.kind == "paragraph" else block.kind
