@@ -83,6 +83,8 @@ def picture_as_text(reader: Lookahead, picture: str, said: str) -> str:
     """Nothing, unless the picture just passed is a number or does the work of a sign."""
     if picture in _ALWAYS_MEANT:
         return _ALWAYS_MEANT[picture]
+    if picture == "○" and said.endswith(tuple("〇一二三四五六七八九")):  # it is often typed for the zero
+        return "〇"
     if (number := unicodedata.numeric(picture, None)) is not None:
         return f" {number:g} "
     if (picture in _OPERATORS or picture in _BETWEEN_NUMBERS) and (after := reader.match(_NEXT_VISIBLE)):

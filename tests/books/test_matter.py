@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
-from qtts.books.document import Block, Metadata, Parsed
+from qtts.books.document import Block, Link, Metadata, Parsed
 from qtts.books.read.text import read_text
 from qtts.books.structure.chapters import document_of
+from support.documents import readings
 
 STORY = "# One\n\nThe ferry left at dawn."
 HEADER, LICENCE = "Project Gutenberg's header", "Project Gutenberg's licence"
@@ -101,3 +104,54 @@ def test_an_index_ends_before_the_notes():
 def test_scattered_matter_does_not_cut_its_chapter(role):
     blocks = [Block("paragraph", text, role=role * text.islower()) for text in "aBcDeF"]
     assert outline(Parsed(blocks)) == [("B|D|F", None), ("a|c|e", role)]
+
+
+@pytest.mark.parametrize("sentence", ["{} is best read on deck, at dawn.", "Or see {}."])
+def test_prose_that_links_to_later_sections_is_no_list_of_contents(sentence):
+    names = ["Tides and their causes", "Winds of the open sea", "Ropes and their knots"]
+    prose = [Block("paragraph", sentence.format(name), links=(Link(name, name),)) for name in names]
+    links = [replace(block, text=name) for block, name in zip(prose, names, strict=True)]
+    body = [
+        block
+        for name in names
+        for block in (Block("heading", name, 1, anchors=(name,)), Block("paragraph", "The ferry left at dawn."))
+    ]
+    assert [skipped for _, skipped in outline(Parsed(prose + body, is_markup=True))] == [None] * 4
+    assert [skipped for _, skipped in outline(Parsed(links + body, is_markup=True))] == ["contents", None, None, None]
+
+
+@pytest.mark.parametrize("title", ["References", "VII. REFERENCES"])
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "A Cook and A Mate. 2013. Feeding the crew of a small ferry through a long and stormy winter. Transactions of"
+        " the Society for the Study of Galleys.",
+        "Feeding the crew of a small ferry through a long and stormy winter. In Proceedings of the 2008 Conference on"
+        " the Study of Galleys and Stores.",
+    ],
+)
+def test_references_are_skipped_under_a_numeral_and_with_names_in_full(title, entry):
+    assert skipped_in(f"{STORY}\n\n# {title}\n\n{entry}\n\n{entry}") == [None, "references"]
+
+
+def test_a_volume_s_number_and_a_table_s_rows_start_no_chapters():
+    prose = "The ferry left at dawn. " * 80
+    texts = ["I.", prose, "PART ONE", "I.", prose, "II.", prose, "III.", prose]
+    chapters = document_of(Parsed([Block("paragraph", text) for text in texts])).chapters
+    assert [each.title for each in chapters] == ["", "PART ONE: I.", "II.", "III."]
+    titles = ["I. Out", "II. Across", "III. Home"]
+    blocks = [block for title in titles for block in (Block("heading", title, 2), Block("paragraph", prose))]
+    blocks += [Block("heading", "TABLE", 2), Block("row", "I. Out. 5"), Block("row", "II. Across. 19")]
+    assert [each.title for each in document_of(Parsed(blocks, is_markup=True)).chapters] == [*titles, "TABLE"]
+
+
+@pytest.mark.parametrize(("text", "said"), [("第一○回到了。", "第一〇回到了。"), ("○到了。", "到了。")])
+def test_a_circle_after_a_numeral_is_its_zero(tmp_path, text, said):
+    (tmp_path / "it.txt").write_text(text, "utf-8")
+    assert readings(tmp_path / "it.txt") == [said]
+
+
+def test_a_roman_heading_may_be_wrapped_early_or_start_with_a_bracket():
+    titles = ["I.--Out.", "II.--The promise of old\nWilliam.--Pride.", "III.--(Continued.) The bears.", "IV.--Home."]
+    text = "".join(f"{title}\n\n{'The ferry left at dawn. ' * 80}\n\n" for title in titles)
+    assert [each.title for each in document_of(read_text(text)).chapters] == [" ".join(t.split()) for t in titles]

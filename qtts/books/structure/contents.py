@@ -4,7 +4,16 @@ import functools
 import re
 
 from qtts.books.structure.lines import Line
-from qtts.books.structure.vocabulary import LONGEST_TITLE, is_a, is_word, key_of, label_of, matter_of, number_of
+from qtts.books.structure.vocabulary import (
+    LONGEST_TITLE,
+    ends_sentence,
+    is_a,
+    is_word,
+    key_of,
+    label_of,
+    matter_of,
+    number_of,
+)
 
 _PAGE = re.compile(r"(?:\. ?\. ?|…|\s\s|\t)(?:\d{1,4}|[ivxlc]{1,8})$")
 _SUMMARY = re.compile(r"[.!?] ?(?:--|—) ?\w")  # topics with dashes between them
@@ -51,9 +60,14 @@ class _Finder:
         return (title_keys(self._lines[at].text) | {_number_key(self._lines[at].text)}) - {""}
 
     def _is_link(self, at: int) -> bool:
-        """Prose that points ahead to chapters says much more than their names."""
+        """Prose that points ahead to chapters says much more than their names, or has words around its links."""
         block = self._lines[at].block
-        targets = {self._places.get(link.target, -1) for link in block.links[:500] if not link.is_mark}
+        links, rest = [link for link in block.links[:500] if not link.is_mark], block.text
+        for link in links:
+            rest = rest.replace(link.label, "", 1)
+        if len(rest) > 12 * len(links) + 8 or (ends_sentence(rest) and re.search(r"\w [a-z]{2}", rest)):
+            return False
+        targets = {self._places.get(link.target, -1) for link in links}
         names = [self._lines[each].text[:LONGEST_TITLE] for each in targets if each > at]
         return not block.level and 0 < len(block.text) <= sum(2 * len(name) + 30 for name in names)
 

@@ -71,7 +71,9 @@ def _labelled(lines: list[Line], at: int) -> _Heading | None:
     if line.level:
         return _Heading(at, at + 1, plain(text), label)
     title, end = label.title, end_of_block(lines, at, 7)
-    if title.startswith(tuple(",;()，")) or title.endswith("。") or (label.kind == "numeral" and not line.opens):
+    is_roman = label.kind == "numeral" and text[0] in "IVXLC"  # unlike digits, it seldom numbers a list
+    is_aside = title.startswith(tuple(",;)，")) or (title.startswith("(") and not is_roman)
+    if is_aside or title.endswith("。") or (label.kind == "numeral" and not line.opens):
         return None
     rest, whole = _text(lines, at + 1, end), _text(lines, at, end)
     is_sentence = ends_sentence(title) and not title.isupper() and not (label.is_set_off and len(text) < 80)
@@ -80,7 +82,9 @@ def _labelled(lines: list[Line], at: int) -> _Heading | None:
         if rest[0].islower() or (len(text) > _SHORT and not text.isupper()):
             is_sure = False  # a long title, or a paragraph
         elif label.kind == "numeral" and title and not title.isupper():
-            return None
+            if not is_roman:
+                return None
+            is_sure = False
         else:
             end, whole, rest = at + 1, text, ""  # it runs into its text
     if not is_sure and (len(whole) > 400 or label.kind == "name" or (label.kind == "chapter" and title[:1].islower())):
@@ -108,7 +112,7 @@ def _counting_up(headings: list[_Heading], parts: list[_Heading]) -> list[_Headi
         for step in (1, 2, 3):
             if (before := ending_in.get(each.number - step)) is not None:
                 options.append((chains[before][0] + (1 if step == 1 else 0.4 / step), before))
-        if each.number == 1 and best >= 0:
+        if each.number == 1 and best >= 0 and chains[best][1] >= 0:  # a lone 1 before it may number the volume
             options.append((chains[best][0] + (1 if has_part else -0.4), best))
         score, before = max(options)
         chains.append((score, before, each))
@@ -130,7 +134,7 @@ class _Finder:
         self._open = [
             at
             for at, line in enumerate(lines)
-            if not line.skipped and line.block.kind not in ("code", "note", "caption")
+            if not line.skipped and line.block.kind not in ("code", "note", "caption", "row")
         ]
         self._labelled = [each for at in self._open if (each := _labelled(lines, at))]
         self._parts = self._unlisted(

@@ -28,6 +28,8 @@ _NOTICE = re.compile(
 _SENTENCE = re.compile(r"""(?:[^\W\d]{2}[)`]?[.!?:]|[。！？])["'”’)」]*$""")
 _IN_ENTRY = re.compile(r"\d+|\b[IVXLC]{2,}\b|\b[Ss]ee\b|[—–]|--")
 _IN_REFERENCE = re.compile(r"\d+|[.,:;(，．]")
+# A year as a sentence of its own, a conference, or a list of authors.
+_CITATION = re.compile(r"(?:^|\. )(?:19|20)\d\d[a-z]?\. [A-Z]|\. In Proc|^(?:(?:[A-Z]\. ?)+\w+, ){2}")
 _SOURCE = re.compile(r"^\[?\d+[\].]|\b(?:1[5-9]|20)\d\d[a-z]?\b|https?:|doi:")
 
 
@@ -90,6 +92,7 @@ def _is_prose(text: str, kind: str) -> bool:
     text = " ".join(text.split())
     if kind == "references":
         is_source = _SOURCE.search(text) and len(_IN_REFERENCE.findall(text)) * 22 > len(text)
+        is_source = is_source or (len(text) < 500 and _CITATION.search(text))
         return not is_source and (len(text) > 120 or (ends_sentence(text) and text.count(" ") > 7))
     is_sentence = _SENTENCE.search(text[-12:]) and (text.count(" ") > 2 or "。" in text)
     return bool(is_sentence) and len(_IN_ENTRY.findall(text)) * 45 < len(text) + 45

@@ -127,6 +127,7 @@ def matter_of(title: str) -> str:
     """What a chapter with just this title usually is, such as "contents"."""
     if len(title) > 50:
         return ""
+    title = re.sub(r"^[IVX]+\.\s", "", title)
     letters = "".join(title.lower().split()).strip("#*_.:：【】").lstrip("0123456789.")
     return next((kind for kind, pattern in _matter_titles() if pattern.fullmatch(letters)), "")
 
