@@ -92,8 +92,9 @@ def _is_prose(text: str, kind: str) -> bool:
     text = " ".join(text.split())
     if kind == "references":
         is_source = _SOURCE.search(text) and len(_IN_REFERENCE.findall(text)) * 22 > len(text)
-        is_source = is_source or (len(text) < 500 and _CITATION.search(text))
-        return not is_source and (len(text) > 120 or (ends_sentence(text) and text.count(" ") > 7))
+        if is_source or (len(text) < 500 and _CITATION.search(text)):
+            return False
+        return len(text) > 120 or (ends_sentence(text) and text.count(" ") > 7)
     is_sentence = _SENTENCE.search(text[-12:]) and (text.count(" ") > 2 or "。" in text)
     return bool(is_sentence) and len(_IN_ENTRY.findall(text)) * 45 < len(text) + 45
 
