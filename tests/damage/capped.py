@@ -13,7 +13,7 @@ import numpy as np
 from safetensors.numpy import save
 
 import qtts
-from qtts.books.epub import read_epub
+from qtts.books.read.epub import read_epub
 from qtts.files.checkpoint import Checkpoint
 from qtts.files.voice_file import Contents
 from qtts.voices.voice import voice_from

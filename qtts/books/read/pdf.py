@@ -23,7 +23,7 @@ from qtts.books.read.pdf_lines import (
     take_footnotes,
     without_running_heads,
 )
-from qtts.books.read.prose import _superscript as superscript
+from qtts.books.read.prose import superscript
 from qtts.books.structure.vocabulary import ends_sentence, label_of
 from qtts.errors import TextError, import_extra, one_line
 from qtts.text.lookahead import Lookahead

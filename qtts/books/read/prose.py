@@ -191,7 +191,7 @@ def _is_number_link(element: Element) -> bool:
     return element.tag == "a" and "#" in element.get("href", "") and bool(_NUMBER.fullmatch(text_of(element)))
 
 
-def _superscript(before: str, text: str) -> str | None:
+def superscript(before: str, text: str) -> str | None:
     """What to add to the text `before` it: an ending, a power, or a word of its own. None for a note's mark."""
     last, word = before[-1:], re.split(r"[\W\d_]", before)[-1]
     is_numbers = re.fullmatch(r"\d+(?:[,–-] ?\d+)*", text)
@@ -485,7 +485,7 @@ class _Reader:
             element.tail = (element.tail or "").replace("⁄", "/")
             return
         if text:
-            self.prose.write(_superscript(self.prose.before, text) or "")
+            self.prose.write(superscript(self.prose.before, text) or "")
             self.prose.gap(BETWEEN_WORDS)
         if "".join(element.itertext())[-1:].isspace():
             self.prose.write(" ")
