@@ -91,3 +91,4 @@ class TextRules:
     segment_chars: int = 300
     spell_numbers: bool = False
     word_by_word: bool = False
+    spells_capitals: bool = False  # it says the letters of IT and US, even in a sentence of capitals

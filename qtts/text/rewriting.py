@@ -10,12 +10,14 @@ from qtts.text.replacing import Replacer, set_apart
 from qtts.text.sentences import join
 from qtts.text.spelling import CONTEXT_WORDS, may_continue, readings, spell_numbers
 from qtts.text.tokens import Edit, Token, tokenize, word_starts
+from qtts.text.writing_systems import has_other_script
 
 _NUMBER = regex.compile(r"\p{N}")
 # In a long run of numbers, a reading is taken as settled once this many words follow it.
 _WORDS_AHEAD = 8
 _MOST_HELD = 64  # words, even if they are all one number
 _CONTEXT_CHARACTERS = 200
+_PRONOUN = regex.compile(r"\W*(?:IT(?:['’](?:S|D|LL))?|US)\W*")
 
 
 def _last_words(text: str) -> str:
@@ -55,11 +57,28 @@ def _with_numbers(language: str, text: str, start: int, replaced: list[Edit]) ->
             )
 
 
-class Rewriter:
-    """`language` is that of the numbers, or None to leave them as they are."""
+def _with_pronouns(tokens: list[Token]) -> Iterator[Token]:
+    """Among capitals, IT and US are words, unless an article shows otherwise. espeak would say their letters."""
+    for before, token in itertools.pairwise([Token("", ""), *tokens]):
+        is_pronoun = token.text == token.written and _PRONOUN.fullmatch(token.text)
+        is_name = before.text.strip() in ("THE", "A", "AN")
+        # Its first capital stays, since espeak ends no sentence before a small letter.
+        said = regex.sub(r"(?<=[A-Z].*)[A-Z]", lambda found: found[0].lower(), token.text)
+        yield token._replace(text=said) if is_pronoun and not is_name else token
 
-    def __init__(self, replacer: Replacer, language: str | None) -> None:
+
+class Rewriter:
+    """`language` is that of the numbers, or None to leave them as they are.
+
+    If it `is_assumed`, sentences in other scripts keep their digits.
+    """
+
+    def __init__(
+        self, replacer: Replacer, language: str | None, *, is_assumed: bool = False, spells_capitals: bool = False
+    ) -> None:
         self._replacer, self._language = replacer, language
+        self._is_assumed, self._spells_capitals = is_assumed, spells_capitals
+        self._is_foreign = False  # a sentence of digits alone goes with the one before
         self._context = ""  # the last words given out of this sentence
         self._held = ""
         self._last = ""  # the latest character, which decides if a space comes next
@@ -95,7 +114,10 @@ class Rewriter:
         text = (self._context + held).lstrip()
         shift = len(text) - len(held)
         replaced = self._replacer.find(text, max(0, shift))
-        found = _with_numbers(self._language, text, max(0, shift), replaced) if self._language else replaced
+        if self._is_assumed and (is_foreign := has_other_script(text)) is not None:
+            self._is_foreign = is_foreign
+        language = None if self._is_foreign else self._language
+        found = _with_numbers(language, text, max(0, shift), replaced) if language else replaced
         edits = [set_apart(held, Edit(start - shift, end - shift, spoken)) for start, end, spoken in found]
         starts = word_starts(held)
         for edit in reversed(edits):
@@ -104,4 +126,5 @@ class Rewriter:
         if not count and len(starts) > _MOST_HELD:
             count = len(held)
         self._context, self._held = _last_words(self._context + held[:count]), held[count:]
-        return tokenize(held[:count], [edit for edit in edits if edit.end <= count])
+        tokens = tokenize(held[:count], [edit for edit in edits if edit.end <= count])
+        return list(_with_pronouns(tokens)) if self._spells_capitals and text.isupper() and " " in text else tokens

@@ -29,6 +29,13 @@ def is_mostly_latin(text: str) -> bool:
     return len(_LATIN.findall(text)) >= len(_OTHER_WORD.findall(text))
 
 
+def has_other_script(text: str) -> bool | None:
+    """Whether any word is not in Latin letters. None for text without words."""
+    if _OTHER_WORD.search(text):
+        return True
+    return False if _LATIN.search(text) else None
+
+
 @functools.cache
 def _english_names(kind: str) -> dict[str, str]:
     from babel import Locale

@@ -14,7 +14,18 @@ READINGS = {
         1,000,000 and 10 000 and 12,34,567 = one million and ten thousand and one million two hundred thirty-four \
 thousand five hundred sixty-seven
         0.5, .25 and 007 = zero point five, point two five and zero zero seven
-        20 1 or 20-1 = twenty, one or twenty dash one
+        20 1 or 20-1 = twenty, one or twenty, one
+        in 31:45 or 40:05, Psalm 119:105 = in thirty-one forty-five or forty, zero five, Psalm one hundred nineteen, \
+one hundred five
+        Genesis 1:3, a 4:1 mix, 1:50,000 = Genesis one three, a four to one mix, one to fifty thousand
+        won 3-1, drew 2–2, led 102-99 = won three one, drew two two, led one hundred two, ninety-nine
+        9-4=5, 384–322 BC = nine minus four equals five, three hundred eighty-four to three hundred twenty-two BC
+        in 2005 – 25 left = in two thousand five, twenty-five left
+        $40 – $2.50 or $2 – $40 = forty dollars, two dollars fifty or two to forty dollars
+        5~8 kg, 5%~8%, ~9 = five to eight kilograms, five percent to eight percent, about nine
+        LM317T, AB-12V, 2x12V = LM three hundred seventeen T, AB-twelve V, two times twelve volts
+        Part 02, room 02 = Part two, room zero two
+        2 mg/kg/h, 6 +/- 1 = two milligrams per kilogram per hour, six plus or minus one
         1,2,3 and 3,5 = one, two, three and three comma five
         version 1.2.3 = version one dot two dot three
         1914–1918 and 1990-95 = nineteen fourteen to nineteen eighteen and nineteen ninety to ninety-five
@@ -69,6 +80,8 @@ sechsundfünfzig
         um 8:30 am Bahnhof = um acht Uhr dreißig am Bahnhof
         Fr, 25. Dez. 2026 = Freitag, fünfundzwanzigster Dezember zweitausendsechsundzwanzig
         unter Ludwig XIV. lebte er = unter Ludwig dem vierzehnten lebte er
+        ein 2:1 Sieg, mit 31:45 = ein zwei zu eins Sieg, mit einunddreißig fünfundvierzig
+        1-mal, 3fach, die 1-jährige = einmal, dreifach, die einjährige
         2 1/2 h = zweieinhalb Stunden
     """,
     "french": """
@@ -84,6 +97,9 @@ sechsundfünfzig
         1 libro, 1 persona, 21 días, 200 personas = un libro, una persona, veintiún días, doscientas personas
         el 3.er piso, la 1.ª vez = el tercer piso, la primera vez
         Felipe VI, Alfonso XIII, siglo XXI = Felipe sexto, Alfonso trece, siglo veintiuno
+        ganó 3-1 fuera = ganó tres uno fuera
+        $ 4,500 o 4,500 = cuatro mil quinientos dólares o cuatro coma quinientos
+        9 hab./km², 9 por km² = nueve hab. por kilómetro cuadrado, nueve por kilómetro cuadrado
         a las 20:05 = a las veinte horas y cinco
         2.000.000 €, 25 ºC = dos millones de euros, veinticinco grados Celsius
     """,

@@ -62,7 +62,8 @@ def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversio
 FAMILY = Family(
     name="piper",
     shared_options=("temperature",),
-    text=TextRules(spell_numbers=True),  # its phonemiser reads digits, but not dates, units or money
+    # Its phonemiser reads digits, but not dates, units or money.
+    text=TextRules(spell_numbers=True, spells_capitals=True),
     recognises=lambda path: path.suffix.lower() == ".onnx" and config_path(path).is_file(),
     describe=_describe,
     weight_bytes=lambda path, codec: path.stat().st_size,

@@ -59,7 +59,8 @@ def readings(text: str, language: str, start: int = 0) -> Iterator[Reading]:
             behind, cursor = [rule], found.start() + 1
         else:
             before, after = text[max(0, found.start() - 1) : found.start()], text[found.end() : found.end() + 1]
-            yield Reading(found.start(), found.end(), " " * before.isalnum() + spoken + " " * after.isalnum())
+            opening = " " * (before.isalnum() and not spoken.startswith(","))
+            yield Reading(found.start(), found.end(), opening + spoken + " " * after.isalnum())
             behind, cursor = [each for each, other in upcoming.items() if other.start() < found.end()], found.end()
         for each in behind:
             if following := each.pattern.search(text, cursor):

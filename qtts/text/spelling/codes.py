@@ -12,6 +12,7 @@ _FEWEST_DIGITS = 7
 _STARTS, _ENDS = r"(?<![\p{N}\p{Sc}]|\d[-.,:/])", r"(?!\d|[.,:]\d)"
 _NO_RANGE = r"(?![12]\d{3}-[12]|\d+[05]0-\d+[05]0|(\d)\d{3}-\1)"  # of years, of round numbers, or of close ones
 _GROUPS = r"(?:(?:[-./]| ?\(|\) ?|\)-| - | / | )?\d{1,12}+){0,8}"
+_IN_NAME = r"(?:(?<=\p{Lu})(?<!\dX)\d++(?![.,]\d|[%°])|(?<=\p{L}|\p{Lu}-)(?<!\d[xX])\d++(?=\p{Lu}\b))"
 
 
 def _digit_by_digit(language: Language, found: Match) -> str:
@@ -50,7 +51,15 @@ def rules(language: Language) -> list[Rule]:
         Rule(rf"{_STARTS}\d{{4}}(?: \d{{4}}){{3}}(?! \d){ends}", telephone),
         Rule(rf"{_STARTS}\d++(?:-\d++){{2,12}}{_ENDS}", functools.partial(_chain, language)),
         Rule(rf"{_STARTS}\d{{3,12}}+(?:[-. ]\d{{2,6}}+){{0,5}}{ends}", functools.partial(_announced, language)),
+        Rule(_IN_NAME, functools.partial(_in_name, language)),
     ]
+
+
+def _in_name(language: Language, found: Match) -> str:
+    """Such as a part's number. The letters after it are no unit."""
+    if regex.fullmatch(r"(?:19|20)\d\d", found[0]):
+        return language.year(found[0])
+    return language.whole(found[0]) if len(found[0]) < 4 else language.digits(found[0])
 
 
 def _chain(language: Language, found: Match) -> str:

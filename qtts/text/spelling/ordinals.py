@@ -1,4 +1,4 @@
-"""Numbers with an ending: ordinals and decades."""
+"""Numbers with an ending: ordinals, decades, and words such as "einmal"."""
 
 import functools
 
@@ -45,11 +45,16 @@ def _decade(language: Language, found: Match) -> str | None:
     return None
 
 
+def _compound(language: Language, found: Match) -> str:
+    return language.cardinal(int(found["number"]), "masculine") + found["rest"]
+
+
 def rules(language: Language) -> list[Rule]:
     number, endings = numeral_pattern(language), one_of(language.data["ordinal_endings"])
     patterns = {
         _ordinal: rf"(?<!\d)(?P<first>{number})(?P<ending>{endings}){ENDS_WORD}",
         _dotted_ordinal: language.data.get("dotted_ordinal"),
         _decade: language.data.get("decade"),
+        _compound: language.data.get("compound"),
     }
     return [Rule(pattern, functools.partial(say, language)) for say, pattern in patterns.items() if pattern]

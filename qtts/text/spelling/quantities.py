@@ -7,7 +7,7 @@ import regex
 from qtts.text.spelling import agreement
 from qtts.text.spelling.language import Language
 from qtts.text.spelling.numerals import Numeral, numeral_pattern, parse_numeral, say_pieces
-from qtts.text.spelling.rule import ENDS_WORD, SPACE, Context, Match, Rule, joined, kept_stop, one_of
+from qtts.text.spelling.rule import ENDS_WORD, SPACE, Context, Match, Rule, joined, kept_stop, one_of, pause_between
 from qtts.text.spelling.units import units_for
 
 _SIGN = r"(?:(?<![\p{L}\p{N}.,)%°/–-]|\d )(?P<sign>[-−–+]))?"  # after a number it is a dash
@@ -22,6 +22,10 @@ def _terms(vulgar: str) -> list[str]:
     return unicodedata.normalize("NFKD", vulgar).split("⁄")
 
 
+def _is_subtraction(found: Match) -> bool:
+    return found.string[found.end() : found.end() + 2].lstrip().startswith("=")
+
+
 class _Quantities:
     def __init__(self, language: Language) -> None:
         self._language, self._words, self._units = language, language.words, units_for(language)
@@ -31,7 +35,7 @@ class _Quantities:
         currency, money_scale = units.currency_pattern, units.scale_pattern(of_money=True)
         per = rf"(?:{SPACE}?/{SPACE}?(?:(?P<per_unit>{units.unit_pattern})|(?P<per_word>\p{{L}}{{2,20}}+)))?"
         unit = rf"(?:(?P<gap>{SPACE}|-)?(?P<unit>{units.unit_pattern}){_INNER_STOP})?"
-        dash = rf"(?P<dash>[-–]|{SPACE}–{SPACE})"
+        dash = rf"(?P<dash>[-–~]|{SPACE}[–~]{SPACE})"
         numbers = rf"(?P<first>{number})(?:{dash}(?P<last>{number})(?![-–/:]\d))?"
         fraction = rf"(?:(?P<whole>\d{{1,6}})(?:{SPACE}|-|(?={_VULGAR})))?"
         fraction += rf"(?:(?P<vulgar>{_VULGAR})|(?<![\d/])(?P<above>\d{{1,9}})[/⁄](?P<below>\d{{1,9}}+)(?![/.,]\d))"
@@ -53,6 +57,14 @@ class _Quantities:
                 self._money,
             ),
             Rule(rf"{_SIGN}{numbers}(?:{units.scale_pattern(of_money=False)})?{unit}{per}", self._amount),
+            Rule(rf"/(?<=\d{SPACE}?\p{{L}}{{1,4}}/\p{{L}}{{1,4}}/)(?P<per_unit>{units.unit_pattern})", self._per),
+            Rule(
+                rf"{SPACE}?/(?<=\d \p{{L}}{{1,12}}\.? ?/){SPACE}?(?P<per_unit>k?m²)",
+                lambda found: f" {self._per(found)}",
+            ),
+            Rule(
+                rf"k?m²(?<=\b{self._words['per']} k?m²)", lambda found: language.unit_name(units.units[found[0]], True)
+            ),
             Rule(_VULGAR, lambda found: self._parts(*map(int, _terms(found[0])))),
         ]
 
@@ -66,8 +78,27 @@ class _Quantities:
             return joined(self._words["slash"], found["per_word"])
         return found["per_word"] and joined(self._words["per"], found["per_word"].removeprefix(self._words["per"]))
 
+    def _is_range(self, found: Match, context: Context) -> bool:
+        """A dash means "to" only if the numbers rise, or if they are years before our era."""
+        first, last = (parse_numeral(found[name], self._language) for name in ("first", "last"))
+        if first is None or last is None or first.is_code or _is_subtraction(found):
+            return False
+        if "~" in found["dash"] or context.after in self._language.listed("early_eras"):
+            return True
+        if len(found["last"]) == 2 and len(found["dash"]) == 1 and self._is_year(found["first"], found, context):
+            return last.value > first.value % 100
+        return not last.is_code and last.value > first.value
+
+    def _link(self, found: Match, context: Context) -> str:
+        """A score has no word between its numbers, and that is no wrong reading of any other pair."""
+        if self._is_range(found, context):
+            return f" {self._words['to']}"
+        if _is_subtraction(found):
+            return f" {self._words['minus']}"
+        return "," if len(found["dash"]) > 1 else pause_between(found["first"], found["last"])
+
     def _range_start(self, found: Match, noun: str, context: Context) -> str:
-        """What is said before the last number. A hyphen means "to" only if the numbers rise."""
+        """What is said before the last number."""
         if not found["last"]:
             return ""
         language = self._language
@@ -75,12 +106,17 @@ class _Quantities:
         if first is None or last is None:
             return joined(say_pieces(found["first"], language), self._words["dash"])
         is_year = not noun and self._is_year(found["first"], found, context)
-        end = last.value + (first.value // 100 * 100 if is_year and len(found["last"]) == 2 else 0)
-        is_range = not first.is_code and (is_year or not last.is_code) and (end > first.value or found["dash"] != "-")
         start = (
             language.year(found["first"]) if is_year else first.without_zero_cents.say(language, is_amount=bool(noun))
         )
-        return joined(start, self._words["to" if is_range else "dash"])
+        return start + self._link(found, context)
+
+    def _sum(self, found: Match, name: str) -> Numeral | None:
+        """After $, a comma groups thousands in any language, as it does in Mexico."""
+        is_dollars = found["currency"] == "$" and found.start("currency") < found.start(name) and not found["scale"]
+        if is_dollars and regex.fullmatch(r"[1-9]\d{0,2},\d{3}", found[name]):
+            return Numeral(found[name].replace(",", ""))
+        return parse_numeral(found[name], self._language)
 
     def _scaled(self, count: Numeral, scale: str, context: Context) -> str:
         forms = self._units.scales[scale]
@@ -89,20 +125,25 @@ class _Quantities:
 
     def _money(self, found: Match) -> str | None:
         language, units, context = self._language, self._units, Context(found)
-        amount = parse_numeral(found["last"] or found["first"], language)
-        if amount is None:
+        first, amount = self._sum(found, "first"), self._sum(found, "last" if found["last"] else "first")
+        if first is None or amount is None:
             return None
         currency = found.groupdict().get("code") or units.currencies[found["currency"]]
         as_adjective = context.before in language.listed("singular_after") and bool(context.after)
+        is_range = bool(found["last"]) and self._is_range(found, context)
         if found["scale"]:
             said = units.of(
                 self._scaled(amount, found["scale"], context), language.currency_name(currency, as_adjective)
             )
-        elif found["last"]:
+        elif is_range:
             said = units.counted(amount.without_zero_cents, language.currency_name(currency, as_adjective), context)
         else:
             said = units.money(amount, currency, context, as_adjective=as_adjective)
-        start = self._range_start(found, currency, context)
+        start = joined(first.without_zero_cents.say(language), self._words["to"]) if is_range else ""
+        if found["last"] and not is_range:
+            has_currency = found.start("currency") < found.start("first")
+            start = units.money(first, currency, context, as_adjective=False) if has_currency else first.say(language)
+            start += self._link(found, context)
         return joined(self._sign(found), start, said, self._per(found)) + kept_stop(found)
 
     def _unit_of(self, found: Match, context: Context) -> str | None:
@@ -150,7 +191,16 @@ class _Quantities:
             return language.year(written)
         if written.isdecimal() and len(written) > _LONGEST_COUNT and not written.endswith("000"):
             return language.digits(written)
-        noun = "" if found["unit"] else agreement.counted_noun(language, context)
+        if (
+            count.is_code
+            and len(written) <= 3
+            and written.isdecimal()
+            and context.before in language.listed("numbered")
+        ):
+            return language.cardinal(int(written))  # padded, as in "Chapter 01"
+        follows_colon = regex.fullmatch(r"\d:", found.string[max(0, found.start() - 2) : found.start()])
+        is_score = follows_colon or (found["last"] and not self._is_range(found, context))
+        noun = "" if found["unit"] or is_score else agreement.counted_noun(language, context)
         is_amount = bool(found["per_unit"]) or context.after.lower() in language.listed("measures")
         said = count.say(language, agreement.cardinal_form(language, noun, context), is_amount=is_amount)
         # Or 20 and 1 would run together as 21.

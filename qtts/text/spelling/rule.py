@@ -22,9 +22,10 @@ class Rule:
 class Context:
     """The two words on each side of a span, or "" where something else lies between."""
 
-    def __init__(self, found: Match) -> None:
-        before = _WORDS_BEFORE.search(found.string[max(0, found.start() - _REACH) : found.start()])
-        after = _WORDS_AFTER.match(found.string[found.end() : found.end() + _REACH])
+    def __init__(self, found: Match, span: tuple[int, int] | None = None) -> None:
+        start, end = span or found.span()
+        before = _WORDS_BEFORE.search(found.string[max(0, start - _REACH) : start])
+        after = _WORDS_AFTER.match(found.string[end : end + _REACH])
         self.written_before: str = before["first"] if before else ""
         self.before = self.written_before.lower()
         self.second_before: str = ((before and before["second"]) or "").lower()
@@ -40,6 +41,11 @@ def one_of(choices: Iterable[str]) -> str:
 
 def joined(*parts: str | None) -> str:
     return " ".join(filter(None, parts)).replace("' ", "'")
+
+
+def pause_between(first: str, last: str) -> str:
+    """For two numbers with no word between them: a comma, if they could be heard as one."""
+    return "," if (len(first) > 1 and first.endswith("0")) or max(len(first), len(last)) > 2 else ""
 
 
 def kept_stop(found: Match) -> str:

@@ -4,10 +4,10 @@ import functools
 import unicodedata
 
 from qtts.text.spelling.language import Language
-from qtts.text.spelling.rule import SPACE, Match, Rule, joined, one_of
+from qtts.text.spelling.rule import SPACE, Context, Match, Rule, joined, one_of, pause_between
 
 _NAMES = {
-    **{"plus": "+", "minus": "−-", "times": "×✕✖·⋅*x", "divided": "÷/", "plus_or_minus": "±", "ratio": ":"},
+    **{"plus": "+", "minus": "−-", "times": "×✕✖·⋅*x", "divided": "÷/", "plus_or_minus": "±"},
     **{"equals": "=", "unequal": "≠", "about": "≈~", "less": "<", "greater": ">", "at_most": "≤", "at_least": "≥"},
     **{"root": "√", "cube_root": "∛", "section": "§", "number": "#№"},
 }
@@ -20,6 +20,16 @@ def _sign(language: Language, found: Match) -> str:
     name = next(name for name, signs in _NAMES.items() if found["sign"] in signs)
     is_apart = not found.start() or found.string[found.start() - 1] in " ("
     return " " * (not is_apart) + f"{language.words[name]} "
+
+
+def _colon(language: Language, found: Match) -> str:
+    """It may part minutes from seconds, or a chapter from a verse, so "to" needs a word such as "ratio"."""
+    first, last, context = found["first"], found["last"], Context(found, (found.start("first"), found.end("last")))
+    beside = {context.second_before, context.before, context.after.lower(), context.second_after.lower()}
+    is_ratio = beside & language.listed("beside_ratios") or context.before in language.listed("before_ratios")
+    may_be_seconds = len(last) > 1 and last[:2].isdecimal() and int(last[:2]) < 60 and not last[2:3].isdecimal()
+    is_scale = first == "1" and last.endswith("00")
+    return language.words["ratio"] if is_scale or (is_ratio and not may_be_seconds) else pause_between(first, last)
 
 
 def _greek_letter(found: Match) -> str:
@@ -47,8 +57,13 @@ def rules(language: Language) -> list[Rule]:
         Rule(rf"(?:(?<=[)\p{{Greek}}]|(?<!\p{{L}})[xyz])|(?<=\d)(?=/[(√]))(?P<sign>/){_OPERAND_AFTER}", sign),
         Rule(rf"(?P<sign>[√∛]|−(?![\d\p{{Sc}}.])){_OPERAND_AFTER}", sign),
         Rule(r"(?<!\p{Greek}\s?)[α-ρσ-ω](?<!\p{L}.)(?!\p{L}|\s\p{Greek})", _greek_letter),
-        Rule(r"(?<=\d)(?P<sign>:)(?=\d)", sign),
-        Rule(rf"(?P<sign>[=×✕÷<>≤≥≈~±§№]){SPACE}?(?=[-−]?[\d\p{{Sc}}])", sign),
+        Rule(
+            r":(?<=(?P<first>\d{1,15}):)(?=(?P<last>\d++(?:[., ]\d{3}|[.,]\d++)?))",
+            functools.partial(_colon, language),
+        ),
+        Rule(r"(?:~| ~ )(?<=\d[\p{L}%°]{0,3}(?:~| ~ ))(?=[-−]?[\d\p{Sc}])", lambda found: f" {language.words['to']} "),
+        Rule(rf"\+/-{SPACE}?(?=\d)", lambda found: f"{language.words['plus_or_minus']} "),
+        Rule(rf"(?P<sign>[=×✕÷<>≤≥≈±§№]|(?<!\w)~){SPACE}?(?=[-−]?[\d\p{{Sc}}])", sign),
         Rule(r"(?<!\S)(?P<sign>#)(?=\d++(?!\p{L}))", sign),
         Rule(
             number_sign,

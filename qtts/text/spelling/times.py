@@ -28,7 +28,7 @@ class _Times:
             rf"(?P<count>\d{{1,4}}){SPACE}?(?P<span>{one_of(self._spans)})",
         )
         rules = [
-            Rule(rf"{_HOUR}:{_MINUTE}(?::{_SECOND})?(?!\d|[:.]\d){_ZONE}(?:{marked})?{_UNTIL}", self._time),
+            Rule(rf"{_HOUR}:{_MINUTE}(?::{_SECOND})?(?!\d|[:.]\d|,\d{{3}}){_ZONE}(?:{marked})?{_UNTIL}", self._time),
             Rule(rf"{_HOUR}\.{_MINUTE}(?:{marked}{_UNTIL}|(?P<until>[-–])(?=\d\d?\.\d\d{marked}))", self._time),
             Rule(rf"{led}{_HOUR}\.{_MINUTE}(?!\d|[.,]\d){_UNTIL}", self._time),
             Rule(rf"(?<![\w.,]){part}(?: ?{part}){{1,3}}{ENDS_WORD}", self._duration),
