@@ -24,6 +24,8 @@ one hundred five
         $40 – $2.50 or $2 – $40 = forty dollars, two dollars fifty or two to forty dollars
         5~8 kg, 5%~8%, ~9 = five to eight kilograms, five percent to eight percent, about nine
         LM317T, AB-12V, 2x12V = LM three hundred seventeen T, AB-twelve V, two times twelve volts
+        a 4X4 on 01-Feb-98 = a four times four on the first of February, ninety-eight
+        by late 1974 prices fell = by late nineteen seventy-four prices fell
         Part 02, room 02 = Part two, room zero two
         2 mg/kg/h, 6 +/- 1 = two milligrams per kilogram per hour, six plus or minus one
         1,2,3 and 3,5 = one, two, three and three comma five
@@ -100,6 +102,7 @@ sechsundfünfzig
         ganó 3-1 fuera = ganó tres uno fuera
         $ 4,500 o 4,500 = cuatro mil quinientos dólares o cuatro coma quinientos
         9 hab./km², 9 por km² = nueve hab. por kilómetro cuadrado, nueve por kilómetro cuadrado
+        los 90s, Napoleón III = los noventa, Napoleón tercero
         a las 20:05 = a las veinte horas y cinco
         2.000.000 €, 25 ºC = dos millones de euros, veinticinco grados Celsius
     """,

@@ -30,7 +30,7 @@ class _Dates:
         data, month = self._language.data, _month_pattern(self._language)
         ending = rf"(?P<ending>{one_of(data['day_endings'])})?"
         of = rf"(?:{SPACE}{one_of(self._language.listed('inside_dates'))})?"
-        year = rf"(?:,?{of}[ -]{_YEAR}{_ENDS})?"
+        year = rf"(?:,?{of}[ -]{_YEAR}{_ENDS}|(?<=\d-\p{{L}}{{3}})-(?P<year>\d\d){_ENDS})?"
         rules = [
             Rule(rf"{_STARTS}{_YEAR}([-/.])(?P<month>\d\d?)\2{_DAY}(?:(?P<time>T)(?=\d)|{_ENDS})", self._year_first),
             Rule(rf"{_STARTS}(\d\d?)([-/.])(\d\d?)\2(?P<year>[12]\d{{3}}|\d\d){_ENDS}", self._year_last),

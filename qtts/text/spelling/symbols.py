@@ -7,7 +7,7 @@ from qtts.text.spelling.language import Language
 from qtts.text.spelling.rule import SPACE, Context, Match, Rule, joined, one_of, pause_between
 
 _NAMES = {
-    **{"plus": "+", "minus": "−-", "times": "×✕✖·⋅*x", "divided": "÷/", "plus_or_minus": "±"},
+    **{"plus": "+", "minus": "−-", "times": "×✕✖·⋅*xX", "divided": "÷/", "plus_or_minus": "±"},
     **{"equals": "=", "unequal": "≠", "about": "≈~", "less": "<", "greater": ">", "at_most": "≤", "at_least": "≥"},
     **{"root": "√", "cube_root": "∛", "section": "§", "number": "#№"},
 }
@@ -52,7 +52,7 @@ def rules(language: Language) -> list[Rule]:
         Rule(r"(?:\^|\*\*)(?<=[\p{N}\p{L})](?:\^|\*\*))(?P<exponent>[-−]?\d{1,9}+(?![.,]\d)|(?=[\w(]))", power),
         Rule(rf"{_OPERAND_BEFORE}(?P<exponent>⁻?[⁰¹²³⁴-⁹]{{1,9}}+)", power),
         Rule(rf"{_OPERAND_BEFORE}{SPACE}?(?P<sign>[+−×✕✖÷=<>≤≥≠≈±]){SPACE}?{_OPERAND_AFTER}", sign),
-        Rule(rf"(?<=[\d)]){SPACE}?(?P<sign>[*x·⋅]){SPACE}?(?=[\d(])(?<!\b0x)", sign),
+        Rule(rf"(?<=[\d)]){SPACE}?(?P<sign>[*xX·⋅]){SPACE}?(?=[\d(])(?<!\b0[xX])", sign),
         Rule(rf"(?<=[\d)]){SPACE}(?P<sign>[-/]){SPACE}(?=[\d(][\d +*/().,-]{{0,30}}=)", sign),
         Rule(rf"(?:(?<=[)\p{{Greek}}]|(?<!\p{{L}})[xyz])|(?<=\d)(?=/[(√]))(?P<sign>/){_OPERAND_AFTER}", sign),
         Rule(rf"(?P<sign>[√∛]|−(?![\d\p{{Sc}}.])){_OPERAND_AFTER}", sign),
