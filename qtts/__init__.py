@@ -22,7 +22,7 @@ from qtts.errors import (
 )
 from qtts.model import BatchItem, Model, load
 from qtts.options import SpeechOptions
-from qtts.speech import Chunk, ModelInfo, Segment, Speech, Timings, Word
+from qtts.speech import Chunk, Heard, ModelInfo, Segment, Speech, Timings, Word
 from qtts.text.pieces import FLUSH
 from qtts.voices.voice import Voice
 
@@ -34,6 +34,7 @@ __all__ = [
     "Chunk",
     "DownloadError",
     "Error",
+    "Heard",
     "MissingExtraError",
     "Model",
     "ModelError",

@@ -9,6 +9,7 @@ from typing import Any, Literal, Required, Self, Unpack, overload
 
 import numpy as np
 
+from qtts.audio.writing import SAMPLE_RATE
 from qtts.engine.calls import Call, make_call
 from qtts.engine.scheduler import Scheduler
 from qtts.engine.stream import AsyncStream, Stream
@@ -61,6 +62,10 @@ def _digest(path: Path | None) -> str | None:
         return sampled_digest(path) if path else None
     except OSError:
         return None  # loading says what is wrong with the file
+
+
+def _checked_rate(sample_rate: int | None) -> int | None:
+    return None if sample_rate is None else int(SAMPLE_RATE.check(sample_rate))
 
 
 class Model:
@@ -125,18 +130,28 @@ class Model:
         return self._description.info
 
     @lists_options(SpeechOptions)
-    def speak(self, text: str | Iterable[Piece], **options: Unpack[SpeechOptions]) -> Speech:
+    def speak(
+        self, text: str | Iterable[Piece], *, sample_rate: int | None = None, **options: Unpack[SpeechOptions]
+    ) -> Speech:
         """Speak a text of any length, or its pieces, and give all the audio.
 
         `Model.options` names the options that this model honours. Setting another is an `OptionError`.
+        `sample_rate` resamples to that rate, here and in a stream.
 
         >>> speech = tts.speak("Hello there.", voice="ryan", language="en", seed=1)
         >>> speech.save("hello.wav")
         """
-        return self._join(Stream(self, self._scheduler, *self._call(text, options, live=False)))
+        return self._join(self.stream(text, live=False, sample_rate=sample_rate, **options))
 
     @lists_options(SpeechOptions)
-    def stream(self, text: str | Iterable[Piece], *, live: bool = True, **options: Unpack[SpeechOptions]) -> Stream:
+    def stream(
+        self,
+        text: str | Iterable[Piece],
+        *,
+        live: bool = True,
+        sample_rate: int | None = None,
+        **options: Unpack[SpeechOptions],
+    ) -> Stream:
         """Speech as it is made. With `live=False` the total time counts instead of the next sound, as for a file.
 
         An iterable of text is read on another thread. Its pieces may end anywhere, and `qtts.FLUSH` among them speaks
@@ -145,11 +160,17 @@ class Model:
         >>> for chunk in tts.stream(["Pieces may end mid-", "word."], voice="ryan"):
         ...     samples = chunk.samples
         """
-        return Stream(self, self._scheduler, *self._call(text, options, live=live))
+        rate = _checked_rate(sample_rate)
+        return Stream(self, self._scheduler, *self._call(text, options, live=live), sample_rate=rate)
 
     @lists_options(SpeechOptions)
     def astream(
-        self, text: str | Iterable[Piece] | AsyncIterable[Piece], *, live: bool = True, **options: Unpack[SpeechOptions]
+        self,
+        text: str | Iterable[Piece] | AsyncIterable[Piece],
+        *,
+        live: bool = True,
+        sample_rate: int | None = None,
+        **options: Unpack[SpeechOptions],
     ) -> AsyncStream:
         """`stream` for asyncio. The text may be an asynchronous iterable.
 
@@ -159,8 +180,9 @@ class Model:
         ...     async for chunk in tts.astream(words, voice="ryan"):
         ...         await send(chunk.samples)
         """
+        rate = _checked_rate(sample_rate)
         pieces = from_async(text) if isinstance(text, AsyncIterable) else text
-        return AsyncStream(self, self._scheduler, *self._call(pieces, options, live=live, defer=True))
+        return AsyncStream(self, self._scheduler, *self._call(pieces, options, live=live, defer=True), sample_rate=rate)
 
     @overload
     def speak_batch(
@@ -168,17 +190,28 @@ class Model:
         items: Iterable[str | BatchItem],
         *,
         return_errors: Literal[False] = False,
+        sample_rate: int | None = None,
         **options: Unpack[SpeechOptions],
     ) -> list[Speech]: ...
 
     @overload
     def speak_batch(
-        self, items: Iterable[str | BatchItem], *, return_errors: bool, **options: Unpack[SpeechOptions]
+        self,
+        items: Iterable[str | BatchItem],
+        *,
+        return_errors: bool,
+        sample_rate: int | None = None,
+        **options: Unpack[SpeechOptions],
     ) -> list[Speech | Error]: ...
 
     @lists_options(SpeechOptions)
     def speak_batch(
-        self, items: Iterable[str | BatchItem], *, return_errors: bool = False, **options: Unpack[SpeechOptions]
+        self,
+        items: Iterable[str | BatchItem],
+        *,
+        return_errors: bool = False,
+        sample_rate: int | None = None,
+        **options: Unpack[SpeechOptions],
     ) -> list[Speech] | list[Speech | Error]:
         """A `Speech` for each item: a text, or a mapping of `text` and options that override the shared ones.
 
@@ -190,13 +223,14 @@ class Model:
         if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
             raise TextError("speak_batch takes a list of texts, or of mappings with a text. For one text use speak.")
 
+        rate = _checked_rate(sample_rate)
         batch = object()  # tells the scheduler that these calls belong together
 
         def start(item: object) -> Stream | Error:
             own: dict[str, Any] = {**options, **item} if isinstance(item, Mapping) else {**options, "text": item}
             text = own.pop("text", None)
             try:
-                return Stream(self, self._scheduler, *self._call(text, own, live=False, batch=batch))
+                return Stream(self, self._scheduler, *self._call(text, own, live=False, batch=batch), sample_rate=rate)
             except Error as error:
                 if not return_errors:
                     raise
@@ -297,7 +331,7 @@ class Model:
         chunks = list(stream)
         samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in chunks)])
         segments = [chunk.segment for chunk in chunks if chunk.segment]
-        return Speech(samples, self.sample_rate, segments, stream.seed, stream.timings or Timings())
+        return Speech(samples, stream._rate, segments, stream.seed, stream.timings or Timings())
 
 
 # For the command, the server and the tools. These are not public.

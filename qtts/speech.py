@@ -1,6 +1,9 @@
 """What speaking gives back."""
 
+import functools
 import os
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
@@ -9,7 +12,7 @@ from numpy.typing import NDArray
 
 from qtts.audio import Samples as Samples
 from qtts.audio import playback
-from qtts.audio.encoding import FormatName
+from qtts.audio.encoding import FormatName, to_int16
 from qtts.audio.writing import Writable, audio_bytes, save_audio
 
 Finish = Literal["end", "limit", "silence", "cancelled"]
@@ -91,6 +94,53 @@ class Chunk:
     segment: Segment | None
     text: str | None = None
 
+    def to_bytes(self) -> bytes:
+        """The samples as bare 16-bit little-endian PCM, which sockets and sound cards take.
+
+        >>> pcm = b"".join(chunk.to_bytes() for chunk in tts.stream("Hello there.", sample_rate=16000))
+        """
+        return to_int16(self.samples).tobytes()
+
+
+@dataclass(frozen=True)
+class Heard:
+    """How much of a speech has come out of the loudspeaker.
+
+    Attributes:
+        seconds: Of the speech, so time spent waiting for it does not count.
+        words: Those that had begun by then.
+    """
+
+    seconds: float
+    words: list[Word]
+
+    @property
+    def text(self) -> str:
+        """The words as they were written, to cut a conversation's history with."""
+        from qtts.text.sentences import join
+
+        return functools.reduce(join, (word.written for word in self.words if word.written), "")
+
+
+class Playhead:
+    """Follows the words of a speech as it is played. It is not public."""
+
+    def __init__(self, on_word: Callable[[Word], object] | None = None, words: Iterable[Word] = ()) -> None:
+        self.on_word, self.coming = on_word, deque(words)
+        self._seconds = 0.0
+        self._words: list[Word] = []
+
+    @property
+    def heard(self) -> Heard:
+        return Heard(self._seconds, list(self._words))
+
+    def reach(self, seconds: float) -> None:
+        self._seconds = max(self._seconds, seconds)
+        while self.coming and seconds > 0 and self.coming[0].start <= seconds:
+            self._words.append(self.coming.popleft())
+            if self.on_word:
+                self.on_word(self._words[-1])
+
 
 @dataclass
 class Timings:
@@ -170,12 +220,17 @@ class Speech:
         """
         return audio_bytes(self.samples, self.sample_rate, format, sample_rate)
 
-    def play(self) -> None:
-        """Play on the default output device, and return when the sound has ended. Needs the `play` extra.
+    def play(self, *, device: playback.Device = None, on_word: Callable[[Word], object] | None = None) -> None:
+        """Play, and return when the sound has ended. Needs the `play` extra.
 
-        >>> speech.play()
+        Args:
+            device: An output device's number, or a part of its name. `python -m sounddevice` lists them.
+            on_word: Called with each word as it is heard. The sound waits for it, so it must be quick.
+
+        >>> speech.play(on_word=lambda word: print(word.written))
         """
-        with playback.speaker(self.sample_rate) as write:
+        playhead = Playhead(on_word, (word for segment in self.segments for word in segment.words))
+        with playback.speaker(self.sample_rate, device, on_heard=playhead.reach) as write:
             write(self.samples)
 
 

@@ -22,6 +22,7 @@ from qtts.server.settings import Settings
 from qtts.store import catalogue
 from qtts.terminal import UsageError
 from qtts.tools.generated.qwen3 import NAMES
+from support.loudspeaker import plug_in
 from support.recordings import hum
 
 ROOT = Path(__file__).parents[1]
@@ -58,6 +59,7 @@ def stand_ins(qwen_model, monkeypatch, tmp_path):
     monkeypatch.setattr(
         qtts.Model, "_call", lambda self, text, given, **rest: call(self, text, {**given, "max_frames": 2}, **rest)
     )
+    plug_in(monkeypatch)
     monkeypatch.chdir(tmp_path)
     Path("book.txt").write_text('# One\n\n"Come in," she said.\n\n# Two\n\nHe did.')
     soundfile.write("me.m4a", hum(), 24000, format="WAV")
@@ -74,6 +76,21 @@ def test_python_examples_run(page, stand_ins):
     assert stand_ins
     for name in re.findall(r'(?:save|write_to_file)\("(\w+\.(?:wav|mp3))"\)', "".join(examples)):
         assert soundfile.read(name)[0].any()
+
+
+def test_the_assistant_speaks_and_can_be_interrupted(stand_ins, capsys):
+    names = {"qtts": qtts}
+    exec(*[code for code in blocks(ROOT / "docs" / "library.md", "python") if "barge_in" in code], names)
+    assert names["history"][-1]["content"] == capsys.readouterr().out.strip() == "Let me look that up."
+
+    def interrupted():
+        yield "Let me "
+        names["barge_in"]()
+        yield "look."
+
+    with qtts.load("qwen3-0.6b") as tts:
+        names["answer"](tts, interrupted())
+    assert names["history"][-1]["content"] == ""
 
 
 def needing_nothing(parser):

@@ -1,6 +1,5 @@
 """What an editor shows of the library: types and docstrings."""
 
-import contextlib
 import dataclasses
 import doctest
 import inspect
@@ -17,6 +16,7 @@ import qtts
 from qtts.families import families
 from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, LOAD_OPTIONS, MODEL_OPTIONS
 from qtts.tools.generated.qwen3 import NAMES
+from support.loudspeaker import plug_in
 from support.outside import ROOT
 from support.recordings import hum
 
@@ -140,8 +140,7 @@ def test_the_examples_run(qwen_model, tmp_path, monkeypatch):
     monkeypatch.setattr(
         qtts.Model, "_call", lambda self, text, given, **rest: call(self, text, {**given, "max_frames": 2}, **rest)
     )
-    played = []
-    monkeypatch.setattr("qtts.audio.playback.speaker", lambda *arguments: contextlib.nullcontext(played.append))
+    device = plug_in(monkeypatch)
     monkeypatch.chdir(tmp_path)
     soundfile.write("me.m4a", hum(), 24000, format="WAV")
     (tmp_path / "book.txt").write_text("A very short book.")
@@ -150,4 +149,4 @@ def test_the_examples_run(qwen_model, tmp_path, monkeypatch):
         for example in doctest.DocTestParser().get_examples(text):
             exec(compile(example.source, name, "exec"), names)
     names["tts"].close()
-    assert played and soundfile.read("hello.wav")[0].any()
+    assert device.opened.heard and soundfile.read("hello.wav")[0].any()

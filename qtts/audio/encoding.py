@@ -100,15 +100,32 @@ def wav_header(sample_rate: int, samples: int | None = None) -> bytes:
 
 
 class Resampler:
-    """Changes the sample rate of audio that comes in chunks. The `last` call also gives what was held back."""
+    """Changes the sample rate of audio that comes in chunks, of which it holds back up to 70 ms.
+
+    A `last` call gives that too. Audio may still follow it, and stays in step with what came before.
+    """
 
     def __init__(self, rate: int, wanted: int) -> None:
         self._stream = soxr.ResampleStream(rate, wanted, 1) if rate != wanted else None
+        self._ratio = Fraction(wanted, rate)
+        self._taken = self._made = self._given = 0
+        self._lead = 0  # silence that starts the filter again at an instant where both rates have a sample
 
     def __call__(self, samples: Samples, *, last: bool = False) -> Samples:
         if self._stream is None:
             return samples
-        return self._stream.resample_chunk(np.ascontiguousarray(samples, np.float32), last)
+        made = self._stream.resample_chunk(np.pad(np.asarray(samples, np.float32), (self._lead, 0)), last)
+        new: Samples = made[self._given - self._made :]
+        self._taken, self._made, self._given = (
+            self._taken + len(samples),
+            self._made + len(made),
+            self._given + len(new),
+        )
+        self._lead = self._taken % self._ratio.denominator if last else 0
+        if last:
+            self._stream.clear()
+            self._made = int((self._taken - self._lead) * self._ratio)
+        return new
 
 
 class _Pipe:

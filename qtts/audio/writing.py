@@ -18,7 +18,7 @@ from qtts.options import Option
 
 SUFFIXES = ", ".join(f".{name}" for name in FORMATS)
 _FORMAT = Option("format", str, "the audio format", choices=tuple(FORMATS))
-_SAMPLE_RATE = Option("sample_rate", int, "samples a second", 8000, 192_000)
+SAMPLE_RATE = Option("sample_rate", int, "samples a second", 8000, 192_000)
 _BLOCK = 1 << 15  # samples; libsndfile's Vorbis encoder overflows the stack on a long write
 _LONGEST_WAV = (2**32 - 64) // 2  # samples
 
@@ -63,7 +63,7 @@ def holds_tags(kind: str) -> bool:
 def _output_rate(kind: str, rate: int, wanted_rate: int | None) -> int:
     if wanted_rate is None:
         return fitting_rate(kind, rate)
-    checked: int = _SAMPLE_RATE.check(wanted_rate)
+    checked: int = SAMPLE_RATE.check(wanted_rate)
     rates = FORMATS[kind].rates
     if rates and checked not in rates:
         raise OptionError(f"{kind} cannot hold a sample_rate of {checked}. Use one of: {', '.join(map(str, rates))}.")

@@ -1,18 +1,23 @@
 """The streams that callers hold."""
 
 import contextlib
+import dataclasses
+import inspect
 import itertools
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from qtts.audio import playback
+from qtts.audio.encoding import Resampler
 from qtts.engine.delivery import Delivery
 from qtts.engine.request import Request, Take
 from qtts.engine.scheduler import Scheduler
 from qtts.families.base import StageClock
-from qtts.speech import Chunk, Timings
+from qtts.speech import Chunk, Heard, Playhead, Timings, Word
 from qtts.text.plan import Item, More, Pause, Script, Spoken
 
 _SIGNAL_CHECK_SECONDS = 0.2  # on Windows, Ctrl-C does not interrupt a wait
@@ -90,7 +95,11 @@ class _BaseStream:
         request: Request,
         items: Iterator[Item],
         indices: Iterator[int] | None = None,  # of the segments, which choose their random streams
+        sample_rate: int | None = None,
     ) -> None:
+        self._rate = sample_rate or request.sample_rate
+        self._resample, self._position = Resampler(request.sample_rate, self._rate), 0
+        self._playhead = Playhead()
         self._owner = owner  # a model lives as long as its streams
         self._scheduler, self._request = scheduler, request
         self._delivery = Delivery(scheduler, request)
@@ -111,29 +120,60 @@ class _BaseStream:
         """Where the time went. None until the stream has ended."""
         return self._delivery.timings
 
+    @property
+    def heard(self) -> Heard:
+        """How much `play` has played so far. After `cancel`, it is where the sound stopped."""
+        return self._playhead.heard
+
     def cancel(self) -> None:
         """Stop the work, from any thread. A segment that was playing ends with the finish `cancelled`."""
         self._cancelled.set()
         self._scheduler.stop(self._request)
 
-    def _wait_for_chunk(self) -> Chunk | None:
+    def _poll(self) -> Chunk | None:
+        """The next chunk, at the caller's rate, if one is ready."""
+        chunk = self._delivery.poll()
+        if chunk is None or chunk.sample_rate == self._rate:
+            return chunk
+        samples, start = self._resample(chunk.samples, last=self._is_dry), self._position / self._rate
+        self._position += len(samples)
+        return dataclasses.replace(chunk, samples=samples, sample_rate=self._rate, start=start)
+
+    @property
+    def _is_dry(self) -> bool:
+        """All the text so far has been spoken, so a resampler must not keep the end of it while more is awaited."""
+        with self._scheduler.changed:
+            return not self._request.queue
+
+    def _wait_for_chunk(self, meanwhile: Callable[[], None] | None = None) -> Chunk | None:
         """None at the end."""
         changed = threading.Event()
         self._request.wake = changed.set
         try:
-            while (chunk := self._delivery.poll()) is None and self.timings is None:
-                changed.wait(_SIGNAL_CHECK_SECONDS)
+            while (chunk := self._poll()) is None and self.timings is None:
+                changed.wait(playback.BLOCK_SECONDS if meanwhile else _SIGNAL_CHECK_SECONDS)
                 changed.clear()
+                if meanwhile:
+                    meanwhile()
         except BaseException:
             self._delivery.finish()
             raise
         return chunk
 
-    def _play(self) -> None:
+    def _play(self, device: playback.Device, on_word: Callable[[Word], object] | None) -> Heard:
+        playhead, began = self._playhead, None
+        playhead.on_word = on_word
+
+        def reach(seconds: float) -> None:
+            playhead.reach(seconds + (began or 0.0))  # the caller may have taken the first chunks
+
         try:
-            with playback.speaker(self._request.sample_rate, self._cancelled.is_set) as write:
-                while chunk := self._wait_for_chunk():
-                    write(chunk.samples)
+            with playback.speaker(self._rate, device, self._cancelled.is_set, reach) as write:
+                while chunk := self._wait_for_chunk(lambda: write(np.zeros(0, np.float32))):
+                    began = chunk.start if began is None else began
+                    playhead.coming.extend(chunk.words)
+                    write(chunk.samples, last=self._is_dry)
+            return self.heard
         finally:
             self._delivery.finish()
 
@@ -146,14 +186,14 @@ class Stream(_BaseStream):
     ...         samples = chunk.samples
     """
 
-    def play(self) -> None:
-        """Play on the default output device as the speech is made, until it ends or `cancel` is called.
+    def play(self, *, device: playback.Device = None, on_word: Callable[[Word], object] | None = None) -> Heard:
+        """Play the speech as it is made, until it ends or `cancel` is called, and say how much was heard.
 
-        Needs the `play` extra.
+        `device` and `on_word` are as in `Speech.play`. Needs the `play` extra.
 
-        >>> tts.stream("Hello there.").play()
+        >>> heard = tts.stream("Hello there.").play(on_word=lambda word: print(word.written))
         """
-        self._play()
+        return self._play(device, on_word)
 
     def __iter__(self) -> Iterator[Chunk]:
         try:
@@ -182,17 +222,29 @@ class AsyncStream(_BaseStream):
     ...     return [len(chunk.samples) async for chunk in tts.astream("Hello there.")]
     """
 
-    async def play(self) -> None:
+    async def play(self, *, device: playback.Device = None, on_word: Callable[[Word], object] | None = None) -> Heard:
         """`Stream.play`, on a thread of its own. Cancelling the task stops the sound.
+
+        `on_word` is called on the event loop, and may be asynchronous.
 
         >>> async def greet():
         ...     await tts.astream("Hello there.").play()
         """
         import asyncio
 
+        loop = asyncio.get_running_loop()
+        words: asyncio.Queue[Word | None] = asyncio.Queue()
+        playing = loop.run_in_executor(
+            None, self._play, device, lambda word: loop.call_soon_threadsafe(words.put_nowait, word)
+        )
+        playing.add_done_callback(lambda _: words.put_nowait(None))
         try:
-            await asyncio.to_thread(self._play)
-        except asyncio.CancelledError:
+            while word := await words.get():
+                if on_word and inspect.isawaitable(result := on_word(word)):
+                    await result
+            return await playing
+        except BaseException:
+            playing.cancel()
             self.cancel()
             raise
 
@@ -208,7 +260,7 @@ class AsyncStream(_BaseStream):
 
         def has_chunk_or_ended() -> bool:
             nonlocal chunk
-            chunk = self._delivery.poll()
+            chunk = self._poll()
             return chunk is not None or self.timings is not None
 
         await self._until(has_chunk_or_ended)

@@ -1,7 +1,5 @@
-import asyncio
 import io
 import sys
-import threading
 import types
 import typing
 
@@ -12,7 +10,6 @@ import soundfile
 
 import qtts
 from qtts.audio.encoding import FORMATS, FormatName
-from qtts.audio.playback import speaker
 from qtts.audio.tempo import Tempo
 from qtts.audio.writing import audio_file, wav_stream
 from qtts.cli import main
@@ -69,37 +66,6 @@ def test_speed_keeps_the_pitch_and_the_end(speed, size):
     assert pitch(stretched) == pytest.approx(300, abs=3)
     assert np.std(stretched[-int(0.2 * RATE / speed) :]) > 0.25
     assert len(parts) == 1 or len(parts[-1]) < len(stretched) / 4
-
-
-class Device:
-    active = False
-
-    def __init__(self, rate, **options):
-        self.heard, self.calls = [], []
-        Device.opened = self
-
-    def write(self, samples):
-        self.heard.append(samples)
-
-    def __getattr__(self, name):
-        return lambda: self.calls.append(name)
-
-
-def test_playback_resamples_for_the_device_and_drains(monkeypatch):
-    def no_device(kind):
-        raise LookupError("Error querying device -1")
-
-    mock = types.SimpleNamespace(OutputStream=Device, PortAudioError=LookupError)
-    mock.query_devices = lambda kind: {"default_samplerate": 48000.0}
-    monkeypatch.setitem(sys.modules, "sounddevice", mock)
-    with speaker(RATE) as write:
-        write(TONE)
-    heard = np.concatenate(Device.opened.heard)
-    assert len(heard) == 2 * len(TONE) and pitch(heard, 48000) == pytest.approx(300)
-    assert Device.opened.calls[-2:] == ["stop", "close"]
-    mock.query_devices = no_device
-    with pytest.raises(qtts.OutputError, match=r"-o speech\.wav"), speaker(RATE):
-        pass
 
 
 SWEEP = (0.5 * np.sin(2 * np.pi * np.cumsum(np.linspace(200, 900, 2 * RATE)) / RATE)).astype(np.float32)
@@ -241,62 +207,3 @@ def test_the_command_writes_what_the_library_does(qwen_model, tmp_path, kind, te
     found, _ = decoded((tmp_path / f"a.{kind}").read_bytes(), kind)
     expected, _ = decoded(speech.to_bytes(kind), kind)
     assert len(found) == len(expected) and np.corrcoef(found, expected)[0, 1] > 0.9
-
-
-@pytest.fixture
-def device(monkeypatch):
-    mock = types.SimpleNamespace(OutputStream=Device, PortAudioError=LookupError)
-    mock.query_devices = lambda kind: {"default_samplerate": RATE}
-    monkeypatch.setitem(sys.modules, "sounddevice", mock)
-    return Device
-
-
-@pytest.fixture(scope="module")
-def tts(qwen_model):
-    with qtts.load(qwen_model()) as model:
-        yield model
-
-
-def test_speech_and_both_streams_play_the_same(tts, device):
-    options = {"max_frames": 4, "seed": 1}
-    speech = tts.speak("Hello.", **options)
-    plays = (
-        speech.play,
-        tts.stream("Hello.", **options).play,
-        lambda: asyncio.run(tts.astream("Hello.", **options).play()),
-    )
-    for play in plays:
-        play()
-        np.testing.assert_allclose(np.concatenate(device.opened.heard), speech.samples, atol=1e-4)
-        assert device.opened.calls[-2:] == ["stop", "close"]
-        del device.opened
-
-
-def test_cancelling_stops_the_sound_within_a_chunk(tts, device, monkeypatch):
-    stream, heard = tts.stream("Hello.", max_frames=12, live=False, retries=0), []
-    monkeypatch.setattr(device, "write", lambda self, samples: (heard.append(samples), stream.cancel()))
-    stream.play()
-    assert len(heard) == 1 and stream.timings
-
-
-def test_cancelling_the_task_stops_the_sound(tts, device, monkeypatch):
-    playing, resume, heard = threading.Event(), threading.Event(), []
-    monkeypatch.setattr(device, "write", lambda self, samples: (heard.append(samples), playing.set(), resume.wait(20)))
-
-    async def interrupt():
-        task = asyncio.create_task(tts.astream("Hello.", max_frames=12).play())
-        await asyncio.to_thread(playing.wait, 20)
-        task.cancel()
-        await asyncio.wait([task])
-        resume.set()
-
-    asyncio.run(interrupt())
-    assert len(heard) == 1 and device.opened.calls[-1] == "close"
-
-
-def test_a_stream_that_cannot_play_stops(tts, monkeypatch):
-    monkeypatch.setitem(sys.modules, "sounddevice", None)
-    stream = tts.stream("Hello.", max_frames=2)
-    with pytest.raises(qtts.MissingExtraError, match="play"):
-        stream.play()
-    assert stream.timings
