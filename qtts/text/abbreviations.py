@@ -4,15 +4,15 @@ The lists serve all languages at once, since a model that finds the language by 
 has a line or more for English, French, German, Italian, Spanish, Portuguese and Dutch, in that order.
 """
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import regex
 
 from qtts.text.wordlist import words
 
 
-class Ends(Enum):
-    """When the full stop after a word ends the sentence."""
+class Ends(IntEnum):
+    """When the full stop after a word ends the sentence, from the likeliest to the least."""
 
     ALWAYS = auto()
     UNLESS_NUMBER = auto()  # "No. 5"
@@ -43,6 +43,7 @@ _BEFORE_NAMES = words("""
     Ud Uds Vd Vds Sto Sta Avda Gral Arq Pza Dpto Cía
     Pe Exa Prof.ª
     ir ing mw zgn ong evt bv nl Burg
+    гг см пос дер пер просп пл наб оз св тов акад доц
 """)
 _TRAILING = words("""
     etc inc ltd co corp bros jr esq st ave rd blvd dept govt a.m p.m vol vols figs ch pp sec secs eq tel ext oz lb lbs
@@ -55,7 +56,7 @@ _TRAILING = words("""
     pág págs núm ene abr mié jue sáb admón izq dcha ej
     ltda fev séc qua
     enz blz mrt okt jl
-    г гг др см
+    др
 """)
 _ALSO_WORDS = words("""
     no nos n° nº fig art est al ed min max mar para ref sat sun wed mon tue thu fri
@@ -65,7 +66,7 @@ _ALSO_WORDS = words("""
     out seg ter qui sex
     ma di wo do vr za zo
 """)
-_UNITS = words("min max ms mm")
+_UNITS = words("min max ms mm г гг см")  # after a number: "1990 г.", but "г. Тверь"
 
 OPENERS = words("""
     The A An It I He She We They You This That These Those There Here Then But And In So If When What Who Why Where

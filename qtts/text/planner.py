@@ -1,7 +1,7 @@
 """From text to the segments and pauses that a model is given."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import regex
@@ -21,7 +21,7 @@ from qtts.text.voice_tags import VOICE, read_voice_mark
 
 PARAGRAPH_SECONDS = 0.5
 _VOICE_SECONDS = 0.2  # at least, between two voices
-_GAPS = {Ending.CUT: 0.0, Ending.SENTENCE: 0.15, Ending.LINE: 0.15, Ending.PARAGRAPH: PARAGRAPH_SECONDS}
+_GAPS = {Ending.SENTENCE: 0.15, Ending.LINE: 0.15, Ending.PARAGRAPH: PARAGRAPH_SECONDS}
 _SHORT_SHARE = 10  # a sentence under this part of the limit joins the next: models misread a word or two alone
 _SPEAKABLE = regex.compile(r"[\p{L}\p{N}]")
 _LONGEST_WORD = 200
@@ -38,18 +38,29 @@ class _BasePlanner:
         asked = language_name(options.get("language", AUTO))
         self._language = asked if asked != AUTO else language or "english"
         self._limit = options.get("segment_chars", rules.segment_chars)
-        self._cleaner = Cleaner()
+        self._cleaner = Cleaner(skip_code=options.get("skip_code", False))
         replacer = Replacer(options.get("replace", {}))
         if options.get("spell_numbers"):
             require_number_words(self._language)
         spells = options.get("spell_numbers", rules.spell_numbers) and has_number_words(self._language)
-        self._rewriter = Rewriter(replacer, self._language if spells else None)
+        self._rewriter = Rewriter(
+            replacer,
+            self._language if spells else None,
+            is_assumed=bool(spells) and asked == AUTO and language is None,
+            spells_capitals=rules.spells_capitals and self._language == "english",
+        )
         self._gap: float | None = None  # owed before the next segment; None at the start and after a given pause
         self._quotations = Quotations() if options.get("quote_voice") is not None else None
         self._voice: str | None = None
         self._last_voice: str | None = None  # of the segment before
+        self.silence_heard: Callable[[], float] = lambda: 0.0  # the seconds of the next gap that have passed already
 
-    def _clean(self, pieces: Iterator[str]) -> Iterator[str]:
+    @property
+    def language(self) -> str:
+        return self._language
+
+    def clean(self, pieces: Iterator[str]) -> Iterator[str]:
+        """What `plan` takes, for the pieces up to a flush."""
         cleaned = self._cleaner.clean(pieces)
         return self._quotations.mark(cleaned) if self._quotations else cleaned
 
@@ -57,8 +68,8 @@ class _BasePlanner:
         if self._gap is not None and self._voice != self._last_voice:
             self._gap = max(self._gap, _VOICE_SECONDS)
         self._last_voice = self._voice
-        if self._gap:
-            yield Pause(self._gap)
+        if self._gap and (gap := self._gap - self.silence_heard()) > 0:
+            yield Pause(gap)
 
 
 class Planner(_BasePlanner):
@@ -67,9 +78,9 @@ class Planner(_BasePlanner):
         self._waiting: list[Token] = []  # short sentences, or part of a long one
         self._started = self._in_sentence = False
 
-    def plan(self, pieces: Iterator[str]) -> Iterator[Item]:
-        """All of these pieces. Call it again for those after a flush."""
-        cleaned, limit = self._clean(pieces), max(self._limit, LONGEST_NUMBER)
+    def plan(self, cleaned: Iterator[str]) -> Iterator[Item]:
+        """All of this text. Call it again for what comes after a flush."""
+        limit = 2 * max(self._limit, LONGEST_NUMBER)
         for found in split_sentences(cleaned, limit, self._language, eager=not self._started):
             if isinstance(found, Pause):
                 self._gap = None
@@ -80,19 +91,19 @@ class Planner(_BasePlanner):
                 yield from self._add(found)
 
     def _add(self, sentence: Sentence) -> Iterator[Item]:
-        ends_in_word = " " not in sentence.text and weight(sentence.text) >= self._limit
-        goes_on = sentence.ending == Ending.CUT and not ends_in_word  # joining it to the rest would add a space
+        goes_on = sentence.ending in (Ending.OPEN, Ending.CUT)  # joining part of a word to the rest would add a space
         tokens = self._rewriter.add(sentence.text, ends_sentence=not goes_on)
         if not self._in_sentence:
             tokens = tokens if self._rewriter.is_holding or _SPEAKABLE.search(spoken_form(tokens)) else []
             if spoken_weight(spoken_form(self._waiting + tokens)) > self._limit:
                 yield from self._speak(Ending.SENTENCE)
-        self._waiting, rest = cut_tokens(self._waiting + tokens, self._limit)
-        # The splitter saw only the written text. Its cut is a poor one if it is in a number, or soon after ours.
-        self._in_sentence = goes_on and (self._rewriter.is_holding or bool(rest))
-        while rest:
+        *parts, rest = cut_tokens(self._waiting + tokens, self._limit, goes_on=goes_on)
+        # The splitter saw only the written text. Its first clause ends badly if in a number, or soon after our cut.
+        self._in_sentence = goes_on and (sentence.ending == Ending.OPEN or self._rewriter.is_holding or bool(parts))
+        for part in parts:
+            self._waiting = part
             yield from self._speak(Ending.CUT)
-            self._waiting, rest = cut_tokens(rest, self._limit)
+        self._waiting = rest
         is_short = self._started and weight(spoken_form(self._waiting)) < self._limit // _SHORT_SHARE
         if not self._in_sentence and (sentence.ending != Ending.SENTENCE or not is_short):
             yield from self._speak(sentence.ending)
@@ -101,7 +112,7 @@ class Planner(_BasePlanner):
         segment, self._waiting = Spoken.of(self._waiting, self._voice), []
         if _SPEAKABLE.search(segment.text):
             yield from self._pause_before_segment()
-            self._started, self._gap = True, _GAPS[ending]
+            self._started, self._gap = True, _GAPS.get(ending, 0.0)
             yield segment
         elif self._gap is not None and ending == Ending.PARAGRAPH:
             self._gap = _GAPS[ending]
@@ -133,8 +144,8 @@ class WordPlanner(_BasePlanner):
         self._length: int | None = None  # of the open segment
         self._turn, self._turn_has_words = 0, False
 
-    def plan(self, pieces: Iterator[str]) -> Iterator[Item]:
-        reader, word = Lookahead(self._clean(pieces)), ""
+    def plan(self, cleaned: Iterator[str]) -> Iterator[Item]:
+        reader, word = Lookahead(cleaned), ""
         while (character := reader.take()) != END:
             if character not in (" ", "\n", *_ENDS) and len(word := word + character) < _LONGEST_WORD:
                 word += reader.take_run(_LETTERS, _LONGEST_WORD - len(word) - 1)

@@ -25,20 +25,24 @@ from qtts.text.wordlist import words
 _STOPS, _WIDE_STOPS = ".!?…‼⁇⁈⁉؟।॥۔", "。！？｡"
 _CLAUSE_MARKS, _WIDE_CLAUSE_MARKS = ",;:—–،", "，、；："
 _CLOSERS = "\"'”’»«“)」』）】》"
-_WIDE_PAIRS = ("「」", "『』", "（）", "“”", "‘’", "《》", "【】")
+_WIDE_PAIRS = dict(zip("「『（“‘《【", "」』）”’》】", strict=True))
 _DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uff65]")
 _PLAIN_WORDS = regex.compile(r"(?: ?[\p{Latin}\p{Greek}\p{Cyrillic}]+)+")  # no sentence or clause ends among these
+_BETWEEN_WORDS = regex.compile(rf"(?r) |(?<={_UNSPACED.pattern})(?={_UNSPACED.pattern})")
+_WORD = regex.compile(r"(?P<character>[\p{Han}\p{Hiragana}\p{Katakana}])|\w[^\s\p{Han}\p{Hiragana}\p{Katakana}]*")
+FEWEST_WORDS = 4  # in a part of a sentence: models misread a word or two alone
 _FIRST_CLAUSE = 80  # characters after which a text's first clause is spoken without waiting for its sentence
 
 _INTERJECTIONS = words("oh ah alas ach hélas ay ahimè")  # "Oh! how kind"
 _ORDINAL = regex.compile(r"\d{1,3}|\d{1,2}\.-?\d{1,2}")  # or a day and its month
-_NUMBER = regex.compile(r"[(\"“]?(?:[-−+±~.]?\d|\p{Lu}{0,2}\p{Sc}|[\p{No}\p{Sm}])")
 _HAS_ITEM = regex.compile(r"(?:^\W*|: )\w{1,2}\.\)? ")
 _LONGEST_OPENER = 12
 
 
 class Ending(IntEnum):
+    IN_WORD = -2  # the start of a very long word
+    OPEN = -1  # the start of a very long sentence, up to any word
     CUT = 0  # inside a sentence
     SENTENCE = 1
     LINE = 2
@@ -70,51 +74,21 @@ def join(first: str, second: str) -> str:
     return f"{first} {second}"
 
 
-def cut_to(text: str, limit: int) -> tuple[str, str]:
-    """The best start of at most this weight, and the rest: at a clause, or else at a word, or else anywhere."""
-    size = min(len(text), limit)
-    while size > 1 and weight(text[:size]) > limit:
-        size -= 1
-    at = _last_clause(text, size) or _last_space(text, size) or size
-    return text[:at].rstrip(), text[at:].lstrip()
+def word_count(text: str) -> float:
+    """A Chinese or Japanese character is half a word."""
+    return sum(0.5 if found["character"] else 1 for found in _WORD.finditer(text))
 
 
-def _last_clause(text: str, size: int) -> int:
-    for at in range(size, size // 3, -1):
-        mark = text[at - 1]
-        if mark in _WIDE_CLAUSE_MARKS:
-            return at
-        if mark in _CLAUSE_MARKS + _STOPS and text[at : at + 1] == " ":
-            before = text[max(0, at - 40) : at - 1]
-            if mark == ".":
-                if stop_after(before, "") == Ends.ALWAYS and not before[-1:].isdigit():
-                    return at
-            elif not _may_be_date(before) or not (before[-1].isalpha() or text[at + 1 : at + 2].isdigit()):
-                return at
-    return 0
-
-
-def _leads_on(word: str) -> bool:
-    return word.endswith(".") or word.rstrip(".,").lower() in WEEKDAYS
-
-
-def _may_be_date(text: str) -> bool:
-    """Whether a mark after this text may be inside a date or a range: `Friday, May 3, 2030`, `5 – 7`."""
-    return text.rstrip()[-1:].isdigit() or last_word(text.rstrip(".")).lower() in WEEKDAYS
-
-
-def _last_space(text: str, size: int) -> int:
-    """A number is read with the words around it, as in `$ 4` and `2 million km`, so the best space is clear of one."""
-    parts = text[: size + 4].split(" ")
-    is_number = [bool(_NUMBER.match(part)) for part in parts]
-    best, at = (0, 0), -1
-    for index, part in enumerate(parts[:-1]):
-        at += len(part) + 1
-        if 0 < at <= size:
-            left, right = is_number[index], is_number[index + 1]
-            is_clear = at > size // 3 and not (index and is_number[index - 1]) and not _leads_on(part)
-            best = max(best, (0 if left and right else 1 if left or right else 3 if is_clear else 2, at))
-    return best[1]
+def ends_clause(text: str, following: str) -> bool:
+    """Whether this text ends with a mark that is not inside a date or a range: `Friday, May 3, 2030`, `5 – 7`."""
+    text = text.rstrip(_CLOSERS)
+    before, mark = text[:-1], text[-1:]
+    if mark == ".":
+        return stop_after(before, "") == Ends.ALWAYS and not before[-1:].isdigit()
+    if not mark or mark not in _CLAUSE_MARKS + _STOPS:
+        return bool(mark) and mark in _WIDE_CLAUSE_MARKS + _WIDE_STOPS
+    is_range = before.rstrip()[-1:].isdigit() and following[:1].isdigit()
+    return not is_range and last_word(before).lower() not in WEEKDAYS
 
 
 class _Splitter:
@@ -123,6 +97,7 @@ class _Splitter:
         self._text = ""
         self._next_item = ""  # the number or letter that would go on with a list
         self._stop_stands_apart = False
+        self._awaited: set[str] = set()  # closing marks, of what this paragraph has opened
 
     def __iter__(self) -> Iterator[Found]:
         reader = self._reader
@@ -146,6 +121,8 @@ class _Splitter:
     def _give(self, ending: Ending) -> Sentence:
         text, self._text = self._text.strip(), ""
         self._eager &= not text
+        if ending == Ending.PARAGRAPH:
+            self._awaited.clear()
         return Sentence(text, ending)
 
     def _visible(self, character: str) -> Iterator[Sentence]:
@@ -153,22 +130,33 @@ class _Splitter:
         if character in ",." and self._text.endswith(" ") and self._reader.peek() in " \n,;?!" + _CLOSERS:
             self._text = self._text[:-1]  # markup stood between, or this is a spaced ellipsis
         self._text += character
+        self._awaited.discard(character)
+        if character in _WIDE_PAIRS:
+            self._awaited.add(_WIDE_PAIRS[character])
         if character in _WIDE_STOPS:
-            # Only an open quotation is a reason to wait for the next character.
-            while self._in_quotation() and (after := self._reader.peek()) and after in _CLOSERS + _WIDE_STOPS:
-                self._text += self._reader.take()
-                if len(self._text) > self._limit:
-                    break
+            self._take_closers()
             yield self._give(Ending.SENTENCE)
-        elif character in _WIDE_CLAUSE_MARKS and self._eager and weight(self._text) >= _FIRST_CLAUSE:
+        elif character in _WIDE_CLAUSE_MARKS and self._ends_first_clause(self._text):
             yield self._give(Ending.CUT)
         elif 3 * len(self._text) > self._limit and weight(self._text) > self._limit:
-            start, self._text = cut_to(self._text, self._limit)
-            self._eager = False
-            yield Sentence(start, Ending.CUT)
+            yield self._give_start()
 
-    def _in_quotation(self) -> bool:
-        return any(self._text.count(pair[0]) > self._text.count(pair[1]) for pair in _WIDE_PAIRS)
+    def _take_closers(self) -> None:
+        """Only an open quotation is a reason to wait for the next character."""
+        while self._awaited and len(self._text) <= self._limit:
+            gap = int(self._reader.peek() in (" ", "\n"))
+            if (mark := self._reader.peek(gap)) not in (*self._awaited, *_WIDE_STOPS):
+                break
+            self._text += self._reader.take_many(gap + 1)[-1]
+            self._awaited.discard(mark)
+
+    def _give_start(self) -> Sentence:
+        """The last words stay, since they show what a full stop after them means."""
+        most = len(self._text) * 3 // 4
+        found = _BETWEEN_WORDS.search(self._text, 1, most) or _BETWEEN_WORDS.search(self._text, 1)
+        at = found.start() if found else len(self._text) // 2
+        start, self._text, self._eager = self._text[:at], self._text[at:].lstrip(), False
+        return Sentence(start, Ending.OPEN if found else Ending.IN_WORD)
 
     def _space(self, character: str) -> Iterator[Sentence]:
         text = self._text.rstrip()
@@ -177,14 +165,25 @@ class _Splitter:
                 yield self._give(Ending.LINE)
         elif text == self._text and self._ends_sentence(text):
             yield self._give(Ending.LINE if character == "\n" else Ending.SENTENCE)
-        elif self._eager and text[-1] in _CLAUSE_MARKS and weight(text) >= _FIRST_CLAUSE and self._ends_clause(text):
+        elif text[-1] in _CLAUSE_MARKS and self._ends_first_clause(text):
             yield self._give(Ending.CUT)
         elif not (character == "\n" and _UNSPACED.match(text[-1]) and _UNSPACED.match(self._reader.peek())):
             self._text = text + " "
 
-    def _ends_clause(self, text: str) -> bool:
-        before = text[:-1]
-        return not _may_be_date(before) or not (before[-1].isalpha() or self._next_word()[:1].isdigit())
+    def _ends_first_clause(self, text: str) -> bool:
+        """Whether to speak this at once. Not if it would leave a stray end, such as `he said.`"""
+        if not self._eager or weight(text) < _FIRST_CLAUSE or not ends_clause(text, self._next_word()):
+            return False
+        ahead = ""
+        while word_count(ahead) < FEWEST_WORDS and len(ahead) < _FIRST_CLAUSE:
+            character = self._reader.peek(len(ahead))
+            if character in (END, LINE, PARAGRAPH, PAUSE, VOICE, *_WIDE_STOPS):
+                return False
+            is_stop = character in _STOPS and not self._reader.peek(len(ahead) + 1).isalnum()
+            if is_stop and (character != "." or stop_after(ahead, self._language) < Ends.BEFORE_OPENER):
+                return False
+            ahead += character
+        return True
 
     def _ends_sentence(self, text: str) -> bool:
         """It looks at the next word only if this one leaves a doubt."""
@@ -272,5 +271,5 @@ class _Splitter:
 
 
 def split_sentences(cleaned: Iterator[str], limit: int, language: str, *, eager: bool) -> Iterator[Found]:
-    """Sentences of at most `limit`; one with no text only marks an ending. `eager` cuts a long first one short."""
+    """Sentences, in parts if over `limit`; one with no text only marks an ending. `eager` cuts the first one short."""
     return iter(_Splitter(cleaned, limit, language, eager=eager))

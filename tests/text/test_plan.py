@@ -203,7 +203,7 @@ def test_raw_changes_nothing():
         (["Half a sen", "tence", qtts.FLUSH], "Half a sentence"),
         (["An [open bracket. "], "An open bracket."),
         (["```\nAn open fence\n"], "An open fence"),
-        (["word " * 17, "so far, "], "word " * 17 + "so far,"),
+        (["word " * 17, "so far, and on we go "], "word " * 17 + "so far,"),
         (["See <!-- this. ", "x" * 2000], "See <!-- this."),
     ],
 )

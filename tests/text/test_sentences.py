@@ -2,7 +2,7 @@ import pytest
 
 from qtts.languages import language_name
 from qtts.text.markup import Cleaner
-from qtts.text.sentences import cut_to, split_sentences
+from qtts.text.sentences import split_sentences
 
 
 def sentences(text, language="en", *, eager=False):
@@ -37,6 +37,7 @@ def sentences(text, language="en", *, eager=False):
         ("es", "—¿Vienes el 1.º de mayo a las 5 p. m. o no? —preguntó."),
         ("it", "Il sig. Neri e la dott.ssa Riva dell'avv. Bo citano l'art. 3, pag. 4, ecc. ecc. della S.p.A. romana."),
         ("pt", "O Sr. Lima e a Dra. Reis moram na Av. Brasil, n.º 5, desde 3 de fev. de 2020, séc. XXI."),
+        ("ru", "Наша мастерская находится по адресу: г. Тверь, пер. Садовый, см. Приложение."),
         ("nl", "Dhr. Smit en mevr. Bos komen o.a. op ma. 3 mrt. 2030, bijv. met ir. Kok, zie blz. 4."),
     ],
 )
@@ -70,6 +71,7 @@ def test_a_currency_sign_at_the_very_end_stays_with_its_sum():
         ("es", "Vive en EE. UU.", "Ella no."),
         ("it", "Ne ho 3.", "Anna no."),
         ("pt", "Fomos ao mar.", "Ana ficou."),
+        ("ru", "Это было в 1990 г.", "Анна знала."),
         ("nl", "Dat is zo.", "Anna komt."),
     ],
 )
@@ -89,20 +91,27 @@ def test_a_wrapped_ordinal_starts_no_list():
     assert sentences("Steps\n1. Mix\n2. Bake") == ["Steps", "1. Mix", "2. Bake"]
 
 
-@pytest.mark.parametrize(
-    "kept", ["40 000", "5 km", "$ 4", "2,5 Mio. Euro", "3 million dollars", "Fri, Dec. 25, 2020", "5 – 7", "3. Mai"]
-)
-def test_a_cut_keeps_a_number_with_its_words(kept):
-    text = f"and so we all went on to {kept} and then home"
-    for limit in range(25, 25 + len(kept)):
-        start, rest = cut_to(text, limit)
-        assert kept in rest and f"{start} {rest}" == text
-
-
-def test_numbers_alone_are_still_cut_at_a_space():
-    assert cut_to("10 20 30 40", 7) == ("10 20", "30 40")
-
-
 def test_the_first_clause_does_not_end_inside_a_date():
     start = "word " * 16 + "on Friday, May 3, 2030,"
-    assert sentences(f"{start} we leave.", eager=True) == [start, "we leave."]
+    assert sentences(f"{start} we leave for good.", eager=True) == [start, "we leave for good."]
+
+
+@pytest.mark.parametrize("end", ["he said.", 'Mr. Lee said."', "in 4.5 days", "or not?"])
+def test_the_first_clause_leaves_no_stray_end(end):
+    text = "word " * 16 + f"so far, {end}"
+    assert sentences(text, eager=True) == [text]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "老船工问道：“你从哪里来？\n”那少年答道：“山那边。”",
+            ["老船工问道：“你从哪里来？”", "那少年答道：“山那边。”"],
+        ),
+        ("他说：“你好。请坐。”“谢谢。”", ["他说：“你好。", "请坐。”", "“谢谢。”"]),
+        ("「雨だ。『帰ろう。』」彼は笑った。", ["「雨だ。", "『帰ろう。』」", "彼は笑った。"]),
+    ],
+)
+def test_a_closing_quote_stays_with_its_sentence(text, expected):
+    assert sentences(text, "zh") == expected

@@ -153,7 +153,7 @@ def test_words_are_given_before_the_text_ends(arrived, least):
 
 def test_a_number_that_fits_is_not_cut_at_its_own_comma():
     found = segments("So on March 3, 2021 we all went home.", spell_numbers=True, segment_chars=40)
-    assert [written_form(segment.tokens) for segment in found] == ["So on March 3, 2021 we", "all went home."]
+    assert [written_form(segment.tokens) for segment in found] == ["So on March 3, 2021", "we all went home."]
 
 
 @both_planners
