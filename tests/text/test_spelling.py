@@ -103,6 +103,7 @@ sechsundfünfzig
         $ 4,500 o 4,500 = cuatro mil quinientos dólares o cuatro coma quinientos
         9 hab./km², 9 por km² = nueve hab. por kilómetro cuadrado, nueve por kilómetro cuadrado
         los 90s, Napoleón III = los noventa, Napoleón tercero
+        a 2º C, el 1ero = a dos grados Celsius, el primero
         a las 20:05 = a las veinte horas y cinco
         2.000.000 €, 25 ºC = dos millones de euros, veinticinco grados Celsius
     """,

@@ -52,7 +52,7 @@ def _compound(language: Language, found: Match) -> str:
 def rules(language: Language) -> list[Rule]:
     number, endings = numeral_pattern(language), one_of(language.data["ordinal_endings"])
     patterns = {
-        _ordinal: rf"(?<!\d)(?P<first>{number})(?P<ending>{endings}){ENDS_WORD}",
+        _ordinal: rf"(?<!\d)(?P<first>{number})(?P<ending>{endings}){ENDS_WORD}(?!(?<=[°º]) [CF]\b)",
         _dotted_ordinal: language.data.get("dotted_ordinal"),
         _decade: language.data.get("decade"),
         _compound: language.data.get("compound"),
