@@ -331,7 +331,7 @@ class Model:
         chunks = list(stream)
         samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in chunks)])
         segments = [chunk.segment for chunk in chunks if chunk.segment]
-        return Speech(samples, stream._rate, segments, stream.seed, stream.timings or Timings())
+        return Speech(samples, stream.sample_rate, segments, stream.seed, stream.timings or Timings())
 
 
 # For the command, the server and the tools. These are not public.

@@ -1,6 +1,5 @@
 """What speaking gives back."""
 
-import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -109,17 +108,12 @@ class Heard:
     Attributes:
         seconds: Of the speech, so time spent waiting for it does not count.
         words: Those that had begun by then.
+        text: Those words as they were written, to cut a conversation's history with.
     """
 
     seconds: float
     words: list[Word]
-
-    @property
-    def text(self) -> str:
-        """The words as they were written, to cut a conversation's history with."""
-        from qtts.text.sentences import join
-
-        return functools.reduce(join, (word.written for word in self.words if word.written), "")
+    text: str
 
 
 class Playhead:
@@ -127,19 +121,15 @@ class Playhead:
 
     def __init__(self, on_word: Callable[[Word], object] | None = None, words: Iterable[Word] = ()) -> None:
         self.on_word, self.coming = on_word, deque(words)
-        self._seconds = 0.0
-        self._words: list[Word] = []
-
-    @property
-    def heard(self) -> Heard:
-        return Heard(self._seconds, list(self._words))
+        self.seconds = 0.0
+        self.words: list[Word] = []
 
     def reach(self, seconds: float) -> None:
-        self._seconds = max(self._seconds, seconds)
+        self.seconds = max(self.seconds, seconds)
         while self.coming and seconds > 0 and self.coming[0].start <= seconds:
-            self._words.append(self.coming.popleft())
+            self.words.append(self.coming.popleft())
             if self.on_word:
-                self.on_word(self._words[-1])
+                self.on_word(self.words[-1])
 
 
 @dataclass

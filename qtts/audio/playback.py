@@ -79,7 +79,7 @@ def speaker(
     try:
         # A Raspberry Pi's ALSA devices refuse rates other than their own.
         device_rate = int(sounddevice.query_devices(device, kind="output")["default_samplerate"])
-    except (ValueError, TypeError, sounddevice.PortAudioError) as error:
+    except (ValueError, AttributeError, sounddevice.PortAudioError) as error:
         raise _unplayable(device, error) from error
     try:
         output = sounddevice.OutputStream(device_rate, device=device, channels=1, dtype="float32")

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import itertools
 import threading
@@ -116,6 +117,11 @@ class _BaseStream:
         return self._request.rules.seed
 
     @property
+    def sample_rate(self) -> int:
+        """Samples a second of its chunks."""
+        return self._rate
+
+    @property
     def timings(self) -> Timings | None:
         """Where the time went. None until the stream has ended."""
         return self._delivery.timings
@@ -123,7 +129,11 @@ class _BaseStream:
     @property
     def heard(self) -> Heard:
         """How much `play` has played so far. After `cancel`, it is where the sound stopped."""
-        return self._playhead.heard
+        from qtts.text.sentences import join
+
+        words = list(self._playhead.words)
+        text = functools.reduce(join, (word.written for word in words if word.written), "")
+        return Heard(self._playhead.seconds, words, text)
 
     def cancel(self) -> None:
         """Stop the work, from any thread. A segment that was playing ends with the finish `cancelled`."""

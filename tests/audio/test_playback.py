@@ -129,9 +129,9 @@ def test_an_asynchronous_callback_runs_on_the_loop(scripted, device):
     assert (heard.text, heard.seconds) == (WORDS, pytest.approx(1.6))
 
 
-def test_heard_text_is_as_it_was_written():
-    words = [("你", "你"), ("好", "好"), ("paid", "paid"), ("five", "$5."), ("dollars.", "")]
-    assert qtts.Heard(1, [qtts.Word(text, 0, 0, True, written) for text, written in words]).text == "你好 paid $5."
+@pytest.mark.parametrize("text", ["I paid $5.", "你好，世界。"])
+def test_heard_text_is_as_it_was_written(tts, device, text):
+    assert tts.stream(text, max_frames=4, spell_numbers=True).play().text == text
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
