@@ -125,6 +125,7 @@ class _CommonKeywords(TypedDict, total=False):
     ]
     segment_chars: Annotated[Integer, _Help("the longest segment, in characters (default: the family's)", 20, 5000)]
     spell_numbers: Annotated[bool | None, _Help("turn digits into words (default: for models that need it)")]
+    skip_code: Annotated[bool | None, _Help("leave out code blocks; code within a sentence is still read")]
     replace: Annotated[Mapping[str, str] | None, _Help("words, and what to say for them")]
     raw: Annotated[bool | None, _Help("give the text to the model as it is, in one piece, with no guards")]
 

@@ -76,7 +76,7 @@ def speak_book(
     if moments and (restart or speech.get("temperature") == 0):
         raise OptionError("A retake needs the kept work and a temperature above 0. Leave out restart or temperature.")
     book = read_book(source, encoding, speech.get("raw", False))
-    selection = Selection.of(book.document, chapters, read_all, footnotes)
+    selection = Selection.of(book.document, chapters, read_all, footnotes, speech.get("skip_code", False))
     file, loaded = origin_of(model)
     inputs = input_files(book.files, speech, [file, loaded.codec], cover)
     destination = checked_destination(

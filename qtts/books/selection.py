@@ -69,6 +69,7 @@ class Selection:
     read: frozenset[int]
     footnotes: bool
     is_chosen: bool  # by number
+    skip_code: bool = False
 
     @classmethod
     def of(
@@ -77,6 +78,7 @@ class Selection:
         chapters: str | Iterable[int] | None = None,
         read_all: bool = False,
         footnotes: bool = False,
+        skip_code: bool = False,
     ) -> "Selection":
         numbered = dict(enumerate(document.chapters, 1))
         if chapters is not None:
@@ -86,7 +88,7 @@ class Selection:
             wanted = (None, "notes") if footnotes else (None,)
             read = {number for number, chapter in numbered.items() if read_all or chapter.skipped in wanted}
             read = read or set(numbered)  # a whole book is never skipped
-        return cls(numbered, frozenset(read), footnotes or read_all, chapters is not None)
+        return cls(numbered, frozenset(read), footnotes or read_all, chapters is not None, skip_code)
 
     @property
     def is_part(self) -> bool:
@@ -98,7 +100,8 @@ class Selection:
         return {number: chapter.title for number, chapter in self.chapters.items()}
 
     def blocks(self, number: int) -> list[Block]:
-        return self.chapters[number].spoken(self.footnotes)
+        spoken = self.chapters[number].spoken(self.footnotes)
+        return [block for block in spoken if not (self.skip_code and block.kind == "code")]
 
     def text(self, number: int) -> str:
         return words_of(self.blocks(number))
@@ -126,7 +129,7 @@ class Selection:
         for number in range(1, max(self.read, default=0) + 1):
             for block in self.blocks(number):
                 if block.kind == "unread":
-                    found = voices_named(block.text) if "[" in block.text else []
+                    found = voices_named(block.text, self.skip_code) if "[" in block.text else []
                 else:
                     found = block.text.split(VOICE)[1::2]
                 if number in self.read:

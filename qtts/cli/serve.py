@@ -49,7 +49,7 @@ def add_commands(commands: Commands) -> None:
     for name, meaning in _LIMITS.items():
         flag, default = "--" + name.replace("_", "-"), getattr(Settings, name)
         add(flag, type=int, default=default, metavar="N", help=f"the most {meaning} (default: {default})")
-    text_options = COMMON_OPTIONS["spell_numbers"], COMMON_OPTIONS["replace"]
+    text_options = COMMON_OPTIONS["spell_numbers"], COMMON_OPTIONS["skip_code"], COMMON_OPTIONS["replace"]
     add_option_flags(parser, "text options, for all clients", text_options)
     add_load_flags(parser)
 
@@ -98,6 +98,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         zeroconf=arguments.zeroconf,
         voice_aliases=_voice_aliases(arguments.voice_alias),
         spell_numbers=arguments.spell_numbers,
+        skip_code=arguments.skip_code,
         replace=read_replacements(arguments.replace or []),
         **{name: getattr(arguments, name) for name in plain},
     )

@@ -183,7 +183,7 @@ def _speak(arguments: argparse.Namespace) -> None:
     if not isinstance(book, Book):
         _stream(arguments, watching_replacements(arguments.replace or [], book), options)
         return
-    selection = Selection.of(book.document, **choosing)
+    selection = Selection.of(book.document, **choosing, skip_code=options.get("skip_code", False))
     if arguments.list_chapters:
         print_chapters(selection, options.get("speed", 1.0))
         return

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from qtts.audio.tempo import require_tempo
+from qtts.engine.listener import CallListener
 from qtts.engine.request import Request, Rules
 from qtts.engine.scheduler import Scheduler
 from qtts.errors import VoiceError
@@ -39,13 +40,13 @@ def _once_settled(settle: Callable[[], Iterator[Item]]) -> Iterator[Item]:
     yield from settle()
 
 
-def _require_named_voices(cast: Cast, text: str) -> None:
+def _require_named_voices(cast: Cast, text: str, skip_code: bool) -> None:
     from qtts.text.voice_tags import possible_names
 
     with contextlib.suppress(VoiceError):
         cast.require(possible_names(text))
         return
-    cast.require(voices_named(text))  # only now is it worth cleaning the whole text, to see which tags count
+    cast.require(voices_named(text, skip_code))  # only now is it worth cleaning the text, to see which tags count
 
 
 def checked_options(model: Description, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,13 +73,6 @@ def make_call(
     raw, speed = options.get("raw", False), options.get("speed", 1.0)
     if speed != 1:
         require_tempo()
-    language = model.languages[0] if len(model.languages) == 1 else None
-    items = planned or plan_as_it_arrives(text, options, text_rules, language)
-    clone_options = CloneOptions(options.get("transcript"), options.get("voice_start"), raw)
-    prepare_voice = voices.find(options.get("voice"), clone_options)
-    cast = Cast(voices, options.get("quote_voice"))
-    if isinstance(text, str) and not raw:
-        _require_named_voices(cast, text)
     rules = Rules(
         settings=scheduler.synthesizer.settings(options),
         seed=options.get("seed", secrets.randbits(32)),
@@ -91,6 +85,14 @@ def make_call(
         batch=batch,
     )
     request = Request(rules, model.sample_rate, StageClock(), started)
+    listener = CallListener(request, scheduler.changed) if live else None
+    language = model.languages[0] if len(model.languages) == 1 else None
+    items = planned or plan_as_it_arrives(text, options, text_rules, language, listener)
+    clone_options = CloneOptions(options.get("transcript"), options.get("voice_start"), raw)
+    prepare_voice = voices.find(options.get("voice"), clone_options)
+    cast = Cast(voices, options.get("quote_voice"))
+    if isinstance(text, str) and not raw:
+        _require_named_voices(cast, text, options.get("skip_code", False))
     request.cast = cast
 
     def settle() -> Iterator[Item]:

@@ -1,12 +1,13 @@
 """`spell_numbers` and `replace`: a request's own, their limits, and how they join the operator's."""
 
-from collections import deque
+import queue
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import qtts
-from qtts.families import families
 from qtts.languages import AUTO, language_name
+from qtts.model import text_rules_of
 from qtts.server.messages import Message, Refusal
 from qtts.server.settings import LONGEST_REPLACEMENT, MOST_REPLACEMENTS, REPLACED_TEXT_FACTOR
 from qtts.text.pieces import Piece, plan_as_it_arrives
@@ -14,7 +15,7 @@ from qtts.text.plan import More, Spoken
 from qtts.text.spelling import has_number_words
 from qtts.text.writing_systems import is_mostly_latin
 
-_STEP = 16  # characters that may reach the model before they have been counted
+_STEP = 16  # characters that are counted at a time
 
 
 def read_replacements(fields: Message) -> dict[str, str] | None:
@@ -56,8 +57,9 @@ def within_growth_limit(
     """The same text, for as long as the request's replacements keep it within the limit.
 
     Only planning it tells how long it becomes, since the clean-up can make words that the raw text does not show.
+    That has a thread, which ends with the pieces, so that a piece is passed on without waiting for the next.
     """
-    read: deque[Piece] = deque()
+    passed = queue.SimpleQueue[Piece | Exception]()  # and None at the end
 
     def noted() -> Iterator[Piece]:
         for piece in pieces:
@@ -65,19 +67,30 @@ def within_growth_limit(
                 [piece[at : at + _STEP] for at in range(0, len(piece), _STEP)] if isinstance(piece, str) else [piece]
             )
             for part in parts:
-                read.append(part)
                 yield part
+                passed.put(part)
 
-    length, longest = 0, REPLACED_TEXT_FACTOR * max_text
-    only_replacing = {"replace": options["replace"], "spell_numbers": False}
-    rules = families()[model.info.family].text
-    for item in plan_as_it_arrives(noted(), only_replacing, rules, known_language(model, options)):
+    def count() -> None:
+        try:
+            _require_within(noted(), model, options, REPLACED_TEXT_FACTOR * max_text)
+            passed.put(None)
+        except Exception as error:
+            passed.put(error)
+
+    threading.Thread(target=count, name="qtts-text", daemon=True).start()
+    for part in iter(passed.get, None):
+        if isinstance(part, Exception):
+            raise part
+        yield part
+
+
+def _require_within(pieces: Iterator[Piece], model: qtts.Model, options: Mapping[str, Any], longest: int) -> None:
+    length, rules = 0, text_rules_of(model)
+    only_replacing = {"replace": options["replace"], "spell_numbers": False, "skip_code": options.get("skip_code")}
+    for item in plan_as_it_arrives(pieces, only_replacing, rules, known_language(model, options)):
         if isinstance(item, Spoken):
             length += len(item.text)
         elif isinstance(item, More) and isinstance(item.event, str):
             length += len(item.event) + 1
         if length > longest:
             raise qtts.TextError(f"replace makes the text longer than {longest} characters. Send it in parts.")
-        while read:
-            yield read.popleft()
-    yield from read

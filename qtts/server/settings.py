@@ -34,6 +34,7 @@ class Settings:
     request_logs: Path | None = None
     latency: str = "smooth"  # for requests that name none
     spell_numbers: bool | None = None  # likewise
+    skip_code: bool | None = None  # likewise
     replace: Mapping[str, str] = field(default_factory=dict)  # a request's own entries add to these
     max_text: int = 20_000  # characters in one utterance
     max_queue: int = 64  # utterances under way

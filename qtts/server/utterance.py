@@ -25,7 +25,7 @@ class TextFeed:
     """Text that a client is still sending. The event loop puts, and the model's own thread takes."""
 
     def __init__(self, longest: int) -> None:
-        self._pieces: queue.SimpleQueue[Piece | None] = queue.SimpleQueue()
+        self._pieces: queue.SimpleQueue[Piece] = queue.SimpleQueue()
         self._longest, self._flushed, self.text = longest, True, ""
         self.has_begun = asyncio.Event()  # with a letter, or else it has ended
 
@@ -128,14 +128,16 @@ class Utterance:
                 await self._text.has_begun.wait()
             spells = can_spell(language, self._text_so_far)
         replace = {**settings.replace, **own.get("replace", {})}
-        return {"latency": settings.latency, "spell_numbers": spells, **own, "replace": replace or None}
+        defaults = {"latency": settings.latency, "spell_numbers": spells, "skip_code": settings.skip_code}
+        return {**defaults, **own, "replace": replace or None}
 
     async def _checked_text(self) -> str | Iterable[Piece]:
         text, order = self._text, self.order
         if "replace" not in order.options:
             return text
         pieces = [text] if isinstance(text, str) else text
-        checked = within_growth_limit(pieces, order.model, order.options, self._service.settings.max_text)
+        counted = {"skip_code": self._service.settings.skip_code, **order.options}
+        checked = within_growth_limit(pieces, order.model, counted, self._service.settings.max_text)
         if isinstance(text, str):
             await asyncio.to_thread(list, checked)  # so that it is refused before any of it is spoken
             return text

@@ -51,7 +51,7 @@ _CLOSERS = {"\\(": "\\)", "\\[": "\\]", "$$": "$$"}
 _NOTATION = regex.compile(r"[\\=^_<>]")
 _CURRENCY_END = regex.compile(r"^ ?\d.*[ >(][A-Z]{1,2}$")
 _FACTORIAL = regex.compile(r"\w! ")
-_WORD = regex.compile(r"(?:^|[ (/])\p{L}{2,}[ ,;:)]")
+_WORD = regex.compile(r"(?:^|[ (/])\p{L}{2,}[ ,;:)]| \p{L}{2,}[.!?]")
 
 
 class _Formula:
@@ -196,7 +196,7 @@ def _between_dollars(reader: Lookahead) -> int:
                 return 0
         elif not has_notation:
             exclaims = character == "！" or (source.endswith("! ") and not _FACTORIAL.fullmatch(source))
-            if exclaims or len(source) > 80 or (character in " ,;:)" and _is_price(source)):
+            if exclaims or len(source) > 80 or (character in " ,;:).!?" and _is_price(source)):
                 return 0
     after = reader.peek(2 + len(source))
     if not source.strip() or after.isdigit() or after == "{" or (source[0] == " ") != (source[-1] == " "):

@@ -42,6 +42,8 @@ _LINE_END = regex.compile(r"[ \t]*\n")
 _QUOTE = regex.compile(r">")
 _GREATER_THAN = regex.compile(r">(?:=| ?(?:[-−+.\p{Sc}]\d|\d{3}|\d{1,2}(?:[^\d.)]|[.)]\S)))")  # but not `> 1. Item`
 _FENCE = regex.compile(r"(?:```|~~~)[`~]* ?[\w+#.-]*(?: [^`\n]*[={][^`\n]*)? *\n")
+_CODE_OPENER = regex.compile(r"(?P<fence>`{3,}+)[^`\n]*\n|(?P<fence>~{3,6}+)(?:[ \w{][^~\n]*)?\n")
+_REST_OF_LINE = regex.compile(r"[^\n]+")
 _TABLE_RULE = regex.compile(r"[ :-]*\|[ |:-]*\n")
 _RULE = regex.compile(r"[-*_=.…。·•—–~#][-*_=.…。·•—–~# \t]*\n")
 _DEFINITION = regex.compile(
@@ -120,8 +122,9 @@ class Cleaner:
     With `by_block`, each call is given one block of a document. Its lines keep their indents, and a fence ends with it.
     """
 
-    def __init__(self, *, by_block: bool = False) -> None:
-        self._by_block = by_block
+    def __init__(self, *, by_block: bool = False, skip_code: bool = False) -> None:
+        self._by_block, self._skip_code = by_block, skip_code
+        self._skipped_fence = ""  # what opened the code block that is being left out
         self._line: str | None = None  # "text", "heading", "row" or "code"; None at the start of one
         self._said = self._said_above = ""  # the end of what was given out for this line, and for the one before
         self._after_removal = self._inside_number = False
@@ -209,7 +212,26 @@ class Cleaner:
             return ", "  # with only a space, `40 500` would be one number
         return "" if before["space"] else " "
 
+    def _start_skipping(self, reader: Lookahead) -> bool:
+        if self._skip_code and (opener := reader.skip(_CODE_OPENER)):
+            self._skipped_fence, self._line = opener["fence"], None
+        return bool(self._skipped_fence)
+
+    def _skip_code_line(self, reader: Lookahead) -> str:
+        """The block ends with a line of its own fence, or with that fence hard against its last line."""
+        line = ""
+        while reader.peek() not in ("\n", END):
+            line = (line + reader.take_run(_REST_OF_LINE))[-LONGEST_WAIT:]
+        reader.take()
+        line, fence = line.rstrip(), self._skipped_fence
+        code = line.rstrip(fence[0])
+        if line.endswith(fence) and (not code.strip(" \t>") or (fence[0] == "`" and not code[-1].isspace())):
+            self._skipped_fence = ""
+        return ""
+
     def _start_line(self, reader: Lookahead) -> str:
+        if self._skipped_fence:
+            return self._skip_code_line(reader)
         if indent := reader.skip(_INDENT):
             return " " * len(indent[0].strip(CONTROL).expandtabs(4)) if self._by_block else ""
         if reader.skip(_COLOUR) or reader.skip(_TABLE_RULE):
@@ -228,6 +250,8 @@ class Cleaner:
         ):
             return ""
         self._in_quote, self._below_quote = False, self._in_quote
+        if self._start_skipping(reader):
+            return PARAGRAPH
         if reader.skip(_FENCE):
             self._in_fence = not self._in_fence
             return PARAGRAPH
@@ -275,6 +299,10 @@ class Cleaner:
 
     def _next(self, reader: Lookahead) -> str:
         before = reader.last
+        # After a bullet or a colon, a fence that was missed would make its closer hide the prose that follows.
+        may_open = self._skip_code and not (self._in_code or before == "`" or self._said.rstrip()[-1:].isalpha())
+        if may_open and reader.match(_FENCE) and self._start_skipping(reader):
+            return PARAGRAPH
         if (marked := self._construct(reader, before)) is not None:
             return marked
         character = reader.take()

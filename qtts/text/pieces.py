@@ -1,13 +1,17 @@
 """Text as callers give it: whole, or in pieces that may end anywhere."""
 
 import enum
+import functools
 import itertools
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 from qtts.errors import OptionError, TextError
 from qtts.text.plan import Item, Pause, Spoken, TextRules, whole_segments
 from qtts.text.plan import Verbatim as Verbatim
+
+if TYPE_CHECKING:
+    from qtts.text.stalls import Listener
 
 
 class _Signal(enum.Enum):
@@ -20,7 +24,7 @@ class _Signal(enum.Enum):
 
 
 FLUSH = _Signal.FLUSH
-Piece = str | _Signal
+Piece = str | _Signal | None  # None is passed over, as a language model's last delta often is
 NOTHING_TO_SPEAK = "There is nothing to speak: the text is empty or has no words. Give some text."
 
 
@@ -49,6 +53,8 @@ def from_async(pieces: AsyncIterable[Piece]) -> Iterator[Piece]:
 
 def _checked(pieces: Iterable[Any]) -> Iterator[Piece]:
     for piece in pieces:
+        if piece is None or (isinstance(piece, str) and not piece):
+            continue
         if not isinstance(piece, str | _Signal):
             raise TextError(
                 f"A piece of text must be a str or qtts.FLUSH, not {type(piece).__name__}. Decode it first."
@@ -68,31 +74,50 @@ def _runs(pieces: Iterator[Piece]) -> Iterator[Iterator[str]]:
         yield cast(Iterator[str], itertools.takewhile(lambda piece: piece is not FLUSH, following))
 
 
+def _cleaned(clean: Callable[[Iterator[str]], Iterator[str]], pieces: Iterator[Piece]) -> Iterator[Piece]:
+    for run in _runs(pieces):
+        yield from clean(run)
+        yield FLUSH
+
+
 def _unsplit(pieces: Iterator[str]) -> Iterator[Item]:
     if (text := "".join(pieces)).strip():
         yield Spoken(text)
 
 
 def _is_blank_list(text: Iterable[Any]) -> bool:
-    return isinstance(text, Sequence) and all(isinstance(piece, str) and not piece.strip() for piece in text)
+    return isinstance(text, Sequence) and all(
+        piece is None or (isinstance(piece, str) and not piece.strip()) for piece in text
+    )
 
 
-def plan_as_it_arrives(text: Any, options: Mapping[str, Any], rules: TextRules, language: str | None) -> Iterator[Item]:
+def plan_as_it_arrives(
+    text: Any, options: Mapping[str, Any], rules: TextRules, language: str | None, listener: "Listener | None" = None
+) -> Iterator[Item]:
     """Segments, pauses, and for some families the words of open segments.
 
     A whole text with nothing to speak fails at once. Pieces may turn out to hold nothing, and then give nothing.
+    A `listener` is not kept waiting for a finished sentence while the source stalls.
     """
     from qtts.text.planner import Planner, WordPlanner
+    from qtts.text.stalls import StallWatch
 
     if isinstance(text, bytes | bytearray) or not isinstance(text, Iterable):
         raise TextError(f"The text must be a str or an iterable of str, not {type(text).__name__}.")
-    for name in ("segment_chars", "spell_numbers", "replace", "retries", "quote_voice"):
+    for name in ("segment_chars", "spell_numbers", "skip_code", "replace", "retries", "quote_voice"):
         if options.get("raw") and options.get(name):
             raise OptionError(f"raw turns off the clean-up, splitting and guards, {name} included. Leave one out.")
-    planner = WordPlanner if rules.word_by_word else Planner
-    plan = _unsplit if options.get("raw") else planner(options, rules, language).plan
-    runs = _runs(_checked([text] if isinstance(text, str) else text))
-    items = (item for run in runs for item in plan(run))
+    pieces = _checked([text] if isinstance(text, str) else text)
+    plan: Callable[[Iterator[str]], Iterator[Item]] = _unsplit
+    if not options.get("raw"):
+        planner = (WordPlanner if rules.word_by_word else Planner)(options, rules, language)
+        plan, clean = planner.plan, functools.partial(_cleaned, planner.clean)
+        if listener is None or isinstance(text, str | list | tuple):
+            pieces = clean(pieces)
+        else:
+            watch = StallWatch(listener, planner.language)
+            pieces, planner.silence_heard = watch.cleaned(pieces, clean, FLUSH), watch.silence_heard
+    items = (item for run in _runs(pieces) for item in plan(run))
     if not (isinstance(text, str) or _is_blank_list(text)):
         return items
     if (first := next(items, None)) is None:
@@ -100,12 +125,12 @@ def plan_as_it_arrives(text: Any, options: Mapping[str, Any], rules: TextRules, 
     return itertools.chain([first], items)
 
 
-def voices_named(text: str) -> list[str]:
+def voices_named(text: str, skip_code: bool = False) -> list[str]:
     """In order, and each once: the names in the tags of a whole text that the planner acts on."""
     from qtts.text.markup import Cleaner
     from qtts.text.voice_tags import VOICE
 
-    marks = (each for each in Cleaner().clean(iter([text])) if each.startswith(VOICE))
+    marks = (each for each in Cleaner(skip_code=skip_code).clean(iter([text])) if each.startswith(VOICE))
     return list(dict.fromkeys(name for mark in marks if (name := mark.strip(VOICE))))
 
 

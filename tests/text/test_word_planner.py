@@ -27,7 +27,8 @@ PARTS = [
 
 
 def plan(pieces, **options):
-    return list(WordPlanner(options, TextRules(3000, word_by_word=True), "english").plan(iter(pieces)))
+    planner = WordPlanner(options, TextRules(3000, word_by_word=True), "english")
+    return list(planner.plan(planner.clean(iter(pieces))))
 
 
 def segments(text, **options):

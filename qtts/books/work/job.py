@@ -23,7 +23,7 @@ _OWN_CODEC = "the model's codec"
 _NOTES = {"the text", "epub", "split", KEEP, "--retries"}  # they say nothing of how a segment sounds
 # A change to one of these shows in the keys of the segments that it affects.
 _IN_KEYS = {"the voice", "the voices", "--voice", "--transcript", "--voice-start", "the quote voice"}
-_IN_KEYS |= {"the replacement list", "--spell-numbers", "--segment-chars"}
+_IN_KEYS |= {"the replacement list", "--spell-numbers", "--skip-code", "--segment-chars"}
 
 
 def digest(value: Any) -> str:

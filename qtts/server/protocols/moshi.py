@@ -66,7 +66,7 @@ def query_fields(query: QueryParams) -> Message:
         except ValueError:
             wanted = "a whole number" if kind is int else "a number"
             raise Refusal(f"{name} must be {wanted}.", param=name) from None
-    for name in {"spell_numbers", "raw"} & values.keys():
+    for name in {"spell_numbers", "skip_code", "raw"} & values.keys():
         values[name] = _TRUTHS.get(query[name].lower(), query[name])
     entries = [entry.partition("=") for entry in query.getlist("replace")]
     if not all(word.strip() and equals for word, equals, _ in entries):
