@@ -32,6 +32,7 @@ _READING = regex.compile(
     r"[｜|](?P<base>[^｜|《》\n]{1,40})《[\p{Hiragana}\p{Katakana}ー・／″＼ ]{1,60}》"
     r"|(?<=[\p{Han}\p{Latin}〆ヶ※］〕])《[\p{Hiragana}\p{Katakana}ー・／″＼ ]{1,60}》"
     r"|(?<=\p{Han})[（(]\p{Hiragana}[\p{Hiragana}ー・ \u3000]{0,30}[）)]"
+    r"|(?<=\p{Hangul})[（(]\p{Han}[\p{Han} ·]{0,30}[）)]"
 )
 
 PICTURES = r"\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3\u2500-\u27bf\U000e0020-\U000e007f"
@@ -58,7 +59,7 @@ def normalised(pieces: Iterator[str]) -> Iterator[str]:
 
 
 def without_readings(text: str) -> str:
-    """Japanese print may give a word twice, in characters and then in kana. It is said once."""
+    """Japanese print may give a word twice, in characters and then in kana, and Korean in Hangul and then in Hanja."""
     return text if text.isascii() else _READING.sub(lambda found: found["base"] or "", text)
 
 
