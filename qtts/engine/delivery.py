@@ -18,11 +18,15 @@ class _OpenSegment:
     def __init__(self, take: Take, start: float, frame_seconds: float) -> None:
         rules = take.request.rules
         self.take, self.start, self.samples_in = take, start, 0
-        self.words = (
-            WordEstimator(take.text, start, rules.speed, take.tokens)
-            if take.words is None
-            else ModelWords(take.words, start, frame_seconds / rules.speed, take.tokens)
-        )
+        self.words: ModelWords | WordEstimator
+        if take.words is not None:
+            self.words = ModelWords(take.words, start, frame_seconds / rules.speed, take.tokens)
+        elif take.aligner and take.aligner.words is not None:
+            self.words = ModelWords(
+                take.aligner.words, start, take.request.seconds_of(1), take.tokens, take.aligner.said
+            )
+        else:
+            self.words = WordEstimator(take.text, start, rules.speed, take.tokens)
         self.tempo = Tempo(rules.speed, take.request.sample_rate) if rules.speed != 1 else None
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qtts.engine.costs import SpeakingPace
 from qtts.engine.outline import Outline
 from qtts.engine.silence import SilenceGuard
-from qtts.families.base import Decoder, Generation, StageClock
+from qtts.families.base import Aligner, Decoder, Generation, StageClock
 from qtts.speech import Finish, Samples, Timings
 from qtts.text.plan import Pause, Script
 from qtts.text.tokens import Token, written_form
@@ -53,6 +53,7 @@ class Take:
         self.frames: list[NDArray[Any]] = []
         self.lead_in: list[NDArray[Any]] = []
         self.words: list[tuple[str, int]] | None = None
+        self.aligner: Aligner | None = None
         self.finish: Finish | None = None
         self.decoder: Decoder | None = None
         self.guard: SilenceGuard | None = None

@@ -218,7 +218,7 @@ class Scheduler:
         if request.stopped or take.finish:
             return
         limit = rules.max_frames or (generation.frame_budget if rules.guarded else generation.frame_limit)
-        take.lead_in, take.words = generation.lead_in, generation.words
+        take.lead_in, take.words, take.aligner = generation.lead_in, generation.words, generation.aligner
         take.outline.add_word_times(generation.words or ())
         take.frames += generation.frames[len(take.frames) : limit]
         if take.frames:
@@ -254,6 +254,8 @@ class Scheduler:
                         if take.lead_in:
                             take.decoder.decode(np.stack(take.lead_in))
                     samples = take.decoder.decode(np.stack(frames))
+                    if take.aligner:
+                        take.aligner.hear(samples)
             if not np.isfinite(samples).all():
                 raise ModelError("The vocoder gave NaN or infinite samples. Its weights may be damaged: convert again.")
         with self.changed:

@@ -81,6 +81,17 @@ class Trace:
             self.predictions[stage].append(values.copy())
 
 
+class Aligner:
+    """Times a segment's words while it is decoded, for a model whose times are not known before."""
+
+    def __init__(self, said: Sequence[str]) -> None:
+        self.said = said  # all its words
+        self.words: list[tuple[str, int]] | None = None  # like a generation's, but with first samples
+
+    def hear(self, samples: Samples) -> None:
+        """Take the segment's next samples, on the thread that decoded them."""
+
+
 class Generation:
     """One attempt at one segment. Families add their state: everything that changes belongs here."""
 
@@ -88,7 +99,8 @@ class Generation:
         self.frames: list[NDArray[Any]] = []  # `Synthesizer.step` appends
         self.ended = False
         self.lead_in: list[NDArray[Any]] = []  # frames before those, which are decoded and not heard
-        self.words: list[tuple[str, int]] | None = None  # with first frames, if known; "" ends the last
+        self.words: list[tuple[str, int]] | None = None  # with first frames, if known; "" ends the one before
+        self.aligner: Aligner | None = None  # if they are known only with the sound
         self.overran = False  # it ended, but only because a part of it was cut
         self.error: Exception | None = None  # fails this segment's stream, and no other
         self.frame_budget = frame_budget  # more than this text can need

@@ -90,9 +90,13 @@ class Run:
 
     def __call__(self, **inputs: NDArray[Any]) -> NDArray[Any]:
         """The graph's first output that is not state."""
+        return next(iter(self.outputs(**inputs).values()))
+
+    def outputs(self, **inputs: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """All that are not state."""
         outputs = self._session.run({**self.state, **inputs}, self._options)
         self.state = {name: outputs.pop(NEXT + name.removeprefix(STATE)) for name in self.state}
-        return next(iter(outputs.values()))
+        return outputs
 
     def abort(self) -> None:
         """Make a call on another thread fail at its next node."""

@@ -21,6 +21,7 @@ from qtts.files.sniff import unreadable
 from qtts.graphs.session import Session
 
 NOISE, NOISE_VALUES = "qtts_noise", (1 << 18) - 5  # a prime, so that no two channels repeat each other
+DURATIONS = "qtts_durations"  # an output, if the graph has them: the steps that each phoneme id lasts
 _KIND = "piper-graph"
 _UNNAMED = f"{_KIND}.{cache.digest()}"  # stands for the file's own name, which is as long but comes after writing
 _TRAILER = struct.Struct("<II")
@@ -57,6 +58,10 @@ def _with_noise_input(path: Path, *, self_contained: bool = False) -> bytes:
             helper.make_node("Gather", [NOISE, wrapped], [drawn]),
             helper.make_node("Reshape", [drawn, shape], node.output),
         ]
+    rounded = [node for node in nodes if node.op_type == "Ceil"]
+    if len(rounded) == 1:  # VITS rounds nothing else up
+        nodes.append(helper.make_node("Cast", rounded[0].output, [DURATIONS], to=TensorProto.DOUBLE))
+        graph.output.append(helper.make_tensor_value_info(DURATIONS, TensorProto.DOUBLE, None))
     graph.ClearField("node")
     graph.node.extend(nodes)
     return bytes(model.SerializeToString())

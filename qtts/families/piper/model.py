@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from qtts.families.base import Decoder, Description, Generation, StageClock, Synthesizer
 from qtts.families.piper.config import VoiceConfig, licence
-from qtts.families.piper.graph import NOISE, NOISE_VALUES, open_voice
-from qtts.families.piper.phonemisers import Phonemiser
+from qtts.families.piper.graph import DURATIONS, NOISE, NOISE_VALUES, open_voice
+from qtts.families.piper.phonemisers import Phonemiser, Sentence
+from qtts.families.piper.words import PhonemeAligner
 from qtts.graphs.session import Run, Session
 from qtts.languages import AUTO, choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
@@ -28,9 +29,10 @@ class Speaker:
 
 @dataclass(frozen=True)
 class _Frame:
-    sentences: list[list[int]]  # phoneme ids
+    sentences: list[Sentence]
     scales: Scales
     seed: int
+    aligner: PhonemeAligner
 
 
 class _Decoder(Decoder):
@@ -42,11 +44,17 @@ class _Decoder(Decoder):
         random, common = np.random.default_rng(frame.seed), {"scales": np.array(frame.scales, np.float32)}
         if self._speaker and self._speaker.number is not None:
             common["sid"] = np.array([self._speaker.number], np.int64)
-        parts = [np.zeros(0, np.float32)]
-        for ids in frame.sentences:
+        parts, durations = [np.zeros(0, np.float32)], []
+        for ids in (sentence.ids for sentence in frame.sentences):
             noise = {NOISE: random.standard_normal(NOISE_VALUES, np.float32)}
             phonemes = {"input": np.array([ids], np.int64), "input_lengths": np.array([len(ids)], np.int64)}
-            parts.append(self._run(**phonemes, **common, **noise).ravel())
+            outputs = self._run.outputs(**phonemes, **common, **noise)
+            parts.append(next(iter(outputs.values())).ravel())
+            steps = outputs.get(DURATIONS, np.zeros(0)).ravel()
+            if len(steps) == len(ids) and steps.sum() > 0:
+                durations.append(steps * len(parts[-1]) / steps.sum())
+        if durations and len(durations) == len(frame.sentences):
+            frame.aligner.time(np.concatenate(durations))
         return np.clip(np.concatenate(parts), -1, 1)
 
     def abort(self) -> None:
@@ -90,9 +98,10 @@ class Piper(Synthesizer[Speaker, Scales]):
     ) -> Generation:
         with clock("tokenizing"):
             sentences = self._phonemiser.sentences(str(text))
+            aligner = PhonemeAligner(str(text), sentences, self._phonemiser)
         generation = Generation(frame_budget=1, frame_limit=1)
-        generation.frames.append(np.array([_Frame(sentences, settings, int(random.integers(2**63)))], object))
-        generation.ended = True
+        generation.frames.append(np.array([_Frame(sentences, settings, int(random.integers(2**63)), aligner)], object))
+        generation.ended, generation.aligner = True, aligner
         return generation
 
     def step(self, generations: Sequence[Any], clock: StageClock) -> None:

@@ -1,7 +1,10 @@
 """What a voice's phonemiser needs on this machine. Its config alone tells."""
 
+import functools
 import importlib.util
+import itertools
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +62,13 @@ def require(config: VoiceConfig) -> None:
         )
 
 
+@dataclass(frozen=True)
+class Sentence:
+    phonemes: list[str]
+    ids: list[int]
+    starts: list[int]  # the first id of each phoneme, then of the end; none if its words cannot be timed
+
+
 class Phonemiser:
     def __init__(self, config: VoiceConfig) -> None:
         require(config)
@@ -69,12 +79,26 @@ class Phonemiser:
             raise unreadable(self._path, "as a Piper config", error) from error
         self._voice = piper.PiperVoice(session=None, config=self.settings)
         self._voice.download_dir = _pinyin_model().parent  # instead of the working directory
+        self._times_words = config.phoneme_type in _BUILT_IN  # the others read a lone word differently, or slowly
+        self.word = functools.lru_cache(4096)(self._word)
         self.sentences(".")  # some faults show only in use, such as a language that espeak lacks
 
-    def sentences(self, text: str) -> list[list[int]]:
-        """The phoneme ids of each."""
+    def _word(self, word: str) -> list[str]:
+        return [phoneme for sentence in self.sentences(word, ids=False) for phoneme in sentence.phonemes]
+
+    def _sentence(self, phonemes: list[str]) -> Sentence:
+        ids, table = self._voice.phonemes_to_ids(phonemes), self.settings.phoneme_id_map
+        if not (self._times_words and table):
+            return Sentence(phonemes, ids, [])
+        # A blank follows the start and each phoneme. The voice passes over a phoneme that it lacks.
+        sizes = (len(table[each]) + len(table["_"]) if each in table else 0 for each in ["^", *phonemes])
+        starts = list(itertools.accumulate(sizes))
+        return Sentence(phonemes, ids, starts if starts[-1] + len(table["$"]) == len(ids) else [])
+
+    def sentences(self, text: str, *, ids: bool = True) -> list[Sentence]:
         try:
-            return [self._voice.phonemes_to_ids(each) for each in self._voice.phonemize(text) if each]
+            found = filter(None, self._voice.phonemize(text))
+            return [self._sentence(each) if ids else Sentence(each, [], []) for each in found]
         except Exception as error:  # from whichever phonemiser the config names
             raise ModelError(
                 f"Piper cannot make phonemes: {one_line(error)}. Check {self._path}, or upgrade piper-tts."
