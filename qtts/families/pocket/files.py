@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qtts.families.pocket.config import ARCHITECTURE, Config
-from qtts.families.pocket.variants import LICENCES
+from qtts.families.pocket.variants import GATED, LICENCES, OPEN, TEXT_HEADS
 from qtts.files.gguf_file import GGUFFile
 from qtts.text.tokenizer import Tokenizer, stored_tokenizer
 
@@ -28,6 +28,12 @@ class ModelFile:
         self.languages = [keys.text("language")] if "language" in keys else []
         presets = sorted(name.removeprefix(PRESET) for name in self.gguf.tensors if name.startswith(PRESET))
         self.licences = {name: LICENCES.get(name, "unknown") for name in presets}
+
+    def text_heads(self) -> tuple[tuple[int, int], ...]:
+        """Known only for official weights: others of the same name and shape were trained to other heads."""
+        origin, backbone = self.gguf.fields.text("general.source.repo_url", ""), self.config.backbone
+        heads = TEXT_HEADS.get(self.name, ()) if origin.endswith((f"/{GATED}", f"/{OPEN}")) else ()
+        return heads if all(layer < backbone.layers and head < backbone.heads for layer, head in heads) else ()
 
     def tokenizer(self) -> Tokenizer:
         return stored_tokenizer(self._keys)

@@ -6,6 +6,7 @@ A frame is 80 ms: one latent of 32 values. In the programs, row i of each array 
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ import numpy as np
 from qtts.families.base import StageClock, not_finite
 from qtts.families.compiled import PromptedGeneration, run_backbone
 from qtts.families.pocket.config import TIME_INPUTS, Config
+from qtts.families.pocket.words import AttentionAligner, Heads, WatchedRunner
 from qtts.files.gguf_file import GGUFFile
 from qtts.files.weights import Weights
 from qtts.kernels.kv_cache import KVCache
@@ -25,7 +27,7 @@ from qtts.kernels.program import Program
 from qtts.kernels.rowwise import Activated, Activation, Norm, activate, combine, normalise
 from qtts.kernels.team import Team
 from qtts.kernels.tiles import Matrix
-from qtts.kernels.transformer import RowFunction, Runner, Transformer
+from qtts.kernels.transformer import RowFunction, Transformer
 
 _HEAD_EPS = 1e-6
 _EARLIEST_END = 6  # frames
@@ -127,16 +129,18 @@ class Settings:
 class PocketGeneration(PromptedGeneration):
     """Its passages run in turn, each from the voice alone. A frame is its latent, then 1 if it starts a passage."""
 
+    aligner: AttentionAligner | None
+
     def __init__(
         self, passages: list[Passage], settings: Settings, voice: KVCache, random: np.random.Generator
     ) -> None:
         super().__init__(_NO_LIMIT, _NO_LIMIT)
-        self.settings, self._voice, self._random, self._passages = settings, voice, random, iter(passages)
+        self.settings, self._voice, self._random, self._passages = settings, voice, random, enumerate(passages)
         self._next_passage()
 
     def _next_passage(self) -> None:
         self._made, self._stop = 0, math.inf
-        passage = next(self._passages, None)
+        self._number, passage = next(self._passages, (0, None))
         if passage is None:
             self.ended = True
         else:
@@ -149,11 +153,13 @@ class PocketGeneration(PromptedGeneration):
         least = max(_NORMAL.cdf(-clamp / deviation), 1e-15)  # truncated, not clipped
         return np.array([_NORMAL.inv_cdf(each) for each in self._random.uniform(least, 1 - least, size)]) * deviation
 
-    def add(self, latent: Floats, end_logit: float, next_input: Floats) -> None:
+    def add(self, latent: Floats, end_logit: float, next_input: Floats, queries: Floats) -> None:
         if end_logit > self.settings.eos_threshold and self._made >= _EARLIEST_END:
             self._stop = min(self._stop, self._made + self._passage.frames_after_eos)
         if self._made < self._stop:
             self.frames.append(np.append(latent, np.float32(self._made == 0)))
+            if self.aligner:
+                self.aligner.note(self._number, queries, self.cache, self._voice.length)
             self.inputs, self._made = next_input[None], self._made + 1
         if self._made >= min(self._stop, self._passage.most_frames):
             self.overran |= self._stop == math.inf
@@ -211,9 +217,11 @@ class FlowHead:
 
 
 class PocketModel:
-    def __init__(self, file: GGUFFile, config: Config, weights: PocketWeights, team: Team, streams: int) -> None:
+    def __init__(
+        self, file: GGUFFile, config: Config, weights: PocketWeights, team: Team, streams: int, heads: Heads
+    ) -> None:
         self._path, self._team = file.path, team
-        self.backbone, self._flow = Runner(weights.backbone, team), FlowHead(weights, config, streams)
+        self.backbone, self._flow = WatchedRunner(weights.backbone, team, heads), FlowHead(weights, config, streams)
         self.time_embeddings = functools.lru_cache(8)(functools.partial(time_embeddings, file, config))
         self._project_latents = RowFunction(
             team, config.latent_width, np.float32, lambda p, z: linear(p, z, weights.latent_proj)
@@ -222,11 +230,14 @@ class PocketModel:
 
     def step(self, generations: Sequence[PocketGeneration], clock: StageClock) -> None:
         """A frame for each generation that has read its prompt."""
+        lengths = [each.cache.length for each in generations]
         with clock("prefill" if any(each.prefilling for each in generations) else "talker"):
             ready, hidden = run_backbone(self.backbone, generations)  # [streams, width]
         if ready:
+            ends = itertools.accumulate(each.cache.length - old for each, old in zip(generations, lengths, strict=True))
+            queries = {each: self.backbone.queries(end - 1) for each, end in zip(generations, ends, strict=True)}
             with clock("code_predictor"):
-                self._finish_frames(ready, self._draw_latents(ready, hidden))
+                self._finish_frames(ready, self._draw_latents(ready, hidden), queries)
 
     def _draw_latents(self, generations: list[PocketGeneration], hidden: Floats) -> Floats:
         """[streams, latent width + 1]: each latent, then its end logit."""
@@ -243,7 +254,9 @@ class PocketModel:
 
     # 4. The backbone's next input is a projection of the latent.
 
-    def _finish_frames(self, generations: list[PocketGeneration], drawn: Floats) -> None:
+    def _finish_frames(
+        self, generations: list[PocketGeneration], drawn: Floats, queries: dict[PocketGeneration, Floats]
+    ) -> None:
         chosen = np.stack(
             [own if each.given is None else each.given for each, own in zip(generations, drawn, strict=True)]
         )
@@ -254,4 +267,4 @@ class PocketModel:
                 continue
             if each.trace:
                 each.trace.record(chosen[row], latent=drawn[row, :-1])
-            each.add(chosen[row, :-1], chosen[row, -1], next_inputs[row])
+            each.add(chosen[row, :-1], chosen[row, -1], next_inputs[row], queries[each])

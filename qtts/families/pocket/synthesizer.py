@@ -19,6 +19,7 @@ from qtts.families.pocket.config import OPTIONS, TIME_INPUTS
 from qtts.families.pocket.files import PRESET, ModelFile
 from qtts.families.pocket.model import Passage, PocketGeneration, PocketModel, PromptBuilder, Settings, read_weights
 from qtts.families.pocket.variants import DEFAULTS, HOW_TO_CLONE
+from qtts.families.pocket.words import AttentionAligner
 from qtts.files.voice_file import Contents
 from qtts.kernels.kv_cache import KV_FORMATS, KVCache
 from qtts.kernels.memory import Floats
@@ -80,7 +81,8 @@ class Pocket(CompiledSynthesizer[KVCache, Settings]):
         options.refuse("Pocket TTS", "codec", "vocoder_context")
         self._file = file = ModelFile(path)
         self.config = config = file.config
-        self.chunker = Chunker(file.tokenizer(), config.habits)
+        self._tokenizer, self._heads = file.tokenizer(), file.text_heads()
+        self.chunker = Chunker(self._tokenizer, config.habits)
         self.weights, self._session = self._load(
             file.gguf,
             options,
@@ -89,7 +91,7 @@ class Pocket(CompiledSynthesizer[KVCache, Settings]):
             watch,
         )
         self.prompts = PromptBuilder(file.gguf, config)
-        self.model = PocketModel(file.gguf, config, self.weights, self.team, Description.max_batch)
+        self.model = PocketModel(file.gguf, config, self.weights, self.team, Description.max_batch, self._heads)
         self.cloning = PocketCloning(file, self.weights.backbone, self.team)
         preferred = [*map(DEFAULTS.get, [*file.languages, "english"]), *file.licences]
         self.description = Description(
@@ -155,7 +157,12 @@ class Pocket(CompiledSynthesizer[KVCache, Settings]):
             raise TextError("There is nothing to speak: this model drops every character of the text. Give some words.")
         with clock("prefill"):
             passages = [self._passage(ids, is_short, settings) for ids, is_short in texts]
-            return PocketGeneration(passages, settings, voice or self.model.backbone.new_cache(), random)
+            generation = PocketGeneration(passages, settings, voice or self.model.backbone.new_cache(), random)
+        if self._heads:
+            with clock("tokenizing"):
+                tokens, size = [ids for ids, _ in texts], self.config.frame_samples
+                generation.aligner = AttentionAligner.of(str(text), tokens, self._tokenizer, self._heads, size)
+        return generation
 
     def step(self, generations: Sequence[PocketGeneration], clock: StageClock) -> None:
         with self.team.awake():

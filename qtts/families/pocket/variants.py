@@ -58,6 +58,35 @@ DEFAULTS = {
     "portuguese": "rafael",
     "dutch": "daan",
 }
+# By official config: the layer and number of each attention head that follows the text.
+TEXT_HEADS = {
+    "dutch": ((4, 5), (3, 9), (3, 14), (2, 0)),
+    "dutch_24l": ((17, 13), (17, 11)),
+    "english": ((3, 8), (2, 0)),
+    "english_18m_2026-10": ((2, 7), (3, 4)),
+    "english_18m_refl_2026-10": ((2, 7), (3, 4)),
+    "english_2026-01": ((3, 8), (2, 0)),
+    "english_2026-04": ((3, 8), (2, 0)),
+    "english_2026-04_24l": ((14, 10), (17, 11), (15, 4)),
+    "english_2026-09": ((3, 8), (2, 0)),
+    "english_2026-09_2": ((3, 8), (2, 0)),
+    "english_2026-09_24l": ((14, 10), (17, 11), (15, 4)),
+    "english_2m_2026-10": ((5, 2), (2, 2), (2, 0), (3, 0)),
+    "english_2m_refl_2026-10": ((5, 2), (2, 2)),
+    "english_7m_2026-10": ((2, 7), (2, 5)),
+    "english_7m_refl_2026-10": ((2, 7), (2, 5)),
+    "english_drifting_26-09": ((2, 15),),
+    "french": ((3, 9),),
+    "french_24l": ((17, 13), (16, 9), (18, 5), (17, 11)),
+    "german": ((3, 14), (3, 9), (3, 10)),
+    "german_24l": ((17, 11), (15, 4)),
+    "italian": ((3, 9), (4, 5), (3, 10)),
+    "italian_24l": ((17, 13), (13, 10), (18, 5), (14, 10)),
+    "portuguese": ((3, 9), (4, 2), (4, 5), (3, 14), (3, 4)),
+    "portuguese_24l": ((17, 13), (18, 1), (20, 12)),
+    "spanish": ((3, 9), (4, 2), (4, 5), (3, 10)),
+    "spanish_24l": ((17, 13), (17, 11), (18, 1)),
+}
 
 
 def _seanet(width: int, filters: int, kernel: int) -> dict[str, Any]:
