@@ -8,7 +8,7 @@ import yaml
 
 import qtts
 from qtts.cli import main
-from qtts.families.pocket.variants import GATED, OPEN, PRESET_REVISION
+from qtts.families.pocket.variants import GATED, OPEN, PRESET_REVISION, TEXT_HEADS
 from qtts.files import hub as hub_files
 from qtts.store import catalogue
 from qtts.store.choice import default_model
@@ -194,3 +194,10 @@ def test_an_exported_state_speaks_like_its_voice_even_on_open_weights(command, g
         assert command(*speak, "--voice", *choice).status == 0
         sounds.append((tmp_path / "out.wav").read_bytes())
     assert sounds[0] == sounds[1] != sounds[2]
+
+
+def test_a_pulled_model_gives_its_own_word_times(monkeypatch):
+    monkeypatch.setitem(TEXT_HEADS, "english", ((1, 1),))  # the tiny model lacks the real ones
+    assert not main(["pull", "pocket"])
+    with qtts.load("pocket") as tts:
+        assert not tts.speak("Hi.", max_frames=2, seed=1).segments[0].words[0].estimated
