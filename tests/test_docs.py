@@ -7,6 +7,7 @@ import importlib.util
 import re
 import shlex
 import textwrap
+import time
 from pathlib import Path
 
 import openai
@@ -83,13 +84,15 @@ def test_the_assistant_speaks_and_can_be_interrupted(stand_ins, capsys):
     exec(*[code for code in blocks(ROOT / "docs" / "library.md", "python") if "barge_in" in code], names)
     assert names["history"][-1]["content"] == capsys.readouterr().out.strip() == "Let me look that up."
 
-    def interrupted():
+    def interrupted(earlier):
         yield "Let me "
+        while names["speaking"] == earlier:  # tokens are read from the moment that the stream is made
+            time.sleep(0.01)
         names["barge_in"]()
         yield "look."
 
     with qtts.load("qwen3-0.6b") as tts:
-        names["answer"](tts, interrupted())
+        names["answer"](tts, interrupted(list(names["speaking"])))
     assert names["history"][-1]["content"] == ""
 
 
