@@ -37,7 +37,8 @@ def test_audio_from_22050_hz_comes_in_whole_frames_with_every_word(piper_server)
     assert {len(frame) for frame in frames} == {1920}
     assert [each["text"] for each in timed] == TEXT.split()
     assert times == sorted(times)
-    assert 0.08 * (len(frames) - 1) - 0.001 <= times[-1] <= 0.08 * len(frames) + 0.001
+    loud = np.flatnonzero(np.abs(np.concatenate(frames)) > 0.05) / 24000
+    assert loud[-1] - 0.08 <= times[-1] <= 0.08 * len(frames) + 0.001  # the closing silence is no part of a word
 
 
 def test_whisper_hears_the_words_from_every_route(piper_server, tmp_path):
