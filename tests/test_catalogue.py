@@ -124,6 +124,7 @@ def test_a_model_with_a_cut_file_is_installed_again():
     assert talker.read_bytes() == whole
 
 
+@pytest.mark.slow
 def test_a_kill_just_before_the_end_leaves_nothing_installed(hub):
     dying = "import os; from qtts.store import folders; folders.swap = lambda *_: os._exit(9); " + INSTALL[-1]
     assert subprocess.run([sys.executable, "-c", dying], check=False).returncode == 9
@@ -133,6 +134,7 @@ def test_a_kill_just_before_the_end_leaves_nothing_installed(hub):
     assert [path.name for path in ENTRY.folder.parent.iterdir() if path.is_dir()] == [NAME]
 
 
+@pytest.mark.slow
 def test_two_processes_download_once(hub):
     other = subprocess.Popen(INSTALL)
     while not hub.requests and other.poll() is None:

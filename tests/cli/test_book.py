@@ -56,6 +56,7 @@ def cue_text(path):
     return " ".join(line for cue in path.read_text("utf-8").split("\n\n") for line in cue.split("\n")[2:])
 
 
+@pytest.mark.slow
 def test_a_killed_book_resumes_to_the_same_audio_and_subtitles(book, qwen_model):
     Path("book.txt").write_text("\n\n".join(LINES * 2))
     flags = "-m", qwen_model(), "--max-frames", "6"

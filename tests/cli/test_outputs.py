@@ -160,6 +160,7 @@ def test_a_write_protected_output_is_refused(speak, name):
 @pytest.mark.parametrize(
     "flags", ["-o b.m4b", "-o b.wav --keep-work", "-o - --subtitles b.srt", "-o b.flac --subtitles b.vtt"]
 )
+@pytest.mark.slow
 def test_a_part_replaces_only_a_smaller_part(speak, flags):
     book = "-f", "book.txt", *flags.split()
     for chosen in ("2", "2", "1-2"):

@@ -9,6 +9,7 @@ import pytest
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to RLIMIT_DATA")
+@pytest.mark.slow
 def test_each_kind_of_damage_is_named_in_one_line_under_a_memory_cap(qwen_model, pocket_model, kyutai_model, tmp_path):
     for name, folder in {"qwen": qwen_model("0.6B-Base"), "pocket": pocket_model(), "kyutai": kyutai_model()}.items():
         shutil.copytree(folder, tmp_path / name)

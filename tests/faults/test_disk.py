@@ -86,6 +86,7 @@ def test_a_book_resumes_after_a_full_disk(qwen_model, out, monkeypatch, capsys):
     assert Path("a.wav").read_bytes() == Path("whole.wav").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_conversion_survives_a_full_disk_and_kills(qwen_checkpoint, out, tmp_path):
     convert(qwen_checkpoint(), out)
     before = contents(out)

@@ -53,6 +53,7 @@ def folder(home, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("family, variant, clones", MODELS)
+@pytest.mark.slow
 def test_a_loaded_model_keeps_its_sound(family, variant, clones, request, folder, home, tmp_path):
     model, checkpoint = (request.getfixturevalue(f"{family}_{kind}") for kind in ("model", "checkpoint"))
     shutil.copytree(model(variant), folder)

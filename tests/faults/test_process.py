@@ -56,6 +56,7 @@ def held(folder):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the process's mappings")
 @pytest.mark.parametrize("family", ["qwen", "pocket", "kyutai"])
+@pytest.mark.slow
 def test_closed_and_dropped_models_hold_nothing(family, request, home):
     folder, threads, closed = request.getfixturevalue(f"{family}_model")(), set(threading.enumerate()), []
     for _ in range(2):

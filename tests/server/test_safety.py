@@ -192,6 +192,7 @@ def test_leaving_before_the_first_byte_frees_the_slots(server, path):
     idle(server)
 
 
+@pytest.mark.slow
 def test_a_client_that_stops_reading_holds_up_nobody(server):
     process = psutil.Process(server.process.pid)
 

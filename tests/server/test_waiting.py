@@ -150,6 +150,7 @@ def test_moshi_waits_out_a_hold_and_then_minds_silence(held):
 
 
 @pytest.mark.parametrize("granularity", ["none", "sentence"])
+@pytest.mark.slow
 def test_the_text_socket_starts_before_a_hold_and_waits_it_out(held, granularity):
     whole = [{"type": "input.text", "text": TEXT}, {"type": "input.done"}]
     messages = whole if granularity == "none" else [{"type": "input.text", "text": f"{TEXT} [pause:0] More"}]

@@ -89,6 +89,7 @@ def test_the_chart_has_a_bar_for_each_engine():
     assert 4 * int(ours.get("width")) == int(theirs.get("width"))
 
 
+@pytest.mark.slow
 def test_each_stage_is_timed_beside_its_limit(qwen_model):
     with qtts.load(qwen_model(quant="q8_0")) as model:
         _, *rows = stage_rows(model, rounds=1)

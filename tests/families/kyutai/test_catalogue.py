@@ -33,6 +33,7 @@ def codes(model, voice):
     return model.speak("Hi there.", voice=voice, seed=1, max_frames=3).segments[0].codes
 
 
+@pytest.mark.slow
 def test_a_pulled_model_has_presets_and_fetches_other_voices_once(hub, caplog, kyutai_checkpoint):
     with qtts.load(pull(LARGE)) as model:
         assert model.voices == list(PRESETS) and set(model.voice_licences.values()) == {"CC0", "CC-BY-4.0"}

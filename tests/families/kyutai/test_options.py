@@ -36,6 +36,7 @@ def assert_same(speech, expected):
 
 @pytest.mark.parametrize(("name", "voice"), [(LARGE, "alba"), (LARGE, ["alba", "marius"]), (SMALL, "marius")])
 @pytest.mark.parametrize(("size", "longest_wait"), [(1, 0), (3, 0.01), (11, 0.06)])
+@pytest.mark.slow
 def test_the_timing_of_the_pieces_changes_nothing(loaded, name, voice, size, longest_wait):
     def pieces():
         random = np.random.default_rng(size)
@@ -82,6 +83,7 @@ MIXED = {
 
 @pytest.mark.parametrize("quant", ["f32", "q8_0"])
 @pytest.mark.parametrize("name", MIXED)
+@pytest.mark.slow
 def test_a_mixed_batch_equals_its_rows_alone_and_each_option_counts(loaded, name, quant):
     tts, items = loaded(name, quant), [{"text": SHORT, "seed": 1} | options for options in MIXED[name]]
     together = tts.speak_batch(items)

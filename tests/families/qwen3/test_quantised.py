@@ -29,6 +29,7 @@ def assert_close(logits, exact, mean=0.999, worst=0.995):
 
 @pytest.mark.parametrize("kv_cache", KV_TYPES)
 @pytest.mark.parametrize("variant", ["0.6B-CustomVoice", "1.7B-Base"])
+@pytest.mark.slow
 def test_q8_0_logits_stay_close(variant, kv_cache, qwen_model):
     assert_close(logits_of(qwen_model(variant, "q8_0"), kv_cache), logits_of(qwen_model(variant)))
 
@@ -70,6 +71,7 @@ def spiked(qwen_checkpoint, tmp_path_factory):
 
 
 @pytest.mark.parametrize(("quant", "kv_cache"), [*(("q8_0", each) for each in KV_TYPES), ("f16", "f16")])
+@pytest.mark.slow
 def test_an_activation_beyond_float16_does_no_harm(quant, kv_cache, spiked):
     models, exact = spiked
     assert_close(logits_of(models[quant], kv_cache), exact)
