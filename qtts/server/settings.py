@@ -7,7 +7,7 @@ from pathlib import Path
 LARGEST_BODY = 16 << 20  # bytes, of a request or of one WebSocket message
 LARGEST_RECORDING = 10 << 20
 LONGEST_REFERENCE_SECONDS = 30
-LONGEST_INSTRUCTION = 500
+LONGEST_INSTRUCTION = 4096  # as OpenAI's
 MOST_REPLACEMENTS, LONGEST_REPLACEMENT = 1000, 200  # in a request: entries, and characters on either side
 REPLACED_TEXT_FACTOR = 2  # a request's replacements may lengthen its text to this many times `max_text`
 MOST_VOICES = 1000

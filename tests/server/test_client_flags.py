@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +14,8 @@ from support import hub, moshi_client
 from support.outside import ROOT
 from support.server import eventually, running
 from support.server_clients import client, metric, refusal, speak, spoken
+
+ALONE = ["unshare", "--map-root-user", "--net"]
 
 
 def speaker_of(server, names, **fields):
@@ -89,18 +90,33 @@ def test_the_alias_default_is_for_clients_that_name_no_voice_or_a_stock_one(qtts
 def test_zeroconf_announces_the_wyoming_port_and_withdraws_it(pocket_model):
     """In a network that has only loopback, since the library listens on every address that there is."""
     pytest.importorskip("zeroconf")
-    alone = ["unshare", "--map-root-user", "--net"]
-    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
+    if not shutil.which("unshare") or subprocess.run([*ALONE, "true"]).returncode:
         pytest.skip("needs Linux's network namespaces")
-    command = [*alone, sys.executable, "-P", "-m", "support.announced", pocket_model()]
+    command = [*ALONE, sys.executable, "-P", "-m", "support.announced", pocket_model()]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")}, check=True, timeout=300)
 
 
-def test_a_server_on_every_interface_announces_the_addresses_that_others_can_reach(monkeypatch):
-    discovery = pytest.importorskip("qtts.server.discovery")
-    ips = ["127.0.0.1", "192.0.2.7", "169.254.0.9", ("fe80::1", 0, 2), ("2001:db8::7", 0, 0)]
-    adapter = SimpleNamespace(ips=[SimpleNamespace(ip=each) for each in ips])
-    monkeypatch.setattr(discovery.ifaddr, "get_adapters", lambda: [adapter])
-    assert discovery.reachable_at("0.0.0.0") == ["192.0.2.7"]
-    assert discovery.reachable_at("::") == ["2001:db8::7"]
-    assert discovery.reachable_at("127.0.0.1") == ["127.0.0.1"]
+@pytest.mark.parametrize(
+    ("bound", "networks", "gateway", "announced"),
+    [
+        ("0.0.0.0", ["172.17.0.1/16", "192.0.2.7/24"], "192.0.2.1", "192.0.2.7"),
+        ("::", ["fd00::1/64", "2001:db8:1::7/64"], "2001:db8:1::1", "2001:db8:1::7"),
+        ("172.17.0.1", ["172.17.0.1/16", "192.0.2.7/24"], "192.0.2.1", "172.17.0.1"),
+        ("0.0.0.0", ["169.254.0.9/16", "192.0.2.7/24"], None, "192.0.2.7"),
+        ("0.0.0.0", ["172.17.0.1/16", "192.0.2.7/24"], None, "Choose one with --host"),
+    ],
+)
+def test_one_address_is_announced_and_it_is_the_routed_one(bound, networks, gateway, announced):
+    """In a private network that leads nowhere, with an interface for each address."""
+    steps = ["ip link set lo up"]
+    for number, network in enumerate(networks):
+        steps += [f"ip link add a{number} type veth peer name b{number}", f"ip link set a{number} up"]
+        steps += [f"ip link set b{number} up", f"ip address add {network} dev a{number} {'nodad' * (':' in network)}"]
+    steps += [f"ip route add default via {gateway}"] if gateway else []
+    setup = " && ".join(steps)
+    if not shutil.which("unshare") or subprocess.run([*ALONE, "sh", "-c", setup]).returncode:
+        pytest.skip("needs Linux's network namespaces, and `ip`")
+    ask = f"from qtts.server.discovery import reachable_at; print(reachable_at({bound!r}))"
+    command = [*ALONE, "sh", "-c", setup + ' && exec "$@"', "sh", sys.executable, "-P", "-c", ask]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.stdout or done.stderr).strip().removesuffix(".").endswith(announced)

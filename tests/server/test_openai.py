@@ -104,6 +104,16 @@ def test_what_a_model_cannot_honour_is_named(server, create):
     assert "x-qtts-dropped" not in create(model="design", voice="default", instructions="Deep.").headers
 
 
+@pytest.mark.parametrize("model", ["gpt-4o-mini-tts", "design"])
+def test_instructions_may_be_as_long_as_openai_allows(create, model):
+    assert create(model=model, voice="default", instructions=("Be very calm. " * 300)[:4096]).content
+
+
+@pytest.mark.parametrize("name", ["tts-1", "tts-1-hd", "gpt-4o-mini-tts-2025-12-15"])
+def test_a_stock_name_describes_the_model_that_would_speak(sdk, name):
+    assert sdk.models.retrieve(name).id == "qwen"
+
+
 def test_models(sdk):
     assert [model.id for model in sdk.models.list()] == ["qwen", "base", "design", "pocket"]
     assert sdk.models.retrieve("pocket").can_clone
@@ -135,7 +145,7 @@ def test_errors_become_the_sdks_own(create):
         ("seed", 1.5),
         ("max_new_tokens", 0),
         ("sample_rate", 7),
-        ("instructions", "x" * 501),
+        ("instructions", "x" * 4097),
     ],
 )
 def test_a_bad_field_is_named(server, field, value):

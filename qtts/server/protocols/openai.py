@@ -13,7 +13,7 @@ from starlette.routing import Route
 import qtts
 from qtts.audio.encoding import MEDIA_TYPES
 from qtts.server.messages import Message, Refusal
-from qtts.server.protocols.speech_fields import audio_format, speech_order
+from qtts.server.protocols.speech_fields import audio_format, named_model, speech_order
 from qtts.server.service import Service
 from qtts.server.transport import Body, SpeechResponse, encoded, kept_alive, whole_file
 from qtts.server.utterance import Utterance
@@ -95,7 +95,8 @@ async def _models(request: Request) -> Response:
 
 
 async def _model(request: Request) -> Response:
-    order = await asyncio.to_thread(request.app.state.service.order, "openai", request.path_params["name"], None)
+    service: Service = request.app.state.service
+    order = await asyncio.to_thread(service.order, "openai", named_model(service, request.path_params["name"]), None)
     return JSONResponse(_describe(order.model_name, order.model))
 
 

@@ -14,7 +14,7 @@ from qtts.server.voice_names import DEFAULT
 from qtts.store.catalogue import entries, first_name
 from qtts.voices.voice import without_transcript
 
-STOCK_MODELS = ("tts-1", "gpt-4o-mini-tts")  # and their dated and -hd forms
+_STOCK_MODELS = ("tts-1", "gpt-4o-mini-tts")  # and their dated and -hd forms
 # The presets that stand in for each, the first that the model has. Otherwise it is the model's default voice.
 _STOCK_VOICES = {
     "alloy": (),
@@ -111,10 +111,14 @@ async def _add_voice(order: Order, fields: Message, service: Service, task: str 
         order.set_or_drop("ref_text", "transcript", transcript)
 
 
+def named_model(service: Service, name: str | None) -> str | None:
+    """None where the client leaves the choice to the server, as it does with one of OpenAI's own names."""
+    is_stock = name is not None and name not in service.models and name.startswith(_STOCK_MODELS)
+    return None if is_stock or not name else name
+
+
 async def speech_order(service: Service, protocol: str, fields: Message) -> Order:
-    name, task = fields.get("model", str), _task(fields)
-    if not name or (name not in service.models and name.startswith(STOCK_MODELS)):
-        name = None
+    name, task = named_model(service, fields.get("model", str)), _task(fields)
     can_do, example = _TASKS[task] if task else (None, None)
     order = await asyncio.to_thread(service.order, protocol, name, _voice_name(fields), can_do)
     if can_do and not can_do(order.model):
