@@ -116,6 +116,7 @@ class _CommonKeywords(TypedDict, total=False):
     language: Annotated[str | None, _Help("a name or ISO code (default: auto)")]
     seed: Annotated[Integer, _Help("makes the result repeatable", 0, 2**64 - 1)]
     speed: Annotated[Number, _Help("0.25 to 4; the pitch stays", 0.25, 4)]
+    volume: Annotated[Number, _Help("a factor from 0 to 4 (default: 1); peaks are limited, and never clip", 0, 4)]
     latency: Annotated[
         Literal["smooth", "lowest"] | None,
         _Help("smooth (default) holds a sentence until it can play without a break; lowest gives each chunk at once"),

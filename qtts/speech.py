@@ -143,7 +143,7 @@ class Timings:
         talker: The backbone, frame by frame.
         code_predictor: The model that completes each frame after the backbone.
         vocoder: Turning frames into samples.
-        post_processing: Changing the speed.
+        post_processing: Changing the speed and the volume.
         overlapped: Generating and decoding at once.
         first_frame, first_audio: From the call until each existed.
         rtf: The real-time factor: seconds with any stage at work, for each second of audio. Pauses are not counted.

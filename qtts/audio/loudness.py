@@ -3,6 +3,7 @@
 import gc
 import heapq
 import itertools
+import math
 import zlib
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -24,6 +25,7 @@ _EXCERPT_SECONDS = 120
 _MOST_MAKE_UP = 12.0  # dB added for what the limiter takes; more would only distort
 _BLOCK = 1 << 15  # samples
 _CHAINS_HELD = 8
+_NOTHING = np.zeros(0, np.float32)
 _chains = itertools.count(1)
 
 
@@ -31,35 +33,47 @@ def require_filters() -> ModuleType:
     return require_recent_ffmpeg("Setting the loudness")
 
 
-def _filtered(blocks: Iterable[Samples], rate: int, *filters: tuple[str, str]) -> Iterator[Any]:
-    """The frames that come out of this chain of filters, each given as a name and its arguments."""
-    av = require_filters()
-    if not next(_chains) % _CHAINS_HELD:
-        gc.collect()  # PyAV's chains refer to themselves, and the collector does not see their megabytes
-    graph = av.filter.Graph()
-    graph.threads = 1
-    source = graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate))
-    graph.link_nodes(source, *(graph.add(*each) for each in filters), graph.add("abuffersink")).configure()
+def require_limiter(volume: float) -> None:
+    if volume > 1:
+        require_recent_ffmpeg("A volume above 1")
 
-    def ready() -> Iterator[Any]:
+
+def _collect_chains() -> None:
+    """PyAV's chains refer to themselves, and the collector does not see their megabytes."""
+    if not next(_chains) % _CHAINS_HELD:
+        gc.collect()
+
+
+class _Chain:
+    """Filters in a row, each given as a name and its arguments."""
+
+    def __init__(self, rate: int, *filters: tuple[str, str]) -> None:
+        self._av, self._rate, self._position = require_filters(), rate, 0
+        self._graph = graph = self._av.filter.Graph()
+        graph.threads = 1
+        source = graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate))
+        graph.link_nodes(source, *(graph.add(*each) for each in filters), graph.add("abuffersink")).configure()
+
+    def frames(self, blocks: Iterable[Samples], *, last: bool = False) -> Iterator[Any]:
+        """Those that come out for these blocks."""
+        for block in blocks:
+            for start in range(0, len(block), _BLOCK):
+                # One value that is not a number would stay in a filter's state to the end.
+                part = np.nan_to_num(block[start : start + _BLOCK], posinf=1, neginf=-1).astype(np.float32, copy=False)
+                frame = self._av.AudioFrame.from_ndarray(part[None], format="flt", layout="mono")
+                frame.sample_rate, frame.pts = self._rate, self._position
+                self._position += len(part)
+                yield from self._push(frame)
+        if last:
+            yield from self._push(None)
+
+    def _push(self, frame: Any) -> Iterator[Any]:
+        self._graph.push(frame)
         while True:
             try:
-                yield graph.pull()
-            except (av.BlockingIOError, av.EOFError):
+                yield self._graph.pull()
+            except (self._av.BlockingIOError, self._av.EOFError):
                 return
-
-    position = 0
-    for block in blocks:
-        for start in range(0, len(block), _BLOCK):
-            # One value that is not a number would stay in a filter's state to the end.
-            part = np.nan_to_num(block[start : start + _BLOCK], posinf=1, neginf=-1).astype(np.float32, copy=False)
-            frame = av.AudioFrame.from_ndarray(part[None], format="flt", layout="mono")
-            frame.sample_rate, frame.pts = rate, position
-            position += len(part)
-            graph.push(frame)
-            yield from ready()
-    graph.push(None)
-    yield from ready()
 
 
 def _long_enough(blocks: Iterable[Samples], rate: int) -> Iterator[Samples]:
@@ -76,37 +90,65 @@ def _long_enough(blocks: Iterable[Samples], rate: int) -> Iterator[Samples]:
 def measure(blocks: Iterable[Samples], rate: int) -> float | None:
     """The integrated loudness in LUFS, or None for silence."""
     last_two: list[Any] = []  # the very last frame may be too short to carry a reading
-    for frame in _filtered(_long_enough(blocks, rate), rate, ("ebur128", "metadata=1")):
+    _collect_chains()
+    for frame in _Chain(rate, ("ebur128", "metadata=1")).frames(_long_enough(blocks, rate), last=True):
         last_two = [frame, *last_two[:1]]
     readings = (float(frame.metadata["lavfi.r128.I"]) for frame in last_two if "lavfi.r128.I" in frame.metadata)
     loudness = next(readings, _GATE)
     return loudness if loudness > _GATE else None
 
 
+class _Amplifier:
+    """Adds `gain` dB to audio as it arrives, and limits its true peaks to suit the format `kind`.
+
+    The timing and length stay. About 7 ms are held back until the `last` call.
+    """
+
+    def __init__(self, rate: int, gain: float, kind: str) -> None:
+        ceiling = _OPUS_CEILING if kind == "opus" else _CEILING
+        self._rate, self._owed = rate, 0
+        self._chain = _Chain(
+            rate,
+            ("volume", f"{gain:.3f}dB"),
+            ("aresample", f"{_OVERSAMPLING * rate}:internal_sample_fmt=fltp"),
+            ("alimiter", f"limit={10 ** (ceiling / 20):.4f}:level=false:latency=true"),
+            ("aresample", f"{rate}:internal_sample_fmt=fltp"),
+            ("aformat", "sample_fmts=flt"),
+        )
+
+    def __call__(self, samples: Samples, *, last: bool = False) -> Samples:
+        self._owed += len(samples)
+        padding = np.zeros(self._rate // 10 if last else 0, np.float32)  # pushes out what the filters hold back
+        parts = [frame.to_ndarray()[0] for frame in self._chain.frames([samples, padding], last=last)]
+        ready = np.concatenate([_NOTHING, *parts])[: self._owed]
+        self._owed -= len(ready)
+        return ready
+
+
+class Volume:
+    """Multiplies audio by `factor` as it arrives. Only a factor above 1 needs the limiter."""
+
+    def __init__(self, factor: float, rate: int, kind: str = "wav") -> None:
+        self._factor = np.float32(factor)
+        self._amplify = _Amplifier(rate, 20 * math.log10(factor), kind) if factor > 1 else None
+
+    def __call__(self, samples: Samples, *, last: bool = False) -> Samples:
+        return self._amplify(samples, last=last) if self._amplify else samples * self._factor
+
+
+def _through(change: _Amplifier | Volume, blocks: Iterable[Samples]) -> Iterator[Samples]:
+    _collect_chains()
+    yield from map(change, blocks)
+    yield change(_NOTHING, last=True)
+
+
 def amplified(blocks: Iterable[Samples], rate: int, gain: float, kind: str = "wav") -> Iterator[Samples]:
-    """Louder by `gain` dB, with its true peaks limited to suit the format `kind`. The timing and length stay."""
-    ceiling = _OPUS_CEILING if kind == "opus" else _CEILING
-    owed = 0
+    """Louder by `gain` dB, with its true peaks limited to suit the format `kind`."""
+    return _through(_Amplifier(rate, gain, kind), blocks)
 
-    def padded() -> Iterator[Samples]:
-        nonlocal owed
-        for block in blocks:
-            owed += len(block)
-            yield block
-        yield np.zeros(rate // 10, np.float32)  # pushes out what the filters hold back
 
-    for frame in _filtered(
-        padded(),
-        rate,
-        ("volume", f"{gain:.3f}dB"),
-        ("aresample", f"{_OVERSAMPLING * rate}:internal_sample_fmt=fltp"),
-        ("alimiter", f"limit={10 ** (ceiling / 20):.4f}:level=false:latency=true"),
-        ("aresample", f"{rate}:internal_sample_fmt=fltp"),
-        ("aformat", "sample_fmts=flt"),
-    ):
-        samples = frame.to_ndarray()[0, :owed]
-        owed -= len(samples)
-        yield samples
+def at_volume(blocks: Iterable[Samples], rate: int, factor: float, kind: str) -> Iterable[Samples]:
+    return blocks if factor == 1 else _through(Volume(factor, rate, kind), blocks)
 
 
 def gain_for(target: float, blocks: Iterable[Samples], rate: int, kind: str) -> float | None:

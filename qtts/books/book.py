@@ -56,7 +56,8 @@ def speak_book(
         read_all: Also read the contents, imprint, index, licence and footnotes.
         footnotes: Read each note after its paragraph.
         title, author, cover: In place of the book's own. `cover` is the path of a picture.
-        loudness: In LUFS. The default is -19 for M4B, and the voice's own level otherwise.
+        loudness: In LUFS. The default is -19 for M4B, and the voice's own level otherwise. `volume` multiplies
+            that default, so give one or the other.
         chapter_format: Of the files in a folder. The default is `mp3`.
         subtitles: Also write this `.srt` or `.vtt` file.
         keep_work: Keep the work file after success. Once kept it stays, until this is False.
@@ -72,6 +73,7 @@ def speak_book(
     from qtts.books.write.timeline import Moment
 
     speech = checked_options(description_of(model), options)
+    volume = speech.pop("volume", 1.0)  # the work file keeps speech as the model made it
     moments = [Moment.parse(each) for each in ([retake] if isinstance(retake, str | int | float) else retake)]
     if moments and (restart or speech.get("temperature") == 0):
         raise OptionError("A retake needs the kept work and a temperature above 0. Leave out restart or temperature.")
@@ -88,6 +90,7 @@ def speak_book(
         author=author,
         cover=cover,
         loudness=loudness,
+        volume=volume,
         chapter_format=chapter_format,
         subtitles=subtitles,
     )

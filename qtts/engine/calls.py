@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from qtts.audio.loudness import require_limiter
 from qtts.audio.tempo import require_tempo
 from qtts.engine.listener import CallListener
 from qtts.engine.request import Request, Rules
@@ -70,7 +71,8 @@ def make_call(
     scheduler.require_open()
     started, model = time.perf_counter(), scheduler.description
     options = checked_options(model, given)
-    raw, speed = options.get("raw", False), options.get("speed", 1.0)
+    raw, speed, volume = options.get("raw", False), options.get("speed", 1.0), options.get("volume", 1.0)
+    require_limiter(volume)
     if speed != 1:
         require_tempo()
     rules = Rules(
@@ -81,6 +83,7 @@ def make_call(
         retries=options.get("retries", 0 if live or raw else _RETRIES),
         max_frames=options.get("max_frames"),
         speed=speed,
+        volume=volume,
         smooth=options.get("latency") != "lowest",
         batch=batch,
     )

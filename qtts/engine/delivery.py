@@ -1,9 +1,10 @@
-"""Handing a request's audio to its caller: in order, at the right speed, with times. Runs on the caller's thread."""
+"""Handing a request's audio to its caller: in order, at its speed and volume, with times. On the caller's thread."""
 
 import time
 
 import numpy as np
 
+from qtts.audio.loudness import Volume
 from qtts.audio.tempo import Tempo
 from qtts.engine.request import Request, Take
 from qtts.engine.scheduler import Scheduler
@@ -28,6 +29,7 @@ class _OpenSegment:
         else:
             self.words = WordEstimator(take.text, start, rules.speed, take.tokens)
         self.tempo = Tempo(rules.speed, take.request.sample_rate) if rules.speed != 1 else None
+        self.volume = Volume(rules.volume, take.request.sample_rate) if rules.volume != 1 else None
 
 
 class Delivery:
@@ -88,6 +90,9 @@ class Delivery:
         if current.tempo:
             with request.clock("post_processing"):
                 samples = current.tempo.stretch(samples, last=finish is not None)
+        if current.volume:
+            with request.clock("post_processing"):
+                samples = current.volume(samples, last=finish is not None)
         return self._speech(current, samples, length, finish)
 
     def _take_audio(self, current: _OpenSegment) -> Samples | None:

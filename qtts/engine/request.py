@@ -30,6 +30,7 @@ class Rules:
     retries: int
     max_frames: int | None
     speed: float
+    volume: float = 1.0
     smooth: bool = True  # hold a sentence back until it can play to its end
     batch: object = None  # the calls that share one of these take their turn as one
 

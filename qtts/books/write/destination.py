@@ -9,7 +9,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from qtts.audio.encoding import AAC_FRAME, FORMATS
-from qtts.audio.loudness import require_filters
+from qtts.audio.loudness import require_filters, require_limiter
 from qtts.audio.tagging import MOST_OGG_MARKS, Mark, Tags, read_picture
 from qtts.audio.writing import check_suffix, holds_marks, holds_tags
 from qtts.books.document import Metadata
@@ -50,6 +50,7 @@ class Destination:
         loudness: float | None = None,
         chapter_format: str | None = None,
         source: Source | None = None,
+        volume: float = 1.0,
     ) -> None:
         self.path, self.source = Path(output), source or Source()
         self.is_folder = is_folder(output, chapter_format)
@@ -63,8 +64,11 @@ class Destination:
         self.holds_tags = holds_tags(self._kind)
         self.holds_cover = holds_marks(self._kind)
 
-        self.loudness = _M4B_LOUDNESS if self._kind == "m4b" else None
+        self.loudness, self._volume = _M4B_LOUDNESS if self._kind == "m4b" else None, volume
+        require_limiter(volume)
         if loudness is not None:
+            if volume != 1:
+                raise OptionError("loudness and volume both say how loud the book is. Leave one of them out.")
             self.loudness = _LOUDNESS.check(loudness)
             require_filters()
         self._tags = self._tags_of(metadata)
@@ -120,7 +124,7 @@ class Destination:
         contents = {**(contents or {}), **{track.number: track.title for track in tracks}}
         numbers = [track.number for track in tracks]
         self.check(numbers, contents, is_part=not is_whole)
-        writer = TrackWriter(tracks, rate, self._kind, self.loudness, threads)
+        writer = TrackWriter(tracks, rate, self._kind, self.loudness, threads, self._volume)
         if self.is_folder:
             atomic.make_folder(self.path)
             folder = self._folder(contents)

@@ -43,6 +43,7 @@ def checked_destination(
     author: str | None = None,
     cover: FileName | None = None,
     loudness: float | None = None,
+    volume: float = 1.0,
     chapter_format: str | None = None,
     subtitles: FileName | None = None,
 ) -> Destination:
@@ -51,12 +52,12 @@ def checked_destination(
     tags = {name: Option(name, str, "a tag").check(value) for name, value in given.items() if value is not None}
     metadata = replace(metadata, **tags, cover=metadata.cover if cover is None else _read_cover(cover))
     try:
-        destination = Destination(output, metadata, loudness, chapter_format, source)
+        destination = Destination(output, metadata, loudness, chapter_format, source, volume)
     except CoverError:
         if cover is not None:
             raise
         log.warning("The book's own cover cannot be used, so it is left out. --cover gives another.")
-        destination = Destination(output, replace(metadata, cover=b""), loudness, chapter_format, source)
+        destination = Destination(output, replace(metadata, cover=b""), loudness, chapter_format, source, volume)
     if (tags and not destination.holds_tags) or (cover is not None and not destination.holds_cover):
         what = "a title or an author" if cover is None else "a cover"
         raise OptionError(

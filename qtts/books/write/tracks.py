@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from qtts.audio import Samples, encoding, loudness, tagging, writing
 from qtts.audio.encoding import AAC_FRAME, Encoder, fitting_rate, require_ffmpeg
-from qtts.audio.loudness import amplified, gain_for
+from qtts.audio.loudness import amplified, at_volume, gain_for
 from qtts.audio.tagging import Tags, plain_line
 from qtts.audio.writing import audio_writer, holds_marks, tagged_encoder
 from qtts.books.write.recipes import note_recipes, recipes_in
@@ -71,14 +71,16 @@ def _frames(file: str | BinaryIO) -> Generator[bytes, None, None]:
 class TrackWriter:
     """Each of its ways writes to a `partial` that is to replace a `file`. One gain serves all the tracks."""
 
-    def __init__(self, tracks: Sequence[Track], rate: int, kind: str, level: float | None, threads: int) -> None:
+    def __init__(
+        self, tracks: Sequence[Track], rate: int, kind: str, level: float | None, threads: int, volume: float = 1.0
+    ) -> None:
         self._tracks, self._rate, self._kind, self._threads = tracks, rate, kind, threads
-        self._stopped = threading.Event()
+        self._volume, self._stopped = volume, threading.Event()
         blocks = (block for track in tracks for block in track.audio())
         self._gain = None if level is None else gain_for(level, blocks, rate, kind)
         code = cache.code_digest(__file__, *(str(each.__file__) for each in (encoding, loudness, tagging, writing)))
         ffmpeg = require_ffmpeg(kind).library_versions if holds_marks(kind) else None
-        self._settings = (rate, kind, self._gain, code, ffmpeg)
+        self._settings = (rate, kind, self._gain, volume, code, ffmpeg)
 
     def write_whole(self, partial: Path, file: Path, tags: Tags) -> None:
         self._encode(self._tracks, partial, file, tags)
@@ -159,7 +161,8 @@ class TrackWriter:
 
     def _levelled(self, tracks: Sequence[Track]) -> Iterator[Samples]:
         for blocks in map(self._audio, tracks):
-            yield from blocks if self._gain is None else amplified(blocks, self._rate, self._gain, self._kind)
+            levelled = blocks if self._gain is None else amplified(blocks, self._rate, self._gain, self._kind)
+            yield from at_volume(levelled, self._rate, self._volume, self._kind)
 
     def _encode(self, tracks: Sequence[Track], partial: Path, file: Path, tags: Tags) -> None:
         with audio_writer(partial, str(file), self._kind, self._rate, tags=tags) as write:
