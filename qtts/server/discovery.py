@@ -47,7 +47,7 @@ def reachable_at(bound: str) -> str:
 
 @contextlib.asynccontextmanager
 async def announcing(name: str, listener: socket.socket) -> AsyncIterator[None]:
-    """Only on the interface of the announced address. With no name, it takes one that stays the same after a restart."""
+    """Announce on one interface. With no name, it takes one that stays the same after a restart."""
     host, port = listener.getsockname()[:2]
     machine = "".join(each if each.isascii() and each.isalnum() else "-" for each in socket.gethostname()[:40])
     label, address = f"qtts-{machine}-{port}", reachable_at(host)
