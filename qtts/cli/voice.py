@@ -14,6 +14,7 @@ from qtts.files import atomic, ownership
 from qtts.languages import language_name
 from qtts.options import COMMON_OPTIONS
 from qtts.store import catalogue
+from qtts.store.usable import stored_voices, usable_voices
 from qtts.terminal import Commands, UsageError, add_command, print_table
 from qtts.voices import store
 from qtts.voices.voice import Voice, changed, contents_of, is_voice, voice_formats
@@ -73,8 +74,8 @@ def add_commands(commands: Commands) -> None:
     design.add_argument("--language", help="of the sample (default: english)")
     design.add_argument("--seed", type=int, metavar="N", help="makes the voice repeatable")
 
-    listing = action("list", _list, "list the stored voices")
-    listing.add_argument("-m", "--model", help="also list this model's presets, with their licences")
+    listing = action("list", _list, "list the stored voices, and every voice that an installed model can use")
+    listing.add_argument("-m", "--model", help="show only this model's presets, with their licences")
     listing.add_argument("--deleted", action="store_true", help="list the voices that can be restored instead")
     action("remove", _remove, f"delete a stored voice, which can be restored for {store.KEPT_DAYS} days")
 
@@ -167,12 +168,15 @@ def _encoded(voice: Voice, model_name: str, *, keep_recording: bool) -> Voice:
     return changed(encoded, description=voice.description, transcript=voice.transcript)
 
 
-def _row(name: str, path: Path | None = None) -> tuple[str, ...]:
+def _deleted_voice(path: Path) -> Voice | None:
     try:
-        voice = Voice.load(path) if path else store.find(name)
+        return Voice.load(path)
     except VoiceError as error:  # one damaged file must not hide the rest
         log.warning("%s", error)
-        voice = None
+        return None
+
+
+def _row(name: str, voice: Voice | None) -> tuple[str, ...]:
     if voice is None:
         return name, "unreadable", "", ""
     about = " ".join((voice.description or voice.transcript or "").split())
@@ -192,11 +196,22 @@ def _list_presets(model: str) -> None:
     print()
 
 
+def _list_usable(stored: dict[str, Voice]) -> None:
+    rows = [
+        (each.name, "stored" if each.is_stored else "preset", each.model, ", ".join(each.languages))
+        for each in usable_voices(stored)
+    ]
+    if rows:
+        print_table([("VOICE", "KIND", "MODEL", "LANGUAGES"), *rows])
+    else:
+        print("No installed model has a voice to speak in. See `qtts models`.")
+
+
 def _list_deleted() -> None:
     rows = []
     for name, versions in store.deleted().items():
         for number, each in enumerate(versions, 1):
-            shown, *_, about = _row(name, each.path)
+            shown, *_, about = _row(name, _deleted_voice(each.path))
             times = (time.strftime("%Y-%m-%d %H:%M", time.localtime(when)) for when in (each.seconds, each.expires))
             rows.append((shown, str(number), *times, about))
     if rows:
@@ -211,11 +226,16 @@ def _list(arguments: argparse.Namespace) -> None:
         _list_presets(arguments.model)
     if arguments.deleted:
         _list_deleted()
-    elif names := store.names():
-        print_table([("NAME", "ENCODED", "RECORDING", "ABOUT"), *map(_row, names)])
+        return
+    names, stored = store.names(), stored_voices()
+    if names:
+        print_table([("NAME", "ENCODED", "RECORDING", "ABOUT"), *(_row(name, stored.get(name)) for name in names)])
         print(f"\nVoices are kept in {store.folder()}")
-    else:
-        print("No voice is stored. Add one with: qtts voice add NAME RECORDING")
+    if arguments.model is None:
+        print(end="\n" if names else "")
+        _list_usable(stored)
+    if not names:
+        print("Add a voice of your own with: qtts voice add NAME RECORDING")
 
 
 def _remove(arguments: argparse.Namespace) -> None:

@@ -1,0 +1,67 @@
+"""The voices that can speak here now. No model is loaded, and nothing is fetched."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from qtts.errors import VoiceError
+from qtts.store import catalogue
+from qtts.store.choice import _usable
+from qtts.voices import store
+from qtts.voices.voice import Voice, contents_of
+
+log = logging.getLogger("qtts")
+
+
+@dataclass(frozen=True)
+class UsableVoice:
+    name: str  # as the voice option takes it
+    model: str
+    languages: tuple[str, ...]
+    is_stored: bool
+
+
+def clones(facts: Mapping[str, Any]) -> bool:
+    """Whether the model that `catalogue.describe` gave these facts for speaks in the voice of a recording."""
+    return facts.get("clones") == "yes" or facts.get("mode") == "base"
+
+
+def takes(family: str, facts: Mapping[str, Any], voice: Voice) -> bool:
+    """As far as a header tells. Only loading shows that a voice was encoded for other weights of the same name."""
+    contents = contents_of(voice)
+    if voice.recording is not None and clones(facts):
+        return True
+    if voice.embedding is not None:
+        return clones(facts) and facts.get("talker", "").endswith(f" width {voice.embedding.size}")
+    if contents.family != family:
+        return False
+    if any(entry.voice_tensor in contents.tensors for entry in catalogue.entries().values()) and clones(facts):
+        return False  # it is for the relative that has no encoder
+    return voice.model is None or f" {facts.get('name')} " in f"{voice.model} "
+
+
+def stored_voices() -> dict[str, Voice]:
+    """By name. One that cannot be read gets a warning."""
+    voices = {}
+    for name in store.names():
+        try:
+            if voice := store.find(name):
+                voices[name] = voice
+        except VoiceError as error:  # one damaged file must not hide the rest
+            log.warning("%s", error)
+    return voices
+
+
+def usable_voices(stored: Mapping[str, Voice] | None = None) -> list[UsableVoice]:
+    """Each installed model's presets and then the stored voices that it takes, with the preferred model first."""
+    stored = stored_voices() if stored is None else stored
+    rows, installed = [], catalogue.installed()
+    for model, facts in _usable(catalogue.names()):
+        languages, presets = tuple(facts.get("languages", ())), facts["voices"]
+        rows += [UsableVoice(name, model, languages, is_stored=False) for name in presets]
+        for name, voice in stored.items():
+            # A preset outranks a stored voice of its name.
+            if name not in presets and takes(installed[model].family, facts, voice):
+                rows.append(UsableVoice(name, model, languages, is_stored=True))
+    return rows

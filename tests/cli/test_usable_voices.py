@@ -1,0 +1,44 @@
+"""The list of voices that can speak, against what the loaded models take."""
+
+import pytest
+
+import qtts
+from qtts.store import folders
+from qtts.store.own import Flags, install_as
+from qtts.store.usable import UsableVoice, usable_voices
+from qtts.voices import store
+from support.memos import talk, write_encoded
+from support.piper import write_voice
+
+
+def test_piper_voices_are_listed_and_an_unusable_model_is_passed_over(command, hub, tmp_path):
+    pytest.importorskip("piper")
+    assert "No installed model" in command("voice", "list").out
+    install_as(str(write_voice(tmp_path, "en_US-ann-low")), "one", Flags())
+    install_as(str(write_voice(tmp_path, "en_GB-pair-low", ["bo", "cy"])), "two", Flags())
+    install_as("one", "broken", Flags())
+    (folders.folder_for("broken") / folders.RECORD).write_text("[]")
+    pairs = [("ann", "one"), ("bo", "two"), ("cy", "two")]
+    assert usable_voices() == [UsableVoice(name, model, ("english",), False) for name, model in pairs]
+    done = command("voice", "list")
+    assert [line.split() for line in done.out.splitlines()[1:4]] == [[n, "preset", m, "english"] for n, m in pairs]
+    assert "No voice is stored" not in done.out and "Passing over broken" in done.err and hub.requests == 0
+
+
+def test_a_stored_voice_is_listed_with_the_models_that_take_it(command, qwen_model, pocket_model, tmp_path):
+    models = {"base": qwen_model("0.6B-Base"), "custom": qwen_model(), "small": pocket_model()}
+    for name, folder in models.items():
+        install_as(str(folder), name, Flags())
+    memo = write_encoded(tmp_path, "16.wav", talk(0.3, 1.2, 0.3))
+    for name in "kept", "ryan":
+        command("voice", "add", name, memo)
+    for name in "base", "small":
+        assert command("voice", "add", f"for-{name}", memo, "-m", name, "--no-keep-recording").status == 0
+    store.add("misfit", qtts.Voice([1.0] * 3))
+    (store.folder() / "bad.voice").write_bytes(b"junk")
+    assert {(each.name, each.model) for each in usable_voices() if each.is_stored} == {
+        *((name, model) for name in ("kept", "ryan") for model in ("base", "small")),
+        ("for-base", "base"),
+        ("for-small", "small"),
+    }
+    assert command("voice", "list").err.count("bad.voice") == 1
