@@ -1,7 +1,6 @@
 """From a caller's text and options to a request that the scheduler can run."""
 
 import contextlib
-import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -20,16 +19,15 @@ from qtts.text.plan import QUOTED, Item, Spoken, TextRules
 from qtts.voices.cast import Cast
 from qtts.voices.library import CloneOptions, VoiceLibrary
 
-log = logging.getLogger("qtts")
 _RETRIES = 2
 Call = tuple[Request, Iterator[Item]]
 
 
-def _warning_at_second_segment(items: Iterator[Item]) -> Iterator[Item]:
+def _warning_at_second_segment(request: Request, items: Iterator[Item]) -> Iterator[Item]:
     spoken = 0
     for item in items:
         if isinstance(item, Spoken) and item.voice is None and (spoken := spoken + 1) == 2:
-            log.warning(
+            request.warn(
                 "With no voice to copy, this model invents a new speaker for each segment. For one steady voice, "
                 'run `qtts voice add NAME --describe "..."`, then use it with a model that clones, such as '
                 "qwen3-0.6b-base."
@@ -109,7 +107,7 @@ def make_call(
             request.voice, request.has_voice = voice, True
             request.note_work("preparing", -1)
             request.clock.add(clock)
-        return _warning_at_second_segment(items) if voice is None else items
+        return _warning_at_second_segment(request, items) if voice is None else items
 
     if defer and model.takes_voices:  # with presets only, there is nothing slow
         return request, _once_settled(settle)

@@ -1,5 +1,6 @@
 """The state of one call, which its caller and the scheduler's threads share under the scheduler's lock."""
 
+import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,8 @@ from qtts.speech import Finish, Samples, Timings
 from qtts.text.plan import Pause, Script
 from qtts.text.tokens import Token, written_form
 from qtts.voices.cast import Cast
+
+log = logging.getLogger("qtts")
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,7 @@ class Request:
         self.text_ended = False
         self.cancelled = False
         self.error: BaseException | None = None
+        self.warnings: list[str] = []
         self.wake: Callable[[], object] = lambda: None  # tells the caller that there may be news
         self.play_until = 0.0  # when a listener at real time runs out of what was handed over
         self.is_held = False  # its caller asked for audio, and the policy kept that back
@@ -130,6 +134,11 @@ class Request:
     @property
     def caller(self) -> object:
         return self.rules.batch or self
+
+    def warn(self, message: str) -> None:
+        """It is kept too, since a server's client does not see the log."""
+        log.warning("%s", message)
+        self.warnings.append(message)
 
     def seconds_of(self, samples: int) -> float:
         return samples / self.sample_rate / self.rules.speed

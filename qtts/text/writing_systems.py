@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import regex
 
@@ -78,8 +78,8 @@ def _script_of(letter: str) -> str | None:
 class ScriptWatch:
     """Reads the segments of one call, and warns once. Every model makes something of Latin letters."""
 
-    def __init__(self, languages: Sequence[str]) -> None:
-        self._languages, self._is_done = languages, not languages
+    def __init__(self, languages: Sequence[str], warn: Callable[[str], None] = log.warning) -> None:
+        self._languages, self._tell, self._is_done = languages, warn, not languages
         self._has_spoken = False  # any word so far was one that the model can read
         self._readable = 0  # words of this segment
         self._foreign: Counter[str] = Counter()  # likewise, by script
@@ -126,9 +126,9 @@ class ScriptWatch:
     def _warn(self) -> None:
         self._is_done = True
         ((script, _),) = self._foreign.most_common(1)
-        log.warning(
-            "The text has words in the %s script, which this model may skip or garble: it speaks %s. Use a model for "
-            "the text's language (see `qtts models`, or Piper's voices), or write those words in Latin letters.",
-            _english_names("scripts")[script],
-            ", ".join(_english_names("languages").get(_code(each), each) for each in self._languages),
+        languages = ", ".join(_english_names("languages").get(_code(each), each) for each in self._languages)
+        self._tell(
+            f"The text has words in the {_english_names('scripts')[script]} script, which this model may skip or "
+            f"garble: it speaks {languages}. Use a model for the text's language (see `qtts models`, or Piper's "
+            "voices), or write those words in Latin letters."
         )
