@@ -2,13 +2,16 @@
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
 from qtts import __version__
+from qtts.cli.completion import answer_shell
+from qtts.cli.settings import attach
 from qtts.terminal import Parser, run
 
-_GROUPS = "speak", "voice", "models", "verify", "serve", "bench"
+_GROUPS = "speak", "voice", "models", "verify", "serve", "speechd", "bench", "settings", "completion"
 
 
 def _parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
@@ -17,10 +20,14 @@ def _parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for group in groups:
         importlib.import_module(f"{__name__}.{group}").add_commands(commands)
+    attach(commands)
+    parser.set_defaults(from_settings=frozenset())  # the names of the arguments that the user's file gave
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if "_ARGCOMPLETE" in os.environ:
+        answer_shell(_parser())
     words = list(sys.argv[1:] if arguments is None else arguments)
     groups = ["speak"] if words[:1] == ["speak"] else _GROUPS  # a listener waits for no other command's imports
     return run(lambda: _parser(groups), words)
