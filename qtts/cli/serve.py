@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import qtts
+from qtts.audio.loudness import require_limiter
 from qtts.cli.text_input import read_replacements
 from qtts.errors import import_extra
 from qtts.families import is_model
@@ -15,12 +16,21 @@ from qtts.options import COMMON_OPTIONS
 from qtts.server.settings import Settings
 from qtts.store import catalogue
 from qtts.store.choice import default_model
-from qtts.terminal import Commands, UsageError, add_command, add_load_flags, add_option_flags, load_options
+from qtts.terminal import (
+    Commands,
+    UsageError,
+    add_command,
+    add_load_flags,
+    add_option_flags,
+    given_options,
+    load_options,
+)
 from qtts.voices import turns
 
 _NEEDED = ("starlette", "uvicorn", "websockets", "python_multipart", "msgpack", "wyoming", "prometheus_client", "av")
 _NAMELESS = ("model", "voice")  # files that say less than their folder
 _LONGEST_DNS_LABEL = 63
+_FOR_ALL_CLIENTS = [COMMON_OPTIONS[name] for name in ("volume", "spell_numbers", "skip_code", "replace")]
 _LIMITS = {
     "max_text": "characters in one utterance",
     "max_queue": "utterances under way",
@@ -49,8 +59,7 @@ def add_commands(commands: Commands) -> None:
     for name, meaning in _LIMITS.items():
         flag, default = "--" + name.replace("_", "-"), getattr(Settings, name)
         add(flag, type=int, default=default, metavar="N", help=f"the most {meaning} (default: {default})")
-    text_options = COMMON_OPTIONS["spell_numbers"], COMMON_OPTIONS["skip_code"], COMMON_OPTIONS["replace"]
-    add_option_flags(parser, "text options, for all clients", text_options)
+    add_option_flags(parser, "speech options, for all clients", _FOR_ALL_CLIENTS)
     add_load_flags(parser)
 
 
@@ -97,9 +106,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         reference_hosts=tuple(host.lower() for host in arguments.reference_host),
         zeroconf=arguments.zeroconf,
         voice_aliases=_voice_aliases(arguments.voice_alias),
-        spell_numbers=arguments.spell_numbers,
-        skip_code=arguments.skip_code,
-        replace=read_replacements(arguments.replace or []),
+        **given_options(arguments, _FOR_ALL_CLIENTS) | {"replace": read_replacements(arguments.replace or [])},
         **{name: getattr(arguments, name) for name in plain},
     )
 
@@ -123,6 +130,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     settings, options = _settings(arguments), load_options(arguments)
     for module in _NEEDED:
         import_extra(module, "server", "qtts serve")
+    require_limiter(settings.volume)
     from qtts.server.app import serve
 
     named = [_named(model) for model in arguments.model or [default_model()]]

@@ -27,6 +27,7 @@ from qtts.books.write.subtitles import subtitle_file, try_subtitles
 from qtts.cli.book_flags import CHOOSING, WORKING, WRITING, add_book_flags, given_flags, print_chapters
 from qtts.cli.dry_run import print_segments
 from qtts.cli.text_input import is_standard_input, name_unmatched, read_input, read_replacements, watching_replacements
+from qtts.engine.stream import play_chunks
 from qtts.errors import OptionError
 from qtts.files import atomic, ownership
 from qtts.languages import speaks, text_language
@@ -72,12 +73,22 @@ def add_commands(commands: Commands) -> None:
         metavar="OUT",
         help=f"an audio file ({SUFFIXES}), FOLDER/ for a file a chapter, or - to stream WAV",
     )
+    parser.add_argument("--device", type=_device, help="play on this one: its number, or a part of its name")
     parser.add_argument("-m", "--model", help="a name from `qtts models`, or a path (default: the first installed)")
     parser.add_argument("--subtitles", type=Path, metavar="OUT", help="also write an .srt or .vtt file")
     parser.add_argument("--dry-run", action="store_true", help="print the segments, one a line, and speak nothing")
     add_book_flags(parser)
     add_option_flags(parser, "speech options (defaults come from the model)", _speech_table())
     add_load_flags(parser)
+
+
+def _device(text: str) -> playback.Device:
+    return int(text) if text.isdecimal() else text
+
+
+def _is_typed(arguments: argparse.Namespace, name: str) -> bool:
+    """A default from the settings gives way where it does not apply."""
+    return getattr(arguments, name) is not None and name not in getattr(arguments, "from_settings", ())
 
 
 def _speech_table() -> list[Option]:
@@ -90,6 +101,8 @@ def _speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
         (options["voice"],) = options["voice"]
     if "replace" in options:
         options["replace"] = read_replacements(options["replace"])
+    if arguments.loudness is not None and not _is_typed(arguments, "volume"):
+        options.pop("volume", None)
     return options
 
 
@@ -115,11 +128,11 @@ def _dry_run(
     print_segments(text, model, options, declared)
 
 
-def _choose_output(target: str | None) -> Output:
-    """Tried out now, so that a slip costs neither a download nor a load."""
+def _choose_output(target: str | None, device: playback.Device = None) -> Output | None:
+    """None for the loudspeaker. Tried out now, so that a slip costs neither a download nor a load."""
     if target is None:
-        with playback.speaker(24_000):
-            return playback.speaker
+        with playback.speaker(24_000, device):
+            return None
     if target == _STDOUT:
         if sys.stdout.isatty():
             raise UsageError("-o - writes audio, and this is a terminal. Pipe it to a program, or give a file name.")
@@ -174,6 +187,8 @@ def _is_long_or_tagged(book: Book, selection: Selection, output: str | None) -> 
 
 def _speak(arguments: argparse.Namespace) -> None:
     load_options(arguments)  # so that a slip in one is told first, in a dry run too
+    if arguments.output is not None and _is_typed(arguments, "device"):
+        raise UsageError("--device is for playing, and -o writes the audio instead. Leave one of them out.")
     options, choosing = _speech_options(arguments), given_flags(arguments, CHOOSING)
     is_audiobook = _asks_for_audiobook(arguments)
     as_book = is_audiobook or bool(choosing) or arguments.list_chapters
@@ -212,10 +227,11 @@ def _make_audiobook(arguments: argparse.Namespace, book: Book, selection: Select
     from qtts.books.write.outputs import checked_destination
     from qtts.books.write.timeline import Moment
 
-    writing = given_flags(arguments, (*WRITING, "subtitles"))
+    writing, volume = given_flags(arguments, (*WRITING, "subtitles")), options.get("volume", 1.0)
     # Checked now too, so that a slip costs neither a download nor a load. The book's own cover is judged only once.
     source = Source(book.document.chapters, book.files, _inputs(arguments, book.files, options))
-    checked_destination(arguments.output, replace(book.document.metadata, cover=b""), selection, source, **writing)
+    metadata = replace(book.document.metadata, cover=b"")
+    checked_destination(arguments.output, metadata, selection, source, volume=volume, **writing)
     for time in arguments.retake or ():
         Moment.parse(time)
     if arguments.dry_run:
@@ -255,17 +271,26 @@ def _stream(
             _choose_output(arguments.output)
         _dry_run(arguments, text, options, declared)
         return
-    output = _choose_output(arguments.output)
+    output = _choose_output(arguments.output, arguments.device)
     with _load(arguments, options, declared) as model:
         stream, may_warn = _open_stream(model, text, options, declared, live), live
-        with subtitle_file(arguments.subtitles) as add_cues, output(model.sample_rate) as write:
-            for chunk in stream:
-                write(chunk.samples)
+        with subtitle_file(arguments.subtitles) as add_cues:
+
+            def note(chunk: qtts.Chunk) -> None:
+                nonlocal may_warn
                 if chunk.segment:
                     add_cues(chunk.segment)
                     warn_if_cut(chunk.segment)
                     if may_warn and (advice := speed_advice(model, options)):
                         log.warning("%s", advice)
                         may_warn = False
+
+            if output is None:
+                play_chunks(stream, arguments.device, note)
+            else:
+                with output(model.sample_rate) as write:
+                    for chunk in stream:
+                        write(chunk.samples)
+                        note(chunk)
     if isinstance(text, Selection):
         note_parts(_named_outputs(arguments), text)

@@ -49,7 +49,7 @@ def _feed(
     """Read the text on a thread of its own, since its source may block, and no further ahead than the window."""
     from qtts.text.writing_systems import ScriptWatch
 
-    script, watch = Script(), ScriptWatch(scheduler.description.languages)
+    script, watch = Script(), ScriptWatch(scheduler.description.languages, request.warn)
     try:
         for item in items:
             watch.follow(item)
@@ -170,7 +170,12 @@ class _BaseStream:
             raise
         return chunk
 
-    def _play(self, device: playback.Device, on_word: Callable[[Word], object] | None) -> Heard:
+    def _play(
+        self,
+        device: playback.Device,
+        on_word: Callable[[Word], object] | None,
+        on_chunk: Callable[[Chunk], None] = lambda chunk: None,
+    ) -> Heard:
         playhead, began = self._playhead, None
         playhead.on_word = on_word
 
@@ -183,6 +188,7 @@ class _BaseStream:
                     began = chunk.start if began is None else began
                     playhead.coming.extend(chunk.words)
                     write(chunk.samples, last=self._is_dry)
+                    on_chunk(chunk)
             return self.heard
         finally:
             self._delivery.finish()
@@ -303,6 +309,11 @@ class AsyncStream(_BaseStream):
         self._delivery.finish()
 
 
+def play_chunks(stream: Stream, device: playback.Device, on_chunk: Callable[[Chunk], None]) -> None:
+    """`Stream.play` for the command, which looks at each chunk once the device has it. It is not public."""
+    stream._play(device, None, on_chunk)
+
+
 class Progress:
     """A look inside a stream for the server, which must answer before there is audio. It is not public."""
 
@@ -331,6 +342,16 @@ class Progress:
 
         await self._stream._until(is_known)
         return text
+
+    def written(self, chunk: Chunk) -> str:
+        """The text of the latest chunk's segment as it was written, as far as that is known."""
+        with self._scheduler.changed:
+            return chunk.segment.written if chunk.segment else next(self._request.takes()).written
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those about this speech that have been logged so far."""
+        return list(self._request.warnings)
 
     @property
     def lacks_voice(self) -> bool:

@@ -15,7 +15,7 @@ from qtts.server.voice_names import DEFAULT, VoiceName, VoiceNames
 from qtts.voices import store
 
 DROPPED_HEADER = "X-Qtts-Dropped"
-_COMMON_FIELDS = ("quote_voice", "latency", "spell_numbers", "skip_code", "replace", "raw")
+_COMMON_FIELDS = ("quote_voice", "latency", "volume", "spell_numbers", "skip_code", "replace", "raw")
 _MOST_UNKNOWN, _LONGEST_FIELD, _LONGEST_VOICE = 16, 40, 120  # that are named: fields, and bytes of each name
 _LONGEST_HEADER = 2000  # proxies allow as little as 4 KB for all headers together
 # For a name that a client sends unasked, the presets that may stand in, best first. None for any other name.
@@ -74,6 +74,8 @@ class Order:
                 raise Refusal("This model has no default voice. Give a stored one as quote_voice.", param="quote_voice")
             self.options["quote_voice"] = voice
         self.set_or_drop("latency", "latency", fields.choice("latency", COMMON_OPTIONS["latency"].choices))
+        volume = COMMON_OPTIONS["volume"]
+        self.set_or_drop("volume", "volume", fields.within("volume", float, volume.least, volume.most))
         self.set_or_drop("spell_numbers", "spell_numbers", fields.get("spell_numbers", bool))
         self.set_or_drop("skip_code", "skip_code", fields.get("skip_code", bool))
         self.set_or_drop("replace", "replace", read_replacements(fields))

@@ -33,6 +33,7 @@ class Settings:
     reference_hosts: tuple[str, ...] = ()  # from which ref_audio may be fetched
     request_logs: Path | None = None
     latency: str = "smooth"  # for requests that name none
+    volume: float = 1.0  # likewise
     spell_numbers: bool | None = None  # likewise
     skip_code: bool | None = None  # likewise
     replace: Mapping[str, str] = field(default_factory=dict)  # a request's own entries add to these

@@ -129,7 +129,7 @@ class Utterance:
             spells = can_spell(language, self._text_so_far)
         replace = {**settings.replace, **own.get("replace", {})}
         defaults = {"latency": settings.latency, "spell_numbers": spells, "skip_code": settings.skip_code}
-        return {**defaults, **own, "replace": replace or None}
+        return {**defaults, "volume": settings.volume, **own, "replace": replace or None}
 
     async def _checked_text(self) -> str | Iterable[Piece]:
         text, order = self._text, self.order
@@ -151,6 +151,14 @@ class Utterance:
     async def next_text(self) -> str | None:
         """Of the segment that comes next, without waiting for its audio. None before a pause or the end."""
         return await Progress(self._stream).next_text() if self._stream else None
+
+    def written(self, chunk: qtts.Chunk) -> str:
+        """The text of the latest chunk's segment as it was written, as far as that is known."""
+        return Progress(self._stream).written(chunk) if self._stream else ""
+
+    @property
+    def warnings(self) -> list[str]:
+        return Progress(self._stream).warnings if self._stream else []
 
     @property
     def lacks_voice(self) -> bool:

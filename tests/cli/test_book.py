@@ -1,4 +1,3 @@
-import contextlib
 import json
 import re
 import shutil
@@ -11,6 +10,7 @@ import pytest
 
 import qtts
 from qtts.books.work.spool import Spool, open_spool
+from support.loudspeaker import plug_in
 from support.whisper import transcribe, word_error_rate, words
 
 MESSY = Path(__file__).with_name("messy.md")
@@ -116,7 +116,7 @@ def test_a_book_that_never_starts_leaves_nothing(book):
 def test_a_short_text_has_subtitles_but_no_bar_or_litter(book, command, qwen_model, monkeypatch):
     Path("book.txt").write_text("Hello there.")
     assert "%" not in book("--subtitles", "a.srt").err
-    monkeypatch.setattr("qtts.audio.playback.speaker", lambda rate: contextlib.nullcontext(len))
+    plug_in(monkeypatch)
     assert command("speak", "Hello there.", "-m", qwen_model(), "--max-frames", 2, "--subtitles", "b.srt").status == 0
     assert files() == ["a.srt", "a.wav", "b.srt", "book.txt"]
     assert (

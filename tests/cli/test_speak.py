@@ -11,6 +11,7 @@ from qtts.engine.costs import BatchWork
 from qtts.engine.policy import Policy
 from qtts.options import COMMON_OPTIONS, Option
 from qtts.store import catalogue
+from support.loudspeaker import plug_in
 
 TEXT = "Héllo there."
 
@@ -67,15 +68,28 @@ def test_text_from_a_file(speak, expected, tmp_path, encoding):
 
 def test_it_plays_when_there_is_no_output(speak, expected, monkeypatch):
     played = []
-    monkeypatch.setattr("qtts.audio.playback.speaker", lambda rate: contextlib.nullcontext(played.append))
+
+    def speaker(*arguments):
+        return contextlib.nullcontext(lambda samples, last=False: played.append(samples))
+
+    monkeypatch.setattr("qtts.audio.playback.speaker", speaker)
     assert speak(TEXT).status == 0
     np.testing.assert_allclose(np.concatenate(played), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["1", "USB"])
+def test_a_device_is_chosen_by_number_or_name(speak, monkeypatch, device):
+    output = plug_in(monkeypatch)
+    assert speak(TEXT, "--device", device).status == 0
+    assert output.opened.rate == 48000 and output.opened.heard
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
         (["Hi", "-o", "a.txt"], 1, ".wav"),
+        (["Hi", "-o", "a.wav", "--device", "1"], 2, "--device is for playing"),
+        (["Hi", "-o", "a.mp3", "--loudness", "-16", "--volume", "2"], 1, "loudness and volume"),
         (["Hi", "-o", "missing/a.wav"], 1, "folder exists"),
         (["Hi", "-o", "folder.wav"], 1, "is a folder"),
         ([" \n", "-o", "a.wav"], 1, "empty"),

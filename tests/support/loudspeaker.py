@@ -3,7 +3,7 @@
 import sys
 import types
 
-RATES = {None: 24000, "USB": 48000}
+RATES = {None: 24000, "USB": 48000, 1: 48000}
 
 
 class PortAudioError(Exception):

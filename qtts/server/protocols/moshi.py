@@ -44,7 +44,7 @@ _STOCK_FOLDERS = (
     "voice-donations/",
     "alba-mackenna/",
 )
-_NUMBERS = {"seed": int, "top_k": int, "max_seq_len": int, "temperature": float, "cfg_alpha": float}
+_NUMBERS = {"seed": int, "top_k": int, "max_seq_len": int, "temperature": float, "cfg_alpha": float, "volume": float}
 _FIELDS = ("model", "voice", "voices", *_NUMBERS)
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _VOICE_SECONDS = 10
