@@ -214,7 +214,7 @@ class Speech:
         """Play, and return when the sound has ended. Needs the `play` extra.
 
         Args:
-            device: An output device's number, or a part of its name. `python -m sounddevice` lists them.
+            device: An output device's number, or a part of its name. The error for a wrong one lists them.
             on_word: Called with each word as it is heard. The sound waits for it, so it must be quick.
 
         >>> speech.play(on_word=lambda word: print(word.written))

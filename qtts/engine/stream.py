@@ -187,7 +187,7 @@ class _BaseStream:
                 while chunk := self._wait_for_chunk(lambda: write(np.zeros(0, np.float32))):
                     began = chunk.start if began is None else began
                     playhead.coming.extend(chunk.words)
-                    write(chunk.samples, last=self._is_dry)
+                    write(chunk.samples, last=chunk.segment is not None or chunk.segment_index is None)
                     on_chunk(chunk)
             return self.heard
         finally:

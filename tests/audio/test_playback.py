@@ -9,8 +9,9 @@ import pytest
 import soxr
 
 import qtts
+from qtts.audio import playback
 from qtts.audio.encoding import Resampler
-from support.loudspeaker import PortAudioError, plug_in
+from support.loudspeaker import AlsaOutput, PortAudioError, plug_in
 from support.scripted import scripted_model
 
 TONE = (0.5 * np.sin(2 * np.pi * 300 * np.arange(24000) / 24000)).astype(np.float32)
@@ -80,15 +81,52 @@ def test_a_named_device_gets_its_own_rate(device):
 
 
 def test_a_device_that_is_missing_is_named(device, monkeypatch):
-    def no_device(device, kind):
-        raise PortAudioError("Error querying device -1")
+    def no_device(device=None, kind=None):
+        if kind:
+            raise PortAudioError("Error querying device -1")
+        return []
 
     speech = qtts.Speech(TONE, 24000, [], 0, qtts.Timings())
-    with pytest.raises(qtts.OutputError, match=r"'HDMI'.*python -m sounddevice"):
+    with pytest.raises(qtts.OutputError, match=r"'HDMI'.*: 0 'Speakers', 1 'USB'\. "):
         speech.play(device="HDMI")
     monkeypatch.setattr(sys.modules["sounddevice"], "query_devices", no_device)
     with pytest.raises(qtts.OutputError, match=r"-o speech\.wav"):
         speech.play()
+
+
+@pytest.mark.parametrize(
+    ("error", "remedy"),
+    [("OSError('PortAudio library not found')", "libportaudio2"), ("Exception('No server', -9999)", "sound server")],
+)
+def test_a_failure_to_start_portaudio_has_a_remedy(tmp_path, monkeypatch, error, remedy):
+    (tmp_path / "sounddevice.py").write_text(f"raise {error}")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "sounddevice", raising=False)
+    with pytest.raises(qtts.OutputError, match=remedy):
+        qtts.Speech(TONE, 24000, [], 0, qtts.Timings()).play()
+
+
+@pytest.mark.parametrize("wait", [0, 0.07, 0.19, 0.23, 5])
+@pytest.mark.parametrize("seconds", [0.01, 0.08, 1])
+def test_alsa_plays_all_and_is_never_written_to_when_dry(monkeypatch, seconds, wait):
+    device, told = plug_in(monkeypatch, AlsaOutput), []
+    sentence = TONE[: round(seconds * 24000)] + 1
+    with playback.speaker(24000, on_heard=told.append) as write:
+        for _ in range(3):
+            write(sentence, last=True)
+            device.now += wait
+    np.testing.assert_array_equal(np.trim_zeros(np.concatenate(device.opened.heard)), np.tile(sentence, 3))
+    assert device.opened.underruns == 0 and told[-1] == pytest.approx(3 * seconds)
+
+
+def test_alsa_starts_at_once_and_plays_on_when_chunks_come_late(monkeypatch):
+    device, told = plug_in(monkeypatch, AlsaOutput), []
+    with playback.speaker(24000, on_heard=lambda seconds: told.append(device.now - seconds)) as write:
+        for chunk, wait in ((TONE[:1920], 0.07), (TONE, 0.15), (TONE, 0)):
+            write(chunk)
+            device.now += wait
+        assert device.opened.began == 0
+        assert told == pytest.approx([0] * len(told), abs=0.025)
 
 
 @pytest.fixture
