@@ -33,4 +33,4 @@ def answer_shell(parser: argparse.ArgumentParser) -> None:
         names = _NAMES[action.dest]() if action.dest in _NAMES else ()
         return [name for name in names if name.startswith(prefix)] or argcomplete.FilesCompleter()(prefix)
 
-    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=values)
+    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=values)  # type: ignore[arg-type]

@@ -169,7 +169,7 @@ def _fit_run(arguments: argparse.Namespace) -> None:
         _drop(arguments, "read_all", "footnotes", "quote_voice", "replace", "spell_numbers", "skip_code")
     if given("loudness") is not None and given("volume") is not None:
         _drop(arguments, "volume" if "volume" in arguments.from_settings else "loudness")
-    is_share_too_large = given("threads") and (given("vocoder_threads") or 0) > given("threads")
+    is_share_too_large = 0 < (given("threads") or 0) < (given("vocoder_threads") or 0)
     if is_share_too_large and not arguments.from_settings >= {"threads", "vocoder_threads"}:
         _drop(arguments, "threads", "vocoder_threads")
 
