@@ -14,7 +14,7 @@ from support.outside import ROOT
 # The packages and modules of qtts. Each may import only those before it. "qtts" is the public interface.
 ORDER = """
     errors machine languages kernels options files audio speech graphs text families calibration voices engine store
-    model books qtts terminal server tools cli __main__
+    model books qtts terminal server speechd tools cli __main__
 """.split()  # noqa: SIM905
 LIGHT = sys.stdlib_module_names - {"asyncio"} | {"qtts"}
 # These write each family's checkpoints, and run each family's other engine.

@@ -1,0 +1,89 @@
+"""Debian's speech-dispatcher, `spd-say` and its Python client, heard at a null sink."""
+
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import soundfile
+
+from support.null_sink import null_sink
+from support.server import eventually
+from support.whisper import transcribe, word_error_rate, words
+
+pytestmark = pytest.mark.slow
+SYSTEM_PYTHON = "/usr/bin/python3"
+CLIENT = """
+import json, queue, time, speechd
+
+client, events, seen = speechd.SSIPClient("test", autospawn=False), queue.Queue(), []
+
+def wait_for(wanted):
+    while not seen or seen[-1] != wanted:
+        seen.append(events.get(timeout=20))
+
+def note(kind, index_mark=None):
+    events.put(index_mark or kind)
+
+client.speak("Nobody should hear all of this very long sentence about elephants.", note)
+wait_for("begin")
+client.cancel()
+wait_for("cancel")
+client.set_data_mode(speechd.DataMode.SSML)
+client.speak(
+    '<speak>The kettle is <mark name="one"/>boiling. <break time="300ms"/><mark name="two"/>Please bring '
+    '<sub alias="seven">VII</sub> cups <mark name="three"/>to the garden.</speak>',
+    note,
+)
+wait_for("two")
+client.pause()
+wait_for("pause")
+client.resume()
+wait_for("end")
+client.close()
+print(json.dumps(seen))
+"""
+
+
+def test_the_desktop_speaks_through_qtts_and_keeps_what_it_had(piper_model, tmp_path):
+    if not shutil.which("spd-say") or subprocess.run([SYSTEM_PYTHON, "-c", "import speechd"]).returncode:
+        pytest.skip("needs Debian's speech-dispatcher, speech-dispatcher-espeak-ng and python3-speechd")
+    with null_sink() as sink:
+        env = sink.env | {"QTTS_HOME": str(piper_model.parents[1]), "LC_ALL": "C.UTF-8"}
+        env["SPEECHD_CMD"] = "/bin/false"  # no client may start a server that outlives the test
+
+        def run(*command):
+            return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True, timeout=60).stdout
+
+        @contextlib.contextmanager
+        def dispatcher():
+            socket = sink.home / "speech-dispatcher" / "speechd.sock"
+            socket.unlink(missing_ok=True)
+            with subprocess.Popen(["speech-dispatcher", "--run-single"], env=env) as server:
+                try:
+                    eventually(socket.exists)
+                    yield set(run("spd-say", "--list-output-modules").splitlines())
+                finally:
+                    server.terminate()
+
+        config = sink.home / ".config" / "speech-dispatcher" / "speechd.conf"
+        run(sys.executable, "-m", "qtts", "speechd", "--install", "-m", "piper-ljspeech")
+        config.write_text(config.read_text() + "DefaultRate -5\n")
+        with dispatcher() as modules, sink.record() as recording:
+            assert "ljspeech" in run("spd-say", "-L") and "German" in run("spd-say", "-o", "espeak-ng", "-L")
+            run("spd-say", "--wait", "-l", "en", "-m", "some", "Good morning, the bread & butter is on the table.")
+            events = json.loads(run(SYSTEM_PYTHON, "-c", CLIENT))
+            run("spd-say", "--wait", "--key", "control_delete")
+            run("spd-say", "--wait", "--character", "%")
+        soundfile.write(tmp_path / "heard.wav", recording.samples, recording.rate)
+        run(sys.executable, "-m", "qtts", "speechd", "--uninstall")
+        assert config.read_text().splitlines()[1:] == ["DefaultRate -5"]
+        with dispatcher() as remaining:
+            assert modules - remaining == {"qtts"} and remaining < modules and "espeak-ng" in remaining
+    assert events == ["begin", "cancel", "begin", "one", "two", "pause", "resume", "two", "three", "end"]
+    (heard,) = transcribe([tmp_path / "heard.wav"])
+    text = "Good morning, the bread and butter is on the table. The kettle is boiling. Please bring seven cups"
+    assert word_error_rate(f"{text} to the garden. Control delete. Percent sign.", heard) <= 0.2, heard
+    assert "elephants" not in words(heard) and {"control", "percent"} <= set(words(heard)), heard
