@@ -86,11 +86,6 @@ def _device(text: str) -> playback.Device:
     return int(text) if text.isdecimal() else text
 
 
-def _is_typed(arguments: argparse.Namespace, name: str) -> bool:
-    """A default from the settings gives way where it does not apply."""
-    return getattr(arguments, name) is not None and name not in getattr(arguments, "from_settings", ())
-
-
 def _speech_table() -> list[Option]:
     return list((COMMON_OPTIONS | MODEL_OPTIONS | FAMILY_OPTIONS).values())
 
@@ -101,8 +96,6 @@ def _speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
         (options["voice"],) = options["voice"]
     if "replace" in options:
         options["replace"] = read_replacements(options["replace"])
-    if arguments.loudness is not None and not _is_typed(arguments, "volume"):
-        options.pop("volume", None)
     return options
 
 
@@ -187,7 +180,7 @@ def _is_long_or_tagged(book: Book, selection: Selection, output: str | None) -> 
 
 def _speak(arguments: argparse.Namespace) -> None:
     load_options(arguments)  # so that a slip in one is told first, in a dry run too
-    if arguments.output is not None and _is_typed(arguments, "device"):
+    if arguments.output is not None and arguments.device is not None:
         raise UsageError("--device is for playing, and -o writes the audio instead. Leave one of them out.")
     options, choosing = _speech_options(arguments), given_flags(arguments, CHOOSING)
     is_audiobook = _asks_for_audiobook(arguments)

@@ -11,6 +11,7 @@ import pytest
 import soundfile
 
 import qtts
+from qtts.audio.loudness import Volume
 from qtts.books.document import Block, Chapter, Document, Metadata
 from qtts.books.work.spool import Spool
 from qtts.books.write.tracks import TrackWriter
@@ -338,3 +339,22 @@ def test_a_retake_in_an_m4b_encodes_one_chapter_and_the_marks_fit_the_subtitles(
     assert list(map(float, cues)) == pytest.approx(spoken, abs=0.001)
     speak("book.m4b", retake="2@0")
     assert pieces[3:] == [[2]]
+
+
+def test_a_new_volume_costs_no_speech(speak):
+    speak(keep_work=True, volume=0.25, seed=1)
+    quiet = soundfile.read("book.wav")[0]
+    assert speak() == []
+    plain = soundfile.read("book.wav")[0]
+    np.testing.assert_allclose(quiet, plain / 4, atol=1e-4)
+    assert speak(volume=4) == []
+    np.testing.assert_allclose(soundfile.read("book.wav")[0], Volume(4, RATE)(plain, last=True), atol=2e-3)
+
+
+def test_the_loudness_of_an_m4b_does_not_cancel_the_volume(speak):
+    def level(volume):
+        speak("book.m4b", keep_work=True, volume=volume)
+        with av.open("book.m4b") as media:
+            return np.concatenate([frame.to_ndarray()[0] for frame in media.decode(audio=0)]).std()
+
+    assert level(0.5) == pytest.approx(level(1) / 2, rel=0.05)
