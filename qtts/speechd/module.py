@@ -91,7 +91,7 @@ class _Utterance:
             yield
         except Exception as error:
             log.warning("Cannot speak: %s.", one_line(error))
-            self._play(0.2 * np.sin(np.linspace(0, 2 * np.pi * 66, self._rate // 5, dtype=np.float32)))
+            self._play((0.2 * np.sin(np.linspace(0, 2 * np.pi * 66, self._rate // 5))).astype(np.float32))
 
     def _say(self, passage: Passage, marks: deque[tuple[int, str]]) -> None:
         offer, self._has_sounded = self._voices.choose(passage.style), False

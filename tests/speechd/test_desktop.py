@@ -74,6 +74,8 @@ def test_the_desktop_speaks_through_qtts_and_keeps_what_it_had(piper_model, tmp_
         with dispatcher() as modules, sink.record() as recording:
             assert "ljspeech" in run("spd-say", "-L") and "German" in run("spd-say", "-o", "espeak-ng", "-L")
             run("spd-say", "--wait", "-l", "en", "-m", "some", "Good morning, the bread & butter is on the table.")
+            run("spd-say", "--", "- Nobody should hear this list of elephants either.")  # as the manual's hotkeys do
+            run("spd-say", "--cancel")
             events = json.loads(run(SYSTEM_PYTHON, "-c", CLIENT))
             run("spd-say", "--wait", "--key", "control_delete")
             run("spd-say", "--wait", "--character", "%")
