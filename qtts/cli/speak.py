@@ -26,6 +26,7 @@ from qtts.books.write.source import Source, input_files
 from qtts.books.write.subtitles import subtitle_file, try_subtitles
 from qtts.cli.book_flags import CHOOSING, WORKING, WRITING, add_book_flags, given_flags, print_chapters
 from qtts.cli.dry_run import print_segments
+from qtts.cli.settings import fit_model
 from qtts.cli.text_input import is_standard_input, name_unmatched, read_input, read_replacements, watching_replacements
 from qtts.engine.stream import play_chunks
 from qtts.errors import OptionError
@@ -188,15 +189,20 @@ def _speak(arguments: argparse.Namespace) -> None:
     book = read_input(
         arguments.text, arguments.file, arguments.encoding, raw=options.get("raw", False), as_book=as_book
     )
+    # The words in the settings serve many texts, so it is no slip if this one lacks them.
+    typed = [] if "replace" in arguments.from_settings else arguments.replace or []
     if not isinstance(book, Book):
-        _stream(arguments, watching_replacements(arguments.replace or [], book), options)
+        _stream(arguments, watching_replacements(typed, book), options)
         return
+    if arguments.from_settings and (declared := book.language({})):
+        fit_model(arguments, declared)
+        options = {name: value for name, value in options.items() if getattr(arguments, name) is not None}
     selection = Selection.of(book.document, **choosing, skip_code=options.get("skip_code", False))
     if arguments.list_chapters:
         print_chapters(selection, options.get("speed", 1.0))
         return
-    if arguments.replace:
-        name_unmatched(arguments.replace, selection.all_pieces())
+    if typed:
+        name_unmatched(typed, selection.all_pieces())
     if is_audiobook or _is_long_or_tagged(book, selection, arguments.output):
         _make_audiobook(arguments, book, selection, options)
     else:

@@ -175,3 +175,17 @@ def test_a_shell_is_told_the_voices(command, models, tmp_path):
     environment = os.environ | asking | {"_ARGCOMPLETE_STDOUT_FILENAME": str(answer)}
     subprocess.run([sys.executable, "-m", "qtts"], env=environment, check=True)
     assert answer.read_text().split() == ["cy"]
+
+
+def test_a_word_of_the_file_need_not_be_in_the_text(command, models):
+    write("replace = ['nginx=engine x', 'Hi=Hello']")
+    done = command("speak", "Hi.", "--dry-run")
+    assert (done.out.strip(), done.err) == ("Hello.", "")
+
+
+def test_a_document_in_another_language_gets_a_model_for_it(command, models, tmp_path):
+    (page := tmp_path / "page.html").write_text('<html lang="fr"><body><p>Il a 3 chats.</p></body></html>')
+    write("model = 'pair'\nvoice = 'cy'\nlanguage = 'en'")
+    done = command("speak", "-f", page, "-o", "-")
+    assert done.data and done.data == command("speak", "-f", page, "-o", "-", "-m", "paris", "--no-settings").data
+    assert "another speaks" in done.err
