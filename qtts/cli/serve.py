@@ -100,13 +100,15 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     if arguments.zeroconf is not None:
         _check_zeroconf(arguments.zeroconf, arguments.wyoming_port)
     plain = ("host", "port", "wyoming_port", "voice_dir", "reference_dir", "request_logs", "latency", *_LIMITS)
+    speech = given_options(arguments, _FOR_ALL_CLIENTS)
+    speech["replace"] = read_replacements(arguments.replace or [])
     return Settings(
         api_keys=tuple(keys),
         origins=tuple(origin.rstrip("/").lower() for origin in arguments.allow_origin),
         reference_hosts=tuple(host.lower() for host in arguments.reference_host),
         zeroconf=arguments.zeroconf,
         voice_aliases=_voice_aliases(arguments.voice_alias),
-        **given_options(arguments, _FOR_ALL_CLIENTS) | {"replace": read_replacements(arguments.replace or [])},
+        **speech,
         **{name: getattr(arguments, name) for name in plain},
     )
 
