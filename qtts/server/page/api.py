@@ -1,5 +1,6 @@
 """What the page needs and the public routes do not give. These routes may change in any release."""
 
+import asyncio
 import base64
 import contextlib
 import json
@@ -13,6 +14,8 @@ import qtts
 from qtts.audio.encoding import Encoder
 from qtts.server import settings
 from qtts.server.messages import Message, Refusal
+from qtts.server.order import Order
+from qtts.server.page.lines import Lines
 from qtts.server.protocols.speech_fields import speech_order
 from qtts.server.service import Service
 from qtts.server.transport import Body, SpeechResponse, kept_alive
@@ -42,20 +45,27 @@ def _audio(pcm: bytes, mp3: bytes) -> bytes:
     return _event("audio", pcm=base64.b64encode(pcm).decode(), mp3=base64.b64encode(mp3).decode())
 
 
-async def _events(utterance: Utterance) -> Body:
+async def _events(utterance: Utterance, text: str, skip_code: bool) -> Body:
     """The audio goes out twice: PCM to play, and MP3 to download, which then needs no server."""
     pcm, mp3 = (Encoder(kind, utterance.order.model.sample_rate, _RATE) for kind in ("pcm", "mp3"))
-    announced = None
+    announced, warned = None, 0
     with contextlib.closing(mp3):
         try:
+            lines = await asyncio.to_thread(Lines, text, skip_code)
             async for chunk in utterance:
                 index = chunk.segment_index
                 if index is not None and (index, chunk.text) != announced:
-                    announced = index, chunk.text
-                    yield _event("sentence", index=index, text=chunk.text or "", start=chunk.start)
+                    announced, shown = (index, chunk.text), lines.restore(utterance.written(chunk), has_ended=False)
+                    yield _event("sentence", index=index, text=shown, start=chunk.start)
+                if words := [(word.written, word.start, word.end) for word in chunk.words if not word.estimated]:
+                    yield _event("words", words=words)
                 yield _audio(pcm.encode(chunk.samples), mp3.encode(chunk.samples))
                 if ended := chunk.segment:
-                    yield _event("sentence", index=index, text=ended.written, end=ended.end, finish=ended.finish)
+                    shown = lines.restore(ended.written, has_ended=True)
+                    yield _event("sentence", index=index, text=shown, end=ended.end, finish=ended.finish)
+                for message in utterance.warnings[warned:]:
+                    warned += 1
+                    yield _event("warning", message=message)
         except qtts.Error as error:
             utterance.failure = error
             last = _event("error", **Refusal.of(error).body())
@@ -65,13 +75,23 @@ async def _events(utterance: Utterance) -> Body:
         yield last
 
 
+async def _set_listed_voice(order: Order, name: str, is_saved: bool) -> None:
+    """The page lists presets and saved voices apart, so neither stands in for the other, and nor does an alias."""
+    voice = await asyncio.to_thread(store.find, name) if is_saved else name
+    if not voice or not (is_saved or name in order.model.voices):
+        raise Refusal(f"There is no voice {name[:200]!r} for the model {order.model_name}.", param="voice")
+    order.options["voice"] = voice
+
+
 async def _speech(request: Request) -> Response:
     service: Service = request.app.state.service
     service.require_room()
     fields = Message.parse(await request.body())
-    text = fields.need("input", str)
-    utterance = service.speak(await speech_order(service, "page", fields), text)
-    return SpeechResponse(utterance, lambda: kept_alive(_events(utterance)), "text/event-stream")
+    text, order = fields.need("input", str), await speech_order(service, "page", fields)
+    if (is_saved := fields.get("saved", bool)) is not None:
+        await _set_listed_voice(order, fields.need("voice", str), is_saved)
+    utterance, skip_code = service.speak(order, text), order.options.get("skip_code", service.settings.skip_code)
+    return SpeechResponse(utterance, lambda: kept_alive(_events(utterance, text, skip_code)), "text/event-stream")
 
 
 ROUTES = [Route("/page/api/limits", _limits), Route("/page/api/speech", _speech, methods=["POST"])]

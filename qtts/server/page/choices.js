@@ -3,10 +3,10 @@
 import { element, make, write } from "./dom.js";
 import { cloner, offer } from "./offer.js";
 
-const TYPED = ["text", "speed", "seed", "instructions"], LISTED = ["model", "voice", "language"];
+const TYPED = ["text", "speed", "seed", "instructions"];
 const STORED_AS = "qtts-choices";
-// What the user last chose. A list falls back on its first entry while it lacks that.
-const wanted = recall();
+// What the user last chose. A preset and a saved voice may have one name, so `saved` says which is meant.
+const wanted = { voice: "default", language: "auto", ...recall() };
 
 function recall() {
   try {
@@ -26,27 +26,36 @@ function remember(choices) {
   }
 }
 
-const chosenModel = () => offer.models.find(({ id }) => id === element("model").value);
+const modelNamed = (name) => offer.models.find(({ id }) => id === name);
+const hasVoice = (model) => (wanted.saved ? model.can_clone : ["default", ...model.voices].includes(wanted.voice));
+const chosen = (id) => element(id).selectedOptions[0];
 const titled = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+export const voiceLabel = (name) => offer.saved.find((voice) => voice.name === name)?.label ?? name;
 
-function fill(id, entries, isAllowed = true) {
+// What was chosen stays chosen when the server no longer has it, so that nothing else is spoken in its place.
+function fill(id, entries, name, isWanted = ({ value }) => value === wanted[id]) {
   element(id).replaceChildren(...entries);
-  element(id).value = isAllowed ? wanted[id] : "";
-  if (element(id).selectedIndex < 0) element(id).selectedIndex = 0;
+  const missing = () => element(id).appendChild(make("option", { missing: name, disabled: true }, `${name} (not available)`));
+  ([...element(id).options].find(isWanted) ?? missing()).selected = true;
 }
 
 function showLists() {
-  fill("model", offer.models.map(({ id }) => new Option(id, id)));
-  const model = chosenModel();
+  wanted.model ??= offer.models[0].id;
+  wanted.saved ??= offer.saved.some(({ name }) => name === wanted.voice) && !modelNamed(wanted.model)?.voices.includes(wanted.voice);
+  const models = [modelNamed(wanted.model), ...offer.models].filter(Boolean), model = models.find(hasVoice) ?? models[0];
+  element("model").replaceChildren(...offer.models.map(({ id }) => new Option(id, id, false, id === model.id)));
   const presets = model.voices.map((name) => {
     const licence = model.voice_licences[name];
-    return new Option(licence ? `${name} (${licence})` : name, name);
+    return make("option", { value: name, saved: false }, licence ? `${name} (${licence})` : name);
   });
+  const saved = offer.saved.map(({ name, label }) => make("option", { value: name, saved: true }, label));
   const label = model.can_clone || !cloner() ? "Saved voices" : `Saved voices, with ${cloner().id}`;
-  const saved = make("optgroup", { label, disabled: !cloner() }, ...offer.saved.map((voice) => new Option(voice.label, voice.name)));
-  const voices = [new Option("Default", "default"), ...presets, ...(offer.saved.length ? [saved] : [])];
-  fill("voice", voices, model.can_clone || model.voices.includes(wanted.voice));
-  fill("language", [new Option("Automatic", "auto"), ...model.languages.map((name) => new Option(titled(name), name))]);
+  const groups = saved.length ? [make("optgroup", { label, disabled: !cloner() }, ...saved)] : [];
+  const voices = [make("option", { value: "default", saved: false }, "Default"), ...presets, ...groups];
+  const isWanted = ({ value, saved }) => value === wanted.voice && saved === wanted.saved && hasVoice(model);
+  fill("voice", voices, wanted.label ?? wanted.voice, isWanted);
+  const languages = model.languages.map((name) => new Option(titled(name), name));
+  fill("language", [new Option("Automatic", "auto"), ...languages], titled(wanted.language));
   element("instructing").hidden = !model.options.includes("instruct");
   element("instructions").maxLength = offer.limits.instructions;
 }
@@ -62,22 +71,47 @@ function showLength() {
   element("left").classList.toggle("failed", left < 0);
 }
 
-// A saved voice brings a model that can speak with it.
-export function chooseVoice(voice) {
-  const model = chosenModel(), fits = model.can_clone || voice === "default" || model.voices.includes(voice);
-  remember({ voice, model: fits ? model.id : cloner().id });
+// A voice brings a model that can speak with it.
+export function choose(choices) {
+  remember(choices);
+  if ("voice" in choices) remember({ label: wanted.saved ? voiceLabel(wanted.voice) : wanted.voice });
   showLists();
+  remember({ model: element("model").value });
 }
 
-export const voiceLabel = (name) => offer.saved.find((voice) => voice.name === name)?.label ?? name;
+// The user sees the lists change, so here the defaults may take over.
+function chooseModel() {
+  const model = modelNamed(element("model").value);
+  if (!model.languages.includes(wanted.language)) remember({ language: "auto" });
+  choose({ model: model.id, ...(!hasVoice(model) && { voice: "default", saved: false }) });
+}
+
+// Says, once, that the model is not the one that was chosen.
+export function noteOnModel(model) {
+  const note = model === wanted.model ? "" : `The server's models have changed, so this is ${model}. `;
+  if (note && model === element("model").value) remember({ model });
+  return note;
+}
+
+// Fills in the form so that it makes this request again.
+export function reuse({ input, model, voice = "default", saved = false, language, speed, seed, instructions = "" }) {
+  const typed = { text: input, speed, seed, instructions };
+  for (const id of TYPED) element(id).value = typed[id];
+  choose({ ...typed, model, voice, saved, language });
+  remember({ model });
+  showLength();
+}
 
 export function speechRequest() {
   const value = (id) => element(id).value, left = charactersLeft();
   if (left < 0) throw new Error(`The text is ${characters(-left)} too long. Speak it in parts.`);
+  for (const id of ["voice", "language"]) {
+    if (chosen(id).missing) throw new Error(`The ${id} “${chosen(id).missing}” is not available. Choose another.`);
+  }
   return {
     input: value("text"),
     model: value("model"),
-    voice: value("voice"),
+    ...((wanted.saved || wanted.voice !== "default") && { voice: wanted.voice, saved: wanted.saved }),
     language: value("language"),
     speed: Number(value("speed") || 1),
     // Drawn here, so that the result can show it.
@@ -87,9 +121,9 @@ export function speechRequest() {
 }
 
 for (const id of TYPED) element(id).value = wanted[id] ?? element(id).value;
-for (const id of [...TYPED, ...LISTED]) element(id).addEventListener("input", () => remember({ [id]: element(id).value }));
+for (const id of [...TYPED, "language"]) element(id).addEventListener("input", () => remember({ [id]: element(id).value }));
 element("text").addEventListener("input", showLength);
-element("model").addEventListener("change", showLists);
-element("voice").addEventListener("change", () => chooseVoice(element("voice").value));
+element("model").addEventListener("change", chooseModel);
+element("voice").addEventListener("change", () => choose({ voice: chosen("voice").value, saved: chosen("voice").saved }));
 offer.addEventListener("change", showLists);
 offer.addEventListener("change", showLength);

@@ -13,6 +13,15 @@ export function write(id, text) {
   if (element(id).textContent !== text) element(id).textContent = text;
 }
 
+export const bringIntoView = (id) => element(id).scrollIntoView({ block: "nearest" });
+
+// For a notice that comes unasked, and is written again and again.
+export function announce(id, text) {
+  const isNew = text && !element(id).textContent;
+  write(id, text);
+  if (isNew) bringIntoView(id);
+}
+
 export function clock(seconds) {
   const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
   const two = (number) => String(number).padStart(2, "0");
@@ -25,10 +34,25 @@ export class Notices {
     Object.assign(this, { status, silence });
   }
 
-  tell(message, failed = false) {
+  // For what is not worth taking the reader away from the player.
+  note(message, failed = false) {
     write(this.status, message);
     element(this.status).classList.toggle("failed", failed);
-    if (failed) element(this.status).scrollIntoView({ block: "nearest" });
+  }
+
+  tell(message, failed = false) {
+    this.note(message, failed);
+    if (message) bringIntoView(this.status);
+  }
+
+  shows(message) {
+    return element(this.status).textContent === message;
+  }
+
+  // An error may name the notices where it belongs.
+  report(error) {
+    if (error.notices) this.note("");
+    (error.notices ?? this).tell(error.message, true);
   }
 
   // Gives a listener that reports the action's failure here.
@@ -38,7 +62,7 @@ export class Notices {
       try {
         await action();
       } catch (error) {
-        if (error.name !== "AbortError") this.tell(error.message, true);
+        if (error.name !== "AbortError") this.report(error);
       }
     };
   }

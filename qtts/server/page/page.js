@@ -2,19 +2,22 @@
 
 import { element } from "./dom.js";
 import { refresh } from "./offer.js";
-import { stopHearing } from "./recording.js";
+import { hush, notices as voiceNotices } from "./recording.js";
+import { keyNotices } from "./server.js";
 import { notices, speak, stop } from "./speaking.js";
 import "./voices.js";
 import { watched } from "./watchdog.js";
+import { LOST } from "./wording.js";
+
+const RETRY_MS = 2000;
 
 notices.on("speech", "submit", () => {
-  stopHearing();
+  hush();
   return speak();
 });
 notices.on("stop", "click", stop);
-notices.on("unlock", "submit", async () => {
-  await watched(notices, refresh);
-  notices.tell("");
+keyNotices.on("unlock", "submit", async () => {
+  await watched(keyNotices, refresh);
   element("text").focus();
 });
 
@@ -25,7 +28,7 @@ document.addEventListener("keydown", (pressed) => {
   if (element("question").open || pressed.isComposing) return;
   if (pressed.key === "Escape") {
     stop();
-    stopHearing();
+    hush();
   } else if (pressed.key === "Enter" && (pressed.ctrlKey || pressed.metaKey)) {
     pressed.preventDefault();
     element("speech").requestSubmit();
@@ -35,3 +38,14 @@ document.addEventListener("keydown", (pressed) => {
 // Another tab or a restart may have changed the lists. If the server is away, the next request will say so.
 addEventListener("focus", () => element("unlock").hidden && refresh().catch(() => {}));
 notices.reporting(() => watched(notices, refresh))();
+
+// For as long as a notice says that the server is away, the page looks for it.
+async function lookForServer() {
+  const waiting = () => [notices, voiceNotices, keyNotices].filter((each) => each.shows(LOST));
+  if (waiting().length) {
+    const error = await refresh().catch((error) => error);
+    if (error?.message !== LOST) for (const each of waiting()) error ? each.report(error) : each.note("");
+  }
+  setTimeout(lookForServer, RETRY_MS);
+}
+lookForServer();

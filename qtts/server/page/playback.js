@@ -1,21 +1,19 @@
 // Plays a result from any point while it grows. An <audio> element can seek only in what has a known length.
+// It fires "change" when it starts, stops or has more to play.
 
 import { RATE } from "./result.js";
 
 const AHEAD = 4; // seconds that are handed to the speaker early, to outlast a busy page
 const LEAD = 0.08; // seconds before the first piece starts
 
-export class Playback {
+export class Playback extends EventTarget {
   result = null;
   isPlaying = false;
   #context = null;
   #queued = []; // pieces that the speaker has, each with its first sample and its time
   #next = 0; // the first sample that it does not have
   #until = 0; // when it runs out, by its own clock
-
-  constructor(onChange) {
-    this.onChange = onChange;
-  }
+  #places = new WeakMap(); // the sample at which each result was left
 
   // Browsers let sound begin only in a click or a key press, and the audio comes later than that.
   wake() {
@@ -32,18 +30,24 @@ export class Playback {
     return this.#sample / RATE;
   }
 
+  // Seconds by which the sound is behind that, which is much with wireless headphones.
+  get lag() {
+    return this.isPlaying ? (this.#context.outputLatency ?? 0) : 0;
+  }
+
   get isWaiting() {
     return this.isPlaying && !this.#queued.length;
   }
 
   load(result) {
+    if (this.result) this.#places.set(this.result, this.#sample);
     this.result = result;
-    this.#restart(0, true);
+    this.play(this.#places.get(result) ?? 0);
   }
 
-  play() {
-    const hasEnded = !this.result.isArriving && this.#sample >= this.result.length;
-    this.#restart(hasEnded ? 0 : this.#sample, true);
+  play(sample = this.#sample) {
+    const hasEnded = !this.result.isArriving && sample >= this.result.length;
+    this.#restart(hasEnded ? 0 : sample, true);
   }
 
   pause() {
@@ -67,7 +71,7 @@ export class Playback {
       this.#queue(this.result.samplesFrom(this.#next));
     }
     if (this.isWaiting && !this.result.isArriving) this.isPlaying = false;
-    this.onChange();
+    this.dispatchEvent(new Event("change"));
   }
 
   #queue(samples) {

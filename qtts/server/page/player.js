@@ -1,6 +1,7 @@
 // The player's controls, and what they show.
 
-import { clock, element, make, write } from "./dom.js";
+import { reuse } from "./choices.js";
+import { agrees, announce, clock, element, make, write } from "./dom.js";
 import { Playback } from "./playback.js";
 import { isCut, onSentenceClick, sentenceAt, showSentences } from "./sentences.js";
 
@@ -8,12 +9,13 @@ const KEY_STEPS = { ArrowLeft: -5, ArrowDown: -5, ArrowRight: 5, ArrowUp: 5, Pag
 const position = element("position");
 let isDragging = false;
 
-export const playback = new Playback(show);
+export const playback = new Playback();
+playback.addEventListener("change", show);
 
-function flawsOf({ whyPartial, sentences }) {
+function flawsOf({ whyPartial, sentences, warnings }) {
   const cuts = sentences.filter(isCut).length, subject = cuts === 1 ? "One sentence was" : `${cuts} sentences were`;
   const cut = `${subject} cut short, so words may be missing. Another seed may help.`;
-  return [whyPartial && `This is partial. ${whyPartial}`, cuts && cut].filter(Boolean).join(" ");
+  return [whyPartial && `This is partial. ${whyPartial}`, cuts && cut, ...warnings].filter(Boolean).join(" ");
 }
 
 function show() {
@@ -30,11 +32,11 @@ function show() {
   write("elapsed", clock(seconds));
   write("length", clock(result.seconds) + (result.isArriving ? " so far" : ""));
   write("state", isWaiting ? "Waiting for more…" : result.isArriving ? "Still arriving…" : "");
-  write("flaws", flawsOf(result));
   write("used-seed", String(result.request.seed));
   write("first-audio", `${Math.round(result.firstAudioMs)} ms`);
   write("rtf", (result.lastAudioMs / 1000 / result.seconds).toFixed(2));
-  showSentences(result, seconds);
+  showSentences(result, seconds, playback.lag);
+  announce("flaws", flawsOf(result));
 }
 
 function describePosition() {
@@ -47,11 +49,24 @@ function skip(step) {
   if (sentence) playback.seek(sentence.start);
 }
 
+// A part of a file's name, which every system takes.
+function slug(text) {
+  const words = text.toLowerCase().match(/(?:[\p{L}\p{M}\p{N}]|\.(?=\d))+/gu) ?? [];
+  return [...words.join("-")].slice(0, 24).join("").replace(/[-.]$/, "");
+}
+
 function download(kind) {
   const { result } = playback, href = URL.createObjectURL(result[kind]());
-  const name = result.isArriving || result.whyPartial ? "speech-partial" : "speech";
-  make("a", { href, download: `${name}.${kind}` }).click();
+  const parts = [result.sentences[0]?.text ?? "", ...result.settings, ...(result.isArriving || result.whyPartial ? ["partial"] : [])];
+  make("a", { href, download: `${parts.map(slug).filter(Boolean).join("_")}.${kind}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
+}
+
+async function reuseSettings() {
+  const { request } = playback.result, typed = element("text").value;
+  if (typed.trim() && typed !== request.input && !(await agrees("Replace your text with this result's?", "Replace"))) return;
+  reuse(request);
+  element("speak").focus();
 }
 
 const clicks = {
@@ -61,6 +76,7 @@ const clicks = {
   next: () => skip(1),
   mp3: () => download("mp3"),
   wav: () => download("wav"),
+  reuse: reuseSettings,
 };
 for (const [id, action] of Object.entries(clicks)) element(id).addEventListener("click", action);
 onSentenceClick((seconds) => playback.seek(seconds, true));
@@ -78,4 +94,4 @@ position.addEventListener("keydown", (pressed) => {
   pressed.preventDefault();
   describePosition();
 });
-setInterval(() => playback.isPlaying && show(), 100);
+setInterval(() => playback.isPlaying && show(), 40);

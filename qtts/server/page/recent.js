@@ -1,6 +1,6 @@
 // The last few results, which are held in memory.
 
-import { clock, element, make } from "./dom.js";
+import { bringIntoView, clock, element, make } from "./dom.js";
 import { playback } from "./player.js";
 import { isCut } from "./sentences.js";
 
@@ -9,8 +9,8 @@ export const MOST_HOURS = 2; // of audio in all, at about 200 MB an hour
 const kept = []; // the newest first
 
 function describe(result) {
-  const flags = [result.whyPartial && "partial", result.sentences.some(isCut) && "cut short"];
-  return [clock(result.seconds), ...flags, result.voice, result.request.model].filter(Boolean).join(" · ");
+  const flags = [result.whyPartial && "partial", result.sentences.some(isCut) && "cut short", result.warnings.length && "warning"];
+  return [clock(result.seconds), ...flags, ...result.settings, result.request.instructions].filter(Boolean).join(" · ");
 }
 
 function trim() {
@@ -42,5 +42,5 @@ export function keepAndPlay(result) {
   play(result);
   trim();
   // On a phone the player lies below the form.
-  if (document.activeElement === element("speak")) element("play").scrollIntoView({ block: "nearest" });
+  if (document.activeElement === element("speak")) bringIntoView("play");
 }

@@ -14,10 +14,16 @@ function show() {
   element("hear").disabled = Boolean(recorder) || !(recorded || element("file").files.length);
 }
 
-export function stopHearing() {
+function stopHearing() {
   hearing?.close();
   hearing = null;
   show();
+}
+
+// Ends the recording too, and keeps it.
+export function hush() {
+  recorder?.stop();
+  stopHearing();
 }
 
 export function forgetRecording() {
@@ -72,7 +78,7 @@ async function record() {
     throw new Error(`Cannot record (${error.message}). Allow the microphone, or choose a file.`);
   });
   const release = () => microphone.getTracks().forEach((track) => track.stop());
-  if (recorder) return release(); // it was pressed twice while the browser asked
+  if (recorder || !element("cloning").open) return release(); // it was pressed again, or folded, while the browser asked
   recorder = new MediaRecorder(microphone);
   const timer = setTimeout(() => recorder.stop(), (offer.limits.recording_seconds - 0.5) * 1000);
   recorder.addEventListener("dataavailable", ({ data }) => {
@@ -80,7 +86,7 @@ async function record() {
     release();
     [recorded, recorder, element("file").value] = [data, null, ""];
     show();
-    notices.tell("Recorded. Hear it, or save the voice.");
+    notices.note("Recorded. Hear it, or save the voice.");
   });
   playback.pause();
   stopHearing();
@@ -89,6 +95,7 @@ async function record() {
 }
 
 notices.on("record", "click", record);
+notices.on("cloning", "toggle", () => element("cloning").open || hush());
 notices.on("hear", "click", hear);
 notices.on("file", "change", () => {
   recorded = null;

@@ -9,10 +9,11 @@ function bytesOf(base64) {
 }
 
 export class Result extends EventTarget {
-  sentences = []; // each has its text and start, and once it is whole its end and finish
+  sentences = []; // each has its text, start and timed words, and once it is whole its end and finish
   length = 0; // in samples
   isArriving = true;
   whyPartial = "";
+  warnings = [];
   #pieces = [];
   #mp3 = [];
 
@@ -25,6 +26,12 @@ export class Result extends EventTarget {
     return this.length / RATE;
   }
 
+  // What tells it from other takes of its text.
+  get settings() {
+    const { model, language, speed, seed } = this.request;
+    return [this.voice, model, language !== "auto" && language, speed !== 1 && `speed ${speed}`, `seed ${seed}`].filter(Boolean);
+  }
+
   addAudio({ pcm, mp3 }) {
     const samples = new Int16Array(bytesOf(pcm).buffer);
     this.#pieces.push({ start: this.length, samples });
@@ -35,7 +42,22 @@ export class Result extends EventTarget {
 
   addSentence({ index, text, start, end, finish }) {
     const earlier = this.sentences.at(-1)?.index === index ? this.sentences.pop() : null;
-    this.sentences.push({ index, text, start: earlier?.start ?? start, end, finish });
+    this.sentences.push({ index, text, start: earlier?.start ?? start, words: earlier?.words ?? [], end, finish });
+    this.dispatchEvent(new Event("change"));
+  }
+
+  // Of the last sentence. "$5" is spoken as two words, of which the second has no written form.
+  addWords(event) {
+    const sentence = this.sentences.pop(), words = [...sentence.words];
+    for (const [written, start, end] of event.words) {
+      if (written) words.push({ written, start, end });
+      else if (words.length) words.at(-1).end = end;
+    }
+    this.sentences.push({ ...sentence, words });
+  }
+
+  addWarning({ message }) {
+    this.warnings.push(message);
     this.dispatchEvent(new Event("change"));
   }
 

@@ -1,7 +1,9 @@
 // Requests to the server, with the key that is in the key's field now.
 
-import { element } from "./dom.js";
+import { element, Notices } from "./dom.js";
 import { LOST, Refusal } from "./wording.js";
+
+export const keyNotices = new Notices("key-status", "key-silence");
 
 function authorization() {
   // A header holds bytes, and the server compares them with its key in UTF-8.
@@ -17,7 +19,8 @@ async function checked(response) {
   element("unlock").hidden = response.status !== 401;
   if (response.status === 401) {
     element("key").focus();
-    throw new Error(element("key").value ? "That key is wrong." : "Enter the key to begin.");
+    const message = element("key").value ? "That key is wrong." : "Enter the key to begin.";
+    throw Object.assign(new Error(message), { notices: keyNotices });
   }
   if (!response.ok) throw new Refusal(response.status, (await response.json().catch(() => null))?.error);
   return response;

@@ -1,6 +1,6 @@
 // Asks for speech and gathers it. What was spoken before stays until new audio has come.
 
-import { speechRequest, voiceLabel } from "./choices.js";
+import { noteOnModel, speechRequest, voiceLabel } from "./choices.js";
 import { clock, element, Notices } from "./dom.js";
 import { offer, refresh } from "./offer.js";
 import { playback } from "./player.js";
@@ -16,19 +16,15 @@ let asking = null, arriving = null;
 
 // A refusal may mean that the server was restarted with other models, or that a voice was deleted elsewhere.
 async function accepted(signal, mayRetry = true) {
-  const request = speechRequest(), voice = request.voice === "default" ? "" : voiceLabel(request.voice);
+  const request = speechRequest(), voice = request.saved ? voiceLabel(request.voice) : request.voice;
   try {
     const response = await ask("page/api/speech", { method: "POST", body: JSON.stringify(request), signal });
-    return { response, result: new Result(request, voice) };
+    return { response, result: new Result(request, voice), note: noteOnModel(request.model) };
   } catch (error) {
     if (![400, 404].includes(error.status) || !mayRetry) throw error;
     await refresh();
-    if (element("model").value !== request.model) {
-      const note = `The server's models have changed, so this is ${element("model").value}. `;
-      return { ...(await accepted(signal, false)), note };
-    }
-    if (element("voice").value !== request.voice) throw new Error(`The voice “${voice}” is no longer there. Choose another.`);
-    throw error;
+    if (speechRequest().model === request.model) throw error;
+    return accepted(signal, false);
   }
 }
 
@@ -37,6 +33,8 @@ async function gather(result, events, started) {
     if (event.type === "done") return;
     if (event.type === "error") throw new Refusal(500, event.error);
     if (event.type === "sentence") result.addSentence(event);
+    if (event.type === "words") result.addWords(event);
+    if (event.type === "warning") result.addWarning(event);
     if (event.type !== "audio") continue;
     const wasEmpty = !result.length;
     result.lastAudioMs = performance.now() - started;
@@ -49,7 +47,7 @@ async function gather(result, events, started) {
 async function speakWith(run, watchdog) {
   if (!offer.models.length) await refresh();
   const started = performance.now();
-  const { response, result, note = "" } = await accepted(run.signal);
+  const { response, result, note } = await accepted(run.signal);
   run.signal.throwIfAborted();
   arriving?.abort();
   [asking, arriving] = [null, run];
@@ -63,7 +61,7 @@ async function speakWith(run, watchdog) {
   }
   result.finish();
   const length = result.seconds < 60 ? `${result.seconds.toFixed(1)} s` : clock(result.seconds);
-  notices.tell(`${note}Made ${length} of speech.`);
+  notices.note(`${note}Made ${length} of speech.`);
 }
 
 export async function speak() {
@@ -83,16 +81,18 @@ export async function speak() {
 }
 
 function showStop() {
-  const isIdle = !asking && !arriving;
-  if (isIdle && document.activeElement === element("stop")) element("speak").focus();
+  const isIdle = !asking && !arriving && !playback.isPlaying;
+  if (isIdle && document.activeElement === element("stop")) element("speak").focus({ preventScroll: true });
   element("stop").disabled = isIdle;
 }
 
 export function stop() {
-  if (asking || arriving) notices.tell("Stopped.");
+  if (asking || arriving) notices.note("Stopped.");
   asking?.abort();
   arriving?.abort();
   asking = arriving = null;
   playback.pause();
   showStop();
 }
+
+playback.addEventListener("change", showStop);

@@ -1,9 +1,9 @@
 // Saved voices: the list, saving one and deleting one.
 
-import { chooseVoice, voiceLabel } from "./choices.js";
+import { choose, voiceLabel } from "./choices.js";
 import { agrees, element, make, write } from "./dom.js";
 import { cloner, offer, refresh } from "./offer.js";
-import { currentRecording, forgetRecording, notices } from "./recording.js";
+import { currentRecording, forgetRecording, hush, notices } from "./recording.js";
 import { ask, upload } from "./server.js";
 import { watched } from "./watchdog.js";
 
@@ -12,7 +12,7 @@ let isSaving = false;
 const restoring = (name) => `For ${offer.limits.kept_days} days, this command on the server brings it back: qtts voice restore "${name}"`;
 
 function use({ name, label }) {
-  chooseVoice(name);
+  choose({ voice: name, saved: true });
   notices.tell(`“${label}” is now the voice.`);
 }
 
@@ -38,6 +38,7 @@ function row(voice) {
 function show() {
   element("voices").hidden = !cloner() && !offer.saved.length;
   element("cloning").hidden = !cloner();
+  if (!cloner()) hush();
   element("saved").replaceChildren(...offer.saved.map(row));
   const whenEmpty = offer.saved.length ? "" : "There are none yet. A short recording is enough to make one.";
   write("voices-hint", cloner() ? whenEmpty : "No model on this server can speak with a saved voice.");
@@ -80,7 +81,7 @@ async function save() {
   }
   await refresh();
   if (!saved) return notices.tell("Nothing was saved. Choose another name to keep both.");
-  chooseVoice(saved.voice.name);
+  choose({ voice: saved.voice.name, saved: true });
   const replaced = saved.message ? ` It replaced another. ${restoring(saved.voice.name)}` : "";
   notices.tell(`Saved the voice “${voiceLabel(saved.voice.name)}”.${replaced}`);
 }

@@ -1,6 +1,6 @@
 // Tells a frozen server from a slow one, which still sends heartbeats or answers at /health.
 
-import { write } from "./dom.js";
+import { announce, write } from "./dom.js";
 
 const ASK_AFTER = 5, WARN_AFTER = 15; // seconds of quiet
 const WARNING = "The server has stopped answering. The page will carry on if it comes back.";
@@ -21,7 +21,7 @@ class Watchdog {
     if (this.#quiet % ASK_AFTER === 0 && this.#quiet < WARN_AFTER && !this.expectsHeartbeats) {
       fetch("health", { signal: this.#ended.signal }).then(({ ok }) => ok && this.heard(), () => {});
     }
-    if (this.#quiet >= WARN_AFTER) write(this.line, WARNING);
+    if (this.#quiet >= WARN_AFTER) announce(this.line, WARNING);
   }
 
   heard() {

@@ -46,7 +46,7 @@ _FIELDS = (
 _ROUTE_FIELDS = {  # what each route reads for itself
     "openai": ("input", "stream", "stream_format"),
     "batch": ("input", "stream", "stream_format", "items"),
-    "page": ("input",),
+    "page": ("input", "saved"),
     "websocket": ("type", "stream_audio", "split_granularity"),
 }
 _PCM_RATE = 24000

@@ -1,0 +1,39 @@
+"""Putting the line breaks of a text back into its segments, which have none, so that a table shows a row to a line."""
+
+import bisect
+import itertools
+
+from qtts.text.markup import LINE, PARAGRAPH, Cleaner, without_marks
+
+
+class Lines:
+    """A segment's written form is the cleaned text but for its spaces, so words are found with those left out."""
+
+    def __init__(self, text: str, skip_code: bool) -> None:
+        cleaned = "".join(Cleaner(skip_code=skip_code).clean(iter([text])))
+        lines = cleaned.replace(LINE, "\n").replace(PARAGRAPH, "\n").split("\n")
+        lines = ["".join(without_marks(line).split()) for line in lines]
+        self._text, self._breaks = "".join(lines), list(itertools.accumulate(map(len, lines)))
+        self._passed = 0  # characters of the segments that have ended
+
+    def _has_break(self, first: int, last: int) -> bool:
+        return bisect.bisect_left(self._breaks, first) < bisect.bisect_right(self._breaks, last)
+
+    def restore(self, written: str, *, has_ended: bool) -> str:
+        """Give each segment in turn, as often as it grows. Each word gets a space or a line break before it."""
+        restored, at = "", self._passed
+        for word in written.split():
+            if (found := self._text.find(word, at)) < 0:
+                restored += f" {word}"
+                continue
+            if self._has_break(at, found):
+                restored += "\n"
+            elif word != ",":  # a model that takes words as they come gets the comma between two cells alone
+                restored += " "
+            restored += word[0]
+            for place, letter in enumerate(word[1:], found + 1):  # lines of Chinese meet with no space
+                restored += "\n" + letter if self._has_break(place, place) else letter
+            at = found + len(word)
+        if has_ended:
+            self._passed = at
+        return restored
