@@ -19,10 +19,10 @@ from qtts.families.base import Description, Synthesizer
 from qtts.files.sniff import sampled_digest
 from qtts.languages import AUTO, language_name
 from qtts.machine import release_freed, require_memory
+from qtts.models.costs import too_slow
+from qtts.models.locate import locate
 from qtts.options import COMMON_OPTIONS, LoadKeywords, LoadOptions, SpeechOptions, lists_options
 from qtts.speech import ModelInfo, Speech, Timings
-from qtts.store import catalogue
-from qtts.store.advice import too_slow
 from qtts.text.pieces import Piece, from_async
 from qtts.text.plan import QUOTED, Item, TextRules
 from qtts.voices.library import CloneOptions, VoiceLibrary
@@ -47,7 +47,7 @@ def load(model: str | os.PathLike[str], **options: Unpack[LoadKeywords]) -> "Mod
     ...     model.speak("Hello there.").save("hello.wav")
     """
     parsed = LoadOptions.parse(options)
-    family, path = find_model(catalogue.locate(model))
+    family, path = find_model(locate(model))
     require_memory(path, parsed.codec, lambda: family.weight_bytes(path, parsed.codec))
     weights = _digest(path)  # now, since the file may be replaced while the model is in use
     synthesizer = family.load(path, parsed)

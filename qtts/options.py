@@ -11,7 +11,7 @@ import numbers
 import os
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import (
     Annotated,
@@ -32,6 +32,8 @@ from qtts.errors import OptionError
 from qtts.machine import default_threads
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+QUANTS = ("f32", "f16", "bf16", "q8_0", "q6_k", "q5_0", "q4_0", "mixed")
+DEFAULT_QUANT, _DEFAULT_SNR = "q8_0", 30.0
 _KV_NAMES = {"f16": "f16", "f32": "f32", "q8": "q8", "q8_0": "q8", "turbo": "q8", "turboquant": "q8"}
 
 
@@ -166,14 +168,14 @@ class SpeechOptions(_CommonKeywords, _ModelKeywords, _FamilyKeywords, total=Fals
     """
 
 
-_KINDS: dict[object, type] = {Integer: int, Number: float, bool | None: bool, str | None: str}
+_KINDS: dict[object, type] = {Integer: int, bool: bool, Number: float, bool | None: bool, str | None: str}
 
 
 def _table(declaration: type) -> dict[str, Option]:
     table = {}
     for name, annotation in get_type_hints(declaration, include_extras=True).items():
         hint, about = get_args(annotation)
-        first = get_args(hint)[0]
+        first = next(iter(get_args(hint)), hint)
         if get_origin(first) is Literal:
             table[name] = Option(name, str, about.text, choices=get_args(first))
         else:
@@ -266,3 +268,60 @@ class LoadOptions:
         for name in names:
             if name in self.given:
                 raise OptionError(f"{name} does not apply to {owner}. Leave it out, or use a model such as qwen3-0.6b.")
+
+
+def check_quant(quant: str) -> str:
+    if not isinstance(quant, str) or quant.lower() not in QUANTS:
+        raise OptionError(f"There is no weight type {quant!r}. Use one of: {', '.join(QUANTS)}.")
+    return quant.lower()
+
+
+@dataclass(frozen=True)
+class ConvertOptions:
+    """The options of converting, and so of installing. Making one checks them."""
+
+    quant: Annotated[
+        str | None,
+        _Help(
+            "the weight type: f32 (lossless), f16, bf16, q8_0 (the default), q6_k, q5_0, q4_0, "
+            "or mixed (Qwen3-TTS: a q8_0 talker, a q5_0 predictor)"
+        ),
+    ] = None
+    calibration: Annotated[bool | None, _Help("without it, types under 8 bits come minutes sooner, less exact")] = None
+    vocoder: Annotated[str | None, _Help("f32, or for Qwen3-TTS int8: faster, lossy, and calibrated now")] = None
+    vocoder_snr: Annotated[
+        Number, _Help("layers stay f32 if int8 would take the vocoder under this many dB (default: 30)", 0, 120)
+    ] = None
+    keep: Annotated[bool, _Help("keep the download, to convert it again later")] = False
+
+    def __post_init__(self) -> None:
+        if self.quant is not None:  # a published file may have a type that qtts does not write
+            object.__setattr__(self, "quant", str(self.quant).lower() or check_quant(""))
+        if self.vocoder is not None and str(self.vocoder).lower() not in ("f32", "int8"):
+            raise OptionError(f"There is no vocoder type {self.vocoder!r}. Use f32 or int8.")
+        if self.int8_snr is None and self.vocoder_snr is not None:
+            raise OptionError("--vocoder-snr applies only to an int8 vocoder. Add --vocoder int8, or leave it out.")
+
+    def written_quant(self) -> str:
+        """The weight type to convert to."""
+        return check_quant(self.quant or DEFAULT_QUANT)
+
+    @property
+    def calibrates(self) -> bool:
+        return self.calibration is not False
+
+    @property
+    def int8_snr(self) -> float | None:
+        """The signal-to-noise ratio that an int8 vocoder must keep, or None for a float one."""
+        if str(self.vocoder).lower() != "int8":
+            return None
+        return _DEFAULT_SNR if self.vocoder_snr is None else CONVERT_OPTIONS["vocoder_snr"].check(self.vocoder_snr)
+
+    def converting_flags(self) -> list[str]:
+        """The flags that were given and mean nothing for a model that is only copied."""
+        changed = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
+        names = [name for name in changed if name not in ("quant", "keep")]
+        return ["--" + "no-" * (getattr(self, name) is False) + name.replace("_", "-") for name in names]
+
+
+CONVERT_OPTIONS = _table(ConvertOptions)

@@ -18,9 +18,6 @@ from qtts.speech import CUTS, Segment
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 log = logging.getLogger("qtts")
 _BAR_LOCK = threading.RLock()
-QUANT_HELP = (
-    "the weight type: f32, f16, bf16, q8_0, q6_k, q5_0, q4_0, or mixed (Qwen3-TTS: a q8_0 talker, a q5_0 predictor)"
-)
 _REPEATABLE = {"providers", "replace", "voice"}
 # What a shell reports for SIGINT and SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

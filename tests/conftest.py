@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from qtts.kernels.team import compile_kernels
-from qtts.store.advice import Machine
+from qtts.models.costs import Machine
 from qtts.tools.generated import convert_checkpoint, kyutai, pocket
 from qtts.tools.generated.qwen3 import write_checkpoint
 from support.kyutai import tiny
@@ -42,8 +42,8 @@ def qtts_home(tmp_path_factory):
 def quick_machine():
     """Which model a first run takes must not depend on the machine that runs the tests."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("qtts.store.probe.measure_machine", lambda: Machine(8, 50, 50))
-        patch.setattr("qtts.store.first_run.memory_capacity", lambda: 16 << 30)
+        patch.setattr("qtts.models.probe.measure_machine", lambda: Machine(8, 50, 50))
+        patch.setattr("qtts.models.first_run.memory_capacity", lambda: 16 << 30)
         yield
 
 

@@ -12,12 +12,14 @@ import qtts
 from qtts.cli.models import pull
 from qtts.families import families
 from qtts.files.hub import HubRefusal
-from qtts.store import catalogue
+from qtts.models import catalogue, installed
+from qtts.models.install import remove
+from qtts.models.locate import locate
 from support.hub import empty_home, serving
 
 NAME, WEIGHTS = "qwen3-0.6b", "model.safetensors"
 ENTRY = catalogue.entries()[NAME]
-INSTALL = [sys.executable, "-c", f"from qtts.store import catalogue; catalogue.locate({NAME!r})"]
+INSTALL = [sys.executable, "-c", f"from qtts.models import catalogue; locate({NAME!r})"]
 
 
 @pytest.fixture(autouse=True)
@@ -42,14 +44,14 @@ def test_entries_are_pinned_and_in_order():
 
 def test_pull_installs_warms_and_drops_the_download(home):
     folder = pull(NAME)
-    assert catalogue.installed() == {NAME: catalogue.Installed(folder, "q8_0", ENTRY.revision)}
+    assert installed.models() == {NAME: installed.Installed(folder, "q8_0", ENTRY.revision)}
     assert not ENTRY.source().folder.exists()
     assert list(home.glob("cache/models/*/*"))
-    catalogue.remove(NAME)
-    assert not catalogue.installed() and not folder.exists()
+    remove(NAME)
+    assert not installed.models() and not folder.exists()
     assert not list(home.glob("cache/models/*/*"))
     with pytest.raises(qtts.ModelError, match="not installed"):
-        catalogue.remove(NAME)
+        remove(NAME)
 
 
 def test_a_kept_download_serves_another_weight_type(hub):
@@ -58,7 +60,7 @@ def test_a_kept_download_serves_another_weight_type(hub):
     assert hub.starts_of(WEIGHTS) == [0]
     assert [path.name[-8:] for path in folder.glob("*talker*.gguf")] == ["F32.gguf"]
     pull(NAME)
-    assert catalogue.installed()[NAME].quant == "f32"
+    assert installed.models()[NAME].quant == "f32"
 
 
 def test_load_pulls_once_and_then_opens_no_socket(monkeypatch):
@@ -73,22 +75,22 @@ def test_load_pulls_once_and_then_opens_no_socket(monkeypatch):
 def test_a_cut_download_resumes(hub, monkeypatch):
     hub.cut[WEIGHTS] = 8192
     with pytest.raises(qtts.DownloadError, match="resumes") as failure:
-        catalogue.locate(NAME)
-    assert not isinstance(failure.value, HubRefusal) and not catalogue.installed()
+        locate(NAME)
+    assert not isinstance(failure.value, HubRefusal) and not installed.models()
     hub.cut.clear()
     hub.downloads.clear()
-    catalogue.locate(NAME)
+    locate(NAME)
     assert hub.starts_of(WEIGHTS) == [8192]
-    assert NAME in catalogue.installed()
+    assert NAME in installed.models()
 
 
 def test_a_damaged_download_is_thrown_away(hub):
     hub.damaged.add(WEIGHTS)
     with pytest.raises(qtts.DownloadError, match="arrived damaged"):
-        catalogue.locate(NAME)
-    assert not catalogue.installed()
+        locate(NAME)
+    assert not installed.models()
     hub.damaged.clear()
-    catalogue.locate(NAME)
+    locate(NAME)
     assert hub.starts_of(WEIGHTS) == [0, 0]
 
 
@@ -97,7 +99,7 @@ def test_a_refusal_is_explained(hub, status, message):
     hub.refusal = status
     with pytest.raises(HubRefusal, match=message):
         qtts.load("qwen3-1.7b")
-    assert not catalogue.installed()
+    assert not installed.models()
 
 
 def test_the_disk_is_checked_before_any_request(hub, monkeypatch):
@@ -108,28 +110,28 @@ def test_the_disk_is_checked_before_any_request(hub, monkeypatch):
 
 
 def test_a_failed_change_keeps_the_installed_model(hub):
-    catalogue.locate(NAME)
+    locate(NAME)
     hub.repositories.clear()
     with pytest.raises(qtts.DownloadError):
         pull(NAME, "q4_0")
-    assert catalogue.installed()[NAME].quant == "q8_0"
+    assert installed.models()[NAME].quant == "q8_0"
 
 
 def test_a_model_with_a_cut_file_is_installed_again():
-    talker = next(catalogue.locate(NAME).glob("*talker*.gguf"))
+    talker = next(locate(NAME).glob("*talker*.gguf"))
     whole = talker.read_bytes()
     talker.write_bytes(whole[:100])
-    assert not catalogue.installed()
-    catalogue.locate(NAME)
+    assert not installed.models()
+    locate(NAME)
     assert talker.read_bytes() == whole
 
 
 @pytest.mark.slow
 def test_a_kill_just_before_the_end_leaves_nothing_installed(hub):
-    dying = "import os; from qtts.store import folders; folders.swap = lambda *_: os._exit(9); " + INSTALL[-1]
+    dying = "import os; from qtts.models import folders; folders.swap = lambda *_: os._exit(9); " + INSTALL[-1]
     assert subprocess.run([sys.executable, "-c", dying], check=False).returncode == 9
-    assert not catalogue.installed() and not ENTRY.folder.exists()
-    catalogue.locate(NAME)
+    assert not installed.models() and not ENTRY.folder.exists()
+    locate(NAME)
     assert hub.starts_of(WEIGHTS) == [0]
     assert [path.name for path in ENTRY.folder.parent.iterdir() if path.is_dir()] == [NAME]
 
@@ -139,7 +141,7 @@ def test_two_processes_download_once(hub):
     other = subprocess.Popen(INSTALL)
     while not hub.requests and other.poll() is None:
         time.sleep(0.005)
-    catalogue.locate(NAME)
+    locate(NAME)
     assert other.wait() == 0
     assert hub.starts_of(WEIGHTS) == [0]
 
@@ -150,5 +152,5 @@ def test_two_processes_download_once(hub):
 )
 def test_an_unknown_model_is_explained(hub, model, message):
     with pytest.raises(qtts.ModelError, match=message):
-        catalogue.locate(model)
+        locate(model)
     assert hub.requests == 0

@@ -17,10 +17,10 @@ from starlette.testclient import TestClient
 
 import qtts
 from qtts.cli import _parser
+from qtts.models import catalogue
 from qtts.server.app import application
 from qtts.server.service import Service
 from qtts.server.settings import Settings
-from qtts.store import catalogue
 from qtts.terminal import UsageError
 from qtts.tools.generated.qwen3 import NAMES
 from support.loudspeaker import plug_in

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import pytest
 
 from qtts.families import families
-from qtts.store import catalogue
+from qtts.models import catalogue
 from support.outside import ROOT
 
 # The packages and modules of qtts. Each may import only those before it. "qtts" is the public interface.
 ORDER = """
-    errors machine languages kernels options files audio speech graphs text families calibration voices engine store
+    errors machine languages kernels options files weights audio speech graphs text families calibration voices engine
+    models
     model books qtts terminal server speechd tools cli __main__
 """.split()  # noqa: SIM905
 LIGHT = sys.stdlib_module_names - {"asyncio"} | {"qtts"}

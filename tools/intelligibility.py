@@ -16,8 +16,8 @@ import soxr
 
 import qtts
 from qtts.errors import Error, ModelError
+from qtts.models import catalogue
 from qtts.speech import Samples
-from qtts.store import catalogue
 from qtts.terminal import Parser, add_load_flags, load_options, run, warn_if_cut
 from qtts.tools.bench.peers import Peer
 

@@ -20,11 +20,11 @@ from qtts.families import find_model
 from qtts.families.base import resident_bytes
 from qtts.families.measuring import compare, loaded, speak
 from qtts.files import atomic, cache, ownership
-from qtts.files.conversion import Conversion, MainFile
-from qtts.files.gguf_file import GGUFFile, TensorType
-from qtts.files.gguf_writer import Pending, lossless_type, write_gguf
-from qtts.files.rounding import GRIDS, Compensation
 from qtts.machine import cache_folder
+from qtts.weights.conversion import Conversion, MainFile
+from qtts.weights.gguf_file import GGUFFile, TensorType
+from qtts.weights.gguf_writer import Pending, lossless_type, write_gguf
+from qtts.weights.rounding import GRIDS, Compensation
 
 log = logging.getLogger("qtts")
 Advance = Callable[[float], object]  # is told each share of a stage as it is done

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qtts.files.gguf_file import FORMAT_KEY, GGUFFile
-from qtts.files.rounding import GRIDS
+from qtts.weights.gguf_file import FORMAT_KEY, GGUFFile
+from qtts.weights.rounding import GRIDS
 
 Figures = Mapping[str, float]  # by the names that `qtts verify --json` uses
 CALIBRATED, NEAREST, EIGHT_BITS = "calibrated", "nearest", "q8_0"

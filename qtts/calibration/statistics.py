@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qtts.files.rounding import Floats
+from qtts.weights.rounding import Floats
 
 _WAITING_ROWS = 2048
 

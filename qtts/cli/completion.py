@@ -4,12 +4,12 @@ import argparse
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from qtts.store import catalogue
-from qtts.store.usable import usable_voices
+from qtts.models import installed
+from qtts.models.usable import usable_voices
 from qtts.terminal import Commands, add_command
 
 _NAMES: dict[str, Callable[[], Iterable[str]]] = {
-    **dict.fromkeys(("model", "design_model"), catalogue.names),
+    **dict.fromkeys(("model", "design_model"), installed.names),
     **dict.fromkeys(("voice", "quote_voice"), lambda: (each.name for each in usable_voices())),
 }
 

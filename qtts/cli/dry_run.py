@@ -7,7 +7,7 @@ from qtts.books.selection import Selection
 from qtts.books.work.planning import plan_book
 from qtts.errors import TextError
 from qtts.languages import text_language
-from qtts.store.preview import Preview
+from qtts.models.preview import Preview
 from qtts.text.pieces import NOTHING_TO_SPEAK, plan_text
 from qtts.text.plan import QUOTED, Spoken
 

@@ -11,8 +11,10 @@ import qtts
 from qtts.errors import ModelError
 from qtts.families import families, find_model
 from qtts.files.hub import Source
-from qtts.store import catalogue, folders, listing
-from qtts.terminal import QUANT_HELP, Commands, UsageError, add_command, print_table, size_text
+from qtts.models import catalogue, installed
+from qtts.models.locate import locate_installed
+from qtts.options import CONVERT_OPTIONS
+from qtts.terminal import Commands, UsageError, add_command, add_option_flags, given_options, print_table, size_text
 
 _MOST_VOICES_SHOWN = 12
 
@@ -29,7 +31,6 @@ def add_commands(commands: Commands) -> None:
     )
     pulling.add_argument("--as", dest="new_name", metavar="NAME", help="install it under this name")
     pulling.add_argument("--replace", action="store_true", help="with --as: replace a model that has the name")
-    pulling.add_argument("--quant", help=f"{QUANT_HELP} (default: as installed, or the catalogue's)")
 
     remove = add_command(commands, "remove", "delete an installed model, with its caches and download", _remove)
     remove.add_argument("name", metavar="NAME", help="a name from `qtts models`")
@@ -39,30 +40,15 @@ def add_commands(commands: Commands) -> None:
         "source", metavar="SRC", help="a checkpoint folder, OWNER/NAME[@REVISION], or a Pocket TTS YAML (path or hf://)"
     )
     convert.add_argument("out", metavar="OUT", type=Path, help="the folder to write to")
-    convert.add_argument("--quant", default="q8_0", help=f"{QUANT_HELP} (default: q8_0; f32 is lossless)")
     for parser in (pulling, convert):
-        parser.add_argument("--keep", action="store_true", help="keep the download, to convert it again later")
-        parser.add_argument(
-            "--no-calibration",
-            action="store_true",
-            help="round types under 8 bits to the nearest value: minutes quicker, and less exact",
-        )
-        parser.add_argument(
-            "--vocoder", metavar="TYPE", help="f32, or for Qwen3-TTS int8: faster, lossy, and calibrated now"
-        )
-        parser.add_argument(
-            "--vocoder-snr",
-            type=float,
-            metavar="DB",
-            help="layers stay f32 if int8 would take the vocoder under this signal-to-noise ratio (default: 30)",
-        )
+        add_option_flags(parser, "conversion options", CONVERT_OPTIONS.values())
 
     inspect = add_command(commands, "inspect", "say what a model holds, without loading it", _inspect)
     inspect.add_argument("path", metavar="PATH", help="a model's folder or name, or any .gguf file")
     inspect.add_argument("--tensors", action="store_true", help="list each tensor of a .gguf file too")
 
 
-def _about(name: str, present: catalogue.Installed | None) -> dict[str, Any]:
+def _about(name: str, present: installed.Installed | None) -> dict[str, Any]:
     """One model, as `qtts models --json` gives it."""
     entry = None if present and present.is_own else catalogue.lookup(name)
     is_single = entry is not None and name in catalogue.entries()
@@ -80,10 +66,10 @@ def _about(name: str, present: catalogue.Installed | None) -> dict[str, Any]:
 
 
 def _models(arguments: argparse.Namespace) -> None:
-    installed = catalogue.installed()
+    present = installed.models()
     models: list[dict[str, Any]] = [
-        _about(name, installed.get(name)) | {"problem": catalogue.examine(name).get("problem")}
-        for name in catalogue.names()
+        _about(name, present.get(name)) | {"problem": installed.examine(name).get("problem")}
+        for name in installed.names()
     ]
     models = [model for model in models if model["installed"] or model["problem"] or model["download_bytes"]]
     default = next((model["name"] for model in models if model["installed"] and not model["problem"]), None)
@@ -101,85 +87,77 @@ def _models(arguments: argparse.Namespace) -> None:
     for model in models:
         if model["problem"]:
             print(f"{model['name']} is unusable. {model['problem']}")
-    for each in listing.collections():
+    for each in catalogue.collections():
         print(f"{each.summary} is a model too, as in {each.prefix}{each.example}.")
     chosen = f"uses {default}" if default else "chooses one and pulls it"
-    print(f"Without -m, qtts speak {chosen}. Models are kept in {folders.models_folder()}")
+    print(f"Without -m, qtts speak {chosen}. Models are kept in {catalogue.models_folder()}")
 
 
 def _warm(folder: Path) -> Path:
-    from qtts.store.convert import prepare_ready
+    from qtts.models.convert import prepare_ready
 
-    if "problem" in catalogue.describe(folder):  # it may have been installed without its phonemiser's model
+    if "problem" in installed.describe(folder):  # it may have been installed without its phonemiser's model
         prepare_ready(Source(folder), find_model(folder)[1].name)
     with qtts.load(folder) as model:
         model.warm_up()
     return folder
 
 
-def pull(
-    name: str,
-    quant: str | None = None,
-    keep: bool = False,
-    vocoder: str | None = None,
-    vocoder_snr: float | None = None,
-    calibration: bool = True,
-) -> Path:
+def pull(name: str, quant: str | None = None, **options: Any) -> Path:
     """Install a model, and speak once to fill the caches for a quick start."""
-    return _warm(catalogue.install(name, quant, keep, vocoder, vocoder_snr, calibration))
+    from qtts.models.install import install
 
-
-def _conversion_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    options = {name: getattr(arguments, name) for name in ("quant", "keep", "vocoder", "vocoder_snr")}
-    return options | {"calibration": not arguments.no_calibration}
+    return _warm(install(name, quant, **options))
 
 
 def _pull(arguments: argparse.Namespace) -> None:
-    name, options = arguments.name, _conversion_options(arguments)
+    name, options = arguments.name, given_options(arguments, CONVERT_OPTIONS.values())
     if arguments.new_name is not None:
-        from qtts.store.own import Flags, install_as
+        from qtts.models.install import install_as
 
         source, name = name, arguments.new_name
-        folder = _warm(install_as(source, name, Flags(**options), replace=arguments.replace))
+        folder = _warm(install_as(source, name, replace=arguments.replace, **options))
     elif arguments.replace:
         raise UsageError("--replace goes with --as. Leave it out.")
-    elif not catalogue.is_name(name) and ("/" in name or os.path.exists(name)):  # noqa: PTH110
+    elif not installed.is_name(name) and ("/" in name or os.path.exists(name)):  # noqa: PTH110
         raise ModelError(f"{name} is not in the catalogue, so it needs a name. Run: qtts pull {name} --as NAME")
     else:
         folder = pull(name, **options)
     print(f"{name} is ready in {folder}")
-    present = catalogue.installation(name)
+    present = installed.find(name)
     if present and present.summary:
-        voices = catalogue.describe(folder).get("voices", [])
+        voices = installed.describe(folder).get("voices", [])
         shown = [*voices[:_MOST_VOICES_SHOWN], *(["..."] if len(voices) > _MOST_VOICES_SHOWN else [])]
         licence = present.licence or "not stated"
         print_table([("about", present.summary), ("voices", _fact_text(shown)), ("licence", licence)])
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    catalogue.remove(arguments.name)
+    from qtts.models.install import remove
+
+    remove(arguments.name)
     print(f"Removed {arguments.name}.")
 
 
 def _convert(arguments: argparse.Namespace) -> None:
-    from qtts.store.convert import convert
+    from qtts.models.convert import convert
 
-    print(f"Wrote {convert(arguments.source, arguments.out, **_conversion_options(arguments))}")
+    print(f"Wrote {convert(arguments.source, arguments.out, **given_options(arguments, CONVERT_OPTIONS.values()))}")
 
 
 def _inspect(arguments: argparse.Namespace) -> None:
     from qtts.calibration import record
-    from qtts.files.gguf_file import GGUFFile
+    from qtts.weights.gguf_file import GGUFFile
 
-    path = catalogue.locate_installed(arguments.path)
+    path = locate_installed(arguments.path)
     facts: dict[str, Any] = {}
     is_gguf = path.is_file() and path.suffix.lower() == ".gguf"
     if not is_gguf or any(family.recognises(path) for family in families().values()):  # a codec has no family
         family, path = find_model(path)
         facts = {"family": family.name, **family.describe(path)}
     facts = {"file": path, "file size": size_text(path.stat().st_size), **facts}
-    if catalogue.is_name(arguments.path):
-        licence = _about(arguments.path, catalogue.installation(arguments.path))["licence"]
+    if installed.is_name(arguments.path):
+        licence = _about(arguments.path, installed.find(arguments.path))["licence"]
         facts |= {"licence": licence} if licence else {}
     tensors = []
     if path.suffix.lower() == ".gguf":

@@ -12,10 +12,10 @@ from qtts.audio.loudness import require_limiter
 from qtts.cli.text_input import read_replacements
 from qtts.errors import import_extra
 from qtts.families import is_model
+from qtts.models import installed
+from qtts.models.choose import default_model
 from qtts.options import COMMON_OPTIONS
 from qtts.server.settings import Settings
-from qtts.store import catalogue
-from qtts.store.choice import default_model
 from qtts.terminal import (
     Commands,
     UsageError,
@@ -118,12 +118,12 @@ def _named(model: str) -> tuple[str, str]:
     name, marked, rest = model.partition("=")
     if marked and name and "/" not in name and not Path(model).exists():
         return name, rest
-    if catalogue.is_name(model):
+    if installed.is_name(model):
         return model, model
     path = Path(model).absolute()
     # A voice's folder is named for its quality, as in en_US/john/medium, and its file for the voice.
     voices = [file for file in path.glob("[!.]*.onnx") if is_model(file)] if path.is_dir() else []
-    if len(voices) == 1 and voices[0].stem not in _NAMELESS and not catalogue.is_name(path.name):
+    if len(voices) == 1 and voices[0].stem not in _NAMELESS and not installed.is_name(path.name):
         return voices[0].stem, model
     return path.stem if path.is_file() else path.name, model
 

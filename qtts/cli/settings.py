@@ -21,12 +21,13 @@ from qtts.errors import Error, ModelError, OptionError, VoiceError, one_line
 from qtts.families import families
 from qtts.languages import speaks
 from qtts.machine import data_folder
+from qtts.models import installed
+from qtts.models.choose import likely_model
+from qtts.models.first_run import honours
+from qtts.models.locate import locate
+from qtts.models.preview import Preview
+from qtts.models.usable import clones, takes
 from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, LOAD_OPTIONS, MODEL_OPTIONS, Option
-from qtts.store import catalogue
-from qtts.store.choice import likely_model
-from qtts.store.first_run import honours
-from qtts.store.preview import Preview
-from qtts.store.usable import clones, takes
 from qtts.terminal import Commands, UsageError, add_command
 from qtts.text.decoding import decode_text
 from qtts.voices import store
@@ -83,7 +84,7 @@ def _is_path(name: str, value: str) -> bool:
     is_bare = Path(value).name == value
     if name == "model":
         is_there = os.path.exists(path().parent / value)  # noqa: PTH110  (Path's raises for odd names)
-        return not catalogue.is_name(value) and (is_there or not is_bare or value.endswith((".gguf", ".onnx")))
+        return not installed.is_name(value) and (is_there or not is_bare or value.endswith((".gguf", ".onnx")))
     if name in ("voice", "quote_voice"):
         is_published = any(family.is_published_voice(value) for family in families().values())
         is_name = is_published or store.stored_name(value) in store.names()
@@ -175,10 +176,10 @@ def _fit_run(arguments: argparse.Namespace) -> None:
 
 
 def _has_voice(name: str, model: Preview, voice: str) -> bool:
-    is_installed = not model.entry or model.entry.name in catalogue.installed()
+    is_installed = not model.entry or model.entry.name in installed.models()
     file = Path(os.path.expanduser(voice))  # noqa: PTH111
     if is_installed and voice.lower() not in (model.presets or ()):
-        facts = catalogue.describe(catalogue.locate(name))
+        facts = installed.describe(locate(name))
         if stored := store.find(voice):
             return takes(model.family.name, facts, stored)
         if os.path.isfile(file):  # noqa: PTH113

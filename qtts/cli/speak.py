@@ -33,11 +33,12 @@ from qtts.errors import OptionError
 from qtts.files import atomic, ownership
 from qtts.languages import speaks, text_language
 from qtts.model import planned_stream, require_voices, speed_advice, text_rules_of
+from qtts.models import installed
+from qtts.models.choose import check_before_download, default_model, likely_model
+from qtts.models.locate import locate
+from qtts.models.preview import Preview
 from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, MODEL_OPTIONS, Option
 from qtts.speech import Samples
-from qtts.store import catalogue
-from qtts.store.choice import check_before_download, default_model, likely_model
-from qtts.store.preview import Preview
 from qtts.terminal import (
     Commands,
     UsageError,
@@ -106,7 +107,7 @@ def _choosing_options(arguments: argparse.Namespace, options: dict[str, Any], de
         return options
     name = likely_model(**options) if arguments.model is None else arguments.model
     languages = Preview.of(name).languages
-    if arguments.model is None and not (name in catalogue.installed() and speaks(languages, declared)):
+    if arguments.model is None and not (name in installed.models() and speaks(languages, declared)):
         with contextlib.suppress(OptionError):  # no model has it, as the refusal below says
             languages = Preview.of(likely_model(**options, language=declared)).languages
             options = {**options, "language": declared}
@@ -154,7 +155,7 @@ def _load(arguments: argparse.Namespace, options: dict[str, Any], declared: str)
     choosing = _choosing_options(arguments, options, declared)
     name = default_model(**choosing) if arguments.model is None else arguments.model
     check_before_download(name, options)
-    path = catalogue.locate(name)
+    path = locate(name)
     with _collecting_rarely():
         return qtts.load(path, **load_options(arguments))
 
@@ -217,7 +218,7 @@ def _named_outputs(arguments: argparse.Namespace) -> list[Path]:
 def _inputs(arguments: argparse.Namespace, texts: Iterable[str], options: dict[str, Any]) -> list[FileName]:
 
     paths = [Path(os.path.expanduser(each)) for each in (arguments.model, arguments.codec) if each]  # noqa: PTH111
-    models = [*filter(os.path.exists, paths), *(each.folder for each in catalogue.installed().values())]
+    models = [*filter(os.path.exists, paths), *(each.folder for each in installed.models().values())]
     redirected = filter(is_standard_input, _named_outputs(arguments))
     return [*input_files(texts, options, models, arguments.cover), *(arguments.replace or ()), *redirected]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from qtts.audio.tempo import require_tempo
 from qtts.cli.text_input import read_replacements
+from qtts.models import installed
 from qtts.options import COMMON_OPTIONS, LOAD_OPTIONS
 from qtts.speechd import module, setup
 from qtts.speechd.voices import Voices
-from qtts.store import catalogue
 from qtts.terminal import (
     Commands,
     UsageError,
@@ -58,7 +58,7 @@ def _flags(arguments: argparse.Namespace) -> list[str]:
     for name in ("model", *(option.name for option in _OPTIONS), *LOAD_OPTIONS):
         if (given := getattr(arguments, name)) is not None and name not in arguments.from_settings:
             for value in map(str, given if isinstance(given, list) else [given]):
-                is_path = not catalogue.is_name(value) if name == "model" else os.path.isfile(value)  # noqa: PTH113
+                is_path = not installed.is_name(value) if name == "model" else os.path.isfile(value)  # noqa: PTH113
                 flags.append(f"--{name.replace('_', '-')}={Path(value).expanduser().absolute() if is_path else value}")
     return flags
 

@@ -24,7 +24,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def _verify(arguments: argparse.Namespace) -> None:
-    from qtts.store.verify import verify
+    from qtts.models.verify import verify
 
     result = verify(arguments.model, arguments.source, keep=arguments.keep)
     if arguments.json:

@@ -12,9 +12,10 @@ from qtts.audio.reading import read_recording
 from qtts.errors import OptionError, OutputError, VoiceError
 from qtts.files import atomic, ownership
 from qtts.languages import language_name
+from qtts.models import catalogue, installed
+from qtts.models.locate import locate_installed
+from qtts.models.usable import stored_voices, usable_voices
 from qtts.options import COMMON_OPTIONS
-from qtts.store import catalogue
-from qtts.store.usable import stored_voices, usable_voices
 from qtts.terminal import Commands, UsageError, add_command, print_table
 from qtts.voices import store
 from qtts.voices.voice import Voice, changed, contents_of, is_voice, voice_formats
@@ -187,7 +188,7 @@ def _row(name: str, voice: Voice | None) -> tuple[str, ...]:
 
 
 def _list_presets(model: str) -> None:
-    facts = catalogue.describe(catalogue.locate_installed(model))
+    facts = installed.describe(locate_installed(model))
     licences, shared = facts.get("voice licences", {}), facts.get("licence", "the model's")
     if facts["voices"]:
         print_table([("PRESET", "LICENCE"), *((name, licences.get(name, shared)) for name in facts["voices"])])

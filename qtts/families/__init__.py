@@ -27,7 +27,7 @@ def is_model(path: Path) -> bool:
 
 def _what_it_is(path: Path) -> str:
     """Of a file that no family runs."""
-    from qtts.files.gguf_file import GGUFFile, architecture_of
+    from qtts.weights.gguf_file import GGUFFile, architecture_of
 
     if path.suffix.lower() != ".gguf":
         return "is not a model. Give a .gguf file, a Piper .onnx with its .onnx.json, or a folder."

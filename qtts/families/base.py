@@ -27,8 +27,8 @@ from qtts.speech import ModelInfo, Samples
 from qtts.text.plan import Script, TextRules
 
 if TYPE_CHECKING:  # the gguf library is slow to import
-    from qtts.files.conversion import Conversion
-    from qtts.files.gguf_file import TensorInfo
+    from qtts.weights.conversion import Conversion
+    from qtts.weights.gguf_file import TensorInfo
 
 LONGEST_REFERENCE = 30.0  # seconds
 NON_COMMERCIAL = "CC-BY-NC-4.0 (no commercial use)"

@@ -12,8 +12,6 @@ import numpy as np
 from qtts.families import tuning
 from qtts.families.base import Generation, PreparedVoice, Settings, Synthesizer, Watch
 from qtts.files import cache
-from qtts.files.gguf_file import GGUFFile
-from qtts.files.weights import Weights, load_weights
 from qtts.graphs.session import Session
 from qtts.kernels.cpu import PATH
 from qtts.kernels.kv_cache import KV_FORMATS, MOST_ROWS, KVCache
@@ -22,6 +20,8 @@ from qtts.kernels.team import Team, compile_kernels
 from qtts.kernels.transformer import Runner
 from qtts.options import LoadOptions
 from qtts.speech import ModelInfo
+from qtts.weights.gguf_file import GGUFFile
+from qtts.weights.tiles import Weights, load_weights
 
 log = logging.getLogger("qtts")
 ModelWeights = TypeVar("ModelWeights")

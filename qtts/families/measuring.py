@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from qtts.errors import ModelError
 from qtts.families import find_model
 from qtts.families.base import Generation, StageClock, Synthesizer, Trace, Watch
-from qtts.files.gguf_file import GGUFFile
 from qtts.files.voice_file import Contents
 from qtts.options import LoadOptions
+from qtts.weights.gguf_file import GGUFFile
 
 log = logging.getLogger("qtts")
 KV_TYPES = ("f32", "f16", "q8")

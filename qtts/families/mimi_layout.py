@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from qtts.files.conversion import Entry, module
 from qtts.files.fields import Fields
 from qtts.graphs.shapes import Mimi
 from qtts.kernels.config import TransformerConfig
+from qtts.weights.conversion import Entry, module
 
 
 def read_mimi(

@@ -1,1 +1,1 @@
-"""Reading and writing files: GGUF, checkpoints, caches and the hub."""
+"""Files of any kind: safe writes, checked reads, caches and the hub."""

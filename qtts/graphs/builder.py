@@ -10,8 +10,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from qtts.files.gguf_file import GGUFFile
 from qtts.graphs.session import DERIVED, KEY, NEXT, STATE
+from qtts.weights.gguf_file import GGUFFile
 
 END = 1 << 62
 

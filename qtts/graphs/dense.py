@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.files.gguf_file import GGUFFile
 from qtts.graphs.builder import END, Graph
+from qtts.weights.gguf_file import GGUFFile
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from qtts.files.gguf_file import GGUFFile
 from qtts.graphs.builder import END, Graph
 from qtts.graphs.dense import Dense
+from qtts.weights.gguf_file import GGUFFile
 
 _HEADROOM = 1.5  # for values beyond those that calibration saw
 _ZERO = np.uint8(128)

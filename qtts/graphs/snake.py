@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.files.gguf_file import GGUFFile
 from qtts.graphs.builder import Graph
+from qtts.weights.gguf_file import GGUFFile
 
 # Weights are multiplied and divided by alpha, which must not overflow. The limit changes no result: below it the
 # sine's square vanishes, and above it float32 cannot tell one turn of the sine from the next.

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from qtts.errors import ModelError
 from qtts.files import atomic, cache
-from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
-from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.graphs.session import Run, Session, State
+from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType
+from qtts.weights.gguf_writer import Pending, write_gguf
 
 if TYPE_CHECKING:
     from qtts.graphs.builder import Graph

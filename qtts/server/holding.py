@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import qtts
 from qtts.engine.words import usual_seconds
+from qtts.models.costs import FRAME_SECONDS
 from qtts.server.messages import Refusal
 from qtts.server.settings import Settings
-from qtts.store.advice import FRAME_SECONDS
 from qtts.text.pieces import plan_text
 from qtts.text.plan import Pause, TextRules
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from qtts.families import find_model
-from qtts.files.gguf_file import GGUFFile
-from qtts.store import catalogue, folders
+from qtts.models import catalogue, installed
+from qtts.weights.gguf_file import GGUFFile
 
 
 def hub_ids(model: str) -> set[str]:
     """In lower case, for a name or path that has been loaded."""
-    place = folders.folder_for(model) if catalogue.is_name(model) else Path(model).expanduser()
+    place = catalogue.folder_for(model) if installed.is_name(model) else Path(model).expanduser()
     if not place.exists():  # a loaded model goes on working without its files
         return set()
     _, path = find_model(place)

@@ -8,10 +8,10 @@ from typing import Any
 
 import qtts
 from qtts.languages import speaks
+from qtts.models.choose import likely_model
+from qtts.models.locate import locate_installed
+from qtts.models.usable import usable_voices
 from qtts.speechd.messages import Passage, Style
-from qtts.store import catalogue
-from qtts.store.choice import likely_model
-from qtts.store.usable import usable_voices
 from qtts.text.pieces import Verbatim
 
 log = logging.getLogger("qtts")
@@ -44,7 +44,7 @@ class Voices:
             next(stream, None)
 
     def _load_installed(self, model: str) -> qtts.Model:
-        return qtts.load(catalogue.locate_installed(model), **self._load_options)
+        return qtts.load(locate_installed(model), **self._load_options)
 
     def refresh(self) -> dict[str, Offer]:
         """By name, the default first. A name that is taken gets its model's before it."""

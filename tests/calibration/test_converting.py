@@ -12,10 +12,11 @@ from qtts.calibration import converting, record, statistics
 from qtts.calibration.script import write_script
 from qtts.cli import main
 from qtts.families.measuring import loaded, measure
-from qtts.files.gguf_file import GGUFFile
-from qtts.files.rounding import GRIDS, Compensation
-from qtts.store import catalogue
-from qtts.store.convert import convert
+from qtts.models import catalogue
+from qtts.models.convert import convert
+from qtts.models.install import install
+from qtts.weights.gguf_file import GGUFFile
+from qtts.weights.rounding import GRIDS, Compensation
 from support.hub import empty_home, serving
 from support.qwen import edited, plant_spike
 
@@ -167,17 +168,17 @@ def test_pulling_calibrates_once_and_an_interruption_loses_nothing(qwen_checkpoi
     empty_home(monkeypatch, tmp_path / "home", qtts_home)
     with serving(monkeypatch) as hub:
         hub.publish(entry.repository, entry.revision, qwen_checkpoint())
-        folder = catalogue.install(entry.name, "q4_0", keep=True, calibration=False)
+        folder = install(entry.name, "q4_0", keep=True, calibration=False)
         before = contents(folder)
         with monkeypatch.context() as patch:
             patch.setattr(converting, "compare", interrupt)
-            catalogue.install(entry.name, keep=True)  # it stays as it was installed
+            install(entry.name, keep=True)  # it stays as it was installed
             with pytest.raises(KeyboardInterrupt):
-                catalogue.install(entry.name, "q4_0", keep=True)
+                install(entry.name, "q4_0", keep=True)
         assert contents(folder) == before and not list(folder.parent.glob(".*/*"))
-        catalogue.install(entry.name, "q4_0", keep=True)
+        install(entry.name, "q4_0", keep=True)
         assert kept(next(folder.glob("*talker*.gguf"))) == record.CALIBRATED
         monkeypatch.setattr(converting, "compare", interrupt)
-        catalogue.install(entry.name, "q4_0", keep=True)
-        catalogue.install(entry.name, calibration=False)
+        install(entry.name, "q4_0", keep=True)
+        install(entry.name, calibration=False)
         assert contents(folder) == before

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from qtts.calibration.statistics import Moments, disk_bytes
-from qtts.files.rounding import GRIDS, Compensation, TensorType, round_to_nearest
+from qtts.weights.rounding import GRIDS, Compensation, TensorType, round_to_nearest
 from support.twins import PLANTED, noise
 
 WIDTH = 256

@@ -9,10 +9,11 @@ import soundfile
 import qtts
 from qtts.families import families
 from qtts.files.hub import HubRefusal
-from qtts.store import catalogue, choice
-from qtts.store.advice import Machine
-from qtts.store.first_run import honours
-from qtts.store.probe import measure_machine  # the real one, since this runs before any fixture
+from qtts.models import catalogue, choose, installed
+from qtts.models.costs import Machine
+from qtts.models.first_run import honours
+from qtts.models.install import install
+from qtts.models.probe import measure_machine  # the real one, since this runs before any fixture
 from support.recordings import hum
 
 DESKTOP, PI_5, PI_4, TINY = Machine(8, 50, 50), Machine(4, 15, 13), Machine(4, 4, 5), Machine(1, 1, 1.5)
@@ -25,13 +26,13 @@ def first_run(hub, monkeypatch, caplog):
 
     def run(machine, gigabytes=8, refused=(), **options):
         def locate(name):
-            if catalogue.find_entry(name).family in refused:
+            if installed.find_entry(name).family in refused:
                 raise HubRefusal("Check the name.", "HTTP 403")
 
-        monkeypatch.setattr("qtts.store.probe.measure_machine", lambda: machine)
-        monkeypatch.setattr("qtts.store.first_run.memory_capacity", lambda: gigabytes * 2**30)
-        monkeypatch.setattr(catalogue, "locate", locate)
-        return choice.default_model(**options)
+        monkeypatch.setattr("qtts.models.probe.measure_machine", lambda: machine)
+        monkeypatch.setattr("qtts.models.first_run.memory_capacity", lambda: gigabytes * 2**30)
+        monkeypatch.setattr("qtts.models.first_run.locate", locate)
+        return choose.default_model(**options)
 
     return run
 
@@ -93,9 +94,9 @@ def test_options_that_no_model_honours_are_named(first_run, options):
 def test_an_installed_model_is_never_replaced_or_measured(command, hub, qwen_checkpoint, monkeypatch):
     entry = catalogue.entries()["qwen3-0.6b"]
     hub.publish(entry.repository, entry.revision, qwen_checkpoint())
-    catalogue.install(entry.name)
-    monkeypatch.delattr("qtts.store.probe.measure_machine")
-    assert [choice.default_model(**options) for options in ({}, {"language": "pl"})] == [entry.name] * 2
+    install(entry.name)
+    monkeypatch.delattr("qtts.models.probe.measure_machine")
+    assert [choose.default_model(**options) for options in ({}, {"language": "pl"})] == [entry.name] * 2
 
 
 @pytest.mark.parametrize("model", [[], ["-m", "qwen3-0.6b-base"]])
@@ -139,10 +140,10 @@ def test_the_catalogue_knows_the_options_that_a_model_will_take(name, fixture, r
 
 
 def test_the_probe_divides_its_work_by_the_clock(monkeypatch):
-    monkeypatch.setattr("qtts.store.probe._SECONDS", 0)
-    monkeypatch.setattr("qtts.store.probe._READ_BYTES", 1 << 20)
+    monkeypatch.setattr("qtts.models.probe._SECONDS", 0)
+    monkeypatch.setattr("qtts.models.probe._READ_BYTES", 1 << 20)
     ticks = iter(range(100))
-    monkeypatch.setattr("qtts.store.probe.time", types.SimpleNamespace(perf_counter=lambda: next(ticks) / 1000))
-    monkeypatch.setattr("qtts.store.probe.usable_cores", lambda: 4)
+    monkeypatch.setattr("qtts.models.probe.time", types.SimpleNamespace(perf_counter=lambda: next(ticks) / 1000))
+    monkeypatch.setattr("qtts.models.probe.usable_cores", lambda: 4)
     machine = measure_machine()
     assert (machine.cores, machine.gb_per_s, machine.gmac_per_s) == pytest.approx((4, 2**20 / 1e6, 512**3 / 1e6))

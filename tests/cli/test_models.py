@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from qtts.store import catalogue
+from qtts.models import catalogue, installed
+from qtts.models.locate import locate
 from support.damage import PIPER_CONFIG
 
 DEFAULT, PIPER = (catalogue.entries()[name] for name in ("qwen3-0.6b", "piper-ljspeech"))
@@ -19,7 +20,7 @@ def loaded(hub, qwen_model, monkeypatch):
     hub.repositories[PIPER.repository, PIPER.revision] = {PIPER.entry: b"graph", f"{PIPER.entry}.json": config}
 
     def noting(place):
-        names.append(catalogue.locate(place).name)
+        names.append(locate(place).name)
         return load(qwen_model())
 
     monkeypatch.setattr(qtts, "load", noting)
@@ -32,7 +33,7 @@ SPEAK = "speak", "Hi.", "-o", "-", "--max-frames", 1
 def test_with_no_model_the_default_is_pulled(command, hub, loaded, qwen_checkpoint):
     hub.publish(DEFAULT.repository, DEFAULT.revision, qwen_checkpoint())
     assert command(*SPEAK).status == 0
-    assert loaded == list(catalogue.installed()) == [DEFAULT.name]
+    assert loaded == list(installed.models()) == [DEFAULT.name]
 
 
 def test_a_refused_default_gives_way_to_the_next_family(command, loaded):

@@ -10,9 +10,11 @@ import pytest
 
 import qtts
 from qtts.families import find_model
-from qtts.store import catalogue, checksums, folders
-from qtts.store.own import Flags, install_as
-from qtts.store.verify import _source_of
+from qtts.models import catalogue, checksums, installed
+from qtts.models.install import install as install_listed
+from qtts.models.install import install_as, remove
+from qtts.models.locate import locate
+from qtts.models.verify import _source_of
 from support.foreign import qts_vocoder, write_qts_ggufs
 from support.hub import empty_home
 from support.piper import write_voice
@@ -21,12 +23,12 @@ QWEN, TALKER, CODEC = "qwen3-0.6b", "qwen-talker-0.6b-{}-{}.gguf", "qwen-tokeniz
 
 
 def install(source, name="mine", replace=False, **flags):
-    folder = install_as(str(source), name, Flags(**flags), replace=replace)
+    folder = install_as(str(source), name, replace=replace, **flags)
     return sorted(path.name for path in folder.iterdir() if path.suffix in (".gguf", ".onnx"))
 
 
 def left_over():
-    return [path.name for path in folders.models_folder().glob("*") if path.is_dir()]
+    return [path.name for path in catalogue.models_folder().glob("*") if path.is_dir()]
 
 
 def forbid_sockets(monkeypatch):
@@ -72,7 +74,7 @@ def test_a_moved_model_speaks_its_presets_offline(hub, family, request, monkeypa
     folder = request.getfixturevalue(f"{family}_model")()
     forbid_sockets(monkeypatch)
     install(folder)
-    copied = folders.models_folder()
+    copied = catalogue.models_folder()
     shutil.move(copied, empty_home(monkeypatch, tmp_path / "other", qtts_home) / "models")
     with qtts.load("mine") as model:
         assert len(model.speak("Hi there.", voice=model.voices[-1], max_frames=2).samples)
@@ -85,7 +87,7 @@ def test_a_gguf_brings_only_what_it_needs(hub, qwen_model, pocket_model, tmp_pat
     (downloads / "broken.gguf").write_bytes(b"GGUF")
     talker = next(downloads.glob("*talker*.gguf"))
     assert install(talker) == [talker.name, CODEC.format("F32")]
-    assert len(install(pocket, "small")) == 1 and checksums.verify(catalogue.locate("small"))
+    assert len(install(pocket, "small")) == 1 and checksums.verify(locate("small"))
     with pytest.raises(qtts.ModelError, match="several models"):
         install(downloads, "third")
     (downloads / CODEC.format("F32")).unlink()
@@ -98,14 +100,14 @@ def test_a_piper_voice_is_installed_from_its_file_or_the_hub(hub, tmp_path):
     pytest.importorskip("piper")
     voice = write_voice(tmp_path / "all", "en_GB-ann-low")
     hub.publish("someone/voice", "main", tmp_path / "all")
-    entry = catalogue.find_entry("piper:en_GB-ann-low")
+    entry = installed.find_entry("piper:en_GB-ann-low")
     hub.publish(entry.repository, entry.revision, tmp_path / "all")
     for source, name in ((voice, "a"), ("someone/voice", "b"), (entry.name, "c"), ("a", entry.name)):
-        assert install(source, name) == [voice.name] and catalogue.installed()[name].licence == "CC0"
+        assert install(source, name) == [voice.name] and installed.models()[name].licence == "CC0"
     voice.write_bytes(b"not a graph")
     with pytest.raises(qtts.ModelError, match="ONNX"):
         install(voice, "a", replace=True)
-    assert checksums.verify(catalogue.locate("a"))
+    assert checksums.verify(locate("a"))
 
 
 @pytest.mark.slow
@@ -125,21 +127,21 @@ def test_a_checkpoint_is_converted(hub, qwen_checkpoint):
     hub.publish("someone/tuned", "main", qwen_checkpoint())
     install(qwen_checkpoint(), "near", quant="F16")
     install("someone/tuned", QWEN)
-    assert [(name, found.quant) for name, found in catalogue.installed().items()] == [(QWEN, "q8_0"), ("near", "f16")]
+    assert [(name, found.quant) for name, found in installed.models().items()] == [(QWEN, "q8_0"), ("near", "f16")]
     assert len(hub.starts_of("model.safetensors")) == 1
-    entry = catalogue.find_entry(QWEN)
+    entry = installed.find_entry(QWEN)
     hub.publish(entry.repository, entry.revision, qwen_checkpoint())
-    catalogue.remove(QWEN)
-    assert _source_of(find_model(catalogue.locate("near"))[1], None, None)[0].folder == qwen_checkpoint()
+    remove(QWEN)
+    assert _source_of(find_model(locate("near"))[1], None, None)[0].folder == qwen_checkpoint()
     assert install(QWEN, "large", quant="f32")[0] == TALKER.format("customvoice", "F32")
-    assert catalogue.installed()["large"].licence == entry.licence
+    assert installed.models()["large"].licence == entry.licence
 
 
 @pytest.mark.parametrize(("quant", "taken"), [pytest.param(None, "Q8_0", marks=pytest.mark.slow), ("q4_k_m", "Q4_K_M")])
 def test_a_repository_gives_only_the_pair_of_one_type(hub, shelf, quant, taken):
     pair = [TALKER.format("customvoice", taken), CODEC.format(taken)]
     assert install("someone/ready", quant=quant) == pair == [name for name, _ in hub.downloads]
-    assert catalogue.installed()["mine"].quant == taken.lower()
+    assert installed.models()["mine"].quant == taken.lower()
 
 
 @pytest.mark.slow
@@ -165,7 +167,7 @@ def test_damage_is_found_and_the_earlier_model_stays(stick):
     with pytest.raises(qtts.ModelError) as failure:
         install(stick, replace=True)
     assert f"{codec} is damaged" in str(failure.value)
-    assert left_over() == ["mine"] and checksums.verify(catalogue.locate("mine"))
+    assert left_over() == ["mine"] and checksums.verify(locate("mine"))
 
 
 @pytest.mark.slow
@@ -182,9 +184,9 @@ def test_a_catalogue_name_is_never_downloaded_over(command, hub, stick, pocket_c
         with pytest.raises(qtts.ModelError, match="catalogue's name for"):
             install(source, name)
     install(stick, QWEN)
-    assert catalogue.install(QWEN) == catalogue.locate(QWEN)
+    assert install_listed(QWEN) == locate(QWEN)
     assert "--replace" in command("pull", QWEN, "--quant", "q4_0").err
-    (catalogue.locate(QWEN) / CODEC.format("F32")).unlink()
+    (locate(QWEN) / CODEC.format("F32")).unlink()
     assert "incomplete" in command("speak", "Hi.", "-o", "-", "-m", QWEN).err and hub.requests == 0
     assert command("remove", QWEN).status == 0 and not left_over()
 

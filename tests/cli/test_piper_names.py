@@ -10,11 +10,13 @@ import pytest
 
 import qtts
 from qtts.cli.serve import _named
-from qtts.store import catalogue, listing
+from qtts.models import catalogue, installed
+from qtts.models.install import install
+from qtts.models.locate import locate
 from support.hub import empty_home
 from support.piper import level_of, write_voice
 
-(COLLECTION,) = listing.collections()
+(COLLECTION,) = catalogue.collections()
 CROWD, ACCENTED, POLISH = "en_GB-crowd-medium", "pt_PT-joão-x_low", "pl_PL-ala_2-low"
 
 
@@ -40,8 +42,8 @@ def test_a_voice_is_pulled_shown_and_removed(command, hub, published):
     assert re.search(rf"{name} +f32, .* en_GB, 3 voices +CC BY 4.0", command("models").out)
     assert re.search(r"p225 +CC BY 4.0", command("voice", "list", "-m", name).out)
     assert "as it was published" in command("verify", name).out
-    assert ":" not in catalogue.installed()[name].folder.name
-    assert command("remove", name).status == 0 and not catalogue.installed()
+    assert ":" not in installed.models()[name].folder.name
+    assert command("remove", name).status == 0 and not installed.models()
 
 
 def test_speakers_are_chosen_and_switched(published):
@@ -55,7 +57,7 @@ def test_speakers_are_chosen_and_switched(published):
 def test_an_accent_may_be_typed_either_way(command, published):
     name = f"piper:{ACCENTED}"
     assert "piper-voices/tree/main/pt/pt_PT/joão/x_low" in command("pull", unicodedata.normalize("NFD", name)).out
-    assert list(catalogue.installed()) == [name]
+    assert list(installed.models()) == [name]
     assert command("speak", "Hi.", "-o", "-", "--language", "pt_PT").status == 0
 
 
@@ -71,7 +73,7 @@ def test_a_language_is_known_by_name_code_and_region(published):
 @pytest.mark.parametrize("wrong", ["en_GB-crowd-high", "en_gb-Crowd-medium", "crowd", "en", f"{CROWD}.onnx"])
 def test_a_wrong_name_gets_the_close_ones(command, published, wrong):
     assert f"Did you mean piper:{CROWD}?" in command("pull", f"piper:{wrong}").err
-    assert not catalogue.installed()
+    assert not installed.models()
 
 
 def test_a_name_is_no_path(command, hub):
@@ -92,7 +94,7 @@ def test_a_name_is_no_path(command, hub):
     ],
 )
 def test_a_language_has_a_default_voice(language, start):
-    assert catalogue.find_entry(catalogue.piper_name_for(language)).name.startswith(f"piper:{start}-")
+    assert installed.find_entry(catalogue.piper_name_for(language)).name.startswith(f"piper:{start}-")
     assert catalogue.piper_name_for("klingon") is None
 
 
@@ -117,7 +119,7 @@ def test_the_real_repository(monkeypatch, tmp_path, qtts_home):
         with qtts.load(f"piper:{voice}") as model:
             speech = model.speak("The ferry leaves at noon.", language=voice[:5], seed=1)
         assert 1 < speech.segments[0].end < 3 and np.abs(speech.samples).max() > 0.1
-        assert catalogue.installed()[f"piper:{voice}"].summary == f"{voice[:5]}, 1 voice"
+        assert installed.models()[f"piper:{voice}"].summary == f"{voice[:5]}, 1 voice"
 
 
 def slow_down(folder):
@@ -137,10 +139,10 @@ def holds(folder, files):
 @pytest.mark.parametrize("flags", [(), ("--as", "mine")])
 def test_an_edited_config_is_used_and_removing_leaves_other_files(command, hub, published, flags):
     command("pull", f"piper:{CROWD}", *flags)
-    ((name, present),) = catalogue.installed().items()
+    ((name, present),) = installed.models().items()
     files, requests = slow_down(present.folder), hub.requests
     next(present.folder.glob("*.sha256")).unlink()
-    assert command("pull", name).status == 0 and hub.requests == requests and holds(catalogue.locate(name), files)
+    assert command("pull", name).status == 0 and hub.requests == requests and holds(locate(name), files)
     assert "+kept-1" in command("remove", name).err and not present.folder.exists()
     (kept,) = present.folder.parent.glob("*+kept-*")
     assert sorted(path.name for path in kept.iterdir()) == [".takes", "notes.txt"]
@@ -148,35 +150,35 @@ def test_an_edited_config_is_used_and_removing_leaves_other_files(command, hub, 
 
 @pytest.mark.parametrize("has_checksums", [True, False])
 def test_a_repair_keeps_edits_and_other_files(published, has_checksums):
-    folder = catalogue.locate(f"piper:{CROWD}")
+    folder = locate(f"piper:{CROWD}")
     if not has_checksums:
         (folder / f"{CROWD}.sha256").unlink()
     files, weights = slow_down(folder), folder / f"{CROWD}.onnx"
     whole = weights.read_bytes()
     weights.write_bytes(b"tuned")
-    catalogue.locate(f"piper:{CROWD}")
+    locate(f"piper:{CROWD}")
     assert holds(folder, files) and weights.read_bytes() == whole
     assert [path.read_bytes() for path in folder.parent.glob("*+kept-1/*")] == [b"tuned"]
 
 
 @pytest.mark.parametrize("has_checksums", [True, False])
 def test_an_update_sets_aside_only_an_edit_that_no_longer_fits(hub, published, has_checksums):
-    folder = catalogue.locate(f"piper:{CROWD}")
+    folder = locate(f"piper:{CROWD}")
     files, record = slow_down(folder), folder / "installed.json"
     record.write_text(json.dumps(json.loads(record.read_bytes()) | {"revision": "earlier"}))
     if not has_checksums:
         (folder / f"{CROWD}.sha256").unlink()
     write_voice(published / "newer", CROWD, ["Ann", "Bo"], "CC0")
     hub.publish(COLLECTION.repository, COLLECTION.revision, published / "newer")
-    catalogue.install(f"piper:{CROWD}")
+    install(f"piper:{CROWD}")
     edit = files.pop(f"{CROWD}.onnx.json")
-    assert holds(folder, files) and catalogue.describe(folder)["voices"] == ["ann", "bo"]
+    assert holds(folder, files) and installed.describe(folder)["voices"] == ["ann", "bo"]
     assert [path.read_bytes() for path in folder.parent.glob("*+kept-1/*")] == [edit]
 
 
 def test_replacing_takes_the_edit_and_no_other_file(command, published):
     command("pull", f"piper:{CROWD}", "--as", "mine")
-    files = slow_down(folder := catalogue.locate("mine"))
+    files = slow_down(folder := locate("mine"))
     assert command("pull", f"piper:{POLISH}", "--as", "mine", "--replace").status == 0
     del files[f"{CROWD}.onnx.json"]
     assert holds(folder, files) and not list(folder.parent.glob(f"*/{CROWD}*"))

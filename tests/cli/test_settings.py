@@ -9,7 +9,7 @@ import pytest
 
 import qtts
 from qtts.cli import _parser, settings
-from qtts.store.own import Flags, install_as
+from qtts.models.install import install_as
 from qtts.voices import store
 from support.memos import talk, write_encoded
 from support.piper import write_voice
@@ -24,9 +24,9 @@ def write(text, encoding="utf-8"):
 
 @pytest.fixture
 def models(hub, tmp_path):
-    install_as(str(write_voice(tmp_path, "en_US-ann-low")), "first", Flags())
-    install_as(str(write_voice(tmp_path, "en_GB-pair-low", ["bo", "cy"])), "pair", Flags())
-    install_as(str(write_voice(tmp_path, "fr_FR-eve-low", espeak={"voice": "fr"})), "paris", Flags())
+    install_as(str(write_voice(tmp_path, "en_US-ann-low")), "first")
+    install_as(str(write_voice(tmp_path, "en_GB-pair-low", ["bo", "cy"])), "pair")
+    install_as(str(write_voice(tmp_path, "fr_FR-eve-low", espeak={"voice": "fr"})), "paris")
 
 
 @pytest.fixture

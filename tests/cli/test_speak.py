@@ -9,8 +9,9 @@ import qtts
 from qtts.audio.encoding import to_int16
 from qtts.engine.costs import BatchWork
 from qtts.engine.policy import Policy
+from qtts.models import catalogue
+from qtts.models.locate import locate
 from qtts.options import COMMON_OPTIONS, Option
-from qtts.store import catalogue
 from support.loudspeaker import plug_in
 
 TEXT = "Héllo there."
@@ -128,7 +129,7 @@ def test_a_failure_halfway_keeps_the_old_output(speak, tmp_path, monkeypatch, fa
 def test_an_installed_model_is_used_before_the_default_is_pulled(command, hub, qwen_checkpoint):
     entry = catalogue.entries()["qwen3-1.7b"]
     hub.publish(entry.repository, entry.revision, qwen_checkpoint("1.7B-CustomVoice"))
-    catalogue.locate(entry.name)
+    locate(entry.name)
     hub.requests = 0
     assert command("speak", TEXT, "-o", "-", "--max-frames", 1, "--instruct", "Softly.").status == 0
     assert hub.requests == 0

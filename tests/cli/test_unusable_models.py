@@ -14,22 +14,22 @@ from pathlib import Path
 import pytest
 
 import qtts
-from qtts.store import catalogue, choice, folders, listing
-from qtts.store.own import Flags, install_as
+from qtts.models import catalogue, choose, installed
+from qtts.models.install import install, install_as, remove
 from qtts.voices import store
 from support.links import link_or_skip
 from support.piper import level_of, write_voice
 
 pytest.importorskip("piper")
-(COLLECTION,) = listing.collections()
+(COLLECTION,) = catalogue.collections()
 FIRST, SPEAK = "piper-ljspeech", ("speak", "Hi.", "-o", "-")
 
 
 def place(name, tmp_path, **settings):
     """Installed without any check, as by another release or on another machine."""
-    voice = write_voice(tmp_path / folders.folder_for(name).name, "en_US-ann-low", **settings)
-    folder = shutil.copytree(voice.parent, folders.folder_for(name))
-    folders.write_record(folder, {"quant": "f32", "revision": COLLECTION.revision, "own": not catalogue.lookup(name)})
+    voice = write_voice(tmp_path / catalogue.folder_for(name).name, "en_US-ann-low", **settings)
+    folder = shutil.copytree(voice.parent, catalogue.folder_for(name))
+    installed.write_record(folder, {"quant": "f32", "revision": COLLECTION.revision, "own": not catalogue.lookup(name)})
     return folder
 
 
@@ -64,21 +64,21 @@ RECORDS = {
 def test_a_bad_record_refuses_its_own_model_alone(command, hub, tmp_path, name, fault):
     (spoil, cause), folder = RECORDS[fault], place(name, tmp_path)
     place("sound", tmp_path)
-    spoil(folder / folders.RECORD)
+    spoil(folder / installed.RECORD)
     before = contents(folder)
     listed = {each["name"]: each for each in json.loads(command("models", "--json").out)}
     assert cause in listed[name]["problem"] and listed["sound"]["default"] and not listed["sound"]["problem"]
-    assert choice.default_model() == choice.default_model(voice="ann") == "sound"
-    for use in (qtts.load, catalogue.install, lambda name: install_as(name, "copy", Flags())):
+    assert choose.default_model() == choose.default_model(voice="ann") == "sound"
+    for use in (qtts.load, install, lambda name: install_as(name, "copy")):
         with pytest.raises(qtts.ModelError, match=cause):
             use(name)
     assert contents(folder) == before and hub.requests == 0
-    catalogue.remove(name)
+    remove(name)
     assert not folder.exists()
 
 
 def test_the_command_speaks_with_another_and_says_why(command, tmp_path):
-    rewritten(format_version=2)(place(FIRST, tmp_path) / folders.RECORD)
+    rewritten(format_version=2)(place(FIRST, tmp_path) / installed.RECORD)
     place("sound", tmp_path)
     done = command(*SPEAK)
     assert done.status == 0 and done.data and f"A newer qtts installed {FIRST}" in done.err
@@ -86,13 +86,13 @@ def test_the_command_speaks_with_another_and_says_why(command, tmp_path):
 
 
 def test_a_first_run_fetches_around_a_refused_model(hub, tmp_path):
-    rewritten(format_version=2)(place("qwen3-0.6b", tmp_path) / folders.RECORD)
-    assert choice.likely_model() == "pocket" and choice.likely_model(voice="ryan") == "qwen3-1.7b"
+    rewritten(format_version=2)(place("qwen3-0.6b", tmp_path) / installed.RECORD)
+    assert choose.likely_model() == "pocket" and choose.likely_model(voice="ryan") == "qwen3-1.7b"
 
 
 def test_a_folder_that_lost_its_record_is_not_replaced(hub, tmp_path):
-    (place(FIRST, tmp_path) / folders.RECORD).unlink()
-    with pytest.raises(qtts.ModelError, match=folders.RECORD):
+    (place(FIRST, tmp_path) / installed.RECORD).unlink()
+    with pytest.raises(qtts.ModelError, match=installed.RECORD):
         qtts.load(FIRST)
     assert hub.requests == 0
 
@@ -100,14 +100,14 @@ def test_a_folder_that_lost_its_record_is_not_replaced(hub, tmp_path):
 def test_links_to_an_absent_disk_are_explained_and_kept(command, tmp_path):
     place("sound", tmp_path)
     store.add("here", qtts.Voice([1.0] * 8))
-    link_or_skip(folders.folder_for(FIRST), tmp_path / "absent")
+    link_or_skip(catalogue.folder_for(FIRST), tmp_path / "absent")
     link_or_skip(store.folder() / "away.voice", tmp_path / "absent")
     assert f"{FIRST} is unusable. Cannot read" in command("models").out
     done = command("voice", "list")
     assert "here" in done.out and "unreadable" in done.out and "Cannot read the voice" in done.err
     with pytest.raises(store.NameTaken):
         store.add("away", store.find("here"))
-    assert command("remove", FIRST).status == 0 and not os.path.lexists(folders.folder_for(FIRST))
+    assert command("remove", FIRST).status == 0 and not os.path.lexists(catalogue.folder_for(FIRST))
 
 
 @pytest.mark.parametrize(
@@ -124,26 +124,26 @@ def test_a_missing_phonemiser_is_named_before_the_download(
     command, hub, tmp_path, monkeypatch, settings, absent, remedy
 ):
     monkeypatch.setitem(sys.modules, absent, None)
-    entry = catalogue.find_entry(catalogue.piper_name_for("lt"))
+    entry = installed.find_entry(catalogue.piper_name_for("lt"))
     file = publish(hub, tmp_path, entry.name.removeprefix("piper:"), **settings)
     sources = entry.name, f"hf://{entry.repository}/{entry.entry}", file
     pulls = [("pull", source, "--as", "mine") for source in sources]
     for arguments in [(*SPEAK, "--language", "lt"), ("pull", entry.name), *pulls]:
         done = command(*arguments)
         assert done.status == 1 and remedy in done.err.splitlines()[-1] and "download the" not in done.err
-    assert not hub.starts_of(entry.entry) and not catalogue.installed()
+    assert not hub.starts_of(entry.entry) and not installed.models()
 
 
 def test_an_installed_voice_that_cannot_speak_is_no_default(command, tmp_path):
     name = catalogue.piper_name_for("lt")
     place(name, tmp_path, phoneme_type="of the future")
-    assert choice.likely_model() == catalogue.default_name()
+    assert choose.likely_model() == catalogue.default_name()
     with pytest.raises(qtts.ModelError, match="--upgrade piper-tts"):
-        choice.default_model(language="lt")
+        choose.default_model(language="lt")
     with pytest.raises(qtts.MissingExtraError, match="--upgrade piper-tts"):
         qtts.load(name)
     place("sound", tmp_path)
-    assert choice.default_model() == choice.default_model(voice="ann") == "sound"
+    assert choose.default_model() == choose.default_model(voice="ann") == "sound"
     assert "speak uses sound" in command("models").out
 
 

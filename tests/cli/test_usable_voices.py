@@ -3,9 +3,9 @@
 import pytest
 
 import qtts
-from qtts.store import folders
-from qtts.store.own import Flags, install_as
-from qtts.store.usable import UsableVoice, usable_voices
+from qtts.models import catalogue, installed
+from qtts.models.install import install_as
+from qtts.models.usable import UsableVoice, usable_voices
 from qtts.voices import store
 from support.memos import talk, write_encoded
 from support.piper import write_voice
@@ -14,10 +14,10 @@ from support.piper import write_voice
 def test_piper_voices_are_listed_and_an_unusable_model_is_passed_over(command, hub, tmp_path):
     pytest.importorskip("piper")
     assert "No installed model" in command("voice", "list").out
-    install_as(str(write_voice(tmp_path, "en_US-ann-low")), "one", Flags())
-    install_as(str(write_voice(tmp_path, "en_GB-pair-low", ["bo", "cy"])), "two", Flags())
-    install_as("one", "broken", Flags())
-    (folders.folder_for("broken") / folders.RECORD).write_text("[]")
+    install_as(str(write_voice(tmp_path, "en_US-ann-low")), "one")
+    install_as(str(write_voice(tmp_path, "en_GB-pair-low", ["bo", "cy"])), "two")
+    install_as("one", "broken")
+    (catalogue.folder_for("broken") / installed.RECORD).write_text("[]")
     pairs = [("ann", "one"), ("bo", "two"), ("cy", "two")]
     assert usable_voices() == [UsableVoice(name, model, ("english",), False) for name, model in pairs]
     done = command("voice", "list")
@@ -28,7 +28,7 @@ def test_piper_voices_are_listed_and_an_unusable_model_is_passed_over(command, h
 def test_a_stored_voice_is_listed_with_the_models_that_take_it(command, qwen_model, pocket_model, tmp_path):
     models = {"base": qwen_model("0.6B-Base"), "custom": qwen_model(), "small": pocket_model()}
     for name, folder in models.items():
-        install_as(str(folder), name, Flags())
+        install_as(str(folder), name)
     memo = write_encoded(tmp_path, "16.wav", talk(0.3, 1.2, 0.3))
     for name in "kept", "ryan":
         command("voice", "add", name, memo)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from qtts.families.measuring import divergence
-from qtts.files.gguf_file import GGUFFile
 from qtts.machine import cache_folder
-from qtts.store import catalogue
-from qtts.store.convert import convert
+from qtts.models import catalogue
+from qtts.models.convert import convert
+from qtts.weights.gguf_file import GGUFFile
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ import pytest
 
 import qtts
 from qtts.cli.voice import SAMPLES
-from qtts.store import catalogue
+from qtts.models import catalogue, installed
 from qtts.voices import store
 from qtts.voices.voice import changed
 from support.links import link_or_skip
@@ -107,7 +107,7 @@ def test_a_recording_picks_a_model_that_clones(command, hub, memo, qwen_checkpoi
 
     hub.publish(BASE.repository, BASE.revision, qwen_checkpoint("0.6B-Base"))
     assert command(*SPEAK, "--voice", memo).status == 0
-    assert list(catalogue.installed()) == [PRESETS.name, BASE.name]
+    assert list(installed.models()) == [PRESETS.name, BASE.name]
     command("voice", "add", "me", memo)
     assert command(*SPEAK, "--voice", "me").status == 0
 

@@ -14,9 +14,9 @@ from safetensors.numpy import save
 
 import qtts
 from qtts.books.read.epub import read_epub
-from qtts.files.checkpoint import Checkpoint
 from qtts.files.voice_file import Contents
 from qtts.voices.voice import voice_from
+from qtts.weights.checkpoint import Checkpoint
 from support.damage import BOOK, Parts, first_frame, replace, zipped
 
 CAP = 1536 << 20

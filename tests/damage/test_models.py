@@ -12,7 +12,8 @@ from qtts.families import families
 from qtts.families.qwen3 import calibration, int8_file
 from qtts.families.qwen3.files import open_codec
 from qtts.files.hub import Source
-from qtts.store import catalogue
+from qtts.models import installed
+from qtts.models.locate import locate_installed
 from support.damage import (
     PIPER_CONFIG,
     Parts,
@@ -34,7 +35,7 @@ def damage_gguf(folder, pattern, count):
 
     def attempt(random):
         replace(path, parts.changed(random))
-        catalogue.describe(folder)
+        installed.describe(folder)
         first_frame(folder)
 
     survives(count, attempt)
@@ -137,14 +138,14 @@ def test_a_piper_config(tmp_path):
 
 def test_an_installed_models_record(tmp_path, monkeypatch):
     monkeypatch.setenv("QTTS_HOME", str(tmp_path))
-    entry = catalogue.find_entry("pocket")
+    entry = installed.find_entry("pocket")
     entry.folder.mkdir(parents=True)
     (entry.folder / "a.gguf").write_bytes(b"abc")
     record = {"format_version": 1, "quant": "q8_0", "revision": entry.revision, "files": {"a.gguf": 3}, "clones": True}
 
     def read(data):
         (entry.folder / "installed.json").write_bytes(data)
-        catalogue.locate_installed(entry.name)
+        locate_installed(entry.name)
 
     read(json.dumps(record).encode())
     survives(30, lambda random: read(json.dumps(changed_values(record, random)).encode()))

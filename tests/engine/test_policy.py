@@ -10,7 +10,7 @@ from qtts.engine.forecast import Limits
 from qtts.engine.policy import Policy
 from qtts.engine.request import Request, Rules, Take
 from qtts.families.base import Generation, StageClock
-from qtts.store.advice import COSTS, too_slow
+from qtts.models.costs import COSTS, too_slow
 from qtts.text.plan import Script
 from qtts.tools.bench.scenarios import SCENARIOS
 from qtts.tools.bench.simulation import COMPUTERS, WORKLOADS, Client, Computer, Simulation, uneven_sentences

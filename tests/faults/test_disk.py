@@ -12,8 +12,10 @@ import soundfile
 import qtts
 from qtts.audio.writing import audio_file
 from qtts.cli import main
-from qtts.store import catalogue
-from qtts.store.convert import convert
+from qtts.models import catalogue, installed
+from qtts.models.convert import convert
+from qtts.models.install import install
+from qtts.models.locate import locate
 from qtts.voices import store
 from support.faults import contents, full_disk, states_of
 from support.hub import serving
@@ -107,19 +109,19 @@ def test_a_conversion_survives_a_full_disk_and_kills(qwen_checkpoint, out, tmp_p
 
 def test_a_pull_resumes_after_a_full_disk(hub):
     with pytest.raises(qtts.OutputError, match="Make room"), full_disk(200_000):
-        catalogue.locate(NAME)
-    assert not catalogue.installed()
-    catalogue.locate(NAME)
-    assert NAME in catalogue.installed() and 200_000 in [start for _, start in hub.downloads]
+        locate(NAME)
+    assert not installed.models()
+    locate(NAME)
+    assert NAME in installed.models() and 200_000 in [start for _, start in hub.downloads]
 
 
 def test_a_kill_while_a_model_is_replaced_keeps_the_old_one(hub, tmp_path):
-    before, models = contents(catalogue.locate(NAME)), ENTRY.folder.parent
+    before, models = contents(locate(NAME)), ENTRY.folder.parent
     with states_of(models, tmp_path / "states") as states:
-        catalogue._install(ENTRY, "q4_0", keep=False, calibration=False)
+        install(NAME, "q4_0", calibration=False)
     hub.repositories.clear()
     assert not (states[-1] / NAME).exists()
     for state in states[-3:]:
         shutil.rmtree(models)
         state.rename(models)
-        assert contents(catalogue.locate(NAME)) == before
+        assert contents(locate(NAME)) == before

@@ -10,8 +10,8 @@ import pytest
 import qtts
 from qtts.families import find_model
 from qtts.graphs import stored
-from qtts.store import checksums
-from qtts.store.convert import convert
+from qtts.models import checksums
+from qtts.models.convert import convert
 from support.recordings import hum
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows refuses to replace or delete an open file")

@@ -15,9 +15,8 @@ import qtts
 from qtts import machine
 from qtts.cli import main
 from qtts.families import find_model
-from qtts.files.gguf_file import GGUFFile
-from qtts.store import catalogue
-from qtts.store.convert import convert
+from qtts.models.convert import convert
+from qtts.weights.gguf_file import GGUFFile
 
 FORKING = """
 import os, signal, sys
@@ -140,6 +139,6 @@ def test_a_container_limits_the_memory(tmp_path, group, file):
 def test_a_missing_extra_names_its_command(module, extra, arguments, qwen_model, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.setattr(catalogue, "_fetch", lambda *_, **__: pytest.fail("It began to download."))
+    monkeypatch.setattr("qtts.models.install.convert_source", lambda *_, **__: pytest.fail("It began to download."))
     assert main([*arguments, *([] if extra == "piper" else ["-m", str(qwen_model())])]) == 1
     assert f'pip install ".[{extra}]"' in capsys.readouterr().err.splitlines()[-1]

@@ -4,9 +4,9 @@ import pytest
 from safetensors.numpy import save, save_file
 
 from qtts.errors import ModelError
-from qtts.files.checkpoint import Checkpoint, tensors_in
-from qtts.files.conversion import codebook, module, plan_tensors
-from qtts.files.gguf_file import TensorType
+from qtts.weights.checkpoint import Checkpoint, tensors_in
+from qtts.weights.conversion import codebook, module, plan_tensors
+from qtts.weights.gguf_file import TensorType
 from support.twins import noise
 
 

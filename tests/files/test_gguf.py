@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from qtts.errors import ModelError
-from qtts.files.gguf_file import FORMAT_KEY, FORMAT_VERSION, GGUFFile, TensorInfo, TensorType, architecture_of
-from qtts.files.gguf_writer import QUANTS, Pending, matrix_type, write_gguf
+from qtts.weights.gguf_file import FORMAT_KEY, FORMAT_VERSION, GGUFFile, TensorInfo, TensorType, architecture_of
+from qtts.weights.gguf_writer import QUANTS, Pending, matrix_type, write_gguf
 from support.twins import noise
 
 VALUES = noise(1, 5, 64)

@@ -6,11 +6,11 @@ import pytest
 
 from qtts.errors import ModelError
 from qtts.families.compiled import start_team
-from qtts.files.gguf_file import GGUFFile, TensorType
-from qtts.files.weights import load_weights
 from qtts.kernels.product import linear
 from qtts.kernels.tables import embed
 from qtts.kernels.tiles import Format
+from qtts.weights.gguf_file import GGUFFile, TensorType
+from qtts.weights.tiles import load_weights
 from support.twins import noise, run
 
 pytestmark = pytest.mark.usefixtures("home")

@@ -12,9 +12,9 @@ from pathlib import Path
 import qtts
 from qtts.cli import _parser
 from qtts.families import families
+from qtts.models import catalogue
 from qtts.options import COMMON_OPTIONS, LOAD_OPTIONS, MODEL_OPTIONS
 from qtts.server.app import ROUTES
-from qtts.store import catalogue
 
 PROMISED = Path(__file__).with_name("interface.txt")
 PROTOCOLS = {"__enter__", "__exit__", "__iter__", "__next__", "__aenter__", "__aexit__", "__aiter__", "__anext__"}

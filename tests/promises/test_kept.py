@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from qtts.cli import main
-from qtts.store import catalogue, checksums
+from qtts.models import checksums, installed
 from support.hub import empty_home
 
 ARCHIVES = sorted(Path(__file__).with_name("kept").glob("*.tar.xz"))
@@ -29,7 +29,7 @@ def test_a_kept_book_needs_no_new_speech_and_can_be_changed(archive, qtts_home, 
             Path(entry.name).parent.mkdir(parents=True, exist_ok=True)
             Path(entry.name).write_bytes(packed.extractfile(entry).read())
     command, before = Path("command.txt").read_text().split(), chapters()
-    assert checksums.verify(catalogue.installed()["mine"].folder)
+    assert checksums.verify(installed.models()["mine"].folder)
     assert main(["voice", "list"]) == 0 and "Mum's Voice" in capsys.readouterr().out
     assert main(command) == 0 and "Speaking 0 of 4" in capsys.readouterr().err and chapters() == before
 

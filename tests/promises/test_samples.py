@@ -11,7 +11,7 @@ import soundfile
 
 import qtts
 from qtts.cli import main
-from qtts.store import catalogue
+from qtts.models import installed
 from support.hub import empty_home, serving
 from support.qwen import decibels
 
@@ -58,7 +58,7 @@ def test_each_model_speaks_as_it_did_in_each_voice(cases):
 def test_an_installed_model_resumes_a_book(cases, qtts_home, tmp_path, monkeypatch, capsys):
     name, home = cases["installed"], empty_home(monkeypatch, tmp_path / "home", qtts_home)
     shutil.copytree(name, home / "models" / name)
-    assert catalogue.installed()[name].int8_snr == 30
+    assert installed.models()[name].int8_snr == 30
     with serving(monkeypatch) as hub:
         assert main(cases["book"].split()) == 0
     assert hub.requests == 0

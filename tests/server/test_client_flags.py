@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from qtts.cli import main
-from qtts.store import catalogue, folders
+from qtts.models import catalogue
 from support import hub, moshi_client
 from support.outside import ROOT
 from support.server import eventually, running
@@ -35,12 +35,12 @@ def test_a_model_answers_to_its_hub_id(qtts_home, qwen_checkpoint, qwen_model, p
         assert main(["convert", f"Someone/Tuned-TTS@{'a' * 40}", str(tmp_path / "tuned")]) == 0
     installed = {"qwen3-0.6b": qwen_model(), "pocket": pocket_model(), "pocket-french": pocket_model()}
     for name, source in installed.items():  # their files name no source, like those of older releases
-        folder = shutil.copytree(source, folders.folder_for(name))
-        entry = catalogue.find_entry(name)
-        folders.write_record(folder, {"quant": entry.quant, "revision": entry.revision})
+        folder = shutil.copytree(source, catalogue.folder_for(name))
+        entry = installed.find_entry(name)
+        installed.write_record(folder, {"quant": entry.quant, "revision": entry.revision})
     models = {
         "pocket": "pocket",
-        "french": folders.folder_for("pocket-french"),
+        "french": catalogue.folder_for("pocket-french"),
         "renamed": "qwen3-0.6b",
         "tuned": tmp_path / "tuned",
         "Local-Copy": qwen_model(),

@@ -5,7 +5,7 @@ import json
 import pytest
 from websockets.sync.client import connect
 
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from support.qwen import edited
 from support.server import running
 from support.server_clients import SHORT, client, metric, refusal, speak

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import qtts
+from qtts.models.install import install_as
+from qtts.models.locate import locate
 from qtts.options import LoadOptions
 from qtts.speechd.module import serve
 from qtts.speechd.voices import Voices
-from qtts.store import catalogue
-from qtts.store.own import Flags, install_as
 from qtts.text.plan import TextRules
 from support.hub import empty_home
 from support.piper import level_of, write_voice
@@ -187,8 +187,8 @@ def test_a_failure_is_heard_and_the_next_message_is_spoken(server, caplog, text,
 
 def test_voices_are_listed_and_chosen_by_name_or_language(home, tmp_path):
     pytest.importorskip("piper")
-    install_as(str(write_voice(tmp_path, "en_US-pair-low", ["ann", "bob"])), "english", Flags())
-    install_as(str(write_voice(tmp_path, "de_DE-four-low", ["ann", "x", "udo"], language="German")), "german", Flags())
+    install_as(str(write_voice(tmp_path, "en_US-pair-low", ["ann", "bob"])), "english")
+    install_as(str(write_voice(tmp_path, "de_DE-four-low", ["ann", "x", "udo"], language="German")), "german")
 
     def speaker(text="Hello", language="en-US", voice="NULL"):
         level = np.median(server.say(f"<speak>{text}</speak>", language=language, synthesis_voice=voice).samples)
@@ -207,9 +207,9 @@ def test_voices_are_listed_and_chosen_by_name_or_language(home, tmp_path):
 def test_the_default_speaks_for_a_model_that_was_removed(home, tmp_path, caplog):
     pytest.importorskip("piper")
     for name in ("kept", "removed"):
-        install_as(str(write_voice(tmp_path, f"en_US-{name}-low")), name, Flags())
+        install_as(str(write_voice(tmp_path, f"en_US-{name}-low")), name)
     with running("kept") as server:
-        shutil.rmtree(catalogue.locate("removed"))
+        shutil.rmtree(locate("removed"))
         samples = server.say("<speak>Hello</speak>", synthesis_voice="removed").samples
         assert "The default voice speaks instead" in caplog.text
         np.testing.assert_array_equal(samples, server.say("<speak>Hello</speak>", synthesis_voice="NULL").samples)

@@ -14,7 +14,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import qtts
-from qtts.files.gguf_file import GGUFFile
+from qtts.weights.gguf_file import GGUFFile
 
 FACTOR = int(os.environ.get("QTTS_DAMAGE_FACTOR", "1"))
 NUMBERS = [0, 1, 2, 3, -1, 7, 64, 255, 4096, 1 << 20, 2**31, 2**32 - 1, 2**63 - 1]

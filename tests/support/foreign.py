@@ -261,8 +261,8 @@ def qts_vocoder(model, dropped=0):
     """A converted model's vocoder with the qts engine's inputs and outputs, less `dropped` samples at the start."""
     from qtts.families.qwen3.config import VocoderConfig
     from qtts.families.qwen3.vocoder_graph import plain_vocoder
-    from qtts.files.gguf_file import GGUFFile
     from qtts.graphs.builder import Graph
+    from qtts.weights.gguf_file import GGUFFile
 
     codec = GGUFFile(next(model.glob("qwen-tokenizer-*")))
     builder = Graph(codec, streaming=False)

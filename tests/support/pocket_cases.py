@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 
 import qtts
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from qtts.tools.generated.pocket import write_checkpoint
 from support.outside import oracle_python, run_oracle
 from support.pocket import tiny_settings

@@ -20,14 +20,14 @@ from safetensors.numpy import load_file
 
 from qtts.calibration.statistics import Statistics
 from qtts.families.compiled import start_team
-from qtts.files.gguf_writer import QUANTS
-from qtts.files.rounding import Compensation, round_to_nearest
 from qtts.kernels.kv_cache import KV_FORMATS, Attention
 from qtts.kernels.product import linear
 from qtts.kernels.rowwise import Activation, Norm
 from qtts.kernels.tiles import Format, Matrix, repack
 from qtts.kernels.transformer import Layer, RowFunction, Runner, Transformer
 from qtts.text.tokenizer import JsonTokenizer
+from qtts.weights.gguf_writer import QUANTS
+from qtts.weights.rounding import Compensation, round_to_nearest
 
 MODEL, REVISION = "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 FORMATS = {

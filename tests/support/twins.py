@@ -4,10 +4,10 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as TensorType
 
-from qtts.files.rounding import round_to_nearest
 from qtts.kernels.program import Program
 from qtts.kernels.rowwise import Activation
 from qtts.kernels.tiles import Format, Matrix, repack
+from qtts.weights.rounding import round_to_nearest
 
 GGML = {
     Format.F32: TensorType.F32,

@@ -8,7 +8,7 @@ import pytest
 
 import qtts
 from qtts.cli import main
-from qtts.store.advice import Cost, Machine
+from qtts.models.costs import Cost, Machine
 from qtts.tools.bench import measure, peers
 from qtts.tools.bench.chart import chart
 from qtts.tools.bench.limits import stage_rows

@@ -7,10 +7,10 @@ import pytest
 
 import qtts
 from qtts.files import ownership
-from qtts.files.gguf_file import GGUFFile
 from qtts.machine import cache_folder
-from qtts.store.convert import convert
-from qtts.store.origin import recorded_source
+from qtts.models.convert import convert
+from qtts.models.origin import recorded_source
+from qtts.weights.gguf_file import GGUFFile
 from support.hub import serving
 
 

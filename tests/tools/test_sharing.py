@@ -12,12 +12,12 @@ import pytest
 import yaml
 
 import qtts
-from qtts.files.gguf_file import GGUFFile
 from qtts.files.hub import Source
-from qtts.files.provenance import general_keys
-from qtts.store import checksums
-from qtts.store.convert import convert
-from qtts.store.origin import recorded_source
+from qtts.models import checksums
+from qtts.models.convert import convert
+from qtts.models.origin import recorded_source
+from qtts.weights.gguf_file import GGUFFile
+from qtts.weights.provenance import general_keys
 from support.hub import serving
 
 CARD = "\ufeff---\r\nlicense: apache-2.0\r\nbase_model:\r\n- maker/base\r\n- /home/secret/base\r\n---\r\n# Model\r\n"

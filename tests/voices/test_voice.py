@@ -9,8 +9,8 @@ import soundfile
 
 import qtts
 from qtts.families.qwen3 import encoders
-from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
-from qtts.files.gguf_writer import Pending, write_gguf
+from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType
+from qtts.weights.gguf_writer import Pending, write_gguf
 from support.qwen import decibels
 from support.recordings import hum
 

@@ -19,8 +19,8 @@ from qtts.kernels.team import Team
 from qtts.kernels.tiles import Format
 from qtts.machine import memory_capacity
 from qtts.model import synthesizer_of
-from qtts.store.advice import COSTS, Machine
-from qtts.store.probe import SQUARE, multiplying
+from qtts.models.costs import COSTS, Machine
+from qtts.models.probe import SQUARE, multiplying
 from qtts.terminal import Parser, print_table, run
 from qtts.tools.bench.measure import choose_subject
 

@@ -15,8 +15,9 @@ from typing import Any
 
 from qtts.errors import Error, ModelError, OptionError
 from qtts.machine import usable_cores
-from qtts.store import catalogue
-from qtts.store.convert import check_quant
+from qtts.models import catalogue, installed
+from qtts.models.locate import locate_installed
+from qtts.options import check_quant
 from qtts.tools import generated
 from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.scenarios import START_UP, Scenario
@@ -41,8 +42,8 @@ def choose_subject(model: str | None, quant: str | None) -> Subject:
     if name not in catalogue.entries():
         if quant:
             raise OptionError("--quant applies to a name from the catalogue. A model at a path is timed as it is.")
-        return Subject(name, catalogue.locate_installed(name), generated=False)
-    present = catalogue.installed().get(name)
+        return Subject(name, locate_installed(name), generated=False)
+    present = installed.models().get(name)
     if present and quant in (None, present.quant):
         return Subject(name, present.folder, generated=False)
     quant = quant or catalogue.entries()[name].quant

@@ -23,9 +23,9 @@ from qtts.families.qwen3.files import open_codec
 from qtts.files import atomic, cache, ownership
 from qtts.files.hub import exclusively
 from qtts.machine import cache_folder
-from qtts.options import LoadOptions
-from qtts.store import catalogue
-from qtts.store.convert import check_quant
+from qtts.models import catalogue
+from qtts.models.locate import locate
+from qtts.options import LoadOptions, check_quant
 from qtts.terminal import Parser, load_options, run
 from qtts.tools.bench.commits import Commit
 from qtts.tools.bench.measure import Engine, Subject, best_of, choose_subject, heading, measure
@@ -204,7 +204,7 @@ PEERS = {
 def choose_peer(model: str | None, quant: str | None, package: str | None = None) -> tuple[Peer, Subject]:
     name = catalogue.default_name() if model is None else model
     entry = catalogue.entries().get(name)
-    family = entry.family if entry else find_model(catalogue.locate(name))[0].name
+    family = entry.family if entry else find_model(locate(name))[0].name
     if family not in PEERS:
         raise ModelError(f"There is no peer for {name}. Use a model of one of these families: {', '.join(PEERS)}.")
     able = {peer.package: peer for peer in PEERS[family] if (peer.runs(name) if entry else not peer.reads_checkpoint)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from qtts.store.advice import COSTS, FRAME_SECONDS, MEMORY_SHARE, QUANTS, Cost, bytes_per_weight
+from qtts.models.costs import COSTS, FRAME_SECONDS, MEMORY_SHARE, QUANTS, Cost, bytes_per_weight
 from qtts.terminal import print_table
 from qtts.tools.bench.simulation import COMPUTERS, Computer
 

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from qtts.store.advice import QUANTS
+from qtts.models.costs import QUANTS
 from qtts.terminal import Parser, print_table, run
 from qtts.tools.bench.measure import Engine, choose_subject, measure
 from qtts.tools.bench.scenarios import check_counts, scenarios

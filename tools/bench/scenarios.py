@@ -12,7 +12,8 @@ import numpy as np
 from qtts.audio.writing import audio_file
 from qtts.files import atomic
 from qtts.machine import cache_folder
-from qtts.terminal import QUANT_HELP, UsageError, add_load_flags
+from qtts.options import CONVERT_OPTIONS
+from qtts.terminal import UsageError, add_load_flags
 
 _SENTENCE = (
     "When the morning ferry finally left the harbour, the fog had lifted just enough "
@@ -63,7 +64,8 @@ def scenarios(names: Sequence[str] | None, frames: int | None = None) -> list[Sc
 
 def add_bench_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--model", help="a name or a path (default: the catalogue's first)")
-    parser.add_argument("--quant", help=f"{QUANT_HELP}; generated weights stand in if that is not installed")
+    quant_help = CONVERT_OPTIONS["quant"].help
+    parser.add_argument("--quant", help=f"{quant_help}; generated weights stand in if that is not installed")
     parser.add_argument(
         "--scenario", action="append", choices=SCENARIOS, help="may be repeated (default: sentence, text and listener)"
     )

@@ -18,7 +18,7 @@ from qtts.engine.outline import Outline
 from qtts.engine.policy import Decode, Policy, Step
 from qtts.engine.request import Request, Rules, Take
 from qtts.families.base import StageClock
-from qtts.store.advice import COSTS, FRAME_SECONDS, Cost
+from qtts.models.costs import COSTS, FRAME_SECONDS, Cost
 from qtts.terminal import print_table
 from qtts.text.plan import Pause
 from qtts.tools.bench.scenarios import SCENARIOS

@@ -16,6 +16,7 @@ from qtts.families import families
 from qtts.files import atomic, cache, ownership
 from qtts.files.hub import Source
 from qtts.machine import cache_folder
+from qtts.options import ConvertOptions, check_quant
 
 log = logging.getLogger("qtts")
 _FAMILIES = ("qwen3", "pocket", "kyutai")
@@ -39,11 +40,12 @@ def convert_checkpoint(family: str, checkpoint: Path, folder: Path, quant: str, 
 
 def generated_model(name: str, quant: str, vocoder: str | None = None, vocoder_snr: float | None = None) -> Path:
     """The folder of a converted full-size model shaped like this one of the catalogue, made on first use."""
-    from qtts.store.convert import add_int8_vocoder, check_family, check_quant, check_vocoder
+    from qtts.models.convert import add_int8_vocoder, check_family
 
     family = _family_of(name)
-    quant, int8_snr = check_quant(quant), check_vocoder(vocoder, vocoder_snr)
-    check_family(families()[family], quant, int8_snr)
+    options = ConvertOptions(quant, vocoder=vocoder, vocoder_snr=vocoder_snr)
+    check_family(families()[family], options)
+    quant, int8_snr = check_quant(quant), options.int8_snr
     home = cache_folder() / "generated" / (f"{name}-{quant}" + ("" if int8_snr is None else f"-int8-{int8_snr:g}"))
     folder = home / cache.code_digest(*sorted(map(str, Path(__file__).parent.glob(f"{family}*.py"))))
     atomic.make_folder(home)

@@ -12,10 +12,10 @@ from safetensors.numpy import save
 from qtts.families.kyutai.config import MIMI, Config
 from qtts.families.kyutai.layout import mimi_entries, model_entries
 from qtts.files import atomic
-from qtts.files.conversion import Entry
 from qtts.files.fields import Fields
 from qtts.tools.generated.pieces import sentencepiece_model
 from qtts.tools.generated.tensors import Noise, Scales, TensorFile
+from qtts.weights.conversion import Entry
 
 Json = dict[str, Any]
 NAMES = ("kyutai-1.6b", "kyutai-0.75b")

@@ -11,12 +11,12 @@ from qtts.errors import OptionError
 from qtts.families.qwen3.keys import codec_keys, talker_keys
 from qtts.families.qwen3.layout import codec_entries, talker_entries
 from qtts.files import atomic
-from qtts.files.conversion import Entry
 from qtts.files.fields import Fields
 from qtts.files.sniff import read_json, read_small
 from qtts.tools.generated import qwen3_configs as configs
 from qtts.tools.generated.qwen3_vocabulary import FULL_SIZE, TINY_SIZE, tokenizer_config, write_vocabulary
 from qtts.tools.generated.tensors import Noise, Scales, TensorFile
+from qtts.weights.conversion import Entry
 
 NAMES = {
     "qwen3-0.6b": "0.6B-CustomVoice",

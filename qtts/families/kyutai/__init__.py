@@ -9,10 +9,10 @@ from qtts.families.kyutai.config import ARCHITECTURE, OPTIONS
 from qtts.families.kyutai.convert import plan
 from qtts.families.kyutai.files import ModelFile
 from qtts.families.kyutai.voices import is_published_name
-from qtts.files.conversion import EXACT
-from qtts.files.gguf_file import GGUFFile, architecture_of
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
+from qtts.weights.conversion import EXACT
+from qtts.weights.gguf_file import GGUFFile, architecture_of
 
 
 def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:

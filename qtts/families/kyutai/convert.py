@@ -13,15 +13,15 @@ from qtts.families.kyutai.layout import mimi_entries, mimi_name, model_entries
 from qtts.families.kyutai.voice_formats import KEY, read_embedding
 from qtts.families.kyutai.voices import PREFIX_SECONDS, PRESETS, REPOSITORY, file_for
 from qtts.files import atomic
-from qtts.files.checkpoint import Checkpoint
-from qtts.files.conversion import Conversion, MainFile, plan_tensors
 from qtts.files.fields import Fields
-from qtts.files.gguf_file import TensorInfo, TensorType
-from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.files.hub import HubRefusal, HubSource, Source
-from qtts.files.provenance import general_keys, without_paths
 from qtts.files.sniff import read_json, read_small
 from qtts.text.tokenizer import count_tokens
+from qtts.weights.checkpoint import Checkpoint
+from qtts.weights.conversion import Conversion, MainFile, plan_tensors
+from qtts.weights.gguf_file import TensorInfo, TensorType
+from qtts.weights.gguf_writer import Pending, write_gguf
+from qtts.weights.provenance import general_keys, without_paths
 
 log = logging.getLogger("qtts")
 

@@ -8,7 +8,7 @@ from typing import Any
 from qtts.families.kyutai.config import ARCHITECTURE, Config
 from qtts.families.kyutai.voices import PRESETS, licence_of
 from qtts.files.fields import Fields
-from qtts.files.gguf_file import GGUFFile
+from qtts.weights.gguf_file import GGUFFile
 
 PRESET = "voice."  # the start of a preset's tensor name. It holds an embedding, or for a prefix the recording
 

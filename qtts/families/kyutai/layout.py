@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from qtts.families.kyutai.config import Config
 from qtts.families.mimi_layout import decoder_entries, encoder_entries
-from qtts.files.conversion import Entry, codebook, module
 from qtts.kernels.config import TransformerConfig
+from qtts.weights.conversion import Entry, codebook, module
 
 
 def _projections(source: str, target: str, width: int, sets: int, stacked: bool) -> Iterator[Entry]:

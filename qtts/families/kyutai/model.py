@@ -18,8 +18,6 @@ from numpy.typing import NDArray
 from qtts.families.base import Generation, StageClock, not_finite
 from qtts.families.kyutai.config import Config
 from qtts.families.kyutai.words import NEW_WORD, NOTHING, PAD, WordMachine
-from qtts.files.gguf_file import GGUFFile
-from qtts.files.weights import Weights
 from qtts.graphs.session import State
 from qtts.kernels.kv_cache import KVCache
 from qtts.kernels.memory import Floats
@@ -31,6 +29,8 @@ from qtts.kernels.tables import Table, embed
 from qtts.kernels.team import Team
 from qtts.kernels.tiles import Matrix
 from qtts.kernels.transformer import RowFunction, Runner, Transformer, forward_at
+from qtts.weights.gguf_file import GGUFFile
+from qtts.weights.tiles import Weights
 
 Tokens = NDArray[np.int32]
 _OPEN = -2  # in a row of known codes: this one is the model's to choose

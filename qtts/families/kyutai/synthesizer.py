@@ -29,7 +29,6 @@ from qtts.families.kyutai.model import (
     read_weights,
 )
 from qtts.families.kyutai.words import NOTHING, WordMachine, script_of
-from qtts.files.gguf_file import GGUFFile
 from qtts.files.voice_file import Contents
 from qtts.kernels.memory import Floats
 from qtts.kernels.team import Team
@@ -39,6 +38,7 @@ from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.speech import Samples
 from qtts.text.plan import Script
 from qtts.text.tokenizer import stored_tokenizer
+from qtts.weights.gguf_file import GGUFFile
 
 _GUIDANCE, _AUDIO_TOP_K, _TEXT_TOP_K = 2.0, 250, 25
 _MAX_BATCH = 8  # a stream's keys and values take up to 130 MB

@@ -6,8 +6,8 @@ import numpy as np
 
 from qtts.errors import VoiceError, one_line
 from qtts.families.base import VoiceFormat
-from qtts.files.checkpoint import header_of, tensors_in
 from qtts.files.voice_file import Contents
+from qtts.weights.checkpoint import header_of, tensors_in
 
 KEY = "speaker_wavs"
 

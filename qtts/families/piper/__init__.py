@@ -11,11 +11,11 @@ from qtts.families.base import Family, Synthesizer
 from qtts.families.piper import phonemisers
 from qtts.families.piper.config import CARD, VoiceConfig, config_path, licence
 from qtts.files import atomic
-from qtts.files.conversion import Conversion
 from qtts.files.hub import HubSource, Source
 from qtts.files.sniff import read_json
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
+from qtts.weights.conversion import Conversion
 
 
 def _load(path: Path, options: LoadOptions) -> Synthesizer[Any, Any]:

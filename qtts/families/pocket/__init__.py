@@ -8,9 +8,9 @@ from qtts.families.pocket import voice_formats
 from qtts.families.pocket.config import ARCHITECTURE, OPTIONS
 from qtts.families.pocket.convert import plan
 from qtts.families.pocket.files import ModelFile
-from qtts.files.gguf_file import GGUFFile, architecture_of
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
+from qtts.weights.gguf_file import GGUFFile, architecture_of
 
 
 def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:

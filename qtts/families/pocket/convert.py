@@ -16,16 +16,16 @@ from qtts.families.pocket.layout import entries
 from qtts.families.pocket.variants import DEFAULTS, GATED, HOW_TO_CLONE, LICENCES, OPEN, PRESET_REVISION, variant_config
 from qtts.families.pocket.voice_formats import state_tensors
 from qtts.files import atomic
-from qtts.files.checkpoint import Checkpoint
-from qtts.files.conversion import Conversion, MainFile, plan_tensors
 from qtts.files.fields import Fields
-from qtts.files.gguf_file import TensorInfo, TensorType
-from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.files.hub import HubRefusal, Source
-from qtts.files.provenance import general_keys, without_paths
 from qtts.files.sniff import read_small, unreadable
 from qtts.text.decoding import decode_text
 from qtts.text.tokenizer import count_tokens
+from qtts.weights.checkpoint import Checkpoint
+from qtts.weights.conversion import Conversion, MainFile, plan_tensors
+from qtts.weights.gguf_file import TensorInfo, TensorType
+from qtts.weights.gguf_writer import Pending, write_gguf
+from qtts.weights.provenance import general_keys, without_paths
 
 log = logging.getLogger("qtts")
 VARIANT = "pocket:"  # an entry that names an official config instead of a file

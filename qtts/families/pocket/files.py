@@ -7,8 +7,8 @@ from typing import Any
 
 from qtts.families.pocket.config import ARCHITECTURE, Config
 from qtts.families.pocket.variants import GATED, LICENCES, OPEN, TEXT_HEADS
-from qtts.files.gguf_file import GGUFFile
 from qtts.text.tokenizer import Tokenizer, stored_tokenizer
+from qtts.weights.gguf_file import GGUFFile
 
 PRESET = "voice."  # the start of a preset's tensor name
 

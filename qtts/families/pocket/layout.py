@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from qtts.families.mimi_layout import decoder_entries, encoder_entries
 from qtts.families.pocket.config import TIME_FREQUENCIES, TIME_INPUTS, Config
-from qtts.files.conversion import Entry, Role, module
+from qtts.weights.conversion import Entry, Role, module
 
 
 def _backbone(config: Config) -> Iterator[Entry]:

@@ -18,8 +18,6 @@ from qtts.families.base import StageClock, not_finite
 from qtts.families.compiled import PromptedGeneration, run_backbone
 from qtts.families.pocket.config import TIME_INPUTS, Config
 from qtts.families.pocket.words import AttentionAligner, Heads, WatchedRunner
-from qtts.files.gguf_file import GGUFFile
-from qtts.files.weights import Weights
 from qtts.kernels.kv_cache import KVCache
 from qtts.kernels.memory import Floats
 from qtts.kernels.product import linear
@@ -28,6 +26,8 @@ from qtts.kernels.rowwise import Activated, Activation, Norm, activate, combine,
 from qtts.kernels.team import Team
 from qtts.kernels.tiles import Matrix
 from qtts.kernels.transformer import RowFunction, Transformer
+from qtts.weights.gguf_file import GGUFFile
+from qtts.weights.tiles import Weights
 
 _HEAD_EPS = 1e-6
 _EARLIEST_END = 6  # frames

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from qtts.errors import VoiceError, one_line
 from qtts.families.base import VoiceFormat
 from qtts.files import atomic
-from qtts.files.checkpoint import header_of, tensors_in
 from qtts.files.voice_file import Contents
+from qtts.weights.checkpoint import header_of, tensors_in
 
 _LAYER = "transformer.layers.{}.self_attn/"
 _OLDEST_KEY = "audio_prompt"  # before February 2026 a file held the backbone's input instead

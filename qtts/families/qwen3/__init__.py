@@ -9,9 +9,9 @@ from qtts.families.qwen3 import files
 from qtts.families.qwen3.compat import dialects, voice_formats
 from qtts.families.qwen3.config import OPTIONS
 from qtts.families.qwen3.tokenizer import load_tokenizer
-from qtts.files.conversion import EXACT, Conversion
 from qtts.files.hub import Source
 from qtts.options import MODEL_OPTIONS, LoadOptions
+from qtts.weights.conversion import EXACT, Conversion
 
 
 def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:

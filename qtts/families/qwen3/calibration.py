@@ -19,13 +19,13 @@ from qtts.families.qwen3.files import open_codec
 from qtts.families.qwen3.vocoder import vocoder_recipe
 from qtts.families.qwen3.vocoder_graph import plain_vocoder
 from qtts.files import atomic, ownership
-from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
-from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.graphs import int8
 from qtts.graphs.builder import Graph
 from qtts.graphs.dense import Dense
 from qtts.graphs.session import Run, Session
 from qtts.machine import usable_cores
+from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType
+from qtts.weights.gguf_writer import Pending, write_gguf
 
 log = logging.getLogger("qtts")
 Codes = NDArray[np.int32]

@@ -13,14 +13,14 @@ from qtts.families.qwen3.layout import codec_entries, talker_entries
 from qtts.families.qwen3.tokenizer import ADDED, NORMAL, UNUSED
 from qtts.families.qwen3.vocoder import vocoder_recipe
 from qtts.files import atomic
-from qtts.files.checkpoint import Checkpoint
-from qtts.files.conversion import Conversion, MainFile, plan_tensors
 from qtts.files.fields import Fields
-from qtts.files.gguf_file import GGUFFile
-from qtts.files.gguf_writer import write_gguf
 from qtts.files.hub import Source
-from qtts.files.provenance import general_keys
 from qtts.files.sniff import read_json, read_small, unreadable
+from qtts.weights.checkpoint import Checkpoint
+from qtts.weights.conversion import Conversion, MainFile, plan_tensors
+from qtts.weights.gguf_file import GGUFFile
+from qtts.weights.gguf_writer import write_gguf
+from qtts.weights.provenance import general_keys
 
 
 def _fields(path: Path) -> Fields:

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE, read_codec_transformer
 from qtts.families.qwen3.keys import SPEAKER_ENCODER
 from qtts.files.fields import Fields
-from qtts.files.gguf_file import GGUFFile
 from qtts.graphs.shapes import Codebooks, Mimi
 from qtts.graphs.stored import Recipe, run_once
 from qtts.speech import Samples
+from qtts.weights.gguf_file import GGUFFile
 
 SAMPLE_RATE = 24000
 _WINDOW, _HOP = 1024, 256

@@ -10,8 +10,8 @@ from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.compat import qts_folder
 from qtts.families.qwen3.compat.dialects import Dialect, dialect_of
 from qtts.families.qwen3.config import Config, VocoderConfig
-from qtts.files.gguf_file import GGUFFile, GGUFView
 from qtts.options import LoadOptions
+from qtts.weights.gguf_file import GGUFFile, GGUFView
 
 CODEC_FILE = "qwen-tokenizer-12hz-F32.gguf"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from qtts.errors import ModelError
 from qtts.families.base import INT8_SUFFIX
-from qtts.files.gguf_file import GGUFFile, TensorType
 from qtts.files.sniff import unreadable
+from qtts.weights.gguf_file import GGUFFile, TensorType
 
 log = logging.getLogger("qtts")
 ARCHITECTURE = "qtts-int8-vocoder"

@@ -9,9 +9,9 @@ from qtts.families.qwen3.config import (
     VocoderConfig,
     read_codec_transformer,
 )
-from qtts.files.conversion import Entry, Role, codebook, module
 from qtts.files.fields import Fields
 from qtts.kernels.config import TransformerConfig
+from qtts.weights.conversion import Entry, Role, codebook, module
 
 
 def _attention(source: str, target: str, stack: TransformerConfig, role: Role, norm_bias: int = 0) -> Iterator[Entry]:

@@ -16,8 +16,6 @@ from numpy.typing import NDArray
 from qtts.families.base import StageClock, not_finite
 from qtts.families.compiled import PromptedGeneration, run_backbone
 from qtts.families.qwen3.config import Config, Sampling
-from qtts.files.gguf_file import GGUFFile
-from qtts.files.weights import Weights
 from qtts.kernels.kv_cache import KVCache
 from qtts.kernels.memory import Floats
 from qtts.kernels.product import linear
@@ -29,6 +27,8 @@ from qtts.kernels.team import Team
 from qtts.kernels.tiles import Matrix
 from qtts.kernels.transformer import RowFunction, Runner, Transformer, forward_at
 from qtts.text.tokenizer import JsonTokenizer
+from qtts.weights.gguf_file import GGUFFile
+from qtts.weights.tiles import Weights
 
 _LEAST_FRAMES = 2  # before the talker may end
 _KEPT_PREFIXES, _LONGEST_PREFIX = 4, 160  # a position takes 115 kB

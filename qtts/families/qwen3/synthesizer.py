@@ -27,7 +27,6 @@ from qtts.families.qwen3.model import (
     read_weights,
 )
 from qtts.families.qwen3.vocoder import Vocoder
-from qtts.files.gguf_file import GGUFFile
 from qtts.files.voice_file import Contents
 from qtts.graphs.session import State
 from qtts.kernels.memory import Floats
@@ -35,6 +34,7 @@ from qtts.languages import AUTO, choose_language
 from qtts.options import MODEL_OPTIONS, LoadOptions
 from qtts.text.plan import Script
 from qtts.text.tokenizer import JsonTokenizer
+from qtts.weights.gguf_file import GGUFFile
 
 _MOST_REFERENCE_FRAMES = 1500
 _NO_ENCODER = (

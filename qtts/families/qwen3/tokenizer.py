@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from qtts.files import cache
-from qtts.files.gguf_file import GGUFFile
 from qtts.text.tokenizer import JsonTokenizer
+from qtts.weights.gguf_file import GGUFFile
 
 NORMAL, ADDED, UNUSED = 1, 4, 5  # GGUF's token types
 _PATTERN = (

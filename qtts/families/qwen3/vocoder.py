@@ -11,10 +11,10 @@ from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.compat.stateless_vocoder import StatelessVocoder
 from qtts.families.qwen3.config import VocoderConfig
 from qtts.families.qwen3.files import ModelFiles
-from qtts.files.gguf_file import GGUFFile
 from qtts.graphs.session import Run, State
 from qtts.graphs.stored import Recipe, open_graph
 from qtts.options import LoadOptions
+from qtts.weights.gguf_file import GGUFFile
 
 
 def vocoder_recipe(codec: GGUFFile, int8: GGUFFile | None = None) -> Recipe:

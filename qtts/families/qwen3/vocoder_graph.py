@@ -9,12 +9,12 @@ from pathlib import Path
 from onnx import TensorProto
 
 from qtts.families.qwen3.config import VocoderConfig
-from qtts.files.gguf_file import GGUFFile
 from qtts.graphs import cook_toom, int8, layers
 from qtts.graphs.builder import END, Graph
 from qtts.graphs.dense import Dense, DenseBuilder, conv_to_mono
 from qtts.graphs.layers import conv, linear, to_channels, to_steps
 from qtts.graphs.snake import alpha, scaled_snake, snake
+from qtts.weights.gguf_file import GGUFFile
 
 _WIDE_STAGES = 2  # these have large weights, so they take a whole chunk at once; the others have long values
 

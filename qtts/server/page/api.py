@@ -90,7 +90,8 @@ async def _speech(request: Request) -> Response:
     text, order = fields.need("input", str), await speech_order(service, "page", fields)
     if (is_saved := fields.get("saved", bool)) is not None:
         await _set_listed_voice(order, fields.need("voice", str), is_saved)
-    utterance, skip_code = service.speak(order, text), order.options.get("skip_code", service.settings.skip_code)
+    skip_code = bool(order.options.get("skip_code", service.settings.skip_code))
+    utterance = service.speak(order, text)
     return SpeechResponse(utterance, lambda: kept_alive(_events(utterance, text, skip_code)), "text/event-stream")
 
 

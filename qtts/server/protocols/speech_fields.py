@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 
 import qtts
 from qtts.audio.encoding import MEDIA_TYPES, RATES
+from qtts.models.catalogue import entries, first_name
 from qtts.server.messages import Message, Refusal
 from qtts.server.order import Order
 from qtts.server.references import read_reference
 from qtts.server.service import Service
 from qtts.server.settings import LONGEST_INSTRUCTION
 from qtts.server.voice_names import DEFAULT
-from qtts.store.catalogue import entries, first_name
 from qtts.voices.voice import without_transcript
 
 _STOCK_MODELS = ("tts-1", "gpt-4o-mini-tts")  # and their dated and -hd forms

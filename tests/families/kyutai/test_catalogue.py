@@ -6,9 +6,9 @@ import pytest
 import qtts
 from qtts.cli.models import pull
 from qtts.families.kyutai.voices import PRESETS, REPOSITORY
-from qtts.store import catalogue
-from qtts.store.convert import convert
-from qtts.store.verify import verify
+from qtts.models import catalogue, installed
+from qtts.models.convert import convert
+from qtts.models.verify import verify
 from support.hub import empty_home, serving
 from support.kyutai import LARGE, SMALL
 
@@ -58,7 +58,7 @@ def test_a_hub_id_converts_with_presets_or_without(hub, tmp_path, caplog):
         assert model.can_clone and model.voice_licences["alba"] == "CC-BY-4.0"
         assert not np.array_equal(codes(model, "expresso/a.wav"), codes(model, None))
     del hub.repositories[REPOSITORY, "main"]
-    assert catalogue.describe(convert(repository, tmp_path / "b"))["voices"] == []
+    assert installed.describe(convert(repository, tmp_path / "b"))["voices"] == []
     assert "no preset voices" in caplog.text
 
 

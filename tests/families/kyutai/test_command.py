@@ -10,7 +10,7 @@ import soundfile
 import qtts
 from qtts.books.work.spool import Spool
 from qtts.cli import main
-from qtts.store.choice import likely_model
+from qtts.models.choose import likely_model
 from support.hub import empty_home, serving
 from support.kyutai import LARGE, SMALL
 from support.recordings import hum

@@ -10,7 +10,7 @@ import qtts
 from qtts.families.kyutai.config import MIMI, Config
 from qtts.families.kyutai.layout import mimi_entries, model_entries
 from qtts.files.fields import Fields
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from qtts.tools.generated.kyutai import published_config
 from support.kyutai import LARGE, SMALL, tiny
 

@@ -10,8 +10,8 @@ import soxr
 import qtts
 from qtts.families.kyutai.codec import Codec
 from qtts.families.kyutai.files import ModelFile
+from qtts.models.convert import convert
 from qtts.options import LoadOptions
-from qtts.store.convert import convert
 from qtts.tools.generated.kyutai import published_config, write_checkpoint
 from qtts.tools.intelligibility import SENTENCES
 from support import mimi

@@ -10,9 +10,11 @@ import qtts
 from qtts.cli import main
 from qtts.families.pocket.variants import GATED, OPEN, PRESET_REVISION, TEXT_HEADS
 from qtts.files import hub as hub_files
-from qtts.store import catalogue
-from qtts.store.choice import default_model
-from qtts.store.convert import convert
+from qtts.models import catalogue, installed
+from qtts.models.choose import default_model
+from qtts.models.convert import convert
+from qtts.models.install import remove
+from qtts.models.locate import locate
 from support import hub as hub_server
 from support.memos import talk, write_encoded
 from support.pocket import merged, tiny_settings
@@ -113,10 +115,10 @@ def test_the_open_weights_speak_and_their_remedy_works(command, hub, gate, memo,
 
 
 def test_open_weights_never_replace_gated_ones(command, hub):
-    catalogue.locate("pocket")
+    locate("pocket")
     del hub.repositories[GATED, catalogue.entries()["pocket"].revision]
     assert command("pull", "pocket", "--quant", "f32").status == 1
-    assert catalogue.installed()["pocket"].clones
+    assert installed.models()["pocket"].clones
 
 
 def test_a_cut_download_resumes_and_is_no_reason_for_open_weights(hub, monkeypatch):
@@ -125,21 +127,21 @@ def test_a_cut_download_resumes_and_is_no_reason_for_open_weights(hub, monkeypat
         hub.cut = {name: 8192}
         hub.downloads.clear()
         with pytest.raises(qtts.DownloadError, match="resumes"):
-            catalogue.locate("pocket")
+            locate("pocket")
     hub.cut.clear()
     assert hub.starts_of(WEIGHTS) == [8192]
     hub.downloads.clear()
-    catalogue.locate("pocket")
-    assert hub.downloads == [(preset, 8192)] and catalogue.installed()["pocket"].clones
+    locate("pocket")
+    assert hub.downloads == [(preset, 8192)] and installed.models()["pocket"].clones
 
 
 def test_a_kept_download_belongs_to_its_model(command, hub, home):
     assert command("pull", "pocket", "--keep").err.count("is kept") == 1
     assert "not installed" in command("remove", "pocket-2m").err
-    catalogue.locate("pocket-2m")
+    locate("pocket-2m")
     hub.downloads.clear()
     assert command("pull", "pocket", "--quant", "f32", "--keep").status == 0 and not hub.downloads
-    catalogue.remove("pocket")
+    remove("pocket")
     assert not downloads(home)
 
 
@@ -150,7 +152,7 @@ def test_a_config_on_disk_or_on_the_hub_follows_its_addresses_under_one_lock(hub
     (tmp_path / "mine.yaml").write_text(text)
     serve(hub, "hf://someone/model/mine.yaml", text.encode())
     for number, source in enumerate(("mine.yaml", "hf://someone/model/mine.yaml"), 1):
-        facts = catalogue.describe(convert(source, tmp_path / str(number)))
+        facts = installed.describe(convert(source, tmp_path / str(number)))
         assert (facts["voices"], facts["clones"], facts["languages"]) == (["alba", "jean"], "yes", ["english"])
         assert len(locks) == number and not downloads(home)
 
@@ -159,7 +161,7 @@ def test_a_config_on_disk_or_on_the_hub_follows_its_addresses_under_one_lock(hub
 def test_a_community_model_gets_no_official_presets(hub, pocket_checkpoint, tmp_path, weights):
     serve(hub, "hf://someone/model/own.st", pocket_checkpoint().with_name("model.safetensors").read_bytes())
     serve(hub, "hf://someone/model/x.yaml", yaml.safe_dump(tiny_settings(weights_path=weights)).encode())
-    facts = catalogue.describe(convert("hf://someone/model/x.yaml", tmp_path / "out"))
+    facts = installed.describe(convert("hf://someone/model/x.yaml", tmp_path / "out"))
     assert (facts["voices"], facts["clones"], facts["languages"]) == ([], "yes", [])
 
 
@@ -178,11 +180,11 @@ def test_a_hub_that_refuses_all_weights_promises_no_open_ones(command, hub):
 
 def test_a_preset_picks_a_model_that_has_it(command, hub, qwen_checkpoint):
     assert "alba" in command(*SPEAK, "--voice", "albaa").err and not hub.requests
-    assert "No model with the voice ryan" in command(*SPEAK, "--voice", "ryan").err and not catalogue.installed()
+    assert "No model with the voice ryan" in command(*SPEAK, "--voice", "ryan").err and not installed.models()
     qwen = catalogue.entries()["qwen3-0.6b"]
     hub.publish(qwen.repository, qwen.revision, qwen_checkpoint())
     assert [default_model(voice) for voice in (None, "Alba", "ryan")] == [qwen.name, "pocket", qwen.name]
-    assert catalogue.describe(qwen.folder)["voices"] == qwen.presets.split()
+    assert installed.describe(qwen.folder)["voices"] == qwen.presets.split()
 
 
 def test_an_exported_state_speaks_like_its_voice_even_on_open_weights(command, gate, memo, pocket_model, tmp_path):

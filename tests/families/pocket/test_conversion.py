@@ -14,12 +14,12 @@ from qtts.families.pocket.convert import read_yaml
 from qtts.families.pocket.files import ModelFile
 from qtts.families.pocket.layout import entries
 from qtts.families.pocket.variants import LICENCES, OPEN, PRESET_REVISION, VARIANTS, variant_config
-from qtts.files.checkpoint import Checkpoint
 from qtts.files.fields import Fields
-from qtts.files.gguf_file import GGUFFile
-from qtts.store import catalogue
-from qtts.store.convert import convert
+from qtts.models import catalogue
+from qtts.models.convert import convert
 from qtts.tools.generated.pocket import NAMES, write_stand_in
+from qtts.weights.checkpoint import Checkpoint
+from qtts.weights.gguf_file import GGUFFile
 from support.outside import oracle_python
 from support.pocket import merged
 

@@ -11,7 +11,7 @@ from qtts.families.pocket.chunks import Chunker
 from qtts.families.pocket.config import TextHabits
 from qtts.families.pocket.variants import variant_config
 from qtts.files.fields import Fields
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from qtts.text.tokenizer import open_tokenizer
 from qtts.tools.generated.pocket import write_checkpoint
 from support.outside import oracle_python, run_oracle

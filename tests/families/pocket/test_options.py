@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from support.pocket_cases import ALWAYS, SENTENCES
 from support.qwen import begin, decibels, finish
 from support.recordings import hum

@@ -16,7 +16,7 @@ from qtts.families.pocket import convert
 from qtts.families.pocket.codec import PassageDecoder
 from qtts.families.pocket.files import ModelFile
 from qtts.families.pocket.variants import OPEN, TEXT_HEADS, VARIANTS
-from qtts.store.convert import convert as convert_model
+from qtts.models.convert import convert as convert_model
 from qtts.tools.generated.pocket import write_checkpoint
 from support.outside import run_oracle
 from support.pocket import tiny_settings

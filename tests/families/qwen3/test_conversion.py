@@ -14,7 +14,7 @@ from qtts.families.qwen3.keys import codec_keys, talker_keys
 from qtts.files.fields import Fields
 from qtts.files.hub import Source
 from qtts.files.sniff import read_json
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from qtts.tools.generated.qwen3_configs import codec_config, model_config
 from support.pocket import merged
 from support.qwen import edited

@@ -5,8 +5,8 @@ import pytest
 
 import qtts
 from qtts.families.qwen3.tokenizer import restore_merges
-from qtts.files.gguf_file import GGUFFile
 from qtts.kernels.tiles import Format
+from qtts.weights.gguf_file import GGUFFile
 from support.foreign import read_json, write, write_qwentts_pair
 from support.qwen import cosines, decibels, forced_logits
 

@@ -7,14 +7,14 @@ import qtts
 from qtts.families.qwen3 import calibration, int8_file
 from qtts.families.qwen3.files import CODEC_FILE, open_codec
 from qtts.families.qwen3.vocoder import Vocoder
-from qtts.files.gguf_file import GGUFFile, TensorType
 from qtts.graphs.builder import Graph
 from qtts.graphs.dense import Dense
 from qtts.graphs.int8 import product
 from qtts.graphs.session import Session
+from qtts.models import installed
+from qtts.models.convert import convert
 from qtts.options import LoadOptions
-from qtts.store import catalogue
-from qtts.store.convert import convert
+from qtts.weights.gguf_file import GGUFFile, TensorType
 from support.qwen import decibels
 
 pytestmark = pytest.mark.slow
@@ -46,7 +46,7 @@ def test_mixed_shrinks_only_the_predictors_layers(talkers):
 
 def test_layers_stay_float_to_keep_the_snr(talkers):
     exact = decode(talkers[0], int8=False)
-    assert "35 of 35" in catalogue.describe(talkers[0])["vocoder"]
+    assert "35 of 35" in installed.describe(talkers[0])["vocoder"]
     assert 0 < len(int8_file.beside(talkers[30]).tensors) < 3 * 35
     calibrated = int8_file.beside(talkers[0]).fields.number(f"{int8_file.ARCHITECTURE}.snr")
     assert calibrated < 29 and decibels(decode(talkers[0]), exact) == pytest.approx(calibrated, abs=2)
@@ -109,7 +109,7 @@ def test_an_snr_out_of_reach_leaves_float_and_drops_the_old_file(
     folder = shutil.copytree(talkers[30].parent, tmp_path / "model")
     monkeypatch.setattr(calibration, "_FRAMES", 3)
     convert(qwen_checkpoint(), folder, "mixed", vocoder="int8", vocoder_snr=120)
-    assert "stays float32" in caplog.text and catalogue.describe(folder)["vocoder"] == "float32"
+    assert "stays float32" in caplog.text and installed.describe(folder)["vocoder"] == "float32"
 
 
 @pytest.mark.parametrize("int8_seconds, warns", [(0.5, False), (1.0, True), (2.0, True)])

@@ -5,7 +5,7 @@ import pytest
 
 import qtts
 from qtts.model import planned_stream
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from qtts.text.pieces import plan_text
 from qtts.text.plan import TextRules
 from support.qwen import edited

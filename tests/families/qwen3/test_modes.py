@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from support.qwen import begin, cosines, decibels, edited, finish, forced_logits
 from support.qwen_cases import OTHER_SIZES
 from support.recordings import hum

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from support.outside import real_configs
 from support.qwen import begin, decibels, edited, finish
 from support.qwen_cases import CLONED, DRAW_SEED, GREEDY, RECORDED, SAMPLE_STEP, SAMPLED, SMALL, TEXTS, official_results

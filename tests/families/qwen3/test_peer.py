@@ -9,8 +9,8 @@ import pytest
 
 import qtts
 from qtts.families.qwen3.files import CODEC_FILE
-from qtts.files.gguf_file import GGUFFile, TensorType
-from qtts.store.convert import convert
+from qtts.models.convert import convert
+from qtts.weights.gguf_file import GGUFFile, TensorType
 from support.outside import ROOT, peer_python
 from support.qwen import cosines, decibels, forced_logits
 

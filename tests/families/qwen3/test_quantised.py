@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import qtts
-from qtts.store.convert import convert
+from qtts.models.convert import convert
 from support.qwen import PREDICTOR, SPIKED_GROUP, SPIKED_UNIT, cosines, edited, forced_logits, plant_spike
 
 TEXT = "The quick brown fox jumps over the lazy dog."

@@ -6,13 +6,13 @@ import pytest
 from qtts.families.qwen3.config import VocoderConfig
 from qtts.families.qwen3.files import CODEC_FILE
 from qtts.families.qwen3.vocoder_graph import plain_vocoder, vocoder
-from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
-from qtts.files.gguf_writer import Pending, write_gguf
 from qtts.graphs import cook_toom
 from qtts.graphs.builder import Graph
 from qtts.graphs.dense import Dense, conv_to_mono
 from qtts.graphs.session import Run, Session
 from qtts.graphs.snake import alpha, scaled_snake
+from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType
+from qtts.weights.gguf_writer import Pending, write_gguf
 from support.qwen import decibels
 
 CHUNKS = [1, 2, 5, 7, 44, 45, 46, 1, 101]

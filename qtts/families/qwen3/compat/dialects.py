@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qtts.families.base import HOW_TO_CONVERT, IS_A_CODEC
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE
-from qtts.files.gguf_file import GGUFFile, architecture_of
+from qtts.weights.gguf_file import GGUFFile, architecture_of
 
 SPLIT_TALKER = re.compile(r"(?P<model>.+)-talker-(?P<quant>[^-]+)\.gguf")
 _SPLIT_PART = re.compile(r".+-(code-predictor-[^-]+|tokenizer)\.gguf")

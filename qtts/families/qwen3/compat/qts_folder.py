@@ -10,8 +10,8 @@ from qtts.families.qwen3.compat.dialects import SPLIT_TALKER
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_IDS, MODES, TEXT_IDS
 from qtts.families.qwen3.keys import STACK_DESIGN, rope_base
 from qtts.files.fields import Fields
-from qtts.files.gguf_file import GGUFFile, GGUFView
 from qtts.files.sniff import read_json
+from qtts.weights.gguf_file import GGUFFile, GGUFView
 
 log = logging.getLogger("qtts")
 

@@ -13,7 +13,7 @@ from qtts.files import atomic, cache
 from qtts.files.fields import Fields
 from qtts.files.sniff import read_json
 from qtts.machine import data_folder
-from qtts.store import checksums
+from qtts.models import checksums
 
 _RECORD_VERSION = 1
 

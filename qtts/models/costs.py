@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from qtts.engine.costs import BatchWork
-from qtts.store import catalogue
+from qtts.models import catalogue
 
 _BYTES_PER_WEIGHT = {"q8_0": 34 / 32, "q6_k": 210 / 256, "q5_0": 22 / 32, "q4_0": 18 / 32}
 QUANTS = tuple(_BYTES_PER_WEIGHT)

@@ -9,11 +9,12 @@ from qtts.errors import OptionError, VoiceError
 from qtts.families import families, find_model
 from qtts.families.base import Family
 from qtts.languages import choose_language, speaks
+from qtts.models import catalogue, installed
+from qtts.models.catalogue import CatalogueEntry
+from qtts.models.first_run import honours
+from qtts.models.locate import locate
+from qtts.models.voice_check import check_voice
 from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, MODEL_OPTIONS, check_options
-from qtts.store import catalogue
-from qtts.store.catalogue import CatalogueEntry
-from qtts.store.first_run import honours
-from qtts.store.voice_check import check_voice
 from qtts.voices import store
 from qtts.voices.library import require_named
 
@@ -28,11 +29,11 @@ class Preview:
     @classmethod
     def of(cls, model: str) -> "Preview":
         entry = catalogue.lookup(model)
-        if entry and entry.name not in catalogue.installed():
+        if entry and entry.name not in installed.models():
             is_listed = entry.preset_names or entry.designs
             languages = (entry.language or entry.languages).split()
             return cls(families()[entry.family], languages, entry.preset_names if is_listed else None, entry)
-        family, file = find_model(catalogue.locate(model))
+        family, file = find_model(locate(model))
         facts = family.describe(file)
         return cls(family, facts.get("languages", []), facts["voices"], entry)
 

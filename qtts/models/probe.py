@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from qtts.graphs.session import Session
 from qtts.machine import memory_capacity, usable_cores
-from qtts.store.advice import Machine
+from qtts.models.costs import Machine
 
 SQUARE = 512
 _READ_BYTES = 256 << 20  # which no cache holds

@@ -10,10 +10,11 @@ from qtts.families import families
 from qtts.files.hub import HubRefusal
 from qtts.languages import AUTO, language_name
 from qtts.machine import BESIDES_WEIGHTS, memory_capacity
+from qtts.models import catalogue, installed
+from qtts.models.catalogue import CatalogueEntry
+from qtts.models.costs import COSTS, Cost, Machine, bytes_per_weight
+from qtts.models.locate import locate
 from qtts.options import COMMON_OPTIONS
-from qtts.store import catalogue
-from qtts.store.advice import COSTS, Cost, Machine, bytes_per_weight
-from qtts.store.catalogue import CatalogueEntry
 
 log = logging.getLogger("qtts")
 _MEMORY_SHARE = 0.85  # the rest is for the system
@@ -34,7 +35,7 @@ def suitable(entries: Sequence[CatalogueEntry], options: Mapping[str, Any], want
     """With no voice asked for, a collection adds one for the language."""
     found = [entry for entry in entries if honours(entry, options)]
     if "voice" not in options and (name := catalogue.piper_name_for(options.get("language", AUTO))):
-        voice = catalogue.find_entry(name)
+        voice = installed.find_entry(name)
         same = next((entry for entry in found if entry.entry == voice.entry), voice)
         if honours(voice, {key: value for key, value in options.items() if key != "language"}):
             place = next((at for at, entry in enumerate(found) if entry.family == voice.family), len(found))
@@ -64,7 +65,7 @@ class _Fit:
 
     @functools.cached_property
     def _machine(self) -> Machine:
-        from qtts.store.probe import measure_machine
+        from qtts.models.probe import measure_machine
 
         return measure_machine()
 
@@ -109,7 +110,7 @@ def fetch_best(entries: Sequence[CatalogueEntry], wanted: str) -> str:
             continue
         log.info("Choosing %s, %s", entry.name, _reason(entry, entries[0], refused, fit))
         try:
-            catalogue.locate(entry.name)
+            locate(entry.name)
         except HubRefusal as error:  # not a lost connection: that download should resume
             log.warning("The hub refused %s (%s).", entry.name, error.reason)
         except MissingExtraError as error:

@@ -9,13 +9,13 @@ from pathlib import Path, PurePath, PurePosixPath
 from qtts.errors import ModelError, OptionError
 from qtts.families import find_model, is_model
 from qtts.families.base import INT8_SUFFIX, IS_A_CODEC, SOURCE_SUFFIX
-from qtts.files.gguf_file import GGUFFile, architecture_of
 from qtts.files.hub import HubSource
-from qtts.store import checksums
-from qtts.store.convert import prepare_ready
+from qtts.models import checksums
+from qtts.models.convert import prepare_ready
+from qtts.options import DEFAULT_QUANT
+from qtts.weights.gguf_file import GGUFFile, architecture_of
 
 log = logging.getLogger("qtts")
-DEFAULT_QUANT = "q8_0"
 _QUANT = re.compile(r"[-._](b?f16|f32|mixed|i?q\d[-_][0-9a-z]{1,3}(?:_[a-z]{1,2})?)$", re.IGNORECASE)
 _PART = re.compile(r"tokenizer|codec|code.predictor|vocoder|mmproj", re.IGNORECASE)
 _CODEC = re.compile(r"(tokenizer|codec)[-_.]", re.IGNORECASE)

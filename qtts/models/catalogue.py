@@ -5,6 +5,7 @@ import functools
 import re
 import tomllib
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,10 +14,18 @@ from qtts.errors import Error, ModelError
 from qtts.files.hub import HubSource
 from qtts.files.sniff import read_json
 from qtts.languages import language_code, language_name
-from qtts.machine import cache_folder
-from qtts.store.folders import folder_for
+from qtts.machine import cache_folder, data_folder
 
 _MOST_SUGGESTED = 12
+
+
+def models_folder() -> Path:
+    return data_folder() / "models"
+
+
+def folder_for(name: str) -> Path:
+    """Windows allows no colon in a folder's name."""
+    return models_folder() / unicodedata.normalize("NFC", name).replace(":", "@")
 
 
 @dataclass(frozen=True)
@@ -174,3 +183,12 @@ def lookup(name: str) -> CatalogueEntry | None:
 def piper_name_for(language: str) -> str | None:
     """A good voice of a collection for `Polish`, `pl` or `pt-BR`. It needs no network."""
     return next(filter(None, (each.name_for(language) for each in collections())), None)
+
+
+def default_name() -> str:
+    return next(iter(entries()))
+
+
+def first_name(suits: Callable[[CatalogueEntry], object]) -> str:
+    """The preferred model of a kind that the catalogue is known to have."""
+    return next(name for name, entry in entries().items() if suits(entry))

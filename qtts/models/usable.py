@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from qtts.errors import VoiceError
-from qtts.store import catalogue
-from qtts.store.choice import _usable
+from qtts.models import catalogue, installed
+from qtts.models.choose import _usable
 from qtts.voices import store
 from qtts.voices.voice import Voice, contents_of
 
@@ -23,7 +23,7 @@ class UsableVoice:
 
 
 def clones(facts: Mapping[str, Any]) -> bool:
-    """Whether the model that `catalogue.describe` gave these facts for speaks in the voice of a recording."""
+    """Whether the model that `installed.describe` gave these facts for speaks in the voice of a recording."""
     return facts.get("clones") == "yes" or facts.get("mode") == "base"
 
 
@@ -56,12 +56,12 @@ def stored_voices() -> dict[str, Voice]:
 def usable_voices(stored: Mapping[str, Voice] | None = None) -> list[UsableVoice]:
     """Each installed model's presets and then the stored voices that it takes, with the preferred model first."""
     stored = stored_voices() if stored is None else stored
-    rows, installed = [], catalogue.installed()
-    for model, facts in _usable(catalogue.names()):
+    rows, present = [], installed.models()
+    for model, facts in _usable(installed.names()):
         languages, presets = tuple(facts.get("languages", ())), facts["voices"]
         rows += [UsableVoice(name, model, languages, is_stored=False) for name in presets]
         for name, voice in stored.items():
             # A preset outranks a stored voice of its name.
-            if name not in presets and takes(installed[model].family, facts, voice):
+            if name not in presets and takes(present[model].family, facts, voice):
                 rows.append(UsableVoice(name, model, languages, is_stored=True))
     return rows

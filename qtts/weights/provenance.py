@@ -8,9 +8,9 @@ from typing import Any
 from gguf import GGML_QUANT_VERSION, LlamaFileType
 
 from qtts.errors import DownloadError, ModelError
-from qtts.files.conversion import MIXED
 from qtts.files.hub import REPOSITORY, HubRefusal, HubSource, Source
 from qtts.files.sniff import read_small
+from qtts.weights.conversion import MIXED
 
 log = logging.getLogger("qtts")
 _HUB = "https://huggingface.co"  # never a mirror's address, which may be private

@@ -11,9 +11,10 @@ from qtts.families.measuring import measure
 from qtts.files import atomic, ownership
 from qtts.files.hub import HubSource, Source, exclusively
 from qtts.machine import cache_folder
-from qtts.store import catalogue, checksums
-from qtts.store.convert import find_source, plan, remove_scratch, write_with_progress
-from qtts.store.origin import recorded_source
+from qtts.models import catalogue, checksums, installed
+from qtts.models.convert import find_source, plan, remove_scratch, write_with_progress
+from qtts.models.locate import locate_installed
+from qtts.models.origin import recorded_source
 
 log = logging.getLogger("qtts")
 _PURPOSE = "Verifying"
@@ -22,7 +23,7 @@ _PURPOSE = "Verifying"
 def _source_of(path: Path, given: str | None, scratch: Path) -> tuple[Source, str | None]:
     if given is not None:
         return find_source(given)
-    for name, present in catalogue.installed().items():
+    for name, present in installed.models().items():
         listed = None if present.is_own else catalogue.lookup(name)  # `pull --as` may take a name of the catalogue
         if listed and present.folder.resolve() == path.parent.resolve():
             entry = dataclasses.replace(listed, revision=present.revision)
@@ -40,7 +41,7 @@ def _source_of(path: Path, given: str | None, scratch: Path) -> tuple[Source, st
 
 def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict[str, Any]:
     """The family's figures. The source is converted without loss into the cache, and deleted from it afterwards."""
-    location = catalogue.locate_installed(model)
+    location = locate_installed(model)
     has_checksums = checksums.verify(location)
     family, path = find_model(location)
     log.info("The files match their checksums." if has_checksums else "The model carries no checksums.")

@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 from tqdm import tqdm
@@ -18,61 +19,32 @@ from qtts.errors import ModelError, OptionError, OutputError, one_line
 from qtts.families import families, find_model, is_model
 from qtts.families.base import INT8_SUFFIX, SOURCE_SUFFIX, Family
 from qtts.files import atomic, cache, ownership
-from qtts.files.conversion import MIXED, QUANT_NAMES, Conversion
 from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, Source
-from qtts.options import Option
-from qtts.store import checksums
-from qtts.store.origin import note_hub_id, note_path
+from qtts.models import checksums
+from qtts.models.origin import note_hub_id, note_path
+from qtts.options import ConvertOptions
+from qtts.weights.conversion import MIXED, Conversion
 
 log = logging.getLogger("qtts")
 _STAGING = ".converting-"
 _MOVING = ".moving-in"
 _OWN_SUFFIXES = (SOURCE_SUFFIX, INT8_SUFFIX, checksums.SUFFIX)
-DEFAULT_SNR = 30.0
-_SNR = Option("vocoder_snr", float, "decibels", 0, 120)
 
 
-def check_quant(quant: str) -> str:
-    if not isinstance(quant, str) or quant.lower() not in QUANT_NAMES:
-        raise OptionError(f"There is no weight type {quant!r}. Use one of: {', '.join(QUANT_NAMES)}.")
-    return quant.lower()
-
-
-def check_vocoder(vocoder: str | None, snr: float | None) -> float | None:
-    """The SNR that an int8 vocoder must keep, or None for a float one."""
-    if vocoder is not None and str(vocoder).lower() not in ("f32", "int8"):
-        raise OptionError(f"There is no vocoder type {vocoder!r}. Use f32 or int8.")
-    if str(vocoder).lower() == "int8":
-        return DEFAULT_SNR if snr is None else float(_SNR.check(snr))
-    if snr is not None:
-        raise OptionError("--vocoder-snr applies only to an int8 vocoder. Add --vocoder int8, or leave it out.")
-    return None
-
-
-def check_family(family: Family, quant: str | None, int8_snr: float | None) -> None:
-    if quant == MIXED and not family.has_predictor:
+def check_family(family: Family, options: ConvertOptions) -> None:
+    if options.written_quant() == MIXED and not family.has_predictor:
         raise OptionError(
             f"A {family.name} model has no code predictor, so it cannot be mixed. Choose another --quant."
         )
-    if int8_snr is not None and family.add_int8_vocoder is None:
+    if options.int8_snr is not None and family.add_int8_vocoder is None:
         raise OptionError(f"A {family.name} model has no int8 vocoder. Leave out --vocoder.")
 
 
-def convert(
-    source: str | os.PathLike[str],
-    out: Path,
-    quant: str = "q8_0",
-    *,
-    keep: bool = False,
-    vocoder: str | None = None,
-    vocoder_snr: float | None = None,
-    calibration: bool = True,
-) -> Path:
+def convert(source: str | os.PathLike[str], out: Path, quant: str | None = None, **options: Any) -> Path:
     """Convert a folder, an entry file, a hub id or an hf:// address. Returns the model's main file."""
-    quant, int8_snr, (found, entry) = check_quant(quant), check_vocoder(vocoder, vocoder_snr), find_source(source)
-    origin = str(source if isinstance(found, HubSource) else Path(source).resolve())
-    with found.in_use(keep=keep):
-        return convert_source(found, entry, Path(out), quant, int8_snr, origin, calibration=calibration)
+    checked, (found, entry) = ConvertOptions(quant, **options), find_source(source)
+    with found.in_use(keep=checked.keep):
+        return convert_source(found, entry, Path(out), checked, str(source))
 
 
 def find_source(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
@@ -90,34 +62,28 @@ def find_source(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
 
 
 def convert_source(
-    source: Source,
-    entry: str | None,
-    out: Path,
-    quant: str,
-    int8_snr: float | None = None,
-    origin: str | None = None,
-    *,
-    calibration: bool = True,
+    source: Source, entry: str | None, out: Path, options: ConvertOptions, origin: str | None = None
 ) -> Path:
+    """`origin` is what the user called the source, which is noted for `qtts verify`."""
     with _staging(out) as staging:  # first, so that a bad folder fails before a download
         source.check_outputs = lambda names: _require_free(out, names)
-        family, conversion = plan(source, entry, quant)
-        check_family(family, quant, int8_snr)
+        family, conversion = plan(source, entry, options.written_quant())
+        check_family(family, options)
         # Calibrating loads the model, which repacks its weights.
-        atomic.require_room(out, conversion.size * (1 if int8_snr is None else 2), "The converted model")
-        if calibration and family.load_watched and conversion.main and conversion.main.small_tensors:
+        atomic.require_room(out, conversion.size * (1 if options.int8_snr is None else 2), "The converted model")
+        if options.calibrates and family.load_watched and conversion.main and conversion.main.small_tensors:
             from qtts.calibration.converting import write_calibrated
 
             write_calibrated(conversion, conversion.main, staging)
         else:
             write_with_progress(conversion, staging)
-        add_int8_vocoder(staging, int8_snr)
+        add_int8_vocoder(staging, options.int8_snr)
         main, noted = find_model(staging)[1], origin if family.reference_quant else None
         if noted and isinstance(source, HubSource):
             note_hub_id(main, noted)
         checksums.write(main)
         if noted and not isinstance(source, HubSource):
-            note_path(main, noted)
+            note_path(main, str(Path(noted).resolve()))
         return _move_in(staging, out)
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from qtts.errors import ModelError, VoiceError
 from qtts.families import families
 from qtts.languages import AUTO, language_name
-from qtts.store import catalogue
-from qtts.store.first_run import fetch_best, suitable
-from qtts.store.voice_check import check_name, check_voice
+from qtts.models import catalogue, installed
+from qtts.models.first_run import fetch_best, suitable
+from qtts.models.voice_check import check_name, check_voice
 from qtts.voices import store
 from qtts.voices.voice import Voice, contents_of, is_voice
 
@@ -31,7 +31,7 @@ class _Choice:
 def _usable(names: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Those that are installed and can speak here, with what they hold. Each is opened only when it is reached."""
     for name in names:
-        facts = catalogue.examine(name)
+        facts = installed.examine(name)
         if "problem" in facts:
             log.warning("Passing over %s. %s", name, facts["problem"])
         elif facts:
@@ -39,28 +39,28 @@ def _usable(names: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _for_preset(voice: str) -> _Choice:
-    name, installed = voice.lower(), dict(_usable(catalogue.names()))
-    having = [each for each, facts in installed.items() if name in facts["voices"]]
+    name, usable = voice.lower(), dict(_usable(installed.names()))
+    having = [each for each, facts in usable.items() if name in facts["voices"]]
     entries = [entry for entry in catalogue.entries().values() if name in entry.preset_names]
     if having or entries:
         return _Choice(having, entries, f"model with the voice {name}")
-    if installed:  # it will say which voices it has
-        return _Choice(list(installed), [])
+    if usable:  # it will say which voices it has
+        return _Choice(list(usable), [])
     known = [preset for entry in catalogue.entries().values() for preset in entry.presets.split()]
     raise VoiceError(f"There is no voice or file {voice[:200]!r}. Use one of: {', '.join([*store.names(), *known])}.")
 
 
 def _among(entries: list[catalogue.CatalogueEntry]) -> _Choice:
     """Any of these that is installed. Only the first is fetched."""
-    installed = catalogue.installed()
-    own = [name for name, found in installed.items() if found.is_own and found.family == entries[0].family]
-    return _Choice([entry.name for entry in entries if entry.name in installed] or own, entries[:1], entries[0].name)
+    present = installed.models()
+    own = [name for name, found in present.items() if found.is_own and found.family == entries[0].family]
+    return _Choice([entry.name for entry in entries if entry.name in present] or own, entries[:1], entries[0].name)
 
 
 def _for_recording() -> _Choice:
     cloning = {name: entry for name, entry in catalogue.entries().items() if entry.clones}
-    installed = [name for name, found in catalogue.installed().items() if found.clones]
-    return _Choice(installed, list(cloning.values()), "model that clones")
+    names = [name for name, found in installed.models().items() if found.clones]
+    return _Choice(names, list(cloning.values()), "model that clones")
 
 
 def _for_voice(voice: Voice) -> _Choice:
@@ -73,12 +73,12 @@ def _for_voice(voice: Voice) -> _Choice:
     relatives = {entry.name: entry for entry in entries if entry.clones and entry.family == contents.family}
     if not relatives:
         raise VoiceError(f"This voice is for {contents.family} models, and the catalogue has none. Give one with -m.")
-    installed = [
+    names = [
         name
-        for name, found in catalogue.installed().items()
+        for name, found in installed.models().items()
         if name in relatives or (found.is_own and found.family == contents.family)
     ]
-    return _Choice(installed, list(relatives.values()), "model that clones")
+    return _Choice(names, list(relatives.values()), "model that clones")
 
 
 def _choice(voice: str | list[str] | None) -> _Choice:
@@ -86,7 +86,7 @@ def _choice(voice: str | list[str] | None) -> _Choice:
     if isinstance(voice, list):
         return _among([entry for entry in entries if entry.dialogue])
     if voice is None:
-        return _Choice(catalogue.names(), entries)
+        return _Choice(installed.names(), entries)
     if stored := store.find(voice):
         return _for_voice(stored)
     if os.path.isfile(path := os.path.expanduser(voice)):  # noqa: PTH111, PTH113
@@ -116,7 +116,7 @@ def _best_installed(names: list[str], language: str) -> str | None:
 
 def _free_to_fetch(entries: list[catalogue.CatalogueEntry]) -> list[catalogue.CatalogueEntry]:
     """Without those that are here and cannot speak. Their relatives go last, as after a refusal by the hub."""
-    problems = {entry: problem for entry in entries if (problem := catalogue.examine(entry.name).get("problem"))}
+    problems = {entry: problem for entry in entries if (problem := installed.examine(entry.name).get("problem"))}
     if len(problems) == len(entries):
         raise ModelError(problems[entries[0]])
     troubled = {entry.family for entry in problems}
@@ -147,5 +147,5 @@ def default_model(voice: str | list[str] | None = None, **options: Any) -> str:
 
 def check_before_download(model: str, options: Mapping[str, Any]) -> None:
     """So that a slip in a voice does not cost the download of a model that was named."""
-    if (entry := catalogue.lookup(model)) and entry.name not in catalogue.installed():
+    if (entry := catalogue.lookup(model)) and entry.name not in installed.models():
         _check_voices(options, entry)

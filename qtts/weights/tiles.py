@@ -12,7 +12,6 @@ from gguf.quants import Q4_K
 from numpy.typing import NDArray
 
 from qtts.files import cache
-from qtts.files.gguf_file import GGUFFile, TensorInfo, TensorType
 from qtts.kernels import tiles
 from qtts.kernels.config import TransformerConfig
 from qtts.kernels.cpu import PATH
@@ -22,6 +21,7 @@ from qtts.kernels.rowwise import Activation, Norm
 from qtts.kernels.tables import ROW_FORMATS, Table, row_bytes
 from qtts.kernels.tiles import BLOCK_BYTES, SUPER_BLOCK_BYTES, Bytes, Format, Matrix, tiled_bytes
 from qtts.kernels.transformer import CrossAttention, Layer, Transformer
+from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType
 
 Built = TypeVar("Built")
 _Watch = Callable[[tuple[str, ...]], Observer | None]  # takes the names of the tensors that make up one matrix

@@ -6,8 +6,8 @@ from pathlib import Path
 from qtts.audio.reading import read_recording
 from qtts.errors import VoiceError
 from qtts.families import families
-from qtts.store import catalogue
-from qtts.store.catalogue import CatalogueEntry
+from qtts.models import catalogue
+from qtts.models.catalogue import CatalogueEntry
 from qtts.voices import store
 from qtts.voices.voice import Voice, is_voice
 

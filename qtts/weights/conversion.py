@@ -8,17 +8,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.files.checkpoint import Checkpoint
-from qtts.files.gguf_file import TensorInfo, TensorType
-from qtts.files.gguf_writer import QUANTS, Pending, lossless_type, matrix_type
-from qtts.files.rounding import GRIDS
+from qtts.weights.checkpoint import Checkpoint
+from qtts.weights.gguf_file import TensorInfo, TensorType
+from qtts.weights.gguf_writer import QUANTS, Pending, lossless_type, matrix_type
+from qtts.weights.rounding import GRIDS
 
 # How far a tensor may be quantised. A "float" stays F32, and a "matrix" takes the chosen type. So does a "repeated"
 # one, which is read many times in each frame. A lookup "table" and a "delicate" matrix keep at least 8 bits.
 Role = Literal["float", "matrix", "repeated", "table", "delicate"]
 MIXED = "mixed"  # Q5_0 for what is repeated, and Q8_0 for the rest
 EXACT = "exact"  # for verifying: BF16 where that loses nothing, and F32 elsewhere
-QUANT_NAMES = (*QUANTS, MIXED)
 SMALL_QUANTS = (*(name for name, kind in QUANTS.items() if kind in GRIDS), MIXED)  # which are calibrated
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtts.errors import ModelError
-from qtts.files.gguf_file import FORMAT_KEY, FORMAT_VERSION, TensorInfo, TensorType
-from qtts.files.rounding import round_to_nearest
+from qtts.weights.gguf_file import FORMAT_KEY, FORMAT_VERSION, TensorInfo, TensorType
+from qtts.weights.rounding import round_to_nearest
 
 QUANTS = {
     "f32": TensorType.F32,

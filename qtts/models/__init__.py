@@ -1,0 +1,1 @@
+"""Models on disk: the catalogue, and installing, converting, exporting, verifying and choosing one."""

@@ -1,1 +1,0 @@
-"""Models on disk: the catalogue, installing, converting and verifying."""

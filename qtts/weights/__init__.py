@@ -1,0 +1,1 @@
+"""Tensors in files: GGUF and checkpoints, quantising them, and repacking them for the kernels."""
