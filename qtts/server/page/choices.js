@@ -76,7 +76,7 @@ export function choose(choices) {
   remember(choices);
   if ("voice" in choices) remember({ label: wanted.saved ? voiceLabel(wanted.voice) : wanted.voice });
   showLists();
-  remember({ model: element("model").value });
+  if (modelNamed(wanted.model)) remember({ model: element("model").value }); // or else `noteOnModel` has yet to tell
 }
 
 // The user sees the lists change, so here the defaults may take over.
@@ -98,7 +98,6 @@ export function reuse({ input, model, voice = "default", saved = false, language
   const typed = { text: input, speed, seed, instructions };
   for (const id of TYPED) element(id).value = typed[id];
   choose({ ...typed, model, voice, saved, language });
-  remember({ model });
   showLength();
 }
 

@@ -4,6 +4,7 @@ import bisect
 import itertools
 
 from qtts.text.markup import LINE, PARAGRAPH, Cleaner, without_marks
+from qtts.text.tokens import tokenize
 
 
 class Lines:
@@ -20,20 +21,15 @@ class Lines:
         return bisect.bisect_left(self._breaks, first) < bisect.bisect_right(self._breaks, last)
 
     def restore(self, written: str, *, has_ended: bool) -> str:
-        """Give each segment in turn, as often as it grows. Each word gets a space or a line break before it."""
+        """Give each segment in turn, as often as it grows. What comes back starts with a space or a line break."""
         restored, at = "", self._passed
-        for word in written.split():
-            if (found := self._text.find(word, at)) < 0:
-                restored += f" {word}"
-                continue
-            if self._has_break(at, found):
-                restored += "\n"
-            elif word != ",":  # a model that takes words as they come gets the comma between two cells alone
-                restored += " "
-            restored += word[0]
-            for place, letter in enumerate(word[1:], found + 1):  # lines of Chinese meet with no space
-                restored += "\n" + letter if self._has_break(place, place) else letter
-            at = found + len(word)
+        for _, spaced in tokenize(f" {written}".replace(" , ", ", ")):  # for some models a cell's comma is a word
+            word = spaced.strip()
+            if (found := self._text.find(word, at)) >= 0:
+                if bisect.bisect_left(self._breaks, at) < bisect.bisect_right(self._breaks, found):
+                    spaced = f"\n{word}"
+                at = found + len(word)
+            restored += spaced
         if has_ended:
             self._passed = at
         return restored
