@@ -17,6 +17,7 @@ from qtts.options import CONVERT_OPTIONS
 from qtts.terminal import Commands, UsageError, add_command, add_option_flags, given_options, print_table, size_text
 
 _MOST_VOICES_SHOWN = 12
+_STATED = {"licence": "general.license", "source": "general.source.url", "requantised from": "qtts.source_type"}
 
 
 def add_commands(commands: Commands) -> None:
@@ -165,7 +166,7 @@ def _inspect(arguments: argparse.Namespace) -> None:
         tensors = list(file.tensors.values())
         kinds = collections.Counter(tensor.type.name for tensor in tensors)
         facts["architecture"] = file.architecture
-        for fact, key in (("licence", "general.license"), ("source", "general.source.url")):
+        for fact, key in _STATED.items():
             if stated := file.fields.text(key, ""):
                 facts.setdefault(fact, "".join(filter(str.isprintable, stated[:200])))
         facts["tensors"] = [f"{len(tensors)} in all", *(f"{count} {kind}" for kind, count in kinds.most_common())]

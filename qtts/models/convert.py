@@ -69,6 +69,13 @@ def convert_source(
         source.check_outputs = lambda names: _require_free(out, names)
         family, conversion = plan(source, entry, options.written_quant())
         check_family(family, options)
+        if conversion.source_type:
+            log.warning(
+                "%s was already rounded to %s, and no weight type brings back what that lost. "
+                "The original checkpoint gives a more exact model.",
+                source,
+                conversion.source_type,
+            )
         # Calibrating loads the model, which repacks its weights.
         atomic.require_room(out, conversion.size * (1 if options.int8_snr is None else 2), "The converted model")
         if options.calibrates and family.load_watched and conversion.main and conversion.main.small_tensors:

@@ -1,6 +1,6 @@
 """What a family's converter plans, and the parts from which it makes a plan."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +19,7 @@ Role = Literal["float", "matrix", "repeated", "table", "delicate"]
 MIXED = "mixed"  # Q5_0 for what is repeated, and Q8_0 for the rest
 EXACT = "exact"  # for verifying: BF16 where that loses nothing, and F32 elsewhere
 SMALL_QUANTS = (*(name for name, kind in QUANTS.items() if kind in GRIDS), MIXED)  # which are calibrated
+SOURCE_TYPE_KEY = "qtts.source_type"
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class MainFile:
     """What goes into the GGUF that holds a model's transformers."""
 
     architecture: str
-    keys: Mapping[str, Any]
+    keys: dict[str, Any]  # the very dict that is written, so a plan can add to it
     tensors: Sequence[Pending]
 
     @property
@@ -43,13 +44,22 @@ class Conversion:
     size: int
     write: Callable[[Path, Callable[[int], object]], None]
     main: MainFile | None = None  # so that calibration can write it again, rounded in another way
+    source_type: str | None = None  # the lossy type that the source already had, such as "q4_k_m"
+
+    def __post_init__(self) -> None:
+        if self.main and self.source_type:
+            self.main.keys[SOURCE_TYPE_KEY] = self.source_type
 
     @classmethod
     def of(
-        cls, main: MainFile, write: Callable[[Path, Callable[[int], object]], None], others: Sequence[Pending] = ()
+        cls,
+        main: MainFile,
+        write: Callable[[Path, Callable[[int], object]], None],
+        others: Sequence[Pending] = (),
+        source_type: str | None = None,
     ) -> "Conversion":
         infos = [each.info for each in (*main.tensors, *others)]
-        return cls(sum(each.size for each in infos), sum(each.nbytes for each in infos), write, main)
+        return cls(sum(each.size for each in infos), sum(each.nbytes for each in infos), write, main, source_type)
 
 
 @dataclass(frozen=True)
