@@ -16,7 +16,7 @@ import soundfile
 from starlette.testclient import TestClient
 
 import qtts
-from qtts.cli import _parser
+from qtts.cli import _parser, main
 from qtts.models import catalogue
 from qtts.server.app import application
 from qtts.server.service import Service
@@ -70,12 +70,14 @@ def stand_ins(qwen_model, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_examples_run(page, stand_ins):
+def test_python_examples_run(page, stand_ins, qwen_model):
+    for name, rest in re.findall(r"^qtts export (\S+) (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
+        assert main(["export", str(qwen_model(NAMES[name])), *rest.split()]) == 0
     names, examples = {}, blocks(page, "python")
     for code in examples:
         exec(compile(code, page.name, "exec"), names)
     assert stand_ins
-    for name in re.findall(r'(?:save|write_to_file)\("(\w+\.(?:wav|mp3))"\)', "".join(examples)):
+    for name in re.findall(r'(?:save|write|write_to_file)\("(\w+\.(?:wav|mp3))"(?:\)|, np)', "".join(examples)):
         assert soundfile.read(name)[0].any()
 
 

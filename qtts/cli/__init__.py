@@ -11,7 +11,7 @@ from qtts.cli.completion import answer_shell
 from qtts.cli.settings import attach
 from qtts.terminal import Parser, run
 
-_GROUPS = "speak", "voice", "models", "verify", "serve", "speechd", "bench", "settings", "completion"
+_GROUPS = "speak", "voice", "models", "verify", "export", "serve", "speechd", "bench", "settings", "completion"
 
 
 def _parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:

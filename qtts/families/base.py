@@ -27,8 +27,9 @@ from qtts.speech import ModelInfo, Samples
 from qtts.text.plan import Script, TextRules
 
 if TYPE_CHECKING:  # the gguf library is slow to import
+    from qtts.graphs.stored import Recipe
     from qtts.weights.conversion import Conversion
-    from qtts.weights.gguf_file import TensorInfo
+    from qtts.weights.gguf_file import GGUFFile, TensorInfo
 
 LONGEST_REFERENCE = 30.0  # seconds
 NON_COMMERCIAL = "CC-BY-NC-4.0 (no commercial use)"
@@ -264,6 +265,18 @@ class VoiceFormat:
     sniff: Callable[[bytes], bool] | None = None  # for bytes that have no name
 
 
+@dataclass(frozen=True)
+class VocoderGraph:
+    """What `qtts export` needs of a model."""
+
+    file: "GGUFFile"  # with the weights
+    recipe: "Recipe"
+    sample_rate: int
+    frame_samples: int
+    input: str  # says what a frame is, and where one comes from
+    metadata: Mapping[str, int] = field(default_factory=dict)  # that another engine looks for
+
+
 def closed_error() -> ModelError:
     return ModelError("This model was closed. Load it again.")
 
@@ -300,6 +313,7 @@ class Family:
     reference_quant: str | None = None  # a weight type that loses nothing, if `qtts verify` covers the family
     load_watched: Callable[[Path, LoadOptions, Watch], Synthesizer[Any, Any]] | None = None  # for calibrating weights
     add_int8_vocoder: Callable[[Path, float], None] | None = None  # takes the main file and the least SNR
+    vocoder_graph: Callable[[Path], VocoderGraph] | None = None  # given the main file, if the model is not ONNX already
 
     @property
     def option_names(self) -> list[str]:

@@ -1,8 +1,9 @@
 """A small builder of ONNX graphs whose weights stay in a float32 GGUF file."""
 
 import itertools
+import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,17 @@ from qtts.graphs.session import DERIVED, KEY, NEXT, STATE
 from qtts.weights.gguf_file import GGUFFile
 
 END = 1 << 62
+PORTABLE_OPSET = 17  # the first with LayerNormalization, and the qts engine's
 
 
 class Graph:
-    """Values are names. With `streaming`, what layers remember enters and leaves as state; otherwise it is zeros."""
+    """Values are names. With `streaming`, what layers remember enters and leaves as state; otherwise it is zeros.
 
-    def __init__(self, file: GGUFFile, *, streaming: bool) -> None:
-        self.file, self.streaming = file, streaming
+    A `portable` graph is for other runtimes: it has plain layers, and none of the rearranging that suits ONNX Runtime.
+    """
+
+    def __init__(self, file: GGUFFile, *, streaming: bool, portable: bool = False) -> None:
+        self.file, self.streaming, self.portable = file, streaming, portable
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, TensorProto] = {}
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -89,30 +94,55 @@ class Graph:
         self._nodes.append(helper.make_node("Identity", [value], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, kind, shape))
 
+    def codes(self, books: int) -> str:
+        """A vocoder's input, as int32 [frames, books]."""
+        if not self.portable:
+            return self.input("codes", ["frames", books], TensorProto.INT32)
+        batch = self.input("audio_codes", [1, "frames", books], TensorProto.INT64)
+        return self.op("Cast", self.op("Squeeze", batch, [0]), to=TensorProto.INT32)
+
+    def latents(self, width: int) -> str:
+        """A vocoder's input, as [frames, width]."""
+        if not self.portable:
+            return self.input("latents", ["frames", width])
+        return self.op("Squeeze", self.input("latents", [1, "frames", width]), [0])
+
+    def samples(self, x: str) -> None:
+        """Make this a vocoder's first output."""
+        if self.portable:
+            self.output("audio_values", self.op("Unsqueeze", x, [0]), [1, "samples"])
+        else:
+            self.output("samples", x, ["samples"])
+        self._outputs.insert(0, self._outputs.pop())
+
     def slice(self, x: str, start: Any, stop: Any, axis: int, step: int = 1) -> str:
         bounds = [bound if isinstance(bound, str) else [bound] for bound in (start, stop)]
         return self.op("Slice", x, *bounds, [axis], [step])
 
-    def with_past(self, x: str, shape: list[int], axis: int) -> str:
-        """`x` after the `shape[axis]` steps that came before it, which are zeros at the start."""
+    def _state_label(self, name: str) -> str:
+        """Our own graphs number their states, since one that measures may build a layer twice."""
+        return name.partition(".")[2].replace(".", "_") if self.portable else str(next(self._numbers))
+
+    def with_past(self, x: str, name: str, shape: list[int], axis: int) -> str:
+        """`x` after the `shape[axis]` steps that came before it, which are zeros at the start. `name` is a layer's."""
         steps = shape[axis]
         if steps == 0:
             return x
         if not self.streaming:
-            return self.op("Pad", x, [steps, 0], "", [axis])
-        number = next(self._numbers)
-        joined = self.op("Concat", self.input(f"{STATE}{number}", [*shape]), x, axis=axis)
-        self.output(f"{NEXT}{number}", self.slice(joined, -steps, END, axis), [*shape])
+            return self.op("Pad", x, [steps if side == axis else 0 for side in range(2 * len(shape))])
+        label = self._state_label(name)
+        joined = self.op("Concat", self.input(STATE + label, [*shape]), x, axis=axis)
+        self.output(NEXT + label, self.slice(joined, -steps, END, axis), [*shape])
         return joined
 
     def positions(self, count: str) -> str:
         """The numbers of this call's steps, counted from the start of the stream. `count` is a scalar."""
         if not self.streaming:
             return self.op("Range", 0, count, 1)
-        number = next(self._numbers)
-        first = self.input(f"{STATE}{number}", [], TensorProto.INT64)
+        label = self._state_label("transformer.position")
+        first = self.input(STATE + label, [], TensorProto.INT64)
         following = self.op("Add", first, count)
-        self.output(f"{NEXT}{number}", following, [], TensorProto.INT64)
+        self.output(NEXT + label, following, [], TensorProto.INT64)
         return self.op("Range", first, following, 1)
 
     def scan(self, x: str, shape: list[int], body: Callable[[str], str]) -> str:
@@ -150,4 +180,27 @@ class Graph:
         opsets = [helper.make_opsetid(domain, 1 if domain else 20) for domain in sorted(self._domains)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9, producer_name="qtts")
         helper.set_model_props(model, {KEY: key})
+        return bytes(model.SerializeToString())
+
+    def standalone(self, metadata: Mapping[str, str]) -> bytes:
+        """A portable graph with its weights inside it, as float32, and its states listed in its metadata."""
+        graph = helper.make_graph(self._nodes, "vocoder", self._inputs, self._outputs, list(self._constants.values()))
+        opsets = [helper.make_opsetid("", PORTABLE_OPSET)]
+        model = helper.make_model_gen_version(graph, opset_imports=opsets, producer_name="qtts")
+        for tensor in model.graph.initializer:
+            if tensor.data_location == TensorProto.EXTERNAL:
+                tensor.raw_data = self.file.floats(tensor.name).tobytes()
+                tensor.ClearField("data_location")
+                tensor.ClearField("external_data")
+        states = [
+            {
+                "input": port.name,
+                "output": NEXT + port.name.removeprefix(STATE),
+                "shape": [size.dim_value for size in port.type.tensor_type.shape.dim],
+                "dtype": helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type).name,
+            }
+            for port in self._inputs
+            if port.name.startswith(STATE)
+        ]
+        helper.set_model_props(model, {**metadata, "states": json.dumps(states)})
         return bytes(model.SerializeToString())

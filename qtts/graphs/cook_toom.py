@@ -69,7 +69,7 @@ def convolve(
 
     sides = (layer.columns, layer.inputs) if weights_left else (layer.inputs, layer.columns)
     weights = g.derived(f"{layer.name}.weight", (points, *sides), transformed)
-    x = g.with_past(x, [layer.past, layer.inputs], axis=0)
+    x = g.with_past(x, layer.name, [layer.past, layer.inputs], axis=0)
     tiles = g.op("Reshape", g.op("Gather", x, _tile_rows(g, count, layer, points)), [points, -1])
     values = g.op("MatMul", np.linalg.inv(_evaluation(points, points)).T, tiles)
     values = g.op("Reshape", values, [points, -1, layer.inputs])

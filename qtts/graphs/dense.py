@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtts.graphs.builder import END, Graph
+from qtts.graphs.layers import conv, to_channels, to_steps
 from qtts.weights.gguf_file import GGUFFile
 
 
@@ -50,10 +51,13 @@ class Dense:
         """In float32, with the weights as the file has them."""
         if self.stride is not None:
             return self._transposed(g, x, self.stride)
+        if self.past and g.portable:  # gathering a whole recording's windows would take `taps` times the memory
+            sizes = self.inputs, self.outputs, self.kernel, self.dilation
+            return to_steps(g, conv(g, to_channels(g, x), self.name, *sizes))
         if self.past:
             offsets = np.arange(self.taps) * self.dilation
             rows = g.op("Add", g.op("Unsqueeze", g.op("Range", 0, g.length(x), 1), [1]), offsets)
-            windows = g.op("Gather", g.with_past(x, [self.past, self.inputs], axis=0), rows)
+            windows = g.op("Gather", g.with_past(x, self.name, [self.past, self.inputs], axis=0), rows)
             x = g.op("Flatten", g.op("Transpose", windows, perm=[0, 2, 1]))
         weight = g.matrix(f"{self.name}.weight", (self.outputs, self.inputs, self.kernel))
         return g.op("Gemm", x, weight, self.bias(g), transB=1)
@@ -65,7 +69,7 @@ class Dense:
         total = g.slice(y, 0, stride, axis=1)
         for delay in range(1, self.taps):
             part = g.slice(y, delay * stride, (delay + 1) * stride, axis=1)
-            part = g.with_past(part, [delay, stride, self.outputs], axis=0)
+            part = g.with_past(part, f"{self.name}.overlap.{delay}", [delay, stride, self.outputs], axis=0)
             total = g.op("Add", total, g.slice(part, 0, -delay, axis=0))
         return g.op("Add", g.op("Reshape", total, [-1, self.outputs]), self.bias(g))
 
@@ -76,6 +80,6 @@ DenseBuilder = Callable[[Dense, str], str]  # adds a layer to a graph
 def conv_to_mono(g: Graph, x: str, name: str, inputs: int, kernel: int) -> str:
     """A convolution with one output channel, as [1, time]. Each tap's share is made first, then delayed."""
     weight = g.weight(f"{name}.weight", inputs, kernel)
-    shares = g.with_past(g.op("Transpose", g.op("MatMul", x, weight)), [kernel, kernel - 1], axis=1)
+    shares = g.with_past(g.op("Transpose", g.op("MatMul", x, weight)), name, [kernel, kernel - 1], axis=1)
     delayed = [g.op("Slice", shares, [tap, tap], [tap + 1, tap + 1 - kernel or END]) for tap in range(kernel)]
     return g.op("Add", g.op("Sum", *delayed), g.weight(f"{name}.bias", 1))

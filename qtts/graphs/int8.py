@@ -34,7 +34,7 @@ def product(g: Graph, layer: Dense, x: str, stored: GGUFFile, *, signed: bool) -
     """The layer in int8. `signed` weights are faster with VNNI, and overflow 16-bit sums on an x86 without it."""
     name, past = layer.name, layer.past
     x = g.op("Mul", x, g.weight(f"{name}.input_scale", layer.inputs, file=stored))
-    x = g.op("QuantizeLinear", g.with_past(x, [past, layer.inputs], axis=0), 1.0, _ZERO)
+    x = g.op("QuantizeLinear", g.with_past(x, name, [past, layer.inputs], axis=0), 1.0, _ZERO)
     if past:
         starts = range(0, past + 1, layer.dilation)
         x = g.op("Concat", *(g.slice(x, start, start - past or END, axis=0) for start in starts), axis=1)

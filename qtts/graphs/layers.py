@@ -50,7 +50,7 @@ def plain_conv(
 def conv(
     g: Graph, x: str, name: str, inputs: int, outputs: int, kernel: int, dilation: int = 1, groups: int = 1
 ) -> str:
-    x = g.with_past(x, [1, inputs, 1, (kernel - 1) * dilation], axis=3)
+    x = g.with_past(x, name, [1, inputs, 1, (kernel - 1) * dilation], axis=3)
     return plain_conv(g, x, name, inputs, outputs, kernel, dilation=dilation, groups=groups)
 
 
@@ -69,7 +69,7 @@ def transposed_conv(
     """The state is the last input steps, run again, rather than a partial sum that would hold the bias."""
     overlap = kernel - stride
     past = -(-overlap // stride)
-    x = g.with_past(x, [1, inputs, 1, past], axis=3)
+    x = g.with_past(x, name, [1, inputs, 1, past], axis=3)
     weights = g.weight(f"{name}.weight", inputs, outputs // groups, 1, kernel), *_bias(g, name, outputs, bias)
     return g.op("ConvTranspose", x, *weights, strides=[1, stride], pads=[0, past * stride, 0, overlap], group=groups)
 
@@ -81,8 +81,21 @@ def layer_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
 
 
 def rms_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
-    root = g.op("Sqrt", g.op("Add", g.op("ReduceMean", g.op("Mul", x, x), [-1]), eps))
-    return g.op("Mul", g.op("Div", x, root), g.weight(f"{name}.weight", width))
+    squares = g.op("Mul", x, x)
+    mean = g.op("ReduceMean", squares, axes=[-1]) if g.portable else g.op("ReduceMean", squares, [-1])
+    return g.op("Mul", g.op("Div", x, g.op("Sqrt", g.op("Add", mean, eps))), g.weight(f"{name}.weight", width))
+
+
+def gelu(g: Graph, x: str, *, tanh: bool = False) -> str:
+    """It is an operator only from opset 20 on."""
+    if not g.portable:
+        return g.op("Gelu", x, approximate="tanh" if tanh else "none")
+    if tanh:
+        cubic = g.op("Add", x, g.op("Mul", g.op("Pow", x, 3.0), 0.044715))
+        curve = g.op("Tanh", g.op("Mul", cubic, np.sqrt(2 / np.pi)))
+    else:
+        curve = g.op("Erf", g.op("Div", x, np.sqrt(2)))
+    return g.op("Mul", g.op("Mul", x, g.op("Add", curve, 1.0)), 0.5)
 
 
 def _bands(g: Graph, steps: str, width: int) -> str:
@@ -135,13 +148,14 @@ def _attention(g: Graph, x: str, name: str, stack: TransformerConfig, tables: tu
         return g.op("Reshape", turned, [0, 0, 0, size])
 
     past = [stack.kv_heads, 1, (stack.window or 1) - 1, size]
-    keys, values = (g.with_past(heads(part, stack.kv_heads), past, axis=2) for part in "kv")
+    keys = g.with_past(heads("k", stack.kv_heads), f"{name}.keys", past, axis=2)
+    values = g.with_past(heads("v", stack.kv_heads), f"{name}.values", past, axis=2)
     queries = heads("q", stack.heads)
     if _is_banded(g, stack):
         count = g.length(x)
 
         def banded(y: str, width: int) -> str:
-            return g.op("Gather", g.op("Pad", y, [0, _BAND], "", [2]), _bands(g, count, width), axis=2)
+            return g.op("Gather", g.op("Pad", y, [0, 0, 0, 0, 0, 0, _BAND, 0]), _bands(g, count, width), axis=2)
 
         queries, keys, values = banded(queries, _BAND), banded(keys, past[2] + _BAND), banded(values, past[2] + _BAND)
         scores = g.op("MatMul", queries, g.op("Transpose", keys, perm=[0, 1, 2, 4, 3]))
@@ -160,7 +174,7 @@ def _feed_forward(g: Graph, x: str, name: str, stack: TransformerConfig) -> str:
         gate = linear(g, x, f"{name}.ffn_gate", stack.width, stack.feed_forward)
         raised = g.op("Mul", g.op("Mul", gate, g.op("Sigmoid", gate)), raised)
     else:
-        raised = g.op("Gelu", raised, approximate="tanh" if stack.activation == "gelu_tanh" else "none")
+        raised = gelu(g, raised, tanh=stack.activation == "gelu_tanh")
     return linear(g, raised, f"{name}.ffn_down", stack.feed_forward, stack.width)
 
 

@@ -62,20 +62,22 @@ def code_encoder(g: Graph, mimi: Mimi, books: Codebooks) -> None:
 
 def _elu(g: Graph, x: str) -> str:
     """ONNX Runtime vectorises Exp for the CPU that it runs on, and not Elu."""
+    if g.portable:
+        return g.op("Elu", x)
     return g.op("Max", x, g.op("Sub", g.op("Exp", g.op("Clip", x, "", 0.0)), 1.0))
 
 
 def _upsample(g: Graph, x: str, width: int, steps: int) -> str:
     """A depthwise transposed convolution, as arithmetic: ONNX Runtime's own takes a call for each channel."""
     kernel = g.op("Transpose", g.weight("tok_dec.upsample.weight", width, 2 * steps))
-    column = g.op("Unsqueeze", g.with_past(x, [1, width], axis=0), [1])
+    column = g.op("Unsqueeze", g.with_past(x, "tok_dec.upsample", [1, width], axis=0), [1])
     now = g.op("Mul", g.slice(column, 1, END, axis=0), g.slice(kernel, 0, steps, axis=0))
     before = g.op("Mul", g.slice(column, 0, -1, axis=0), g.slice(kernel, steps, END, axis=0))
     return g.op("Reshape", g.op("Add", now, before), [-1, width])
 
 
 def _conv(g: Graph, x: str, layer: Dense, frame_steps: int, *, one_frame: bool) -> str:
-    if frame_steps < _COOK_TOOM_STEPS:
+    if g.portable or frame_steps < _COOK_TOOM_STEPS:
         return layer.in_steps(g, x)
     steps = frame_steps if one_frame else None
     y = cook_toom.convolve(g, layer, x, functools.partial(layer.matrix, g.file), steps, weights_left=False)
@@ -94,7 +96,7 @@ def _stage(g: Graph, x: str, mimi: Mimi, stage: int, *, one_frame: bool = False)
 
 
 def decode(g: Graph, x: str, mimi: Mimi, *, clipped: bool = False) -> None:
-    """From latents [frames, the transformer's width] to the output `samples`.
+    """From latents [frames, the transformer's width] to the graph's samples.
 
     Its convolutions are short and narrow, so they run faster as matrix products than in ONNX Runtime's blocked layout.
     """
@@ -112,5 +114,6 @@ def decode(g: Graph, x: str, mimi: Mimi, *, clipped: bool = False) -> None:
 
     # A frame at a time, so that its long values stay in the CPU's cache and a long chunk takes little memory.
     shape = [mimi.resampling * math.prod(mimi.ratios[:early]), mimi.filters << (stages - early)]
-    samples = g.op("Reshape", g.scan(g.op("Reshape", x, [-1, *shape]), shape, last_stage), [-1])
-    g.output("samples", g.op("Clip", samples, -1.0, 1.0) if clipped else samples, ["samples"])
+    x = last_stage(x) if g.portable else g.scan(g.op("Reshape", x, [-1, *shape]), shape, last_stage)
+    samples = g.op("Reshape", x, [-1])
+    g.samples(g.op("Clip", samples, -1.0, 1.0) if clipped else samples)

@@ -35,10 +35,10 @@ class Recipe:
         sources = [*sorted(map(str, Path(__file__).parent.glob("*.py"))), str(spec and spec.origin)]
         return cache.digest(self, file.real_path.name, file.header_digest(), cache.code_digest(*sources))
 
-    def graph(self, file: GGUFFile) -> "Graph":
+    def graph(self, file: GGUFFile, *, portable: bool = False) -> "Graph":
         from qtts.graphs.builder import Graph
 
-        graph = Graph(file, streaming=self.streaming)
+        graph = Graph(file, streaming=self.streaming, portable=portable)
         getattr(importlib.import_module(self.module), self.function)(graph, *self.arguments)
         return graph
 

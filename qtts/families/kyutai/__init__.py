@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from qtts.families.base import Family, Synthesizer, Watch, resident_bytes
+from qtts.families.base import Family, Synthesizer, VocoderGraph, Watch, resident_bytes
 from qtts.families.kyutai import voice_formats
 from qtts.families.kyutai.config import ARCHITECTURE, OPTIONS
 from qtts.families.kyutai.convert import plan
@@ -21,6 +21,12 @@ def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synth
     return Kyutai(path, options, watch)
 
 
+def _vocoder_graph(path: Path) -> VocoderGraph:
+    from qtts.families.kyutai.codec import vocoder_graph
+
+    return vocoder_graph(path)
+
+
 FAMILY = Family(
     name="kyutai",
     options=OPTIONS,
@@ -31,6 +37,7 @@ FAMILY = Family(
     weight_bytes=lambda path, codec: resident_bytes(GGUFFile(path).tensors.values()),
     load=_load,
     load_watched=_load,
+    vocoder_graph=_vocoder_graph,
     plan_conversion=lambda source, quant, entry: None if entry else plan(source, quant),
     voice_formats=voice_formats.FORMATS,
     is_published_voice=is_published_name,

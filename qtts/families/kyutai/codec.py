@@ -1,11 +1,13 @@
 """Codes to samples, and back."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qtts.families.base import VocoderGraph
 from qtts.families.decoder import StatefulDecoder
 from qtts.families.kyutai.files import ModelFile
 from qtts.graphs.session import State
@@ -16,11 +18,21 @@ from qtts.speech import Samples
 _PRIMING_FRAMES = 16
 
 
+def _decoder_recipe(file: ModelFile) -> Recipe:
+    shapes = file.config.mimi, dataclasses.replace(file.config.books, count=len(file.config.delays))
+    return Recipe("qtts.families.kyutai.codec_graph", "decoder", True, "tok_dec.", shapes)
+
+
+def vocoder_graph(path: Path) -> VocoderGraph:
+    file = ModelFile(path)
+    frame = "Mimi's codes with no delays, as in a qtts segment's `codes`. Give -1 for a codebook that was left out."
+    return VocoderGraph(file.gguf, _decoder_recipe(file), file.config.sample_rate, file.config.frame_samples, frame)
+
+
 class Codec:
     def __init__(self, file: ModelFile, options: LoadOptions) -> None:
-        self._file, config = file, file.config
-        self._shapes = config.mimi, dataclasses.replace(config.books, count=len(config.delays))
-        recipe = Recipe("qtts.families.kyutai.codec_graph", "decoder", True, "tok_dec.", self._shapes)
+        recipe = _decoder_recipe(file)
+        self._file, self._shapes = file, recipe.arguments
         self.session = open_graph(file.gguf, recipe, options.vocoder_threads, options.providers)
 
     def decoder(self, primed: State | None = None) -> StatefulDecoder:

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-from onnx import TensorProto
-
 from qtts.graphs.builder import Graph
 from qtts.graphs.layers import look_up_codes
 from qtts.graphs.mimi import decode
@@ -11,7 +9,7 @@ from qtts.graphs.shapes import Codebooks, Mimi
 
 
 def decoder(g: Graph, mimi: Mimi, books: Codebooks) -> None:
-    codes = g.input("codes", ["frames", books.count], TensorProto.INT32)
+    codes = g.codes(books.count)
     # The official decoder writes a whole frame into its ring of keys before it attends.
     mimi = replace(mimi, transformer=replace(mimi.transformer, ring_steps=mimi.resampling))
     sizes = books.count, books.size, books.width, mimi.transformer.width

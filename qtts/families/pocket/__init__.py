@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from qtts.families.base import Family, Synthesizer, Watch, resident_bytes
+from qtts.families.base import Family, Synthesizer, VocoderGraph, Watch, resident_bytes
 from qtts.families.pocket import voice_formats
 from qtts.families.pocket.config import ARCHITECTURE, OPTIONS
 from qtts.families.pocket.convert import plan
@@ -19,6 +19,12 @@ def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synth
     return Pocket(path, options, watch)
 
 
+def _vocoder_graph(path: Path) -> VocoderGraph:
+    from qtts.families.pocket.codec import vocoder_graph
+
+    return vocoder_graph(path)
+
+
 FAMILY = Family(
     name="pocket",
     options=OPTIONS,
@@ -30,6 +36,7 @@ FAMILY = Family(
     weight_bytes=lambda path, codec: resident_bytes(GGUFFile(path).tensors.values()),
     load=_load,
     load_watched=_load,
+    vocoder_graph=_vocoder_graph,
     plan_conversion=plan,
     voice_formats=voice_formats.FORMATS,
     reference_quant="f32",  # the only type that keeps the presets exact too

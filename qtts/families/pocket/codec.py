@@ -1,11 +1,13 @@
 """Latents to samples, and a recording to the backbone's input."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qtts.families.base import VocoderGraph
 from qtts.families.decoder import StatefulDecoder
 from qtts.families.pocket.files import ModelFile
 from qtts.graphs.session import Session
@@ -19,9 +21,18 @@ _ZERO_CROSSINGS, _KAISER_BETA = 10, 5.0
 _BLOCK_SECONDS, _PAUSE_SECONDS, _QUIET = 0.02, 0.08, 10 ** (-35 / 20)
 
 
+def _decoder_recipe(file: ModelFile) -> Recipe:
+    return Recipe(_GRAPHS, "decoder", True, "tok_dec.", (file.config.decoder,))
+
+
 def open_decoder(file: ModelFile, options: LoadOptions) -> Session:
-    recipe = Recipe(_GRAPHS, "decoder", True, "tok_dec.", (file.config.decoder,))
-    return open_graph(file.gguf, recipe, options.vocoder_threads, options.providers)
+    return open_graph(file.gguf, _decoder_recipe(file), options.vocoder_threads, options.providers)
+
+
+def vocoder_graph(path: Path) -> VocoderGraph:
+    file = ModelFile(path)
+    frame = "Latents as this Pocket TTS model's flow head draws them, before `emb_std` and `emb_mean` are applied."
+    return VocoderGraph(file.gguf, _decoder_recipe(file), file.config.sample_rate, file.config.frame_samples, frame)
 
 
 class PassageDecoder(StatefulDecoder):

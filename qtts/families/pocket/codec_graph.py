@@ -8,7 +8,7 @@ from qtts.graphs.shapes import Mimi
 
 def decoder(g: Graph, mimi: Mimi) -> None:
     size = mimi.latent_width
-    scaled = g.op("Mul", g.input("latents", ["frames", size]), g.weight("tok_dec.std", size))
+    scaled = g.op("Mul", g.latents(size), g.weight("tok_dec.std", size))
     x = linear(
         g, g.op("Add", scaled, g.weight("tok_dec.mean", size)), "tok_dec.latent_proj", size, mimi.transformer.width
     )

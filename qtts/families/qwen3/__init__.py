@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from qtts.families.base import Family, Synthesizer, Watch
+from qtts.families.base import Family, Synthesizer, VocoderGraph, Watch
 from qtts.families.qwen3 import files
 from qtts.families.qwen3.compat import dialects, voice_formats
 from qtts.families.qwen3.config import OPTIONS
@@ -39,6 +39,12 @@ def _add_int8_vocoder(talker: Path, least_snr: float) -> None:
     add_int8_vocoder(talker, least_snr)
 
 
+def _vocoder_graph(path: Path) -> VocoderGraph:
+    from qtts.families.qwen3.vocoder import vocoder_graph
+
+    return vocoder_graph(path)
+
+
 FAMILY = Family(
     name="qwen3",
     options=OPTIONS,
@@ -48,6 +54,7 @@ FAMILY = Family(
     weight_bytes=files.weight_bytes,
     load=_load,
     load_watched=_load,
+    vocoder_graph=_vocoder_graph,
     plan_conversion=_plan_conversion,
     explain=dialects.explain,
     voice_formats=voice_formats.FORMATS,

@@ -1,20 +1,27 @@
 """Codes to samples."""
 
+import logging
 import math
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.families.base import Decoder
+from qtts.errors import ModelError
+from qtts.families.base import INT8_SUFFIX, Decoder, VocoderGraph
 from qtts.families.decoder import StatefulDecoder
 from qtts.families.qwen3 import int8_file
+from qtts.families.qwen3.compat.dialects import Dialect, dialect_of
+from qtts.families.qwen3.compat.qts_folder import VOCODER_FILE
 from qtts.families.qwen3.compat.stateless_vocoder import StatelessVocoder
 from qtts.families.qwen3.config import VocoderConfig
-from qtts.families.qwen3.files import ModelFiles
+from qtts.families.qwen3.files import ModelFiles, open_codec
 from qtts.graphs.session import Run, State
 from qtts.graphs.stored import Recipe, open_graph
 from qtts.options import LoadOptions
 from qtts.weights.gguf_file import GGUFFile
+
+log = logging.getLogger("qtts")
 
 
 def vocoder_recipe(codec: GGUFFile, int8: GGUFFile | None = None) -> Recipe:
@@ -23,6 +30,22 @@ def vocoder_recipe(codec: GGUFFile, int8: GGUFFile | None = None) -> Recipe:
         return Recipe(module, "vocoder", True, "tok_dec.", (config,))
     arguments = config, int8.path.resolve(), int8.header_digest(), int8_file.takes_signed_weights()
     return Recipe(module, "int8_vocoder", True, "tok_dec.", arguments)
+
+
+def vocoder_graph(talker: Path) -> VocoderGraph:
+    if dialect_of(talker) is Dialect.QTS:
+        raise ModelError(
+            f"{talker} is the qts engine's, whose vocoder is ONNX already. "
+            f"Use its {VOCODER_FILE}, or export a model that `qtts pull` or `qtts convert` made."
+        )
+    if talker.with_suffix(INT8_SUFFIX).exists():
+        log.info("Exporting the float32 vocoder: the int8 one needs operators that only ONNX Runtime has.")
+    codec = open_codec(talker, None)
+    config = VocoderConfig.read(codec.fields)
+    frame = "Codes of the Qwen3-TTS 12Hz tokenizer, as in a qtts segment's `codes`."
+    rate, frame_samples = config.sample_rate, math.prod(config.ratios + config.rates)
+    for_qts = {"num_quantizers": config.books, "output_sample_rate_hz": rate, "decode_upsample_rate": frame_samples}
+    return VocoderGraph(codec, vocoder_recipe(codec), rate, frame_samples, frame, for_qts)
 
 
 def _tail_reach(config: VocoderConfig) -> int:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from onnx import TensorProto
 
 from qtts.families.qwen3.config import VocoderConfig
@@ -44,7 +45,7 @@ class _Tail(ABC):
         g = self._g
         y = to_steps(g, conv(g, to_channels(g, x), f"{name}.dwconv", width, width, 7, groups=width))
         y = layers.layer_norm(g, y, f"{name}.norm", width, 1e-6)
-        y = g.op("Gelu", self._dense(Dense(f"{name}.pwconv1", width, 4 * width), y))
+        y = layers.gelu(g, self._dense(Dense(f"{name}.pwconv1", width, 4 * width), y))
         y = self._dense(Dense(f"{name}.pwconv2", 4 * width, width), y)
         return g.op("Add", x, g.op("Mul", y, g.weight(f"{name}.gamma", width)))
 
@@ -83,7 +84,7 @@ class _Tail(ABC):
         x = self._upsample(x)
         for stage, _ in enumerate(self._config.rates[:_WIDE_STAGES], 1):
             x = self._stage(x, stage)
-        return self._narrow_stages(x)
+        return self._g.op("Clip", self._g.op("Reshape", self._narrow_stages(x), [-1]), -1.0, 1.0)
 
 
 class _PlainTail(_Tail):
@@ -138,18 +139,30 @@ class _FastTail(_Tail):
 
 def _samples(g: Graph, config: VocoderConfig, tail: _Tail) -> str:
     """`skip` leading frames pass the cheap front only, which is enough to prime its long memory."""
-    codes = g.input("codes", ["frames", config.books], TensorProto.INT32)
-    kept = g.slice(_front(g, codes, config), g.input("skip", [1], TensorProto.INT64), END, axis=0)
-    return g.op("Clip", g.op("Reshape", tail.build(kept), [-1]), -1.0, 1.0)
+    front = _front(g, g.codes(config.books), config)
+    return tail.build(g.slice(front, g.input("skip", [1], TensorProto.INT64), END, axis=0))
+
+
+def _portable(g: Graph, config: VocoderConfig) -> None:
+    """As in the qts engine's vocoder, frames of -1 may pad the end, and `audio_lengths` leaves them out."""
+    codes, tail = g.codes(config.books), _PlainTail(g, config, lambda layer, x: layer.in_steps(g, x))
+    g.samples(tail.build(_front(g, g.op("Max", codes, np.int32(0)), config)))
+    if not g.streaming:
+        is_real = g.op("GreaterOrEqual", g.op("Gather", codes, 0, axis=1), np.int32(0))
+        frames = g.op("ReduceSum", g.op("Cast", is_real, to=TensorProto.INT64))
+        g.output("audio_lengths", g.op("Mul", frames, math.prod(config.ratios + config.rates)), [1], TensorProto.INT64)
 
 
 def vocoder(g: Graph, config: VocoderConfig) -> None:
-    g.output("samples", _samples(g, config, _FastTail(g, config)), ["samples"])
+    if g.portable:
+        _portable(g, config)
+    else:
+        g.samples(_samples(g, config, _FastTail(g, config)))
 
 
 def int8_vocoder(g: Graph, config: VocoderConfig, path: Path, header: str, signed: bool) -> None:
     """With the layers that the file at `path` holds in int8. `header` only keys the cached graph."""
-    g.output("samples", _samples(g, config, _FastTail(g, config, GGUFFile(path), signed)), ["samples"])
+    g.samples(_samples(g, config, _FastTail(g, config, GGUFFile(path), signed)))
 
 
 def plain_vocoder(
@@ -157,4 +170,4 @@ def plain_vocoder(
 ) -> None:
     """Layer by layer, for measuring. `dense` builds the costly ones, and `instead` names a value to give as output."""
     samples = _samples(g, config, _PlainTail(g, config, dense))
-    g.output("samples", instead() if instead else samples, ["samples"])
+    g.samples(instead() if instead else samples)
