@@ -6,7 +6,8 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 import platformdirs
@@ -17,6 +18,7 @@ from qtts.errors import ModelError
 log = logging.getLogger("qtts")
 BESIDES_WEIGHTS = 350_000_000  # Python, its libraries and one stream's state
 THREADS_FILE = "threads"  # in the kernels' folder: how many were quickest, and among how many cores
+_most_cores: ContextVar[float] = ContextVar("most_cores", default=math.inf)
 _SMALLER = "a smaller model or --quant (see `qtts models`)"
 
 
@@ -69,13 +71,23 @@ def _quota(root: Path) -> float:
     return min(limits)
 
 
+@contextlib.contextmanager
+def limited_cores(most: int | None) -> Iterator[None]:
+    """In this block and on this thread, `usable_cores` gives at most this many."""
+    token = _most_cores.set(most or _most_cores.get())
+    try:
+        yield
+    finally:
+        _most_cores.reset(token)
+
+
 def usable_cores(root: Path = Path("/")) -> int:
     """The physical cores that this process may use, fast or slow. A sibling thread would add nothing."""
     if hasattr(os, "sched_getaffinity"):
         lists = {cpu: root / f"sys/devices/system/cpu/cpu{cpu}/topology" for cpu in os.sched_getaffinity(0)}
         cores = len({_first_word(folder / "thread_siblings_list", str(cpu)) for cpu, folder in lists.items()})
-        return max(1, int(min(cores, _quota(root) + 0.5)))  # a quota is rounded to the nearest core
-    cores, process = psutil.cpu_count(logical=False) or 1, psutil.Process()
+        return max(1, int(min(cores, _most_cores.get(), _quota(root) + 0.5)))  # a quota is rounded to the nearest core
+    cores, process = int(min(psutil.cpu_count(logical=False) or 1, _most_cores.get())), psutil.Process()
     return min(cores, len(process.cpu_affinity())) if hasattr(process, "cpu_affinity") else cores
 
 

@@ -11,7 +11,7 @@ import numbers
 import os
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import (
     Annotated,
@@ -293,10 +293,16 @@ class ConvertOptions:
         Number, _Help("layers stay f32 if int8 would take the vocoder under this many dB (default: 30)", 0, 120)
     ] = None
     keep: Annotated[bool, _Help("keep the download, to convert it again later")] = False
+    # It never changes the result, so options that differ only in it are equal.
+    threads: Annotated[Integer, _Help("the most cores to use (default: all)", 1, 256)] = field(
+        default=None, compare=False
+    )
 
     def __post_init__(self) -> None:
         if self.quant is not None:  # a published file may have a type that qtts does not write
             object.__setattr__(self, "quant", str(self.quant).lower() or check_quant(""))
+        if self.threads is not None:
+            CONVERT_OPTIONS["threads"].check(self.threads)
         if self.vocoder is not None and str(self.vocoder).lower() not in ("f32", "int8"):
             raise OptionError(f"There is no vocoder type {self.vocoder!r}. Use f32 or int8.")
         if self.int8_snr is None and self.vocoder_snr is not None:
@@ -320,7 +326,7 @@ class ConvertOptions:
     def converting_flags(self) -> list[str]:
         """The flags that were given and mean nothing for a model that is only copied."""
         changed = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
-        names = [name for name in changed if name not in ("quant", "keep")]
+        names = [name for name in changed if name not in ("quant", "keep", "threads")]
         return ["--" + "no-" * (getattr(self, name) is False) + name.replace("_", "-") for name in names]
 
 

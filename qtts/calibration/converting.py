@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import gc
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,11 +18,11 @@ from qtts.calibration.statistics import Moments, Statistics, disk_bytes
 from qtts.families import find_model
 from qtts.families.base import resident_bytes
 from qtts.families.measuring import compare, loaded, speak
-from qtts.files import atomic, cache, ownership
+from qtts.files import atomic, ownership
 from qtts.machine import cache_folder
 from qtts.weights.conversion import Conversion, MainFile
-from qtts.weights.gguf_file import GGUFFile, TensorType
-from qtts.weights.gguf_writer import Pending, lossless_type, write_gguf
+from qtts.weights.gguf_file import GGUFFile, TensorType, close_scratch, remove_scratch
+from qtts.weights.gguf_writer import Pending, copied, lossless_type, write_gguf
 from qtts.weights.rounding import GRIDS, Compensation
 
 log = logging.getLogger("qtts")
@@ -43,12 +42,6 @@ def _retyped(tensor: Pending, kind: TensorType) -> Pending:
 def _lossless(tensor: Pending) -> Pending:
     is_quantised = tensor.info.type in (*GRIDS, TensorType.Q8_0)
     return _retyped(tensor, lossless_type(tensor.slabs())) if is_quantised else tensor
-
-
-def _copied(tensor: Pending, file: GGUFFile) -> Pending:
-    info, step = file.info(tensor.info.name), 1024
-    rows = info.shape[0] if len(info.shape) > 1 else 1
-    return Pending(tensor.info, lambda: (file.read(info, first, first + step) for first in range(0, rows, step)))
 
 
 def _calibrator(statistics: Statistics) -> Callable[[Pending], Pending]:
@@ -111,15 +104,9 @@ class _Drafts:
         write_gguf(path, self._main.architecture, all_keys, tensors, lambda done: advance(done / values))
         return path
 
-    @staticmethod
-    def drop(path: Path) -> None:
-        gc.collect()  # Windows cannot delete a file that is still mapped
-        ownership.discard(path)
-        cache.prune()
-
 
 def write_calibrated(conversion: Conversion, main: MainFile, folder: Path) -> None:
-    """Like `conversion.write`, into a folder that is thrown away if this fails."""
+    """Like `conversion.write`, into a `scratch_folder`."""
     small, drafts = {each.name for each in main.small_tensors}, _Drafts(main, folder)
     lossless = [_lossless(each) for each in main.tensors]
     _require_room(conversion, main, lossless, folder)
@@ -132,7 +119,7 @@ def write_calibrated(conversion: Conversion, main: MainFile, folder: Path) -> No
 
     def with_small(change: Callable[[Pending], Pending]) -> list[Pending]:
         file = GGUFFile(nearest)
-        return [change(each) if each.info.name in small else _copied(each, file) for each in main.tensors]
+        return [change(each) if each.info.name in small else copied(each, file) for each in main.tensors]
 
     with _progress() as stage:
         advance = stage("converting", 1 / 2)
@@ -145,7 +132,7 @@ def write_calibrated(conversion: Conversion, main: MainFile, folder: Path) -> No
             spoken = sum(len(clip.frames) for clip in speak(model, lines, frames, traced=False, advance=advance))
             statistics.gathering = False
             exact = speak(model, held_out, min(frames, _HELD_OUT_FRAMES), advance=stage("checking", 1 / 4))
-        drafts.drop(source)
+        remove_scratch(source)
 
         calibrated = drafts.write("calibrated", with_small(_calibrator(statistics)), stage("rounding"))
         ownership.discard(scratch)
@@ -156,11 +143,12 @@ def write_calibrated(conversion: Conversion, main: MainFile, folder: Path) -> No
         for name, path in paths.items():
             with loaded(path, "f16") as model:
                 figures[name] = compare(speak(model, held_out, exact, advance=advance), exact)
-        drafts.drop(eight_bits)
+        remove_scratch(eight_bits)
 
     kept = record.CALIBRATED if is_no_worse(figures[record.CALIBRATED], figures[record.NEAREST]) else record.NEAREST
     final = _with_record(drafts, main, paths[kept], record.keys(kept, spoken, figures))
-    drafts.drop(calibrated)
+    remove_scratch(calibrated)
+    close_scratch(nearest)
     final.replace(nearest)
     for name, fact in record.facts(GGUFFile(nearest)).items():
         log.info("%s: %s.", name.capitalize(), fact)
@@ -168,4 +156,4 @@ def write_calibrated(conversion: Conversion, main: MainFile, folder: Path) -> No
 
 def _with_record(drafts: _Drafts, main: MainFile, path: Path, keys: Mapping[str, Any]) -> Path:
     file = GGUFFile(path)
-    return drafts.write("final", [_copied(each, file) for each in main.tensors], lambda share: None, keys)
+    return drafts.write("final", [copied(each, file) for each in main.tensors], lambda share: None, keys)

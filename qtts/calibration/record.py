@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from qtts.families.base import Fact
 from qtts.weights.gguf_file import FORMAT_KEY, GGUFFile
 from qtts.weights.rounding import GRIDS
 
@@ -10,11 +11,11 @@ Figures = Mapping[str, float]  # by the names that `qtts verify --json` uses
 CALIBRATED, NEAREST, EIGHT_BITS = "calibrated", "nearest", "q8_0"
 _PREFIX = "qtts.calibration"
 _FIGURES = {
-    "talker_kl": "talker KL {:.2g}",
-    "talker_top1": "top-1 {:.1%}",
-    "predictor_kl": "predictor KL {:.2g}",
-    "predictor_top1": "top-1 {:.1%}",
-    "latent_snr_db": "latent SNR {:.1f} dB",
+    "talker_kl": "talker KL {talker_kl:.2g}",
+    "talker_top1": "top-1 {talker_top1:.1%}",
+    "predictor_kl": "predictor KL {predictor_kl:.2g}",
+    "predictor_top1": "top-1 {predictor_top1:.1%}",
+    "latent_snr_db": "latent SNR {latent_snr_db:.1f} dB",
 }
 
 
@@ -25,18 +26,16 @@ def keys(kept: str, frames: int, held_out: Mapping[str, Figures]) -> dict[str, A
 
 
 def facts(file: GGUFFile) -> dict[str, str]:
-    """For people to read. Nothing for a file that has no small weights, or that another program made."""
+    """Nothing for a file that has no small weights, or that another program made."""
     own = file.fields.under(_PREFIX)
     if "kept" not in own:
         is_small = any(tensor.type in GRIDS for tensor in file.tensors.values())
-        return {"rounding": "to the nearest, not calibrated"} if is_small and FORMAT_KEY in file.fields else {}
-    calibration = f"on {own.integer('frames')} frames of its own speech"
-    if own.text("kept") == CALIBRATED:
-        found = {"rounding": f"calibrated {calibration}"}
-    else:
-        found = {"rounding": f"to the nearest, since calibrating {calibration} did no better"}
+        plain = Fact.of("to the {kept}, not calibrated", kept=NEAREST)
+        return {"rounding": plain} if is_small and FORMAT_KEY in file.fields else {}
+    kept, speech = own.text("kept"), "on {frames} frames of its own speech"
+    text = f"calibrated {speech}" if kept == CALIBRATED else f"to the nearest, since calibrating {speech} did no better"
+    found: dict[str, str] = {"rounding": Fact.of(text, kept=kept, frames=own.integer("frames"))}
     for trial in (CALIBRATED, NEAREST, EIGHT_BITS):
-        figures = own.under(trial)
-        parts = [text.format(figures.number(name, least=-1e3)) for name, text in _FIGURES.items() if name in figures]
-        found[f"held out, {trial}"] = ", ".join(parts)
+        figures = {name: own.under(trial).number(name, least=-1e3) for name in _FIGURES if name in own.under(trial)}
+        found[f"held out, {trial}"] = Fact.of(", ".join(_FIGURES[name] for name in figures), **figures)
     return found

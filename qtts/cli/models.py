@@ -4,13 +4,16 @@ import argparse
 import collections
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 import qtts
 from qtts.errors import ModelError
 from qtts.families import families, find_model
+from qtts.families.base import Fact
 from qtts.files.hub import Source
+from qtts.machine import limited_cores
 from qtts.models import catalogue, installed
 from qtts.models.locate import locate_installed
 from qtts.options import CONVERT_OPTIONS
@@ -36,9 +39,11 @@ def add_commands(commands: Commands) -> None:
     remove = add_command(commands, "remove", "delete an installed model, with its caches and download", _remove)
     remove.add_argument("name", metavar="NAME", help="a name from `qtts models`")
 
-    convert = add_command(commands, "convert", "turn a checkpoint into a model folder", _convert)
+    convert = add_command(commands, "convert", "turn a checkpoint into a model folder, or requantise a model", _convert)
     convert.add_argument(
-        "source", metavar="SRC", help="a checkpoint folder, OWNER/NAME[@REVISION], or a Pocket TTS YAML (path or hf://)"
+        "source",
+        metavar="SRC",
+        help="a checkpoint folder, OWNER/NAME[@REVISION], a Pocket TTS YAML (path or hf://), or a model to requantise",
     )
     convert.add_argument("out", metavar="OUT", type=Path, help="the folder to write to")
     for parser in (pulling, convert):
@@ -47,6 +52,7 @@ def add_commands(commands: Commands) -> None:
     inspect = add_command(commands, "inspect", "say what a model holds, without loading it", _inspect)
     inspect.add_argument("path", metavar="PATH", help="a model's folder or name, or any .gguf file")
     inspect.add_argument("--tensors", action="store_true", help="list each tensor of a .gguf file too")
+    inspect.add_argument("--json", action="store_true", help="print the facts as JSON")
 
 
 def _about(name: str, present: installed.Installed | None) -> dict[str, Any]:
@@ -95,7 +101,7 @@ def _models(arguments: argparse.Namespace) -> None:
 
 
 def _warm(folder: Path) -> Path:
-    from qtts.models.convert import prepare_ready
+    from qtts.models.model_files import prepare_ready
 
     if "problem" in installed.describe(folder):  # it may have been installed without its phonemiser's model
         prepare_ready(Source(folder), find_model(folder)[1].name)
@@ -112,7 +118,13 @@ def pull(name: str, quant: str | None = None, **options: Any) -> Path:
 
 
 def _pull(arguments: argparse.Namespace) -> None:
-    name, options = arguments.name, given_options(arguments, CONVERT_OPTIONS.values())
+    options = given_options(arguments, CONVERT_OPTIONS.values())
+    with limited_cores(options.get("threads")):  # for warming up too
+        _install(arguments, options)
+
+
+def _install(arguments: argparse.Namespace, options: dict[str, Any]) -> None:
+    name = arguments.name
     if arguments.new_name is not None:
         from qtts.models.install import install_as
 
@@ -156,7 +168,8 @@ def _inspect(arguments: argparse.Namespace) -> None:
     if not is_gguf or any(family.recognises(path) for family in families().values()):  # a codec has no family
         family, path = find_model(path)
         facts = {"family": family.name, **family.describe(path)}
-    facts = {"file": path, "file size": size_text(path.stat().st_size), **facts}
+    size = path.stat().st_size
+    facts = {"file": str(path), "file size": size if arguments.json else size_text(size), **facts}
     if installed.is_name(arguments.path):
         licence = _about(arguments.path, installed.find(arguments.path))["licence"]
         facts |= {"licence": licence} if licence else {}
@@ -169,11 +182,27 @@ def _inspect(arguments: argparse.Namespace) -> None:
         for fact, key in _STATED.items():
             if stated := file.fields.text(key, ""):
                 facts.setdefault(fact, "".join(filter(str.isprintable, stated[:200])))
-        facts["tensors"] = [f"{len(tensors)} in all", *(f"{count} {kind}" for kind, count in kinds.most_common())]
-        facts["parameters"] = f"{sum(tensor.size for tensor in tensors):,}"
+        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+        facts["tensors"] = Fact.of("{count} in all, " + counts, count=len(tensors), types=dict(kinds.most_common()))
+        parameters = sum(tensor.size for tensor in tensors)
+        facts["parameters"] = parameters if arguments.json else f"{parameters:,}"
         facts |= record.facts(file)
     elif arguments.tensors:
         raise ModelError(f"{path} is not a .gguf file, so its tensors cannot be listed. Leave out --tensors.")
+    if arguments.json:
+        data = {
+            re.sub(r"\W+", "_", name): value.values if isinstance(value, Fact) else value
+            for name, value in facts.items()
+        }
+        if "clones" in data:
+            data["clones"] = data["clones"] == "yes"
+        if arguments.tensors:
+            data["tensors"]["list"] = [
+                {"name": each.name, "type": each.type.name, "shape": each.shape, "bytes": each.nbytes}
+                for each in tensors
+            ]
+        print(json.dumps(data, indent=2))
+        return
     print_table([(name, _fact_text(value)) for name, value in facts.items()])
     if arguments.tensors:
         print()

@@ -28,7 +28,7 @@ from qtts.text.plan import Script, TextRules
 
 if TYPE_CHECKING:  # the gguf library is slow to import
     from qtts.graphs.stored import Recipe
-    from qtts.weights.conversion import Conversion
+    from qtts.weights.conversion import Conversion, Role
     from qtts.weights.gguf_file import GGUFFile, TensorInfo
 
 LONGEST_REFERENCE = 30.0  # seconds
@@ -37,11 +37,29 @@ NON_COMMERCIAL = "CC-BY-NC-4.0 (no commercial use)"
 SOURCE_SUFFIX, INT8_SUFFIX = ".source", ".int8-vocoder"
 HOW_TO_CONVERT = "See `qtts models`, or make a model from its original checkpoint with `qtts convert`."
 IS_A_CODEC = "is a codec, which cannot speak alone. Load the talker file that goes with it."
+MMPROJ_KIND = "clip.gen.audio.projector_type"  # the key by which an mmproj of llama.cpp names its model
 _SELDOM_READ = re.compile(r"text_embd|token_embd|_enc\.|^voice\.")  # text tables, encoders and presets
 PreparedVoice = TypeVar("PreparedVoice")  # whatever a family works out once for a voice
 Settings = TypeVar("Settings")  # and for a call's options
 # Given the names of a matrix's tensors, a function to be shown the inputs of its products, if they are wanted.
 Watch = Callable[[tuple[str, ...]], Callable[[NDArray[np.float32]], None] | None]
+
+
+class Fact(str):
+    """A text for people, which keeps the values that it is made of for programs."""
+
+    __slots__ = ("values",)
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, template: str, **values: Any) -> "Fact":
+        fact = cls(template.format(**values))
+        fact.values = values
+        return fact
+
+    @classmethod
+    def of_layers(cls, layers: int, width: int) -> "Fact":
+        return cls.of("{layers} layers of width {width}", layers=layers, width=width)
 
 
 class StageClock:
@@ -277,6 +295,14 @@ class VocoderGraph:
     metadata: Mapping[str, int] = field(default_factory=dict)  # that another engine looks for
 
 
+@dataclass(frozen=True)
+class Translation:
+    """How llama.cpp's two files, a backbone and an mmproj, become a model."""
+
+    recognises: Callable[[Path], bool]  # is this either of them?
+    plan: Callable[[Source, Path, Path, str | None], "Conversion"]  # with no weight type, they keep their own
+
+
 def closed_error() -> ModelError:
     return ModelError("This model was closed. Load it again.")
 
@@ -307,10 +333,12 @@ class Family:
 
     # The rest is optional.
     explain: Callable[[Path], str | None] = lambda path: None  # what a related file is that it cannot run
+    translation: Translation | None = None
     voice_formats: Sequence[VoiceFormat] = ()  # other engines' voice files
     is_published_voice: Callable[[str], bool] = lambda name: False  # can `Cloning.find` fetch this name?
     has_predictor: bool = False  # layers that each frame reads many times, which `--quant mixed` shrinks
     reference_quant: str | None = None  # a weight type that loses nothing, if `qtts verify` covers the family
+    tensor_roles: Callable[[Path], Mapping[str, "Role"]] | None = None  # of a main file, for requantising it
     load_watched: Callable[[Path, LoadOptions, Watch], Synthesizer[Any, Any]] | None = None  # for calibrating weights
     add_int8_vocoder: Callable[[Path, float], None] | None = None  # takes the main file and the least SNR
     vocoder_graph: Callable[[Path], VocoderGraph] | None = None  # given the main file, if the model is not ONNX already

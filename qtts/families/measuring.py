@@ -1,7 +1,6 @@
 """Driving a synthesizer without a scheduler, and measuring a converted model against its source."""
 
 import contextlib
-import gc
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -38,7 +37,9 @@ _LANGUAGE_MODEL = re.compile(r"(?!tok_|spk_enc).*(\.blk\.|head|latent_proj)")  #
 @contextlib.contextmanager
 def loaded(path: Path, kv_cache: str, watch: Watch | None = None) -> Iterator[Synthesizer[Any, Any]]:
     """A synthesizer that is emptied afterwards, so that only one holds memory and open files at a time."""
-    (family, path), options = find_model(path), LoadOptions.parse({"kv_cache": kv_cache, "chunk_frames": 0})
+    family, path = find_model(path)
+    # The order of a graph's sums changes with its threads, and calibrating must give the same file with any number.
+    options = LoadOptions.parse({"kv_cache": kv_cache, "chunk_frames": 0, "vocoder_threads": 1})
     synthesizer = (
         family.load_watched(path, options, watch) if watch and family.load_watched else family.load(path, options)
     )
@@ -47,7 +48,6 @@ def loaded(path: Path, kv_cache: str, watch: Watch | None = None) -> Iterator[Sy
     finally:
         synthesizer.close()
         vars(synthesizer).clear()
-        gc.collect()
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,10 @@ class Session:
         self._derived: State = {}
         self._outputs = [port.name for port in self.runtime.get_outputs()]
 
+    def close(self) -> None:
+        """Let go of the weights' files, whoever may still hold this session."""
+        del self.runtime
+
     def use_derived(self, weights: State) -> None:
         """Give every run these weights, by the names that `Graph.derived` was given."""
         self._derived = {DERIVED + name: array for name, array in weights.items()}

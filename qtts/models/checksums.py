@@ -11,6 +11,7 @@ from qtts.families import find_model, is_model
 from qtts.families.base import INT8_SUFFIX, SOURCE_SUFFIX
 from qtts.files import atomic, ownership
 from qtts.files.sniff import read_small
+from qtts.weights.gguf_file import GGUFFile
 
 SUFFIX = ".sha256"
 _LINE = re.compile(rb"(?P<digest>[0-9a-fA-F]{64}) [ *](?:\./)?(?P<name>[^/\0]+)")
@@ -61,6 +62,26 @@ def noted(mains: Iterable[Path]) -> set[str]:
     return found
 
 
+def _mismatch(path: Path, main: Path) -> ModelError:
+    has_its_weights: bool | None = None
+    if path.suffix.lower() in (".gguf", INT8_SUFFIX):
+        try:
+            has_its_weights = GGUFFile(path).has_its_weights()
+        except ModelError:
+            has_its_weights = False
+    accept = f"accept the change by deleting {main.with_suffix(SUFFIX)}"
+    if has_its_weights:
+        return ModelError(
+            f"The metadata of {path} was changed, as by gguf-new-metadata, so it does not match its checksum. "
+            f"Its weights are intact. If that was meant, {accept} (or else copy the model again)."
+        )
+    state = "is damaged or was edited" if has_its_weights is None else "is damaged"
+    tool = ", as with gguf-new-metadata" if has_its_weights is None and path.suffix == ".gguf" else ""
+    return ModelError(
+        f"{path} {state}: it does not match its checksum. {_REMEDY} If you edited it on purpose{tool}, {accept}"
+    )
+
+
 def verify(model: Path) -> bool:
     """Check a model, given by its folder or main file. False if it carries no checksums."""
     lists = sorted(model.glob(f"[!.]*{SUFFIX}")) if model.is_dir() else []
@@ -78,8 +99,5 @@ def verify(model: Path) -> bool:
                 continue
             raise ModelError(f"{path} is missing, though the model's checksums list it. {_REMEDY}")
         if _digest(path) != digest:
-            raise ModelError(
-                f"{path} is damaged: it does not match its checksum. {_REMEDY} "
-                f"If you edited it on purpose, delete the {SUFFIX} file beside it."
-            )
+            raise _mismatch(path, next(main for main in mains if (name, digest) in listed(main).items()))
     return bool(expected)

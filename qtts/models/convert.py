@@ -1,29 +1,30 @@
-"""From a checkpoint of any family, on the hub or on disk, to a model folder."""
+"""From a checkpoint of any family, on the hub or on disk, or from a converted model, to a model folder."""
 
 import contextlib
 import filecmp
-import gc
 import logging
 import os
 import secrets
-import sys
-import traceback
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import psutil
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from qtts.errors import ModelError, OptionError, OutputError, one_line
-from qtts.families import families, find_model, is_model
+from qtts.families import find_model, is_model
 from qtts.families.base import INT8_SUFFIX, SOURCE_SUFFIX, Family
-from qtts.files import atomic, cache, ownership
+from qtts.files import atomic, ownership
 from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, Source
-from qtts.models import checksums
-from qtts.models.origin import note_hub_id, note_path
+from qtts.machine import limited_cores
+from qtts.models import checksums, installed, model_files, requantise
+from qtts.models.origin import note_hub_id, note_path, original_of
 from qtts.options import ConvertOptions
 from qtts.weights.conversion import MIXED, Conversion
+from qtts.weights.gguf_file import close_scratch, scratch_folder
 
 log = logging.getLogger("qtts")
 _STAGING = ".converting-"
@@ -41,7 +42,7 @@ def check_family(family: Family, options: ConvertOptions) -> None:
 
 
 def convert(source: str | os.PathLike[str], out: Path, quant: str | None = None, **options: Any) -> Path:
-    """Convert a folder, an entry file, a hub id or an hf:// address. Returns the model's main file."""
+    """Convert a folder, a file, an installed model, a hub id or an hf:// address. Returns the model's main file."""
     checked, (found, entry) = ConvertOptions(quant, **options), find_source(source)
     with found.in_use(keep=checked.keep):
         return convert_source(found, entry, Path(out), checked, str(source))
@@ -53,6 +54,10 @@ def find_source(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
         return Source(path), None
     if path.exists():
         return Source(path.parent), path.name
+    if isinstance(source, str) and installed.is_name(source):
+        if present := installed.find(source):
+            return Source(present.folder), None
+        raise ModelError(f"{source} is not installed. To get it in a weight type, run: qtts pull {source} --quant TYPE")
     named = REPOSITORY.fullmatch(source) or ADDRESS.fullmatch(source) if isinstance(source, str) else None
     if not named or (path.suffix.lower() in (".yaml", ".yml") and "name" not in named.groupdict()):
         raise ModelError(
@@ -65,15 +70,26 @@ def convert_source(
     source: Source, entry: str | None, out: Path, options: ConvertOptions, origin: str | None = None
 ) -> Path:
     """`origin` is what the user called the source, which is noted for `qtts verify`."""
-    with _staging(out) as staging:  # first, so that a bad folder fails before a download
+    # Staging is first, so that a bad folder fails before a download. The sums of BLAS change with its thread count.
+    with (
+        _staging(out) as staging,
+        limited_cores(options.threads and int(options.threads)),
+        threadpool_limits(1, "blas"),
+    ):
         source.check_outputs = lambda names: _require_free(out, names)
-        family, conversion = plan(source, entry, options.written_quant())
+        converted = requantise.find_converted(source, entry)
+        is_ready = str(converted or entry).lower().endswith(".onnx")
+        quant = "f32" if is_ready and options.quant is None else options.written_quant()
+        family, conversion = plan(source, entry, quant)
+        if converted:
+            requantise.require_no_loss(converted, out, quant, conversion)
+            source.check_outputs([model_files.renamed_for(converted, quant)])
         check_family(family, options)
         if conversion.source_type:
             log.warning(
                 "%s was already rounded to %s, and no weight type brings back what that lost. "
                 "The original checkpoint gives a more exact model.",
-                source,
+                converted or source,
                 conversion.source_type,
             )
         # Calibrating loads the model, which repacks its weights.
@@ -85,11 +101,17 @@ def convert_source(
         else:
             write_with_progress(conversion, staging)
         add_int8_vocoder(staging, options.int8_snr)
-        main, noted = find_model(staging)[1], origin if family.reference_quant else None
-        if noted and isinstance(source, HubSource):
+        main, is_hub_id = find_model(staging)[1], isinstance(source, HubSource)
+        if converted and family.reference_quant:
+            origin = original_of(converted)
+            is_hub_id = not Path(origin).is_absolute()
+            if options.vocoder is None and converted.with_suffix(INT8_SUFFIX).exists():
+                shutil.copyfile(converted.with_suffix(INT8_SUFFIX), main.with_suffix(INT8_SUFFIX))
+        noted = origin if family.reference_quant else None
+        if noted and is_hub_id:
             note_hub_id(main, noted)
         checksums.write(main)
-        if noted and not isinstance(source, HubSource):
+        if noted and not is_hub_id:
             note_path(main, str(Path(noted).resolve()))
         return _move_in(staging, out)
 
@@ -107,40 +129,9 @@ def add_int8_vocoder(folder: Path, int8_snr: float | None) -> None:
 
 
 def plan(source: Source, entry: str | None, quant: str) -> tuple[Family, Conversion]:
-    for family in families().values():
-        if conversion := family.plan_conversion(source, quant, entry):
-            return family, conversion
-    raise ModelError(
-        f"{f'{source}/{entry}' if entry else source} is not a checkpoint of a family that qtts knows "
-        f"({', '.join(families())}). Give the whole folder, as it is on the hub, or Pocket TTS's YAML file."
-    )
-
-
-def prepare_ready(source: Source, main: str) -> None:
-    """An .onnx model is not converted, but planning checks it before any download, and fetches what it needs."""
-    if main.lower().endswith(".onnx"):
-        plan(source, main, "f32")
-
-
-def remove_scratch(folder: Path) -> None:
-    """Delete a folder of models that may have been opened, and what was derived from them.
-
-    Windows deletes no open file, and the traceback of an error on its way out keeps its frames' files open.
-    """
-    ownership.discard(folder)
-    if os.path.exists(folder):  # noqa: PTH110  (Path's raises for a folder out of reach)
-        error = sys.exception()
-        if error:
-            log.debug("Dropping this traceback, to close its files:\n%s", traceback.format_exc())
-        while error:
-            step = error.__traceback__
-            while step:  # every link, since the `with` blocks around this call hold some of them too
-                step.tb_next, step = None, step.tb_next
-            error.__traceback__ = None
-            error = error.__context__
-        gc.collect()
-        ownership.discard(folder)
-    cache.prune()
+    if converted := requantise.find_converted(source, entry):
+        return requantise.plan(converted, quant)
+    return model_files.plan_conversion(source, entry, quant)
 
 
 @contextlib.contextmanager
@@ -153,14 +144,14 @@ def _staging(out: Path) -> Iterator[Path]:
             owner = earlier.name.split("-")[1]
             if owner.isdecimal() and not psutil.pid_exists(int(owner)):
                 ownership.discard(earlier)
-        staging.mkdir(parents=True)
-        yield staging
+        with scratch_folder(staging):
+            staging.mkdir(parents=True)
+            yield staging
     except OSError as error:
         raise OutputError(
             f"Cannot write the model to {out}: {one_line(error)}. Give a folder that is writable and has room."
         ) from error
     finally:
-        remove_scratch(staging)
         if not was_there:
             ownership.delete_if_empty(out)
 
@@ -191,11 +182,12 @@ def _move_in(staging: Path, out: Path) -> Path:
     parts = [path for path in staging.iterdir() if path != main]
     others = [path.name for path in sorted(out.glob("[!.]*")) if path.name != main.name and is_model(path)]
     own = [main.with_suffix(suffix) for suffix in _OWN_SUFFIXES]
-    noted = _require_free(out, [path.name for path in (main, *parts)])  # again, since converting takes minutes
     shared = [path for path in parts if others and path not in own and (out / path.name).exists()]
-    for path in shared:
-        if not _is_copy(path, out / path.name):
-            raise OutputError(f"{out} holds {others[0]}, which uses another {path.name}. Convert into a new folder.")
+    written = [path for path in parts if not (path in shared and _is_copy(path, out / path.name))]
+    noted = _require_free(out, [path.name for path in (main, *written)])  # again, since converting takes minutes
+    if clash := next((path for path in shared if path in written), None):
+        raise OutputError(f"{out} holds {others[0]}, which uses another {clash.name}. Convert into a new folder.")
+    close_scratch(staging)
     target, note = out / main.name, out / f".{main.stem}{_MOVING}"
     # For a moment there is no list of checksums. After a kill, this note proves the files to be ours.
     atomic.write_bytes(note, "\n".join(noted | checksums.noted([main])).encode())

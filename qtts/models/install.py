@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import gc
 import logging
 import os
 import re
@@ -21,11 +20,11 @@ from qtts.files import atomic, ownership
 from qtts.files.hub import ADDRESS, REPOSITORY, HubRefusal, HubSource, Source, exclusively
 from qtts.models import catalogue, checksums, installed, model_files, swap
 from qtts.models.catalogue import CatalogueEntry
-from qtts.models.convert import check_family, convert_source, find_source, plan, prepare_ready
+from qtts.models.convert import check_family, convert_source, find_source, plan
 from qtts.models.installed import Installed
 from qtts.options import ConvertOptions, LoadOptions
 from qtts.weights.conversion import SMALL_QUANTS
-from qtts.weights.gguf_file import GGUFFile
+from qtts.weights.gguf_file import GGUFFile, close_scratch, scratch_folder
 from qtts.weights.gguf_writer import QUANTS
 
 log = logging.getLogger("qtts")
@@ -108,7 +107,7 @@ class _Installer:
 
     def finish(self, record: dict[str, Any], *, is_named: bool = False) -> None:
         installed.write_record(self.new, record)
-        gc.collect()  # Windows cannot rename a folder whose files are still mapped
+        close_scratch(self.new)
         swap.put(catalogue.folder_for(self.name), self.new, is_named=is_named)
 
     def from_catalogue(self, entry: CatalogueEntry, *, takes_lesser: bool = True) -> None:
@@ -143,12 +142,16 @@ class _Installer:
         return self._from_hub(source)
 
     def _from_disk(self, main: Path) -> None:
-        self._refuse_converting(main)
         if self.options.keep:
             raise OptionError(f"--keep keeps a download, and {main} is copied and stays where it is. Leave it out.")
-        model_files.require_quant(main, self.options.quant)
         self._require_family(find_model(main)[0])
-        prepare_ready(Source(main.parent), main.name)
+        held = model_files.quant_of(main)
+        if self.options.quant not in (None, held) or self.options.vocoder:
+            options = dataclasses.replace(self.options, quant=self.options.quant or held)
+            convert_source(Source(main.parent), main.name, self.new, options)
+            return
+        self._refuse_converting(main)
+        model_files.prepare_ready(Source(main.parent), main.name)
         log.info("Copying %s.", main)
         if not self._copy(model_files.local_files(main), str(main.parent)):
             log.info("%s carries no checksums, so damage from before this copy cannot be told.", main.name)
@@ -223,10 +226,8 @@ def _installing(name: str, options: ConvertOptions) -> Iterator[_Installer]:
     with exclusively(folder, name), contextlib.ExitStack() as downloads:
         swap.recover(folder)
         new = swap.staging_for(folder)
-        try:
+        with scratch_folder(new):
             yield _Installer(name, new, options, downloads)
-        finally:
-            ownership.discard(new)
 
 
 def install_as(source: str, name: str, *, replace: bool = False, **options: Any) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from qtts.errors import Error, ModelError, one_line
-from qtts.families import find_model
+from qtts.families import find_model, is_model
 from qtts.families.base import INT8_SUFFIX
 from qtts.files import atomic
 from qtts.files.fields import Fields
@@ -83,8 +83,17 @@ def parse_record(data: bytes, folder: Path, family: str, clones: bool) -> Instal
     )
 
 
+def _is_sound_gguf(path: Path) -> bool:
+    from qtts.weights.gguf_file import GGUFFile
+
+    try:
+        return bool(GGUFFile(path).tensors)
+    except ModelError:
+        return False
+
+
 def _is_whole(found: Installed) -> bool:
-    """Weights must have their size. A config may be edited, and any other file deleted too."""
+    """Weights must not be cut. A config or a GGUF's metadata may be edited, and any other file deleted too."""
     for file, size in found.sizes.items():
         path = found.folder / file
         try:
@@ -93,7 +102,8 @@ def _is_whole(found: Installed) -> bool:
             if path.suffix.lower() in (*MAINS, ".json"):
                 return False
         else:
-            if now != size and (path.suffix.lower() in WEIGHTS or (path.suffix == ".json" and not now)):
+            is_needed = path.suffix.lower() in WEIGHTS or (path.suffix == ".json" and not now)
+            if now != size and is_needed and not _is_sound_gguf(path):
                 return False
     return True
 
@@ -121,6 +131,10 @@ def _read(name: str, family: str = "", clones: bool = False) -> Installed | None
         raise ModelError(f"{folder / RECORD} is damaged. Restore it, {remove}") from error
     if found is None:
         raise ModelError(f"A newer qtts installed {name}. Upgrade qtts, {remove}")
+    models = [] if is_whole else list(filter(is_model, folder.glob("*.gguf")))
+    if len(models) == 1 and models[0].name not in found.sizes:  # an edited copy has taken the main file's place
+        lost = ", ".join(file for file in found.sizes if not (folder / file).exists())
+        raise ModelError(f"{folder} lacks {lost}. To use {models[0].name} instead, give it that name, {remove}")
     if not is_whole and (found.is_own or not family):
         raise ModelError(
             f"The files of {name} are incomplete. Install it again with: qtts pull SOURCE --as {name} --replace"

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 
 from qtts.errors import ModelError, OptionError
-from qtts.families import find_model, is_model
-from qtts.families.base import INT8_SUFFIX, IS_A_CODEC, SOURCE_SUFFIX
-from qtts.files.hub import HubSource
+from qtts.families import families, find_model, is_model
+from qtts.families.base import INT8_SUFFIX, IS_A_CODEC, SOURCE_SUFFIX, Family
+from qtts.files.hub import HubSource, Source
 from qtts.models import checksums
-from qtts.models.convert import prepare_ready
 from qtts.options import DEFAULT_QUANT
+from qtts.weights.conversion import Conversion
 from qtts.weights.gguf_file import GGUFFile, architecture_of
 
 log = logging.getLogger("qtts")
@@ -27,6 +27,32 @@ _MOST_SHOWN = 12
 def _named_quant(name: str) -> str | None:
     found = _QUANT.search(PurePath(name).stem)
     return found[1].lower().replace("-", "_") if found else None
+
+
+def renamed_for(main: Path, quant: str) -> str:
+    """The name of a model's main file in another weight type."""
+    return f"{_QUANT.sub('', main.stem)}-{quant.upper()}.gguf" if main.suffix.lower() == ".gguf" else main.name
+
+
+def plan_conversion(source: Source, entry: str | None, quant: str) -> tuple[Family, Conversion]:
+    for family in families().values():
+        if conversion := family.plan_conversion(source, quant, entry):
+            return family, conversion
+    if not isinstance(source, HubSource):
+        path = source.folder / (entry or "")
+        if any(file.suffix.lower() == ".gguf" for file in (path, *path.glob("[!.]*"))):
+            find_model(path)  # which says what is there instead
+    raise ModelError(
+        f"{f'{source}/{entry}' if entry else source} is not a checkpoint that qtts knows. Give the whole folder of "
+        "one, as it is on the hub, Pocket TTS's YAML file, or a converted model on this machine. "
+        "Of a Piper voice, give the .onnx file that has its .onnx.json beside it."
+    )
+
+
+def prepare_ready(source: Source, main: str) -> None:
+    """An .onnx model is not converted, but planning checks it before any download, and fetches what it needs."""
+    if main.lower().endswith(".onnx"):
+        plan_conversion(source, main, "f32")
 
 
 def quant_of(main: Path) -> str:
@@ -91,6 +117,9 @@ def local_main(path: Path, quant: str | None) -> Path | None:
         return find_model(path)[1] if path.suffix.lower() in (".gguf", ".onnx") else None
     files = sorted(path.glob("[!.]*"))
     if mains := [file.name for file in files if is_model(file)]:
+        types = set(map(_named_quant, mains))
+        if quant and quant not in types and len({_QUANT.sub("", PurePath(name).stem) for name in mains}) == 1:
+            quant = next((each for each in _MOST_EXACT_FIRST if each in types), None)  # to requantise
         return path / _choose(mains, quant, str(path), lambda name: str(path / name))
     if any(file.suffix.lower() in (".safetensors", ".yaml", ".yml") for file in files):
         return None

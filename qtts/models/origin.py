@@ -39,6 +39,16 @@ def note_path(main: Path, source: str) -> None:
         _write(path, source)
 
 
+def is_gone(source: str) -> bool:
+    return Path(source).is_absolute() and not Path(source).exists()
+
+
+def original_of(main: Path) -> str:
+    """What to note for a model that is made from this one: its own source if that can be had, or else itself."""
+    recorded = recorded_source(main)
+    return recorded if recorded and not is_gone(recorded) else str(main.resolve())
+
+
 def recorded_source(main: Path) -> str | None:
     """What `convert` was given, if it made this model. Earlier versions noted a path beside the model too."""
     path = main.with_suffix(SOURCE_SUFFIX)

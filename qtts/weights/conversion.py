@@ -1,6 +1,6 @@
 """What a family's converter plans, and the parts from which it makes a plan."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtts.weights.checkpoint import Checkpoint
-from qtts.weights.gguf_file import TensorInfo, TensorType
-from qtts.weights.gguf_writer import QUANTS, Pending, lossless_type, matrix_type
+from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType
+from qtts.weights.gguf_writer import QUANTS, Pending, lossless_type, matrix_type, stored_slabs
 from qtts.weights.rounding import GRIDS
 
 # How far a tensor may be quantised. A "float" stays F32, and a "matrix" takes the chosen type. So does a "repeated"
 # one, which is read many times in each frame. A lookup "table" and a "delicate" matrix keep at least 8 bits.
-Role = Literal["float", "matrix", "repeated", "table", "delicate"]
+# A voice's "state" is F16 unless the model is F32.
+Role = Literal["float", "matrix", "repeated", "table", "delicate", "state"]
 MIXED = "mixed"  # Q5_0 for what is repeated, and Q8_0 for the rest
 EXACT = "exact"  # for verifying: BF16 where that loses nothing, and F32 elsewhere
 SMALL_QUANTS = (*(name for name, kind in QUANTS.items() if kind in GRIDS), MIXED)  # which are calibrated
@@ -62,6 +63,28 @@ class Conversion:
         return cls(sum(each.size for each in infos), sum(each.nbytes for each in infos), write, main, source_type)
 
 
+def stored_type(role: Role, columns: int, quant: str, slabs: Iterable[NDArray[np.float32]]) -> TensorType:
+    if role == "float":
+        return TensorType.F32
+    if role == "state":
+        return TensorType.F32 if quant == "f32" or any(np.abs(slab).max() > 6e4 for slab in slabs) else TensorType.F16
+    if quant == MIXED:
+        quant = "q5_0" if role == "repeated" else "q8_0"
+    elif quant == EXACT:
+        return lossless_type(slabs)
+    return matrix_type(quant, columns, table=role in ("table", "delicate"))
+
+
+def retyped(file: GGUFFile, name: str, role: Role, quant: str) -> Pending:
+    """A tensor of a GGUF file, in the type that it would get from a checkpoint."""
+    info = file.info(name)
+
+    def slabs() -> Iterator[NDArray[np.float32]]:
+        return (file.widen(info, stored).reshape(-1, info.shape[-1]) for stored in stored_slabs(file, name))
+
+    return Pending(TensorInfo(name, info.shape, stored_type(role, info.shape[-1], quant, slabs())), slabs)
+
+
 @dataclass(frozen=True)
 class Entry:
     """A tensor of a checkpoint, and what becomes of it."""
@@ -72,15 +95,6 @@ class Entry:
     role: Role = "float"
     usage: str | None = None  # for a codebook stored as sums: the tensor of counts to divide by
     rows: tuple[int, int] | None = None  # the part that is taken, if not all
-
-    def _type(self, checkpoint: Checkpoint, quant: str) -> TensorType:
-        if self.role == "float":
-            return TensorType.F32
-        if quant == MIXED:
-            quant = "q5_0" if self.role == "repeated" else "q8_0"
-        elif quant == EXACT:
-            return lossless_type(checkpoint.slabs(self.source, *self.rows or ()))
-        return matrix_type(quant, self.shape[-1], table=self.role in ("table", "delicate"))
 
     def pending(self, checkpoint: Checkpoint, quant: str) -> Pending:
         def slabs() -> Iterator[NDArray[np.float32]]:
@@ -94,7 +108,7 @@ class Entry:
         if self.rows:
             first, last = self.rows
             shape = (last - first, *shape[1:])
-        return Pending(TensorInfo(str(self.target), shape, self._type(checkpoint, quant)), slabs)
+        return Pending(TensorInfo(str(self.target), shape, stored_type(self.role, shape[-1], quant, slabs())), slabs)
 
 
 def module(source: str, target: str | None, *shape: int, bias: int = 0, role: Role = "float") -> Iterator[Entry]:
@@ -107,6 +121,10 @@ def module(source: str, target: str | None, *shape: int, bias: int = 0, role: Ro
 def codebook(source: str, sums: str, target: str | None, size: int, width: int) -> Iterator[Entry]:
     yield Entry(f"{source}.{sums}", (size, width), target, usage=f"{source}.cluster_usage")
     yield Entry(f"{source}.cluster_usage", (size,))
+
+
+def roles_of(entries: Iterable[Entry]) -> dict[str, Role]:
+    return {entry.target: entry.role for entry in entries if entry.target}
 
 
 def plan_tensors(checkpoint: Checkpoint, entries: Sequence[Entry], quant: str) -> list[Pending]:

@@ -1,5 +1,6 @@
 """Reading GGUF. `gguf.GGUFReader` takes 11 s on Qwen's vocabulary; this skips long arrays until they are asked for."""
 
+import contextlib
 import hashlib
 import math
 import mmap
@@ -7,6 +8,7 @@ import os
 import struct
 import threading
 import weakref
+import zlib
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,15 +21,19 @@ from gguf import GGMLQuantizationType as TensorType
 from numpy.typing import NDArray
 
 from qtts.errors import ModelError, one_line
-from qtts.files import cache
+from qtts.files import cache, ownership
 from qtts.files.fields import Fields
 from qtts.files.sniff import unreadable
 
 FORMAT_KEY, FORMAT_VERSION = "qtts.format_version", 1
+WEIGHTS_KEY = "qtts.weights_crc32"  # of the tensors' bytes, which tells edited keys from damaged weights
+_WRITERS_KEYS = ("general.architecture", "general.alignment", FORMAT_KEY)
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 _MOST_ENTRIES, _MOST_ITEMS, _LONGEST_STRING = 1 << 16, 1 << 21, 1 << 26
 _read_length = struct.Struct("<Q").unpack_from
+_scratch_folders: list[Path] = []
+_scratch_files: "weakref.WeakSet[GGUFFile]" = weakref.WeakSet()  # that were opened in those
 
 
 @dataclass(frozen=True)
@@ -118,13 +124,17 @@ class GGUFFile:
     def __init__(self, path: Path) -> None:
         self.tensors: dict[str, TensorInfo] = {}
         self._seeking = threading.Lock()  # Windows has no `os.pread`
+        self._held = contextlib.ExitStack()
         try:
             self.path = path.absolute()
             self.real_path = Path(os.path.realpath(path))  # where any link led when the file was opened
             self._file = self.real_path.open("rb")
             weakref.finalize(self, self._file.close)
+            self._held.callback(self._file.close)
+            if any(map(self.real_path.is_relative_to, _scratch_folders.copy())):
+                _scratch_files.add(self)
             self._status = os.fstat(self._file.fileno())
-            self._data = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+            self._data = self._held.enter_context(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
             self._parse(_Cursor(self._data))
         except (struct.error, OverflowError) as error:
             raise unreadable(path, "GGUF", "it is cut off") from error
@@ -132,6 +142,11 @@ class GGUFFile:
             raise unreadable(path, "GGUF", error) from error
         if self.fields.integer(FORMAT_KEY, FORMAT_VERSION) > FORMAT_VERSION:
             raise ModelError(f"{path} was written by a newer qtts. Upgrade qtts, or convert the model again.")
+
+    def close(self) -> None:
+        """Let go of the file now. A mapping that arrays still use goes with the last of them."""
+        with contextlib.suppress(BufferError):
+            self._held.close()
 
     def _parse(self, cursor: _Cursor) -> None:
         if cursor.scalar("4s") != b"GGUF":
@@ -147,6 +162,7 @@ class GGUFFile:
                 raise ValueError(f"the key {key[:80]!r} occurs twice")
             places[key] = kind, cursor.at
             cursor.value(kind, keep=False)
+        self._places = places
         self.fields = Fields(_Metadata(self.path, self._data, places), self.path)
         self.architecture = self.fields.text("general.architecture", "")
         listed = []
@@ -168,6 +184,24 @@ class GGUFFile:
             if tensor.offset + tensor.nbytes > len(self._data):
                 raise ValueError(f"it is cut off before the end of the tensor {name[:80]!r}")
             self.tensors[name] = tensor
+
+    def typed_keys(self) -> dict[str, Any]:
+        """The keys that `write_gguf` does not set itself, each with its stored type. It cannot write an empty list."""
+        keys = {}
+        for key, (kind, at) in self._places.items():
+            if key not in _WRITERS_KEYS and (value := self.fields.values[key]) != []:
+                item = gguf.GGUFValueType(_Cursor(self._data, at).scalar("I")) if kind == _ARRAY else None
+                keys[key] = gguf.GGUFValue(value, gguf.GGUFValueType(kind), item)
+        return keys
+
+    def has_its_weights(self) -> bool | None:
+        """Whether its tensors are as qtts wrote them, whatever became of its keys. None if it does not say."""
+        if WEIGHTS_KEY not in self.fields:
+            return None
+        crc = 0
+        for tensor in self.tensors.values():
+            crc = zlib.crc32(self._view(tensor).data, crc)
+        return self.fields.values[WEIGHTS_KEY] == f"{crc:08x}"
 
     def stamp(self) -> object:
         """A cache key that tells this file from any other that has had its name."""
@@ -207,9 +241,12 @@ class GGUFFile:
             f"{shape}. Convert or download the model again."
         )
 
-    def mapped(self, tensor: TensorInfo) -> NDArray[np.uint8]:
-        """The stored bytes, a row of the first dimension at a time, without reading them."""
+    def _view(self, tensor: TensorInfo) -> NDArray[np.uint8]:
         return np.frombuffer(self._data, np.uint8, tensor.nbytes, tensor.offset).reshape(tensor.shape[0], -1)
+
+    def mapped(self, tensor: TensorInfo) -> NDArray[np.uint8]:
+        """The stored bytes, a row of the first dimension at a time. A scratch file copies them, to be able to close."""
+        return self._view(tensor).copy() if self in _scratch_files else self._view(tensor)
 
     def read(self, tensor: TensorInfo, first: int = 0, last: int | None = None) -> NDArray[np.uint8]:
         """A copy of some rows' bytes. Unlike mapped pages, it does not stay in memory once dropped."""
@@ -250,7 +287,7 @@ class GGUFFile:
         """Some rows of a table that is too large to unpack."""
         if not all(0 <= index < tensor.shape[0] for index in indices):
             raise ModelError(f"In {self.path}, a token lies outside the table {tensor.name}. Convert the model again.")
-        stored = self.mapped(tensor)[indices]
+        stored = self._view(tensor)[indices]
         if hasattr(mmap, "MADV_DONTNEED"):  # the OS maps up to 2 MB around each row, which would add up over a book
             start = tensor.offset // mmap.PAGESIZE * mmap.PAGESIZE
             self._data.madvise(mmap.MADV_DONTNEED, start, tensor.nbytes)
@@ -277,6 +314,10 @@ class GGUFView(GGUFFile):
                 if (name := rename(tensor.name)) not in self.tensors:
                     self.tensors[name], self._owners[name] = replace(tensor, name=name), part
 
+    def close(self) -> None:
+        for part in self._parts:
+            part.close()
+
     def add_keys(self, keys: Mapping[str, Any]) -> None:
         self._keys.update(keys)
 
@@ -294,6 +335,32 @@ class GGUFView(GGUFFile):
 
     def rows(self, tensor: TensorInfo, indices: list[int]) -> NDArray[np.float32]:
         return self._owners[tensor.name].rows(tensor, indices)
+
+
+def close_scratch(path: Path) -> None:
+    """Close the files at or under this path of a `scratch_folder`, since Windows moves and deletes no open file."""
+    for file in list(_scratch_files):
+        if file.real_path.is_relative_to(os.path.realpath(path)):
+            file.close()
+
+
+def remove_scratch(path: Path) -> None:
+    """Delete a file or folder of a `scratch_folder`, and what was derived from it."""
+    close_scratch(path)
+    ownership.discard(path)
+    cache.prune()
+
+
+@contextlib.contextmanager
+def scratch_folder(folder: Path) -> Iterator[None]:
+    """Delete this folder afterwards, though the traceback of an error may still hold files that were opened in it."""
+    real = Path(os.path.realpath(folder))
+    _scratch_folders.append(real)
+    try:
+        yield
+    finally:
+        _scratch_folders.remove(real)
+        remove_scratch(folder)
 
 
 def architecture_of(path: Path) -> str:

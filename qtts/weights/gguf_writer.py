@@ -1,5 +1,6 @@
 """Writing GGUF a slab of rows at a time, so that converting needs little memory."""
 
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtts.errors import ModelError
-from qtts.weights.gguf_file import FORMAT_KEY, FORMAT_VERSION, TensorInfo, TensorType
+from qtts.weights.gguf_file import FORMAT_KEY, FORMAT_VERSION, WEIGHTS_KEY, GGUFFile, TensorInfo, TensorType
 from qtts.weights.rounding import round_to_nearest
 
 QUANTS = {
@@ -22,7 +23,7 @@ QUANTS = {
     "q5_0": TensorType.Q5_0,
     "q4_0": TensorType.Q4_0,
 }
-_ALIGNMENT = 32
+_ALIGNMENT, _SLAB_ROWS = 32, 1024
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 # The largest multiple of a float16, be it the value itself or a block's scale, that a type can hold.
 _REACH = {TensorType.F16: 1, TensorType.Q8_0: 127, TensorType.Q6_K: 32 * 127, TensorType.Q5_0: 16, TensorType.Q4_0: 8}
@@ -34,6 +35,17 @@ class Pending:
 
     info: TensorInfo
     slabs: Callable[[], Iterable[NDArray[Any]]]
+
+
+def stored_slabs(file: GGUFFile, name: str) -> Iterable[NDArray[np.uint8]]:
+    info = file.info(name)
+    rows = info.shape[0] if len(info.shape) > 1 else 1
+    return (file.read(info, first, first + _SLAB_ROWS) for first in range(0, rows, _SLAB_ROWS))
+
+
+def copied(tensor: Pending, file: GGUFFile) -> Pending:
+    """With the bytes that this file has for it."""
+    return Pending(tensor.info, lambda: stored_slabs(file, tensor.info.name))
 
 
 def matrix_type(quant: str, columns: int, *, table: bool = False) -> TensorType:
@@ -66,6 +78,7 @@ def _write_header(path: Path, architecture: str, keys: Mapping[str, Any], tensor
     try:
         adders: dict[type, Any] = {bool: writer.add_bool, int: writer.add_uint32, float: writer.add_float32}
         adders |= {str: writer.add_string, list: writer.add_array, bytes: writer.add_array}
+        adders[gguf.GGUFValue] = lambda key, held: writer.add_key_value(key, held.value, held.type, held.sub_type)
         for key, value in {**keys, FORMAT_KEY: FORMAT_VERSION}.items():
             adders[type(value)](key, value)
         for tensor in tensors:
@@ -85,13 +98,18 @@ def write_gguf(
     tensors: Sequence[Pending],
     advance: Callable[[int], object] = lambda values: None,
 ) -> None:
-    _write_header(path, architecture, keys, tensors)
-    with path.open("ab") as file:
+    """If `keys` has `WEIGHTS_KEY`, its value is worked out here."""
+    blank, crc = "????????", 0
+    _write_header(path, architecture, {**keys, WEIGHTS_KEY: blank} if WEIGHTS_KEY in keys else keys, tensors)
+    with path.open("rb+") as file:
+        header = file.read()
         for tensor in tensors:
             file.write(bytes(-file.tell() % _ALIGNMENT))
             written = 0
             for slab in tensor.slabs():
-                values = file.write(_stored(slab, tensor.info).data) * tensor.info.size // tensor.info.nbytes
+                stored = _stored(slab, tensor.info).data
+                crc = zlib.crc32(stored, crc)
+                values = file.write(stored) * tensor.info.size // tensor.info.nbytes
                 written += values
                 advance(values)
             if written != tensor.info.size:
@@ -100,3 +118,6 @@ def write_gguf(
                     "Check that the weights and the config belong together."
                 )
         file.write(bytes(-file.tell() % _ALIGNMENT))
+        if WEIGHTS_KEY in keys:
+            file.seek(header.index(blank.encode(), header.rindex(WEIGHTS_KEY.encode())))
+            file.write(f"{crc:08x}".encode())

@@ -11,6 +11,7 @@ from qtts.errors import DownloadError, ModelError
 from qtts.files.hub import REPOSITORY, HubRefusal, HubSource, Source
 from qtts.files.sniff import read_small
 from qtts.weights.conversion import MIXED
+from qtts.weights.gguf_file import WEIGHTS_KEY, GGUFFile
 
 log = logging.getLogger("qtts")
 _HUB = "https://huggingface.co"  # never a mirror's address, which may be private
@@ -22,6 +23,7 @@ _BLOCK_TYPES = {
     "q4_0": LlamaFileType.MOSTLY_Q4_0,
     MIXED: LlamaFileType.MOSTLY_Q8_0,
 }
+_OF_ROUNDING = ("general.quantization_version", "general.quantized_by", "qtts.calibration.", "quantize.")
 _FRONT_MATTER = re.compile(r"\s*---[ \t\r]*\n(.*?)\n---", re.DOTALL)
 _PATH = re.compile(r"[\\/]\w|\w[\\/]")
 
@@ -75,15 +77,29 @@ def _licence_keys(card: Mapping[str, Any], stated: str | None) -> dict[str, str]
     return {key: value for key, value in keys.items() if value}
 
 
+def _type_keys(quant: str) -> dict[str, int]:
+    if quant in _BLOCK_TYPES:
+        return {"file_type": int(_BLOCK_TYPES[quant]), "quantization_version": GGML_QUANT_VERSION}
+    return {"file_type": int(_FLOAT_TYPES[quant])} if quant in _FLOAT_TYPES else {}
+
+
+def carried_keys(file: GGUFFile, quant: str) -> dict[str, Any]:
+    """A file's keys, for a copy of it in another weight type."""
+    keys: dict[str, Any] = {}
+    own = {f"general.{key}": value for key, value in _type_keys(quant).items()}
+    for key, value in file.typed_keys().items():
+        if key == "general.file_type":
+            keys |= own
+        elif not key.startswith(_OF_ROUNDING):
+            keys[key] = value
+    return keys | own | {WEIGHTS_KEY: ""}
+
+
 def general_keys(source: Source, quant: str, weights: Source | None = None) -> dict[str, Any]:
     """For a model's main file. `weights` is where those lie, if not in `source` itself."""
     weights = weights or source
     card = _card(weights)
-    keys: dict[str, Any] = {"type": "model", **_licence_keys(card, source.licence)}
-    if quant in _BLOCK_TYPES:
-        keys |= {"file_type": int(_BLOCK_TYPES[quant]), "quantization_version": GGML_QUANT_VERSION}
-    elif quant in _FLOAT_TYPES:
-        keys["file_type"] = int(_FLOAT_TYPES[quant])
+    keys: dict[str, Any] = {"type": "model", **_licence_keys(card, source.licence), **_type_keys(quant)}
     if isinstance(weights, HubSource):
         home = f"{_HUB}/{weights.repository}"
         keys |= {"source.repo_url": home, "source.url": f"{home}/tree/{weights.revision}"}
@@ -94,4 +110,4 @@ def general_keys(source: Source, quant: str, weights: Source | None = None) -> d
         organization, name = parent.split("/")
         facts = {"name": name, "organization": organization, "repo_url": f"{_HUB}/{parent}"}
         keys |= {f"base_model.{index}.{key}": value for key, value in facts.items()}
-    return {f"general.{key}": value for key, value in keys.items()}
+    return {f"general.{key}": value for key, value in keys.items()} | {WEIGHTS_KEY: ""}

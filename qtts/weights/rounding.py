@@ -1,5 +1,6 @@
 """Rounding a matrix to ggml's small block types: to the nearest values, or calibrated on the inputs that it meets."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as TensorType
 from numpy.typing import NDArray
+
+from qtts.machine import usable_cores
 
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
@@ -122,8 +125,9 @@ class Compensation:
 
     def round(self, values: Floats) -> Bytes:
         """ggml's bytes for a matrix [rows, columns]."""
-        starts = range(0, len(values), _SLAB_ROWS)
-        return np.concatenate([self._round(np.ascontiguousarray(values[at : at + _SLAB_ROWS].T)) for at in starts])
+        slabs = [np.ascontiguousarray(values[at : at + _SLAB_ROWS].T) for at in range(0, len(values), _SLAB_ROWS)]
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return np.concatenate(list(pool.map(self._round, slabs)))
 
     def _round(self, weights: Floats) -> Bytes:
         scales, size = _Scales(weights, self._kind, headroom=float(_STRETCHES[-1])), self._grid.group

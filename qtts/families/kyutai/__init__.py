@@ -8,10 +8,11 @@ from qtts.families.kyutai import voice_formats
 from qtts.families.kyutai.config import ARCHITECTURE, OPTIONS
 from qtts.families.kyutai.convert import plan
 from qtts.families.kyutai.files import ModelFile
+from qtts.families.kyutai.layout import model_entries
 from qtts.families.kyutai.voices import is_published_name
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
-from qtts.weights.conversion import EXACT
+from qtts.weights.conversion import EXACT, roles_of
 from qtts.weights.gguf_file import GGUFFile, architecture_of
 
 
@@ -37,6 +38,7 @@ FAMILY = Family(
     weight_bytes=lambda path, codec: resident_bytes(GGUFFile(path).tensors.values()),
     load=_load,
     load_watched=_load,
+    tensor_roles=lambda path: roles_of(model_entries(ModelFile(path).config)),
     vocoder_graph=_vocoder_graph,
     plan_conversion=lambda source, quant, entry: None if entry else plan(source, quant),
     voice_formats=voice_formats.FORMATS,

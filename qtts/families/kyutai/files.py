@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from qtts.families.base import Fact
 from qtts.families.kyutai.config import ARCHITECTURE, Config
 from qtts.families.kyutai.voices import PRESETS, licence_of
 from qtts.files.fields import Fields
@@ -34,7 +35,7 @@ class ModelFile:
         stacks = {"backbone": config.backbone, "depformer": config.depformer}
         return {
             "name": config.signature,
-            **{name: f"{stack.layers} layers of width {stack.width}" for name, stack in stacks.items()},
+            **{name: Fact.of_layers(stack.layers, stack.width) for name, stack in stacks.items()},
             "codebooks": len(config.delays),
             "clones": "no" if config.voice_width else "yes",
             "voices": list(self.licences),

@@ -5,12 +5,12 @@ from typing import Any
 
 from qtts.families.base import Family, Synthesizer, VocoderGraph, Watch, resident_bytes
 from qtts.families.pocket import voice_formats
-from qtts.families.pocket.config import ARCHITECTURE, OPTIONS
+from qtts.families.pocket.config import OPTIONS
 from qtts.families.pocket.convert import plan
-from qtts.families.pocket.files import ModelFile
+from qtts.families.pocket.files import ModelFile, explain, recognises
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
-from qtts.weights.gguf_file import GGUFFile, architecture_of
+from qtts.weights.gguf_file import GGUFFile
 
 
 def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:
@@ -31,11 +31,13 @@ FAMILY = Family(
     shared_options=("temperature", "max_frames"),
     # It was trained on about 50 tokens at a time, of some 3 characters each, and on no digits.
     text=TextRules(segment_chars=150, spell_numbers=True),
-    recognises=lambda path: architecture_of(path) == ARCHITECTURE,
+    recognises=recognises,
+    explain=explain,
     describe=lambda path: ModelFile(path).describe(),
     weight_bytes=lambda path, codec: resident_bytes(GGUFFile(path).tensors.values()),
     load=_load,
     load_watched=_load,
+    tensor_roles=lambda path: ModelFile(path).tensor_roles(),
     vocoder_graph=_vocoder_graph,
     plan_conversion=plan,
     voice_formats=voice_formats.FORMATS,

@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from qtts.errors import ModelError
 from qtts.families.pocket.config import ARCHITECTURE, Config
 from qtts.families.pocket.files import PRESET, model_keys
@@ -22,8 +20,8 @@ from qtts.files.sniff import read_small, unreadable
 from qtts.text.decoding import decode_text
 from qtts.text.tokenizer import count_tokens
 from qtts.weights.checkpoint import Checkpoint
-from qtts.weights.conversion import Conversion, MainFile, plan_tensors
-from qtts.weights.gguf_file import TensorInfo, TensorType
+from qtts.weights.conversion import Conversion, MainFile, plan_tensors, stored_type
+from qtts.weights.gguf_file import TensorInfo
 from qtts.weights.gguf_writer import Pending, write_gguf
 from qtts.weights.provenance import general_keys, without_paths
 
@@ -139,8 +137,8 @@ def _preset(path: Path, config: Config, quant: str) -> Pending | None:
     if state is None or state.shape != (stack.layers, 2, state.shape[2], stack.kv_heads, stack.head_dim):
         log.warning("Leaving out the voice %s, which was made for another model.", path.stem)
         return None
-    kind = TensorType.F32 if quant == "f32" or np.abs(state).max() > 6e4 else TensorType.F16
     shape = stack.layers, 2, state.shape[2], stack.kv_heads * stack.head_dim
+    kind = stored_type("state", shape[-1], quant, [state])
     return Pending(TensorInfo(PRESET + path.stem.lower()[:48], shape, kind), lambda: [read().reshape(-1, shape[-1])])
 
 

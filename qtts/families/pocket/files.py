@@ -5,12 +5,41 @@ import json
 from pathlib import Path
 from typing import Any
 
+from qtts.errors import ModelError
+from qtts.families.base import Fact
+from qtts.errors import ModelError
+from qtts.families.base import HOW_TO_CONVERT, MMPROJ_KIND
 from qtts.families.pocket.config import ARCHITECTURE, Config
+from qtts.families.pocket.layout import entries
 from qtts.families.pocket.variants import GATED, LICENCES, OPEN, TEXT_HEADS
 from qtts.text.tokenizer import Tokenizer, stored_tokenizer
-from qtts.weights.gguf_file import GGUFFile
+from qtts.weights.conversion import Role, roles_of
+from qtts.weights.gguf_file import GGUFFile, architecture_of
 
 PRESET = "voice."  # the start of a preset's tensor name
+
+
+def _engine_of(path: Path) -> str | None:
+    """The other engine that this Pocket TTS file was made for. CrispASR's have our architecture's name."""
+    architecture = architecture_of(path)
+    if architecture == ARCHITECTURE:
+        return "CrispASR" if any(key.startswith("pocket_tts.") for key in GGUFFile(path).fields.values) else None
+    is_mmproj = architecture == "clip" and GGUFFile(path).fields.text(MMPROJ_KIND, "") == "pockettts_gen"
+    return "llama.cpp" if is_mmproj or architecture == "pockettts" else None
+
+
+def recognises(path: Path) -> bool:
+    if architecture_of(path) != ARCHITECTURE:
+        return False
+    try:
+        return _engine_of(path) is None
+    except ModelError:  # a damaged one, as loading it will say
+        return True
+
+
+def explain(path: Path) -> str | None:
+    engine = _engine_of(path)
+    return engine and f"is Pocket TTS made for {engine}, whose files qtts cannot run. {HOW_TO_CONVERT}"
 
 
 def model_keys(name: str, settings: Any, tokenizer: bytes, language: str | None, clones: bool) -> dict[str, Any]:
@@ -38,12 +67,20 @@ class ModelFile:
     def tokenizer(self) -> Tokenizer:
         return stored_tokenizer(self._keys)
 
+    def tensor_roles(self) -> dict[str, Role]:
+        return roles_of(entries(self.config)) | {PRESET + name: "state" for name in self.licences}
+
     def describe(self) -> dict[str, Any]:
         config, backbone = self.config, self.config.backbone
         return {
             "name": self.name,
-            "backbone": f"{backbone.layers} layers of width {backbone.width}",
-            "flow": f"{config.flow}, {config.flow_blocks} blocks of width {config.flow_width}",
+            "backbone": Fact.of_layers(backbone.layers, backbone.width),
+            "flow": Fact.of(
+                "{kind}, {blocks} blocks of width {width}",
+                kind=config.flow,
+                blocks=config.flow_blocks,
+                width=config.flow_width,
+            ),
             "clones": "yes" if self.clones else "no",
             "voices": list(self.licences),
             "voice licences": self.licences,

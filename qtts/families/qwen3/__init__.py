@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from qtts.families.base import Family, Synthesizer, VocoderGraph, Watch
+from qtts.families.base import Family, Synthesizer, Translation, VocoderGraph, Watch
 from qtts.families.qwen3 import files
 from qtts.families.qwen3.compat import dialects, voice_formats
 from qtts.families.qwen3.config import OPTIONS
@@ -33,6 +33,12 @@ def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversio
     return None if entry else plan(source, quant)
 
 
+def _translate(source: Source, backbone: Path, mmproj: Path, quant: str | None) -> Conversion:
+    from qtts.families.qwen3.compat.llama_pair import plan
+
+    return plan(source, backbone, mmproj, quant)
+
+
 def _add_int8_vocoder(talker: Path, least_snr: float) -> None:
     from qtts.families.qwen3.calibration import add_int8_vocoder
 
@@ -54,8 +60,10 @@ FAMILY = Family(
     weight_bytes=files.weight_bytes,
     load=_load,
     load_watched=_load,
+    tensor_roles=files.tensor_roles,
     vocoder_graph=_vocoder_graph,
     plan_conversion=_plan_conversion,
+    translation=Translation(lambda path: dialects.dialect_of(path) is dialects.Dialect.LLAMA, _translate),
     explain=dialects.explain,
     voice_formats=voice_formats.FORMATS,
     has_predictor=True,

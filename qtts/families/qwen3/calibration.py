@@ -1,9 +1,11 @@
 """Choosing which of the vocoder's layers run in int8, and their scales, from speech that the model makes itself."""
 
+import contextlib
 import functools
 import logging
 import timeit
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +17,19 @@ from qtts.families.base import INT8_SUFFIX
 from qtts.families.measuring import Fidelity, Line, fidelity, loaded, speak
 from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.config import VocoderConfig
-from qtts.families.qwen3.files import open_codec
+from qtts.families.qwen3.files import CODEC_FILE, open_codec
 from qtts.families.qwen3.vocoder import vocoder_recipe
 from qtts.families.qwen3.vocoder_graph import plain_vocoder
-from qtts.files import atomic, ownership
+from qtts.files import atomic
 from qtts.graphs import int8
 from qtts.graphs.builder import Graph
 from qtts.graphs.dense import Dense
 from qtts.graphs.session import Run, Session
 from qtts.machine import usable_cores
-from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType
+from qtts.weights.conversion import retyped
+from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType, remove_scratch
 from qtts.weights.gguf_writer import Pending, write_gguf
+from qtts.weights.provenance import carried_keys
 
 log = logging.getLogger("qtts")
 Codes = NDArray[np.int32]
@@ -54,12 +58,14 @@ def _own_speech(talker: Path) -> list[Codes]:
 
 
 def _chunks(session: Session, clips: Sequence[Codes], **inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
-    outputs = []
-    for codes in clips:
-        run = Run(session)
-        for start in range(0, len(codes), _CHUNK):
-            outputs.append(run(codes=codes[start : start + _CHUNK], skip=np.zeros(1, np.int64), **inputs))
-    return outputs
+    """Each clip runs on one thread, since more would change the order of its sums, and so the result."""
+
+    def decode(codes: Codes) -> list[NDArray[np.float32]]:
+        run, starts = Run(session), range(0, len(codes), _CHUNK)
+        return [run(codes=codes[start : start + _CHUNK], skip=np.zeros(1, np.int64), **inputs) for start in starts]
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return [output for outputs in pool.map(decode, clips) for output in outputs]
 
 
 def _peaks(codec: GGUFFile, clips: Sequence[Codes]) -> Peaks:
@@ -71,7 +77,8 @@ def _peaks(codec: GGUFFile, clips: Sequence[Codes]) -> Peaks:
         return layer.in_steps(g, x)
 
     plain_vocoder(g, VocoderConfig.read(codec.fields), watched, lambda: g.op("Concat", *found.values(), axis=0))
-    peaks = np.max(_chunks(Session(g.serialise(""), codec.path, usable_cores()), clips), axis=0)
+    with contextlib.closing(Session(g.serialise(""), codec.path, 1)) as session:
+        peaks = np.max(_chunks(session, clips), axis=0)
     return dict(zip(found, np.split(peaks, np.cumsum([layer.inputs for layer in found])[:-1]), strict=True))
 
 
@@ -103,7 +110,7 @@ def _trial_session(codec: GGUFFile, stored: GGUFFile, layers: list[Dense]) -> Se
         return g.op("Where", g.op("Gather", switches, layers.index(layer)), rounded, layer.in_steps(g, x))
 
     plain_vocoder(g, VocoderConfig.read(codec.fields), either)
-    return Session(g.serialise(""), codec.path, usable_cores())
+    return Session(g.serialise(""), codec.path, 1)
 
 
 def _samples(
@@ -160,9 +167,9 @@ def _choose(
 def _seconds(codec: GGUFFile, stored: GGUFFile | None, codes: Codes) -> float:
     """The best time that one core takes to decode these codes, with the graph that a loaded model would use."""
     g = vocoder_recipe(codec, stored).graph(codec)
-    session = Session(g.serialise(""), codec.path, 1)
-    session.use_derived(g.derive())
-    return min(timeit.repeat(lambda: Run(session)(codes=codes, skip=np.zeros(1, np.int64)), number=1, repeat=4))
+    with contextlib.closing(Session(g.serialise(""), codec.path, 1)) as session:
+        session.use_derived(g.derive())
+        return min(timeit.repeat(lambda: Run(session)(codes=codes, skip=np.zeros(1, np.int64)), number=1, repeat=4))
 
 
 def _warn_unless_faster(codec: GGUFFile, stored: GGUFFile, codes: Codes) -> None:
@@ -175,18 +182,27 @@ def _warn_unless_faster(codec: GGUFFile, stored: GGUFFile, codes: Codes) -> None
         )
 
 
+def _widen_codec(codec: GGUFFile) -> None:
+    """An int8 vocoder's graph reads its float layers straight from the codec, which another engine's may not hold."""
+    if any(tensor.type != TensorType.F32 for tensor in codec.tensors.values()):
+        tensors = [retyped(codec, name, "float", "f32") for name in codec.tensors]
+        with atomic.replacing(codec.path.with_name(CODEC_FILE)) as partial:
+            write_gguf(partial, codec.architecture, carried_keys(codec, "f32"), tensors)
+            remove_scratch(codec.path)
+
+
 def add_int8_vocoder(talker: Path, least_snr: float) -> None:
     """For a model that is still being converted."""
     log.info("Calibrating the int8 vocoder.")
+    _widen_codec(open_codec(talker, None))
     clips, codec, path = _own_speech(talker), open_codec(talker, None), talker.with_suffix(INT8_SUFFIX)
     peaks = _peaks(codec, clips[: len(_FOR_SCALES)])
     layers = list(peaks)
     draft = path.with_name(f".{path.name}")  # with every layer
     _write(draft, codec, peaks, {})
-    chosen, found = _choose(
-        _trial_session(codec, GGUFFile(draft), layers), layers, clips[len(_FOR_SCALES) :], least_snr
-    )
-    ownership.discard(draft)
+    with contextlib.closing(_trial_session(codec, GGUFFile(draft), layers)) as session:
+        chosen, found = _choose(session, layers, clips[len(_FOR_SCALES) :], least_snr)
+    remove_scratch(draft)
     if found is None:
         log.warning("No layer keeps %g dB in int8, so the vocoder stays float32. Lower --vocoder-snr.", least_snr)
         return

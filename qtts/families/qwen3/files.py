@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from qtts.errors import ModelError, OptionError
-from qtts.families.base import resident_bytes
+from qtts.families.base import Fact, resident_bytes
 from qtts.families.qwen3 import int8_file
 from qtts.families.qwen3.compat import qts_folder
 from qtts.families.qwen3.compat.dialects import Dialect, dialect_of
 from qtts.families.qwen3.config import Config, VocoderConfig
+from qtts.families.qwen3.layout import language_entries
 from qtts.options import LoadOptions
+from qtts.weights.conversion import Role, roles_of
 from qtts.weights.gguf_file import GGUFFile, GGUFView
 
 CODEC_FILE = "qwen-tokenizer-12hz-F32.gguf"
@@ -91,13 +93,24 @@ def weight_bytes(path: Path, codec: Path | None) -> int:
     return resident_bytes(talker.tensors.values()) + values * (1 if int8_file.beside(path) else 4)
 
 
+def tensor_roles(path: Path) -> dict[str, Role]:
+    if dialect_of(path) is Dialect.QTS:
+        raise ModelError(
+            f"{path} is in the qts engine's layout, which qtts runs as it is and cannot requantise. "
+            "Convert the model's original checkpoint instead."
+        )
+    talker = GGUFFile(path)
+    open_codec(path, None)  # without which the result could not speak
+    return roles_of(language_entries(Config.read(talker.fields)))
+
+
 def describe(path: Path) -> dict[str, Any]:
     config = Config.read(_open_talker(path).fields)
     stacks = {"talker": config.talker, "predictor": config.predictor}
     return {
         "mode": config.mode,
         "size": config.size,
-        **{name: f"{stack.layers} layers of width {stack.width}" for name, stack in stacks.items()},
+        **{name: Fact.of_layers(stack.layers, stack.width) for name, stack in stacks.items()},
         "vocoder": int8_file.summary(int8_file.beside(path)),
         "voices": sorted(config.speakers),
         "languages": config.selectable_languages,

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from qtts.errors import ModelError
-from qtts.families.base import INT8_SUFFIX
+from qtts.families.base import INT8_SUFFIX, Fact
 from qtts.files.sniff import unreadable
 from qtts.weights.gguf_file import GGUFFile, TensorType
 
@@ -51,10 +51,14 @@ def for_codec(talker: Path, codec: GGUFFile) -> GGUFFile | None:
 
 def summary(file: GGUFFile | None) -> str:
     if file is None:
-        return "float32"
+        return Fact.of("{type}", type="float32")
     keys = file.fields.under(ARCHITECTURE)
     count = sum(tensor.type == TensorType.I8 for tensor in file.tensors.values())
-    return (
-        f"int8 in {count} of {keys.integer('candidates')} layers, {keys.number('snr'):.1f} dB when calibrated "
-        f"(at least {keys.number('least_snr'):g} asked)"
+    return Fact.of(
+        "{type} in {int8_layers} of {layers} layers, {snr_db:.1f} dB when calibrated (at least {least_snr_db:g} asked)",
+        type="int8",
+        int8_layers=count,
+        layers=keys.integer("candidates"),
+        snr_db=keys.number("snr"),
+        least_snr_db=keys.number("least_snr"),
     )

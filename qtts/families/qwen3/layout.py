@@ -72,13 +72,12 @@ def _speaker_encoder(keys: Fields) -> Iterator[Entry]:
     yield from _conv("speaker_encoder.fc", "spk_enc.fc", keys.integer("embedding_length"), 2 * width, 1)
 
 
-def talker_entries(keys: Fields) -> Iterator[Entry]:
-    config = Config.read(keys)
+def language_entries(config: Config) -> Iterator[Entry]:
     width, text, predictor = config.talker.width, config.text_width, config.predictor
     yield from module("talker.model.text_embedding", "talker.text_embd", config.text_vocabulary, text, role="table")
-    for index, rows in ((1, text), (2, width)):
+    for index, rows, columns in ((1, config.text_feed_forward, text), (2, width, config.text_feed_forward)):
         names = f"talker.text_projection.linear_fc{index}", f"talker.text_proj.fc{index}"
-        yield from module(*names, rows, text, bias=rows, role="matrix")
+        yield from module(*names, rows, columns, bias=rows, role="matrix")
     yield from module(
         "talker.model.codec_embedding", "talker.codec_embd", config.talker_vocabulary, width, role="table"
     )
@@ -94,6 +93,10 @@ def talker_entries(keys: Fields) -> Iterator[Entry]:
     if predictor.width != width:
         names = f"{source}.small_to_mtp_projection", "code_pred.mtp_proj"
         yield from module(*names, predictor.width, width, bias=predictor.width, role="matrix")
+
+
+def talker_entries(keys: Fields) -> Iterator[Entry]:
+    yield from language_entries(Config.read(keys))
     if "embedding_length" in (encoder := keys.under(f"{ARCHITECTURE}.spk_enc")):
         yield from _speaker_encoder(encoder)
 
