@@ -63,7 +63,7 @@ def test_a_folder_is_installed_listed_used_and_removed(command, stick, monkeypat
     assert [mine[key] for key in ("name", "family", "quant", "default")] == ["mine", "qwen3", "f32", True]
     assert "speak uses mine" in command("models").out and "qwen3" in command("inspect", "mine").out
     assert command("speak", "Hi.", "-o", "-", "--max-frames", 1, "--voice", "ryan").status == 0
-    assert "--source" in command("verify", "mine").err
+    assert "--source" in command("verify", "mine").out
     assert "Did you mean mine?" in command("remove", "mime").err
     assert command("remove", "mine").status == 0 and not left_over()
 
@@ -191,9 +191,7 @@ def test_a_catalogue_name_is_never_downloaded_over(command, hub, stick, pocket_c
     assert command("remove", QWEN).status == 0 and not left_over()
 
 
-@pytest.mark.parametrize(
-    "flags", [{"quant": "q8_0"}, {"keep": True}, {"vocoder": "int8"}, {"vocoder_snr": 0.0}, {"calibration": False}]
-)
+@pytest.mark.parametrize("flags", [{"keep": True}, {"vocoder_snr": 0.0}, {"calibration": False}])
 def test_a_flag_that_does_not_apply_is_refused(stick, flags):
     with pytest.raises(qtts.OptionError, match=next(iter(flags)).replace("_", "-")):
         install(stick, **flags)

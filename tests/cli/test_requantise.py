@@ -151,7 +151,8 @@ def test_threads_bound_the_work_and_leave_the_result(qwen_checkpoint, few_frames
 
     def counting(start, at):
         def counted(*arguments, **keywords):
-            counts.update([arguments[at], *(pool["num_threads"] for pool in threadpoolctl.threadpool_info())])
+            pools = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+            counts.update([arguments[at], *(pool["num_threads"] for pool in pools)])
             start(*arguments, **keywords)
 
         return counted
