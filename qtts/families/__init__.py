@@ -25,6 +25,18 @@ def is_model(path: Path) -> bool:
         return False
 
 
+def translator_of(path: Path) -> Family | None:
+    """The family that converts this file of llama.cpp's."""
+    try:
+        if path.suffix.lower() != ".gguf" or not path.is_file():
+            return None
+        return next(
+            (each for each in families().values() if each.translation and each.translation.recognises(path)), None
+        )
+    except ModelError:
+        return None
+
+
 def _what_it_is(path: Path) -> str:
     """Of a file that no family runs."""
     from qtts.weights.gguf_file import GGUFFile, architecture_of

@@ -1,6 +1,7 @@
 """From a checkpoint of any family, on the hub or on disk, or from a converted model, to a model folder."""
 
 import contextlib
+import dataclasses
 import filecmp
 import logging
 import os
@@ -14,13 +15,13 @@ import psutil
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from qtts.errors import ModelError, OptionError, OutputError, one_line
+from qtts.errors import DownloadError, ModelError, OptionError, OutputError, one_line
 from qtts.families import find_model, is_model
 from qtts.families.base import INT8_SUFFIX, SOURCE_SUFFIX, Family
 from qtts.files import atomic, ownership
 from qtts.files.hub import ADDRESS, REPOSITORY, HubSource, Source
 from qtts.machine import limited_cores
-from qtts.models import checksums, installed, model_files, requantise
+from qtts.models import checksums, installed, llama_files, model_files, requantise
 from qtts.models.origin import note_hub_id, note_path, original_of
 from qtts.options import ConvertOptions
 from qtts.weights.conversion import MIXED, Conversion
@@ -33,7 +34,7 @@ _OWN_SUFFIXES = (SOURCE_SUFFIX, INT8_SUFFIX, checksums.SUFFIX)
 
 
 def check_family(family: Family, options: ConvertOptions) -> None:
-    if options.written_quant() == MIXED and not family.has_predictor:
+    if options.quant == MIXED and not family.has_predictor:
         raise OptionError(
             f"A {family.name} model has no code predictor, so it cannot be mixed. Choose another --quant."
         )
@@ -79,9 +80,10 @@ def convert_source(
         source.check_outputs = lambda names: _require_free(out, names)
         converted = requantise.find_converted(source, entry)
         is_ready = str(converted or entry).lower().endswith(".onnx")
-        quant = "f32" if is_ready and options.quant is None else options.written_quant()
-        family, conversion = plan(source, entry, quant)
+        asked = dataclasses.replace(options, quant=options.quant or "f32") if is_ready else options
+        family, conversion = plan_asked(source, entry, asked)
         if converted:
+            quant = asked.written_quant()
             requantise.require_no_loss(converted, out, quant, conversion)
             source.check_outputs([model_files.renamed_for(converted, quant)])
         check_family(family, options)
@@ -107,7 +109,8 @@ def convert_source(
             is_hub_id = not Path(origin).is_absolute()
             if options.vocoder is None and converted.with_suffix(INT8_SUFFIX).exists():
                 shutil.copyfile(converted.with_suffix(INT8_SUFFIX), main.with_suffix(INT8_SUFFIX))
-        noted = origin if family.reference_quant else None
+        is_translated = conversion.source_type and not converted  # then its source is nothing to measure against
+        noted = origin if family.reference_quant and not is_translated else None
         if noted and is_hub_id:
             note_hub_id(main, noted)
         checksums.write(main)
@@ -132,6 +135,16 @@ def plan(source: Source, entry: str | None, quant: str) -> tuple[Family, Convers
     if converted := requantise.find_converted(source, entry):
         return requantise.plan(converted, quant)
     return model_files.plan_conversion(source, entry, quant)
+
+
+def plan_asked(source: Source, entry: str | None, options: ConvertOptions) -> tuple[Family, Conversion]:
+    """A checkpoint is the more exact, so llama.cpp's files come second. They have weight types of their own."""
+    try:
+        return plan(source, entry, options.written_quant())
+    except (ModelError, OptionError) as error:
+        if isinstance(error, DownloadError) or not (found := llama_files.plan_pair(source, entry, options.quant)):
+            raise
+        return found
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from qtts.files import atomic, ownership
 from qtts.files.hub import ADDRESS, REPOSITORY, HubRefusal, HubSource, Source, exclusively
 from qtts.models import catalogue, checksums, installed, model_files, swap
 from qtts.models.catalogue import CatalogueEntry
-from qtts.models.convert import check_family, convert_source, find_source, plan
+from qtts.models.convert import check_family, convert_source, find_source, plan_asked
 from qtts.models.installed import Installed
 from qtts.options import ConvertOptions, LoadOptions
 from qtts.weights.conversion import SMALL_QUANTS
@@ -49,6 +49,7 @@ def _check_name(name: str) -> None:
 
 
 def _check_entry(entry: CatalogueEntry, options: ConvertOptions) -> None:
+    options.written_quant()  # which checks it
     check_family(families()[entry.family], options)
     if entry.extra:
         import_extra(entry.extra, entry.extra, entry.name)
@@ -161,6 +162,8 @@ class _Installer:
         if not isinstance(source, HubSource) or (main and not main.lower().endswith((".gguf", ".onnx"))):
             return self._from_checkpoint(address)
         names = source.names()
+        if model_files.is_for_llama(names, main):
+            return self._from_checkpoint(address)
         main = main or model_files.hub_main(source, names, self.options.quant)
         if main is None:
             return self._from_checkpoint(address)
@@ -174,7 +177,7 @@ class _Installer:
         source, entry = find_source(address)
         self._hold(source)
         if catalogue.lookup(self.name):  # now, since converting may take minutes
-            self._require_family(plan(source, entry, self.options.written_quant())[0])
+            self._require_family(plan_asked(source, entry, self.options)[0])
         convert_source(source, entry, self.new, self.options, address)
 
     def _hold(self, source: Source) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 
 from qtts.errors import ModelError, OptionError
-from qtts.families import families, find_model, is_model
+from qtts.families import families, find_model, is_model, translator_of
 from qtts.families.base import INT8_SUFFIX, IS_A_CODEC, SOURCE_SUFFIX, Family
 from qtts.files.hub import HubSource, Source
 from qtts.models import checksums
@@ -19,12 +19,12 @@ log = logging.getLogger("qtts")
 _QUANT = re.compile(r"[-._](b?f16|f32|mixed|i?q\d[-_][0-9a-z]{1,3}(?:_[a-z]{1,2})?)$", re.IGNORECASE)
 _PART = re.compile(r"tokenizer|codec|code.predictor|vocoder|mmproj", re.IGNORECASE)
 _CODEC = re.compile(r"(tokenizer|codec)[-_.]", re.IGNORECASE)
-_MOST_EXACT_FIRST = ("f32", "bf16", "f16", "q8_0")
+MOST_EXACT_FIRST = ("f32", "bf16", "f16", "q8_0")
 _NOTICES = ("MODEL_CARD", "LICENSE", "LICENSE.txt", "LICENSE.md", "NOTICE")
 _MOST_SHOWN = 12
 
 
-def _named_quant(name: str) -> str | None:
+def named_quant(name: str) -> str | None:
     found = _QUANT.search(PurePath(name).stem)
     return found[1].lower().replace("-", "_") if found else None
 
@@ -55,11 +55,28 @@ def prepare_ready(source: Source, main: str) -> None:
         plan_conversion(source, main, "f32")
 
 
+def model_of(name: str) -> str:
+    """A file's name without its weight type and suffix."""
+    return _QUANT.sub("", str(PurePosixPath(name).with_suffix("")))
+
+
+def is_mmproj(name: str) -> bool:
+    return name.lower().endswith(".gguf") and "mmproj" in PurePosixPath(name).name.lower()
+
+
+def address_in(source: Source) -> Callable[[str], str]:
+    """How a user names one of its files."""
+    if not isinstance(source, HubSource):
+        return lambda name: str(source.folder / name)
+    pinned = "" if source.revision == "main" else f"@{source.revision}"
+    return lambda name: f"hf://{source}/{name}{pinned}"
+
+
 def quant_of(main: Path) -> str:
     """As its name says, or else the type of most of its weights."""
     if main.suffix.lower() != ".gguf":
         return "f32"
-    if named := _named_quant(main.name):
+    if named := named_quant(main.name):
         return named
     weights: collections.Counter[str] = collections.Counter()
     for tensor in GGUFFile(main).tensors.values():
@@ -72,15 +89,15 @@ def require_quant(main: Path, quant: str | None) -> None:
         raise OptionError(f"{main.name} is {held}, and is installed as it is. Leave out --quant, or give a checkpoint.")
 
 
-def _choose(names: Sequence[str], quant: str | None, where: str, address: Callable[[str], str]) -> str:
+def choose(names: Sequence[str], quant: str | None, where: str, address: Callable[[str], str]) -> str:
     """The one main file of this weight type. `address` says how a user names a file."""
-    if len(names) == 1 and _named_quant(names[0]) is None:
+    if len(names) == 1 and named_quant(names[0]) is None:
         return names[0]
-    suited = [name for name in names if _named_quant(name) == (quant or DEFAULT_QUANT)]
-    types = sorted(set(filter(None, map(_named_quant, names))))
+    suited = [name for name in names if named_quant(name) == (quant or DEFAULT_QUANT)]
+    types = sorted(set(filter(None, map(named_quant, names))))
     if quant and types and not suited:
         raise OptionError(f"{where} has no model in {quant}. Give --quant one of: {', '.join(types)}.")
-    models = {_QUANT.sub("", str(PurePosixPath(name).with_suffix(""))) for name in names}
+    models = set(map(model_of, names))
     suited = suited or list(names)
     # Another model is no stand-in, though it may be the only one of this type.
     if len(models) == len(suited) == 1:
@@ -103,7 +120,7 @@ def _by_name(main: str, siblings: Sequence[str]) -> list[str]:
     found = [name for name in siblings if name in (*own, f"{main}.json", *_NOTICES)]
     if is_split:
         predictors = [name for name in siblings if name.startswith(f"{model}-code-predictor-")]
-        found += [name for name in predictors if _named_quant(name) == _named_quant(main)] or predictors[:1]
+        found += [name for name in predictors if named_quant(name) == named_quant(main)] or predictors[:1]
         found += [name for name in siblings if name == f"{model}-tokenizer.gguf"]
     vocoders = [
         name for name in siblings if name.endswith("-vocoder.onnx") and main.startswith(name.split("vocoder")[0])
@@ -112,16 +129,16 @@ def _by_name(main: str, siblings: Sequence[str]) -> list[str]:
 
 
 def local_main(path: Path, quant: str | None) -> Path | None:
-    """The main file that a file or folder means. None if it may be a checkpoint."""
+    """The main file that a file or folder means. None if it may have to be converted."""
     if not path.is_dir():
-        return find_model(path)[1] if path.suffix.lower() in (".gguf", ".onnx") else None
+        return find_model(path)[1] if path.suffix.lower() in (".gguf", ".onnx") and not translator_of(path) else None
     files = sorted(path.glob("[!.]*"))
     if mains := [file.name for file in files if is_model(file)]:
-        types = set(map(_named_quant, mains))
-        if quant and quant not in types and len({_QUANT.sub("", PurePath(name).stem) for name in mains}) == 1:
-            quant = next((each for each in _MOST_EXACT_FIRST if each in types), None)  # to requantise
-        return path / _choose(mains, quant, str(path), lambda name: str(path / name))
-    if any(file.suffix.lower() in (".safetensors", ".yaml", ".yml") for file in files):
+        types = set(map(named_quant, mains))
+        if quant and quant not in types and len(set(map(model_of, mains))) == 1:
+            quant = next((each for each in MOST_EXACT_FIRST if each in types), None)  # to requantise
+        return path / choose(mains, quant, str(path), address_in(Source(path)))
+    if any(file.suffix.lower() in (".safetensors", ".yaml", ".yml") or translator_of(file) for file in files):
         return None
     if any(file.suffix == checksums.SUFFIX for file in files):
         checksums.verify(path)
@@ -155,17 +172,16 @@ def hub_main(source: HubSource, names: Sequence[str], quant: str | None) -> str 
     known = set(names)
     ggufs = [name for name in names if name.lower().endswith(".gguf") and not _PART.search(PurePath(name).name)]
     mains = ggufs + [name for name in names if name.endswith(".onnx") and f"{name}.json" in known]
-    pinned = "" if source.revision == "main" else f"@{source.revision}"
-    return _choose(mains, quant, str(source), lambda name: f"hf://{source}/{name}{pinned}") if mains else None
+    return choose(mains, quant, str(source), address_in(source)) if mains else None
 
 
 def _codec_for(main: str, architecture: str, names: Sequence[str]) -> list[str]:
     """Of the same weight type, as publishers pair them, or else the most exact. The nearest folder's comes first."""
-    path, order = PurePosixPath(main), (_named_quant(main), *_MOST_EXACT_FIRST)
+    path, order = PurePosixPath(main), (named_quant(main), *MOST_EXACT_FIRST)
     makers = [re.split(r"[^a-z]", each.lower())[0] for each in (path.name, architecture)]
 
     def rank(codec: PurePosixPath) -> tuple[bool, int]:
-        quant = _named_quant(codec.name)
+        quant = named_quant(codec.name)
         return codec.parent != path.parent, order.index(quant) if quant in order else len(order)
 
     codecs = [each for each in map(PurePosixPath, names) if each.suffix == ".gguf" and _CODEC.search(each.name)]
@@ -173,12 +189,18 @@ def _codec_for(main: str, architecture: str, names: Sequence[str]) -> list[str]:
     return [str(min(codecs, key=rank))] if codecs else []
 
 
+def is_for_llama(names: Sequence[str], main: str | None) -> bool:
+    """Whether a repository, or this file of it, seems to be llama.cpp's. Those that need no converting come first."""
+    meant = [name for name in names if main in (None, name)]
+    return any(map(is_mmproj, names)) and bool(meant) and not any("-talker-" in name for name in meant)
+
+
 def hub_files(source: HubSource, names: Sequence[str], main: str, quant: str | None) -> dict[str, Path]:
     """Download a model. By each file's name without its folder."""
     if main not in names:
         raise ModelError(f"{source} has no file {main}. Check the name, or give the repository alone.")
     folder, name = PurePosixPath(main).parent, PurePosixPath(main).name
-    if _named_quant(name) or name.lower().endswith(".onnx"):  # before the download, if its name tells
+    if named_quant(name) or name.lower().endswith(".onnx"):  # before the download, if its name tells
         require_quant(Path(name), quant)
     prepare_ready(source, main)
     siblings = [each.name for each in map(PurePosixPath, names) if each.parent == folder]

@@ -86,6 +86,7 @@ class Config:
     talker_vocabulary: int  # the first codebook, then special ids
     text_vocabulary: int
     text_width: int
+    text_feed_forward: int  # between the two layers that project the text
     codec_ids: dict[str, int]
     text_ids: dict[str, int]
     languages: dict[str, int]  # dialects too
@@ -113,6 +114,7 @@ class Config:
         keys, generation = everything.under(ARCHITECTURE), everything.under("generation")
         codec, talker_vocabulary = keys.under("codec"), keys.integer("talker.vocab_size", most=WIDEST)
         text_vocabulary, last_id = keys.integer("talker.text_vocab_size"), talker_vocabulary - 1
+        text_width = keys.integer("talker.text_hidden_size", most=WIDEST)
 
         def named_ids(kind: str) -> dict[str, int]:
             names, ids = codec.texts(f"{kind}_names", []), codec.integers(f"{kind}_ids", [], least=0, most=last_id)
@@ -133,7 +135,8 @@ class Config:
             codebook_size=keys.integer("code_pred.vocab_size", most=WIDEST),
             talker_vocabulary=talker_vocabulary,
             text_vocabulary=text_vocabulary,
-            text_width=keys.integer("talker.text_hidden_size", most=WIDEST),
+            text_width=text_width,
+            text_feed_forward=keys.integer("talker.text_feed_forward_length", text_width, most=2 * WIDEST),
             codec_ids={name: codec.integer(f"{name}_id", least=0, most=last_id) for name in CODEC_IDS},
             text_ids={name: keys.integer(f"text.{name}_id", least=0, most=text_vocabulary - 1) for name in TEXT_IDS},
             languages=languages,

@@ -19,7 +19,7 @@ from qtts.files.sniff import read_json, read_small, unreadable
 from qtts.weights.checkpoint import Checkpoint
 from qtts.weights.conversion import Conversion, MainFile, plan_tensors
 from qtts.weights.gguf_file import GGUFFile
-from qtts.weights.gguf_writer import write_gguf
+from qtts.weights.gguf_writer import Pending, write_gguf
 from qtts.weights.provenance import general_keys
 
 
@@ -122,13 +122,25 @@ def plan(source: Source, quant: str) -> Conversion | None:
     codec = plan_tensors(_checkpoint(source, "speech_tokenizer/"), list(codec_entries(codec_fields)), "f32")
     # The codec says nothing of its source, so that it stays the same file for every model that shares it.
     keys = general_keys(source, quant) | metadata | tokenizer
+    return pair_conversion(keys, talker, codec_metadata, codec, quant)
+
+
+def pair_conversion(
+    keys: dict[str, Any],
+    talker: list[Pending],
+    codec_metadata: dict[str, Any],
+    codec: list[Pending],
+    quant: str,
+    source_type: str | None = None,
+) -> Conversion:
+    name = _talker_file(Config.read(Fields(keys, Path())), quant)
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:
-        with atomic.replacing(folder / _talker_file(config, quant)) as talker_path:
+        with atomic.replacing(folder / name) as talker_path:
             write_gguf(talker_path, ARCHITECTURE, keys, talker, advance)
             with atomic.replacing(folder / CODEC_FILE) as codec_path:
                 write_gguf(codec_path, CODEC_ARCHITECTURE, codec_metadata, codec, advance)
             codec_file = GGUFFile(folder / CODEC_FILE)
             vocoder_recipe(codec_file).save_beside(codec_file)
 
-    return Conversion.of(MainFile(ARCHITECTURE, keys, talker), write, codec)
+    return Conversion.of(MainFile(ARCHITECTURE, keys, talker), write, codec, source_type)

@@ -50,8 +50,8 @@ def read_weights(weights: Weights, config: Config) -> QwenWeights:
     width, small, text = config.talker.width, config.predictor.width, config.text_width
     later = range(config.codebooks - 1)
     return QwenWeights(
-        text_fc1=weights.linear("talker.text_proj.fc1", text, text, bias=True),
-        text_fc2=weights.linear("talker.text_proj.fc2", width, text, bias=True),
+        text_fc1=weights.linear("talker.text_proj.fc1", config.text_feed_forward, text, bias=True),
+        text_fc2=weights.linear("talker.text_proj.fc2", width, config.text_feed_forward, bias=True),
         talker=weights.transformer(config.talker, "talker.blk", "talker.output_norm"),
         predictor=weights.transformer(config.predictor, "code_pred.blk", "code_pred.output_norm"),
         predictor_proj=weights.linear("code_pred.mtp_proj", small, width, bias=True) if small != width else None,

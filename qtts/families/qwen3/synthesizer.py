@@ -58,6 +58,10 @@ class Settings:
     sampling: tuple[Sampling, Sampling]  # of the talker, and of the predictor
 
 
+def _lacks_encoder(codec: object) -> bool:
+    return isinstance(codec, GGUFFile) and not any(name.startswith("tok_enc.") for name in codec.tensors)
+
+
 class QwenCloning(Cloning[Voice]):
     def __init__(self, files: ModelFiles, prompts: PromptBuilder, vocoder: Vocoder | StatelessVocoder) -> None:
         self._files, self._config, self._prompts, self._vocoder = files, files.config, prompts, vocoder
@@ -115,7 +119,7 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
         self.model = QwenModel(file, config, self.weights, self.team, Description.max_batch)
         self.cloning = QwenCloning(files, self.prompts, self.vocoder) if clones else None
 
-        by_mode = {"instruct": config.takes_instructions, "transcript": clones}
+        by_mode = {"instruct": config.takes_instructions, "transcript": clones and not _lacks_encoder(files.codec)}
         known = [*MODEL_OPTIONS.values(), *OPTIONS]
         label, int8 = f"Qwen3-TTS {config.size_label} {config.mode}", files.int8_vocoder is not None
         self.description = Description(

@@ -4,7 +4,7 @@ import enum
 import re
 from pathlib import Path
 
-from qtts.families.base import HOW_TO_CONVERT, IS_A_CODEC
+from qtts.families.base import HOW_TO_CONVERT, IS_A_CODEC, MMPROJ_KIND
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE
 from qtts.weights.gguf_file import GGUFFile, architecture_of
 
@@ -19,12 +19,16 @@ class Dialect(enum.Enum):
     QTS = enum.auto()  # the qts engine's single file, or its split talker
     QTS_PART = enum.auto()
     PREDICT_WOO = enum.auto()
+    LLAMA = enum.auto()  # llama.cpp's backbone or mmproj
+    CRISP_ASR = enum.auto()
     UNKNOWN = enum.auto()
 
 
 def dialect_of(path: Path) -> Dialect | None:
     """Whose Qwen3-TTS file this is, or None if it is something else."""
     architecture = architecture_of(path)
+    if architecture == "clip":
+        return Dialect.LLAMA if GGUFFile(path).fields.text(MMPROJ_KIND, "") == "qwen3tts_gen" else None
     if not re.match(r"qwen3[-_]?tts", architecture):
         return None
     if architecture == ARCHITECTURE:
@@ -35,6 +39,10 @@ def dialect_of(path: Path) -> Dialect | None:
     keys = file.fields.under(architecture)
     if architecture == ARCHITECTURE and _OUR_KEY in file.fields:
         return Dialect.TALKER
+    if architecture == "qwen3tts" and "token_embd.weight" in file.tensors:
+        return Dialect.LLAMA
+    if architecture == "qwen3tts_tokenizer" or (architecture == "qwen3tts" and "tts_model_type" in keys):
+        return Dialect.CRISP_ASR
     if architecture == CODEC_ARCHITECTURE and "num_codebooks" in keys:
         return Dialect.PREDICT_WOO
     if architecture == CODEC_ARCHITECTURE and any(name.startswith("tok_dec.") for name in file.tensors):
@@ -58,9 +66,14 @@ def explain(path: Path) -> str | None:
         Dialect.PREDICT_WOO: (
             f"seems to be made for predict-woo's qwen3-tts.cpp, whose files qtts cannot run. {HOW_TO_CONVERT}"
         ),
+        Dialect.LLAMA: (
+            "is one of llama.cpp's two files for Qwen3-TTS, which must be converted first. "
+            "With the backbone and its mmproj in one folder, run: qtts pull FOLDER --as NAME"
+        ),
+        Dialect.CRISP_ASR: f"is Qwen3-TTS made for CrispASR, whose files qtts cannot run. {HOW_TO_CONVERT}",
         Dialect.UNKNOWN: (
-            "seems to be Qwen3-TTS in the layout of another engine, such as llama.cpp or CrispASR. "
-            f"qtts opens those of qwentts.cpp and the qts engine. {HOW_TO_CONVERT}"
+            "seems to be Qwen3-TTS in the layout of another engine. "
+            f"qtts opens those of qwentts.cpp, llama.cpp and the qts engine. {HOW_TO_CONVERT}"
         ),
     }
     return explanations.get(dialect_of(path))
