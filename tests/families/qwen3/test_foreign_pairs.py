@@ -78,7 +78,9 @@ def test_a_stateful_vocoder_takes_no_context(qwen_model):
         ("qwen3-tts-tokenizer", ["num_codebooks"], ["tok_dec.pre_conv.weight"], "predict-woo"),
         ("qwen3-tts-tokenizer", [], ["tok_dec.pre_conv.weight"], "is a codec.*Load the talker"),
         ("qwen3-tts", ["block_count"], ["token_embd.weight"], "another engine.*qtts convert"),
-        ("qwen3tts", ["block_count"], ["token_embd.weight"], "another engine, such as llama.cpp"),
+        ("qwen3tts", ["block_count"], ["token_embd.weight"], "llama.cpp's two files.*qtts pull FOLDER"),
+        ("qwen3tts", ["tts_model_type"], ["talker.token_embd.weight"], "Qwen3-TTS made for CrispASR"),
+        ("qwen3tts_tokenizer", [], ["codec.dec.pre_conv_w"], "Qwen3-TTS made for CrispASR"),
         ("llama", ["block_count"], ["token_embd.weight"], "'llama'.*language model.*qtts models"),
     ],
 )

@@ -11,6 +11,7 @@ import qtts
 from qtts.families.qwen3.files import CODEC_FILE
 from qtts.models.convert import convert
 from qtts.weights.gguf_file import GGUFFile, TensorType
+from support.llama import write_pair
 from support.outside import ROOT, peer_python
 from support.qwen import cosines, decibels, forced_logits
 
@@ -54,6 +55,11 @@ def test_it_agrees_at_f32(variant, voice, instruct, codec, qwen_model, tmp_path)
 @pytest.mark.parametrize("quant", ["f16", "bf16", "q8_0", "q5_0", "q4_0", "mixed"])
 def test_it_reads_the_other_weight_types(quant, codec, qwen_model, tmp_path):
     assert_it_reads(qwen_model(quant=quant), codec, tmp_path)
+
+
+def test_it_reads_what_came_from_llama_cpp(codec, qwen_model, tmp_path):
+    pair = write_pair(qwen_model("1.7B-CustomVoice"), tmp_path / "pair", "model", (["BF16"], ["BF16"]))
+    assert_it_reads(convert(pair, tmp_path / "model").parent, codec, tmp_path)
 
 
 def test_it_reads_calibrated_q6_k(codec, qwen_checkpoint, tmp_path):
