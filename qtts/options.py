@@ -168,7 +168,14 @@ class SpeechOptions(_CommonKeywords, _ModelKeywords, _FamilyKeywords, total=Fals
     """
 
 
-_KINDS: dict[object, type] = {Integer: int, bool: bool, Number: float, bool | None: bool, str | None: str}
+_KINDS: dict[object, type] = {
+    Integer: int,
+    int | None: int,
+    bool: bool,
+    Number: float,
+    bool | None: bool,
+    str | None: str,
+}
 
 
 def _table(declaration: type) -> dict[str, Option]:
@@ -294,7 +301,7 @@ class ConvertOptions:
     ] = None
     keep: Annotated[bool, _Help("keep the download, to convert it again later")] = False
     # It never changes the result, so options that differ only in it are equal.
-    threads: Annotated[Integer, _Help("the most cores to use (default: all)", 1, 256)] = field(
+    threads: Annotated[int | None, _Help("the most cores to use (default: all)", 1, 256)] = field(
         default=None, compare=False
     )
 

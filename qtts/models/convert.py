@@ -74,7 +74,7 @@ def convert_source(
     # Staging is first, so that a bad folder fails before a download. The sums of BLAS change with its thread count.
     with (
         _staging(out) as staging,
-        limited_cores(options.threads and int(options.threads)),
+        limited_cores(options.threads),
         threadpool_limits(1, "blas"),
     ):
         source.check_outputs = lambda names: _require_free(out, names)

@@ -23,7 +23,7 @@ from qtts.models.catalogue import CatalogueEntry
 from qtts.models.convert import check_family, convert_source, find_source, plan_asked
 from qtts.models.installed import Installed
 from qtts.options import ConvertOptions, LoadOptions
-from qtts.weights.conversion import SMALL_QUANTS
+from qtts.weights.conversion import MIXED, SMALL_QUANTS
 from qtts.weights.gguf_file import GGUFFile, close_scratch, scratch_folder
 from qtts.weights.gguf_writer import QUANTS
 
@@ -148,7 +148,9 @@ class _Installer:
         self._require_family(find_model(main)[0])
         held = model_files.quant_of(main)
         if self.options.quant not in (None, held) or self.options.vocoder:
-            options = dataclasses.replace(self.options, quant=self.options.quant or held)
+            options = dataclasses.replace(
+                self.options, quant=self.options.quant or (held if held in (*QUANTS, MIXED) else None)
+            )
             convert_source(Source(main.parent), main.name, self.new, options)
             return
         self._refuse_converting(main)

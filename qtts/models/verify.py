@@ -57,14 +57,14 @@ def verify(model: str, source: str | None = None, *, keep: bool = False) -> dict
         note = f"There is nothing{more} to verify: a {family.name} model is used as it was published."
         return result | {"note": note}
     try:
-        return result | _measured(family, path, source, keep)
+        return result | _measured(family, family.reference_quant, path, source, keep)
     except (_NoSource, DownloadError) as error:
         if source is not None or not has_checksums:
             raise
         return result | {"note": f"The files are intact, but were not measured against their source. {error}"}
 
 
-def _measured(family: Family, path: Path, source: str | None, keep: bool) -> dict[str, Any]:
+def _measured(family: Family, quant: str, path: Path, source: str | None, keep: bool) -> dict[str, Any]:
     """The source is converted without loss into the cache, and deleted from it afterwards."""
     scratch = cache_folder() / ".verify"
     found, entry = _source_of(path, source, scratch)
@@ -72,7 +72,7 @@ def _measured(family: Family, path: Path, source: str | None, keep: bool) -> dic
     with exclusively(scratch, "another verification"), found.in_use(keep=keep or was_kept):
         ownership.discard(scratch)
         with scratch_folder(scratch):
-            source_family, conversion = plan(found, entry, family.reference_quant)
+            source_family, conversion = plan(found, entry, quant)
             if source_family is not family:
                 raise ModelError(f"{found} is not a {family.name} checkpoint. Name the right one with --source.")
             atomic.require_room(scratch, 2 * conversion.size, _PURPOSE)  # its weights are repacked too

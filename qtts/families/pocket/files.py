@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qtts.errors import ModelError
-from qtts.families.base import Fact
-from qtts.errors import ModelError
-from qtts.families.base import HOW_TO_CONVERT, MMPROJ_KIND
+from qtts.families.base import HOW_TO_CONVERT, MMPROJ_KIND, Fact
 from qtts.families.pocket.config import ARCHITECTURE, Config
 from qtts.families.pocket.layout import entries
 from qtts.families.pocket.variants import GATED, LICENCES, OPEN, TEXT_HEADS
