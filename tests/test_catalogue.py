@@ -128,7 +128,7 @@ def test_a_model_with_a_cut_file_is_installed_again():
 
 @pytest.mark.slow
 def test_a_kill_just_before_the_end_leaves_nothing_installed(hub):
-    dying = "import os; from qtts.models import swap; swap.put = lambda *_: os._exit(9); " + INSTALL[-1]
+    dying = "import os; from qtts.models import swap; swap.put = lambda *_, **__: os._exit(9); " + INSTALL[-1]
     assert subprocess.run([sys.executable, "-c", dying], check=False).returncode == 9
     assert not installed.models() and not ENTRY.folder.exists()
     locate(NAME)
