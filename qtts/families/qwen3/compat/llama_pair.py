@@ -220,7 +220,7 @@ def _unchanging_projection(width: int) -> Iterator[Pending]:
     """Their text table is already projected. Since silu(x) - silu(-x) is x, every engine's projection passes it on."""
 
     def signs() -> NDArray[np.float32]:
-        return np.kron(np.float32([[1], [-1]]), np.eye(width, dtype=np.float32))
+        return np.eye(2 * width, width, dtype=np.float32) - np.eye(2 * width, width, -width, dtype=np.float32)
 
     for name, shape, slabs in (
         ("fc1.weight", (2 * width, width), lambda: [signs()]),
