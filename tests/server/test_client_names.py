@@ -193,8 +193,8 @@ def test_unknown_fields_are_named_in_every_protocol(server):
     assert dropped(speak(server, sped=2, unset=None, stream=False, word_timestamps=False)) == "sped"
     eventually(lambda: "qwen spoke without: sped" in server.log())
     assert dropped(client.post(f"{server.url}/page/api/speech", json=SHORT | {"pitch": 1})) == "pitch"
-    batch = {"items": [SHORT | {"pitch": 1}], "volume": 1}
-    assert dropped(client.post(f"{server.url}/v1/audio/speech/batch", json=batch)) == "volume, pitch"
+    batch = {"items": [SHORT | {"pitch": 1}], "timbre": 1}
+    assert dropped(client.post(f"{server.url}/v1/audio/speech/batch", json=batch)) == "timbre, pitch"
     with connect(f"{server.ws_url}/v1/audio/speech/stream") as link:
         config = {"max_new_tokens": 2, "split_granularity": "none", "stream_audio": False, "pitch": 1}
         for kind, fields in ("session.config", config), ("input.text", {"text": "Hi."}), ("input.done", {}):

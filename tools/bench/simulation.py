@@ -121,7 +121,7 @@ class Simulation:
 
     def _arrive(self, client: Client) -> None:
         request = Request(
-            Rules(None, 0, client.live, False, 0, None, 1.0, client.smooth), _RATE, StageClock(), self.now
+            Rules(None, 0, client.live, False, 0, None, 1.0, smooth=client.smooth), _RATE, StageClock(), self.now
         )
         self.policy.admit(request)
         self._clients[request], client._heard_until = client, self.now
