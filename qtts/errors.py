@@ -54,3 +54,8 @@ def one_line(error: BaseException) -> str:
     message = getattr(error, "strerror", None) or str(error) or type(error).__name__
     text = " ".join(message.split())
     return text.rstrip(".") if len(text) < 300 else text[:300] + "..."
+
+
+def printable(text: str, longest: int | None = None) -> str:
+    """Text from a file or a stranger, on one line and with nothing that a terminal would obey."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text[:longest]).split())

@@ -46,10 +46,14 @@ def speaks(spoken: Collection[str], language: str) -> bool:
     return not set(spoken) - {UNKNOWN} or not names.isdisjoint([AUTO, *spoken])
 
 
+def only_language(spoken: Sequence[str]) -> str | None:
+    return spoken[0] if len(spoken) == 1 else None
+
+
 def text_language(declared: str, spoken: Sequence[str]) -> str | None:
     """The language by whose rules a text is split and spelt, unless an option names one."""
     if not declared:
-        return spoken[0] if len(spoken) == 1 else None
+        return only_language(spoken)
     if not speaks(spoken, declared):
         raise OptionError(
             f"The document declares its language as {declared}, and this model speaks only {', '.join(spoken)}. "

@@ -1,31 +1,27 @@
 """A loaded model: the public face of every family."""
 
 import os
-import weakref
 from collections import deque
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Required, Self, Unpack, overload
 
 import numpy as np
 
 from qtts.audio.writing import SAMPLE_RATE
-from qtts.engine.calls import Call, make_call
-from qtts.engine.scheduler import Scheduler
 from qtts.engine.stream import AsyncStream, Stream
 from qtts.errors import Error, TextError
 from qtts.families import find_model
-from qtts.families.base import Description, Synthesizer
+from qtts.families.base import Synthesizer
 from qtts.files.sniff import sampled_digest
-from qtts.languages import AUTO, language_name
 from qtts.machine import release_freed, require_memory
-from qtts.models.costs import too_slow
 from qtts.models.locate import locate
 from qtts.options import COMMON_OPTIONS, LoadKeywords, LoadOptions, SpeechOptions, lists_options
+from qtts.runtime import Runtime
 from qtts.speech import ModelInfo, Speech, Timings
 from qtts.text.pieces import Piece, from_async
-from qtts.text.plan import QUOTED, Item, TextRules
-from qtts.voices.library import CloneOptions, VoiceLibrary
+from qtts.text.plan import TextRules
+from qtts.voices.library import CloneOptions
 from qtts.voices.voice import Voice
 
 
@@ -53,7 +49,7 @@ def load(model: str | os.PathLike[str], **options: Unpack[LoadKeywords]) -> "Mod
     synthesizer = family.load(path, parsed)
     release_freed()
     loaded = Model(synthesizer, parsed, family.text, path)
-    loaded._weights = weights, _digest(synthesizer.description.codec_file)
+    loaded._runtime.digests = weights, _digest(synthesizer.description.codec_file)
     return loaded
 
 
@@ -78,16 +74,8 @@ class Model:
     def __init__(
         self, synthesizer: Synthesizer, options: LoadOptions, text_rules: TextRules, file: Path | None = None
     ) -> None:
-        self._file, self._load_options = file, options
-        self._weights: tuple[str | None, str | None] = None, None
-        self._description, self._text_rules = synthesizer.description, text_rules
-        self._scheduler = Scheduler(synthesizer, options)
-        self._voices = VoiceLibrary(synthesizer, options.voice_cache)
-        weakref.finalize(self, self._scheduler.close, wait=False)
-
-    @property
-    def _synthesizer(self) -> Synthesizer:
-        return self._scheduler.synthesizer
+        self._runtime = Runtime(synthesizer, options, text_rules, file)
+        self._description = synthesizer.description
 
     @property
     def sample_rate(self) -> int:
@@ -161,7 +149,9 @@ class Model:
         ...     samples = chunk.samples
         """
         rate = _checked_rate(sample_rate)
-        return Stream(self, self._scheduler, *self._call(text, options, live=live), sample_rate=rate)
+        return Stream(
+            self._runtime, self._runtime.scheduler, *self._runtime.call(text, options, live=live), sample_rate=rate
+        )
 
     @lists_options(SpeechOptions)
     def astream(
@@ -182,7 +172,12 @@ class Model:
         """
         rate = _checked_rate(sample_rate)
         pieces = from_async(text) if isinstance(text, AsyncIterable) else text
-        return AsyncStream(self, self._scheduler, *self._call(pieces, options, live=live, defer=True), sample_rate=rate)
+        return AsyncStream(
+            self._runtime,
+            self._runtime.scheduler,
+            *self._runtime.call(pieces, options, live=live, defer=True),
+            sample_rate=rate,
+        )
 
     @overload
     def speak_batch(
@@ -230,7 +225,12 @@ class Model:
             own: dict[str, Any] = {**options, **item} if isinstance(item, Mapping) else {**options, "text": item}
             text = own.pop("text", None)
             try:
-                return Stream(self, self._scheduler, *self._call(text, own, live=False, batch=batch), sample_rate=rate)
+                return Stream(
+                    self._runtime,
+                    self._runtime.scheduler,
+                    *self._runtime.call(text, own, live=False, batch=batch),
+                    sample_rate=rate,
+                )
             except Error as error:
                 if not return_errors:
                     raise
@@ -251,7 +251,7 @@ class Model:
         try:
             for item in items:
                 under_way.append(start(item))
-                if len(under_way) >= self._scheduler.policy.window:
+                if len(under_way) >= self._runtime.scheduler.policy.window:
                     results.append(finish(under_way.popleft()))
             while under_way:
                 results.append(finish(under_way.popleft()))
@@ -285,9 +285,11 @@ class Model:
         ...     voice = model.clone("me.m4a")
         ...     speech = model.speak("In my own voice.", voice=voice)
         """
-        self._scheduler.require_open()
+        self._runtime.scheduler.require_open()
         start = None if start is None else COMMON_OPTIONS["voice_start"].check(start)
-        return self._voices.clone(recording, CloneOptions(transcript, start, raw), sample_rate, keep=keep_recording)
+        return self._runtime.voices.clone(
+            recording, CloneOptions(transcript, start, raw), sample_rate, keep=keep_recording
+        )
 
     def warm_up(self) -> None:
         """Read the weights in and run each stage once, so that the first real sentence is quick."""
@@ -295,8 +297,7 @@ class Model:
 
     def close(self) -> None:
         """Stop the model's threads and let go of its weights. Streams that are still open fail."""
-        self._scheduler.close()
-        self._voices.close()
+        self._runtime.close()
         release_freed()
 
     def __enter__(self) -> Self:
@@ -305,28 +306,6 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _call(
-        self,
-        text: Any,
-        given: Mapping[str, Any],
-        *,
-        live: bool,
-        batch: object = None,
-        defer: bool = False,
-        planned: Iterator[Item] | None = None,
-    ) -> Call:
-        return make_call(
-            self._scheduler,
-            self._voices,
-            self._text_rules,
-            text,
-            given,
-            live=live,
-            batch=batch,
-            defer=defer,
-            planned=planned,
-        )
-
     def _join(self, stream: Stream) -> Speech:
         chunks = list(stream)
         samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in chunks)])
@@ -334,51 +313,6 @@ class Model:
         return Speech(samples, stream.sample_rate, segments, stream.seed, stream.timings or Timings())
 
 
-# For the command, the server and the tools. These are not public.
-
-
-def description_of(model: Model) -> Description:
-    return model._description
-
-
-def synthesizer_of(model: Model) -> Synthesizer[Any, Any]:
-    return model._synthesizer
-
-
-def origin_of(model: Model) -> tuple[Path | None, LoadOptions]:
-    """The file that it was loaded from, and how."""
-    return model._file, model._load_options
-
-
-def weights_of(model: Model) -> tuple[str | None, str | None]:
-    """Digests of its file and of its codec's, as they were when they were loaded."""
-    return model._weights
-
-
-def text_rules_of(model: Model) -> TextRules:
-    return model._text_rules
-
-
-def planned_stream(
-    model: Model, items: Iterable[Item], indices: Iterator[int] | None = None, *, live: bool = False, **options: Any
-) -> Stream:
-    """What `stream` gives for these items of a plan, whose segments have these places in it."""
-    return Stream(model, model._scheduler, *model._call(None, options, live=live, planned=iter(items)), indices)
-
-
-def require_voices(model: Model, names: Iterable[str]) -> None:
-    """Raise one error for all the names in tags that are not voices. `QUOTED` may be among them, and is passed over."""
-    model._voices.find_named(name for name in names if name != QUOTED)
-
-
-def speed_advice(model: Model, options: Mapping[str, Any]) -> str | None:
-    """What to tell a listener, if the work so far shows that even a batch is slower than speech with these options."""
-    with model._scheduler.changed:
-        work = model._scheduler.policy.batch_work()
-    if work is None:
-        return None
-    language = language_name(options.get("language") or AUTO)
-    if language not in model.languages:  # auto, or a Piper voice's other name for its own
-        language = model.languages[0] if len(model.languages) == 1 else "english"
-    info, weight_bytes = model.info, model._description.bytes_per_frame
-    return too_slow(work.at_speed(options.get("speed", 1.0)), info.family, info.weight_type, weight_bytes, language)
+def runtime_of(model: Model) -> Runtime:
+    """The way in for the rest of qtts. It is not public."""
+    return model._runtime

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from qtts.audio.writing import Writable, audio_bytes, save_audio
 
 Finish = Literal["end", "limit", "silence", "cancelled"]
 CUTS = {"limit": "reached its limit of frames", "silence": "fell silent", "cancelled": "was cancelled"}  # for messages
-_SAME_AS_TEXT = cast(str, None)
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,7 @@ class Word:
     start: float
     end: float
     estimated: bool
-    written: str = _SAME_AS_TEXT
-
-    def __post_init__(self) -> None:
-        if self.written is _SAME_AS_TEXT:
-            object.__setattr__(self, "written", self.text)
+    written: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +58,8 @@ class Segment:
     words: list[Word]
     finish: Finish
     codes: NDArray[np.int32] | None = field(repr=False)
-    written: str = _SAME_AS_TEXT
+    written: str
     retries: int = 0
-
-    def __post_init__(self) -> None:
-        if self.written is _SAME_AS_TEXT:
-            object.__setattr__(self, "written", self.text)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from starlette.testclient import TestClient
 import qtts
 from qtts.cli import _parser, main
 from qtts.models import catalogue
+from qtts.runtime import Runtime
 from qtts.server.app import application
 from qtts.server.service import Service
 from qtts.server.settings import Settings
@@ -44,7 +45,7 @@ def prose(page):
 @pytest.fixture
 def stand_ins(qwen_model, monkeypatch, tmp_path):
     """Tiny generated models under the catalogue's names, cut short since they never end, and a recording."""
-    load, call, loaded = qtts.load, qtts.Model._call, []
+    load, call, loaded = qtts.load, Runtime.call, []
 
     def load_tiny(name, **options):
         loaded.append(load(qwen_model(NAMES[name]), **options))
@@ -58,7 +59,7 @@ def stand_ins(qwen_model, monkeypatch, tmp_path):
     monkeypatch.setattr(openai, "OpenAI", client)  # it talks to the server in this process, through no socket
     monkeypatch.setattr(qtts, "load", load_tiny)
     monkeypatch.setattr(
-        qtts.Model, "_call", lambda self, text, given, **rest: call(self, text, {**given, "max_frames": 2}, **rest)
+        Runtime, "call", lambda self, text, given, **rest: call(self, text, {**given, "max_frames": 2}, **rest)
     )
     plug_in(monkeypatch)
     monkeypatch.chdir(tmp_path)

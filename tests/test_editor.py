@@ -15,6 +15,7 @@ import soundfile
 import qtts
 from qtts.families import families
 from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, LOAD_OPTIONS, MODEL_OPTIONS
+from qtts.runtime import Runtime
 from qtts.tools.generated.qwen3 import NAMES
 from support.loudspeaker import plug_in
 from support.outside import ROOT
@@ -134,11 +135,11 @@ def test_none_is_the_default_for_any_speech_option(qwen_model):
 
 def test_the_examples_run(qwen_model, tmp_path, monkeypatch):
     """On tiny generated models, cut short since they never end, and with no sound device."""
-    load, call = qtts.load, qtts.Model._call
+    load, call = qtts.load, Runtime.call
     examples = {"qtts": qtts.__doc__} | {name: value.__doc__ for name, value in public().items()}
     monkeypatch.setattr(qtts, "load", lambda name, **options: load(qwen_model(NAMES[name]), **options))
     monkeypatch.setattr(
-        qtts.Model, "_call", lambda self, text, given, **rest: call(self, text, {**given, "max_frames": 2}, **rest)
+        Runtime, "call", lambda self, text, given, **rest: call(self, text, {**given, "max_frames": 2}, **rest)
     )
     device = plug_in(monkeypatch)
     monkeypatch.chdir(tmp_path)

@@ -15,7 +15,7 @@ from support.outside import ROOT
 ORDER = """
     errors machine languages kernels options files weights audio speech graphs text families calibration voices engine
     models
-    model books qtts terminal server speechd tools cli __main__
+    runtime model books qtts terminal server speechd tools cli __main__
 """.split()  # noqa: SIM905
 LIGHT = sys.stdlib_module_names - {"asyncio"} | {"qtts"}
 # These write each family's checkpoints, and run each family's other engine.

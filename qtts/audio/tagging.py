@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from qtts.audio import timestamp
 from qtts.errors import MissingExtraError, OutputError, import_extra
 
 MOST_OGG_MARKS = 1000  # they are numbered with three digits
@@ -135,8 +136,7 @@ def _ogg_comments(tags: Tags) -> dict[str, str]:
     """FFmpeg's muxer takes no picture, and some of its versions write a chapter's time a second late."""
     comments: dict[str, str] = {}
     for index, mark in enumerate(tags.marks):
-        seconds, thousandths = divmod(round(1000 * mark.start), 1000)
-        time = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{thousandths:03}"
+        time = timestamp(round(1000 * mark.start))
         comments |= {f"CHAPTER{index:03}": time, f"CHAPTER{index:03}NAME": plain_line(mark.title)}
     if cover := tags.cover:
         media_type = _MEDIA_TYPES[cover.codec].encode()

@@ -6,6 +6,7 @@ from typing import Any
 
 from qtts.books.selection import Selection
 from qtts.engine.words import usual_seconds
+from qtts.errors import printable
 from qtts.terminal import print_table
 
 # Each is a keyword of `qtts.speak_book`.
@@ -45,6 +46,6 @@ def print_chapters(selection: Selection, speed: float) -> None:
         seconds, is_read = usual_seconds(selection.text(number)) / speed, number in selection.read
         total += seconds * is_read
         why_not = f"no: {chapter.skipped}" if chapter.skipped else "no"
-        title = "".join(each if each.isprintable() else " " for each in chapter.title)
+        title = printable(chapter.title)
         rows.append([str(number), clock(seconds)[:-2], "yes" if is_read else why_not, title or "(no title)"])
     print_table([*rows, ["", clock(total)[:-2], "in all", ""]])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import qtts
-from qtts.errors import ModelError
+from qtts.errors import ModelError, printable
 from qtts.families import families, find_model
 from qtts.families.base import Fact
 from qtts.files.hub import Source
@@ -181,7 +181,7 @@ def _inspect(arguments: argparse.Namespace) -> None:
         facts["architecture"] = file.architecture
         for fact, key in _STATED.items():
             if stated := file.fields.text(key, ""):
-                facts.setdefault(fact, "".join(filter(str.isprintable, stated[:200])))
+                facts.setdefault(fact, printable(stated, 200))
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
         facts["tensors"] = Fact.of("{count} in all, " + counts, count=len(tensors), types=dict(kinds.most_common()))
         parameters = sum(tensor.size for tensor in tensors)

@@ -32,7 +32,7 @@ from qtts.engine.stream import play_chunks
 from qtts.errors import OptionError
 from qtts.files import atomic, ownership
 from qtts.languages import speaks, text_language
-from qtts.model import planned_stream, require_voices, speed_advice, text_rules_of
+from qtts.model import runtime_of
 from qtts.models import installed
 from qtts.models.choose import check_before_download, default_model, likely_model
 from qtts.models.locate import locate
@@ -248,10 +248,10 @@ def _open_stream(
     if not isinstance(text, Selection):
         return model.stream(text, live=live, **options)
     text.announce()
-    items = plan_reading(text, options, text_rules_of(model), text_language(declared, model.languages))
+    items = plan_reading(text, options, runtime_of(model).text_rules, text_language(declared, model.languages))
     if not options.get("raw"):
-        require_voices(model, text.voices())
-    return planned_stream(model, items, live=live, **options)
+        runtime_of(model).require_voices(text.voices())
+    return runtime_of(model).planned_stream(items, live=live, **options)
 
 
 def _stream(
@@ -281,7 +281,7 @@ def _stream(
                 if chunk.segment:
                     add_cues(chunk.segment)
                     warn_if_cut(chunk.segment)
-                    if may_warn and (advice := speed_advice(model, options)):
+                    if may_warn and (advice := runtime_of(model).speed_advice(options)):
                         log.warning("%s", advice)
                         may_warn = False
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import qtts
 from qtts.audio.reading import read_recording
-from qtts.errors import OptionError, OutputError, VoiceError
+from qtts.errors import OptionError, OutputError, VoiceError, printable
 from qtts.files import atomic, ownership
 from qtts.languages import language_name
 from qtts.models import catalogue, installed
@@ -184,7 +184,7 @@ def _row(name: str, voice: Voice | None) -> tuple[str, ...]:
     about = about if len(about) <= _ABOUT_WIDTH else about[: _ABOUT_WIDTH - 3] + "..."
     encoded = (voice.model or "yes") if contents_of(voice).tensors else "no"
     kept = "no" if voice.recording is None else "kept"
-    return store.display_name(name, voice), encoded, kept, "".join(filter(str.isprintable, about))
+    return store.display_name(name, voice), encoded, kept, printable(about)
 
 
 def _list_presets(model: str) -> None:

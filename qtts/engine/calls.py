@@ -13,6 +13,7 @@ from qtts.engine.request import Request, Rules
 from qtts.engine.scheduler import Scheduler
 from qtts.errors import VoiceError
 from qtts.families.base import Description, StageClock
+from qtts.languages import only_language
 from qtts.options import COMMON_OPTIONS, check_options
 from qtts.text.pieces import plan_as_it_arrives, voices_named
 from qtts.text.plan import QUOTED, Item, Spoken, TextRules
@@ -40,7 +41,7 @@ def _once_settled(settle: Callable[[], Iterator[Item]]) -> Iterator[Item]:
 
 
 def _require_named_voices(cast: Cast, text: str, skip_code: bool) -> None:
-    from qtts.text.voice_tags import possible_names
+    from qtts.text.clean.voice_tags import possible_names
 
     with contextlib.suppress(VoiceError):
         cast.require(possible_names(text))
@@ -61,8 +62,8 @@ def make_call(
     given: Mapping[str, Any],
     *,
     live: bool,
-    batch: object,
-    defer: bool,
+    batch: object = None,
+    defer: bool = False,
     planned: Iterator[Item] | None = None,  # in place of the text
 ) -> Call:
     """With `defer`, the voice is prepared by the thread that reads the items, before it gets the first."""
@@ -87,7 +88,7 @@ def make_call(
     )
     request = Request(rules, model.sample_rate, StageClock(), started)
     listener = CallListener(request, scheduler.changed) if live else None
-    language = model.languages[0] if len(model.languages) == 1 else None
+    language = only_language(model.languages)
     items = planned or plan_as_it_arrives(text, options, text_rules, language, listener)
     clone_options = CloneOptions(options.get("transcript"), options.get("voice_start"), raw)
     prepare_voice = voices.find(options.get("voice"), clone_options)

@@ -129,7 +129,7 @@ class _BaseStream:
     @property
     def heard(self) -> Heard:
         """How much `play` has played so far. After `cancel`, it is where the sound stopped."""
-        from qtts.text.sentences import join
+        from qtts.text.split.sentences import join
 
         words = list(self._playhead.words)
         text = functools.reduce(join, (word.written for word in words if word.written), "")

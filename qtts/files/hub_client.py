@@ -15,6 +15,8 @@ from huggingface_hub.errors import CachedRepoTreeNotFoundError, CacheNotFound, E
 from huggingface_hub.utils import build_hf_headers, http_backoff, httpx
 from tqdm import tqdm
 
+from qtts.errors import printable
+
 log = logging.getLogger("qtts")
 T = TypeVar("T")
 Token = str | bool  # False sends none
@@ -49,7 +51,7 @@ def reason_of(error: BaseException) -> str:
     words = response.headers.get("X-Error-Message") or getattr(error, "server_message", None) or ""
     if not words and response.headers.get("Content-Type", "").startswith("text/plain"):
         words = response.text
-    words = " ".join("".join(letter if letter.isprintable() else " " for letter in words).split()).rstrip(".")
+    words = printable(words).rstrip(".")
     if len(words) > _LONGEST_REASON:
         words = words[:_LONGEST_REASON] + "..."
     return f"HTTP {response.status_code}: {words}" if words else f"HTTP {response.status_code}"

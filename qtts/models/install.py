@@ -13,7 +13,7 @@ from typing import Any
 
 from gguf import GGML_QUANT_SIZES
 
-from qtts.errors import ModelError, OptionError, OutputError, import_extra, one_line
+from qtts.errors import ModelError, OptionError, OutputError, import_extra, one_line, printable
 from qtts.families import families, find_model
 from qtts.families.base import Family
 from qtts.files import atomic, ownership
@@ -92,9 +92,7 @@ def _summary(main: Path) -> dict[str, Any]:
     is_gguf = main.suffix.lower() == ".gguf"
     licence = GGUFFile(main).fields.text("general.license", "") if is_gguf else facts.get("licence", "")
     texts = {"summary": ", ".join(filter(None, parts)), "licence": licence}
-    return {"clones": clones} | {
-        key: "".join(filter(str.isprintable, text[:200])) for key, text in texts.items() if text
-    }
+    return {"clones": clones} | {key: printable(text, 200) for key, text in texts.items() if text}
 
 
 @dataclasses.dataclass(frozen=True)

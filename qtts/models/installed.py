@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qtts.errors import Error, ModelError, one_line
+from qtts.errors import Error, ModelError, one_line, printable
 from qtts.families import find_model, is_model
 from qtts.families.base import INT8_SUFFIX
 from qtts.files import atomic
@@ -57,10 +57,6 @@ def _folder_names() -> list[str]:
     return sorted(unicodedata.normalize("NFC", name).replace("@", ":") for name in found if not name.startswith("."))
 
 
-def _printable(text: str) -> str:
-    return "".join(filter(str.isprintable, text))
-
-
 def parse_record(data: bytes, folder: Path, family: str, clones: bool) -> Installed | None:
     """None if a newer qtts wrote it."""
     record = Fields(json.loads(data), folder / RECORD)
@@ -70,15 +66,15 @@ def parse_record(data: bytes, folder: Path, family: str, clones: bool) -> Instal
     lost_int8 = any(file.endswith(INT8_SUFFIX) and not (folder / file).exists() for file in files.values)
     return Installed(
         folder=folder,
-        quant=_printable(record.text("quant")),
+        quant=printable(record.text("quant")),
         revision=record.text("revision"),
         clones=record.flag("clones", clones),
         int8_snr=None if lost_int8 else record.number("int8_snr", None),
         calibration=record.flag("calibration", False),
         is_own=record.flag("own", False),
         family=record.text("family", family),
-        summary=_printable(record.text("summary", "")) or None,
-        licence=_printable(record.text("licence", "")) or None,
+        summary=printable(record.text("summary", "")) or None,
+        licence=printable(record.text("licence", "")) or None,
         sizes={file: files.integer(file, least=0, most=1 << 62) for file in files.values},
     )
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import qtts
 from qtts.languages import AUTO, language_name
-from qtts.model import description_of
+from qtts.model import runtime_of
 from qtts.options import COMMON_OPTIONS
 from qtts.server.messages import Message, Refusal
 from qtts.server.rewriting import read_replacements
@@ -69,7 +69,9 @@ class Order:
     def read_common(self, fields: Message, stock: StandIns | None = None) -> None:
         """The fields that qtts adds to every protocol."""
         if name := fields.get("quote_voice", str):
-            voice = self._named_voice("quote_voice", name, stock)[0] or description_of(self.model).default_preset
+            voice = (
+                self._named_voice("quote_voice", name, stock)[0] or runtime_of(self.model).description.default_preset
+            )
             if voice is None:
                 raise Refusal("This model has no default voice. Give a stored one as quote_voice.", param="quote_voice")
             self.options["quote_voice"] = voice

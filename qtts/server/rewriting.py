@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import qtts
-from qtts.languages import AUTO, language_name
-from qtts.model import text_rules_of
+from qtts.languages import AUTO, language_name, only_language
+from qtts.model import runtime_of
 from qtts.server.messages import Message, Refusal
 from qtts.server.settings import LONGEST_REPLACEMENT, MOST_REPLACEMENTS, REPLACED_TEXT_FACTOR
 from qtts.text.pieces import Piece, plan_as_it_arrives
@@ -43,7 +43,7 @@ def known_language(model: qtts.Model, options: Mapping[str, Any]) -> str | None:
     asked = language_name(options.get("language") or AUTO)
     if asked != AUTO:
         return asked
-    return model.languages[0] if len(model.languages) == 1 else None
+    return only_language(model.languages)
 
 
 def can_spell(language: str | None, text: str) -> bool:
@@ -85,7 +85,7 @@ def within_growth_limit(
 
 
 def _require_within(pieces: Iterator[Piece], model: qtts.Model, options: Mapping[str, Any], longest: int) -> None:
-    length, rules = 0, text_rules_of(model)
+    length, rules = 0, runtime_of(model).text_rules
     only_replacing = {"replace": options["replace"], "spell_numbers": False, "skip_code": options.get("skip_code")}
     for item in plan_as_it_arrives(pieces, only_replacing, rules, known_language(model, options)):
         if isinstance(item, Spoken):

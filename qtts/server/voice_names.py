@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import qtts
 from qtts.languages import language_name
-from qtts.model import description_of
+from qtts.model import runtime_of
 from qtts.voices import store
 
 DEFAULT = "default"
@@ -43,7 +43,7 @@ def typed_names() -> dict[str, str]:
 
 
 def _has_voice(model: qtts.Model, name: str) -> bool:
-    return name.lower() in (DEFAULT, *model.voices) or (description_of(model).takes_voices and is_stored(name))
+    return name.lower() in (DEFAULT, *model.voices) or (runtime_of(model).description.takes_voices and is_stored(name))
 
 
 def _listed(names: list[str]) -> str:

@@ -11,7 +11,7 @@ from qtts.text.plan import Item, Pause, Spoken, TextRules, whole_segments
 from qtts.text.plan import Verbatim as Verbatim
 
 if TYPE_CHECKING:
-    from qtts.text.stalls import Listener
+    from qtts.text.split.stalls import Listener
 
 
 class _Signal(enum.Enum):
@@ -100,7 +100,7 @@ def plan_as_it_arrives(
     A `listener` is not kept waiting for a finished sentence while the source stalls.
     """
     from qtts.text.planner import Planner, WordPlanner
-    from qtts.text.stalls import StallWatch
+    from qtts.text.split.stalls import StallWatch
 
     if isinstance(text, bytes | bytearray) or not isinstance(text, Iterable):
         raise TextError(f"The text must be a str or an iterable of str, not {type(text).__name__}.")
@@ -127,8 +127,8 @@ def plan_as_it_arrives(
 
 def voices_named(text: str, skip_code: bool = False) -> list[str]:
     """In order, and each once: the names in the tags of a whole text that the planner acts on."""
-    from qtts.text.markup import Cleaner
-    from qtts.text.voice_tags import VOICE
+    from qtts.text.clean.markup import Cleaner
+    from qtts.text.clean.voice_tags import VOICE
 
     marks = (each for each in Cleaner(skip_code=skip_code).clean(iter([text])) if each.startswith(VOICE))
     return list(dict.fromkeys(name for mark in marks if (name := mark.strip(VOICE))))

@@ -7,17 +7,17 @@ from typing import Any
 import regex
 
 from qtts.languages import AUTO, language_name
-from qtts.text.cutting import LONGEST_NUMBER, cut_tokens, spoken_weight
+from qtts.text.clean.markup import LINE, PARAGRAPH, PAUSE, Cleaner
+from qtts.text.clean.voice_tags import VOICE, read_voice_mark
 from qtts.text.lookahead import END, Lookahead
-from qtts.text.markup import LINE, PARAGRAPH, PAUSE, Cleaner
 from qtts.text.plan import QUOTED, Item, More, Pause, Spoken, TextRules, Turn
-from qtts.text.quotations import Quotations
 from qtts.text.replacing import Replacer
 from qtts.text.rewriting import Rewriter
-from qtts.text.sentences import Ending, Sentence, VoiceChange, split_sentences, weight
 from qtts.text.spelling import has_number_words, require_number_words
+from qtts.text.split.cutting import LONGEST_NUMBER, cut_tokens, spoken_weight
+from qtts.text.split.quotations import Quotations
+from qtts.text.split.sentences import Ending, Sentence, VoiceChange, split_sentences, weight
 from qtts.text.tokens import Token, spoken_form
-from qtts.text.voice_tags import VOICE, read_voice_mark
 
 PARAGRAPH_SECONDS = 0.5
 _VOICE_SECONDS = 0.2  # at least, between two voices

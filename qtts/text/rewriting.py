@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import regex
 
 from qtts.text.replacing import Replacer, set_apart
-from qtts.text.sentences import join
 from qtts.text.spelling import CONTEXT_WORDS, may_continue, readings, spell_numbers
+from qtts.text.split.sentences import join
 from qtts.text.tokens import Edit, Token, tokenize, word_starts
 from qtts.text.writing_systems import has_other_script
 

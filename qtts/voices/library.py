@@ -48,7 +48,7 @@ class _Unencoded:
 
 def require_named(names: Iterable[str], presets: Sequence[str], takes_voices: bool) -> None:
     """Raise one error for all the names in tags that are neither presets nor stored voices."""
-    from qtts.text.voice_tags import voice_name
+    from qtts.text.clean.voice_tags import voice_name
 
     own, stored = set(map(voice_name, presets)), store.names()
     unknown = [name for name in names if (key := voice_name(name)) not in own and store.stored_name(key) not in stored]
@@ -135,7 +135,7 @@ class VoiceLibrary:
 
     def find_named(self, names: Iterable[str]) -> dict[str, Preparation]:
         """For the names in a text. Anybody may have written that, so they are presets and stored voices only."""
-        from qtts.text.voice_tags import voice_name
+        from qtts.text.clean.voice_tags import voice_name
 
         presets = {voice_name(name): name for name in self._model.presets}
         wanted = {name: voice_name(name) for name in names}

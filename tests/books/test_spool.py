@@ -17,7 +17,7 @@ def test_a_file_cut_at_any_byte_keeps_its_finished_segments(tmp_path, monkeypatc
         spool.begin({"--seed": 1})
         for text in "ab":
             spool.add_audio(np.ones(3, np.float32))
-            spool.add_segment(Segment(text, 0, 1, [], "end", None), text)
+            spool.add_segment(Segment(text, 0, 1, [], "end", None, text), text)
             ends.append(spool.path.stat().st_size)
         spool.add_timeline("a.wav", [Mark(0, 1, 0.0, 1.0)])
         data = spool.path.read_bytes()
@@ -29,7 +29,7 @@ def test_a_file_cut_at_any_byte_keeps_its_finished_segments(tmp_path, monkeypatc
             assert spool.timelines == ({"a.wav": [(0, 1, 0.0, 1.0)]} if size == len(data) else {})
             spool.begin({"--seed": 2})
             spool.add_audio(np.zeros(1, np.float32))
-            spool.add_segment(Segment("c", 0, 1, [], "end", None), "c")
+            spool.add_segment(Segment("c", 0, 1, [], "end", None, "c"), "c")
             assert np.concatenate([spool.audio(clip) for clip in spool.clips]).tolist() == [1] * 3 * done + [0]
     assert not list(tmp_path.iterdir())
 
@@ -49,7 +49,7 @@ def filled(output):
         for level, text in enumerate("abc"):
             for _ in range(2):
                 spool.add_audio(np.full(4, level % 2, np.float32))
-            spool.add_segment(Segment(text, 0, 1, [], "end", None), text)
+            spool.add_segment(Segment(text, 0, 1, [], "end", None, text), text)
         spool.add_timeline("a.wav", [Mark(at, 1, at, at + 1) for at in range(3)])
     return spool.path.read_bytes(), spool.clips
 

@@ -8,7 +8,7 @@ from qtts.speech import Segment, Word
 def written(path, text, start, end):
     words = WordEstimator(text, start, 1).until(end, end, last=True)
     with subtitle_file(path) as add:
-        add(Segment(text, start, end, words, "end", None))
+        add(Segment(text, start, end, words, "end", None, text))
         assert not path.exists()
     return path.read_text("utf-8")
 

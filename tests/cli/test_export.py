@@ -127,7 +127,10 @@ def test_it_serves_as_the_vocoder_of_a_qts_folder(qwen_model, qwen_checkpoint, e
     shutil.copy(exported("qwen"), tmp_path / VOCODER_FILE)
     write_qts_ggufs(qwen_checkpoint(), tmp_path, "qwen3-tts-0.6b")
     with qtts.load(tmp_path) as model:
-        assert decibels(outputs["audio_values"][0, : 3 * 1920], model._synthesizer.decoder(None).decode(codes)) > 70
+        assert (
+            decibels(outputs["audio_values"][0, : 3 * 1920], model._runtime.synthesizer.decoder(None).decode(codes))
+            > 70
+        )
     with pytest.raises(qtts.ModelError, match="ONNX already"):
         export_vocoder(str(tmp_path), tmp_path / "out.onnx")
 

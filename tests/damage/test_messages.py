@@ -50,7 +50,7 @@ def test_a_speech_request(service):
         audio_format(fields)
         begin(await speech_order(service, "openai", fields), fields.need("input", str))
 
-    width = service.models["base"]._synthesizer.config.talker.width
+    width = service.models["base"]._runtime.synthesizer.config.talker.width
     request = {"input": "Hi.", "model": "tts-1", "voice": {"id": "default"}, "speed": 1, "language": "en", **SAMPLING}
     request |= {"response_format": "wav", "sample_rate": 24000, "instructions": "", "max_new_tokens": 1, "top_p": 0.9}
     request |= {"task_type": "Base", "ref_text": "", "x_vector_only_mode": True, "speaker_embedding": [0.5] * width}
@@ -71,7 +71,7 @@ def test_a_moshi_voice_message(service):
         order.use_embedding(moshi._unpacked(data))
         begin(await order.complete())
 
-    width = service.models["kyutai"]._synthesizer.config.voice_width
+    width = service.models["kyutai"]._runtime.synthesizer.config.voice_width
     damage_message({"embeddings": [0.5] * 2 * width, "shape": [1, width, 2]}, take, pack=msgpack.packb)
 
 

@@ -93,7 +93,9 @@ def test_a_fault_in_the_engine_fails_its_calls_and_no_later_one(part, monkeypatc
     tts, _ = scripted_model()
     *owner, name = part.split(".")
     with monkeypatch.context() as patch:
-        patch.setattr(tts._scheduler.policy if owner else tts._scheduler, name, lambda *arguments: 1 / 0)
+        patch.setattr(
+            tts._runtime.scheduler.policy if owner else tts._runtime.scheduler, name, lambda *arguments: 1 / 0
+        )
         for stream in [tts.stream("say9") for _ in range(3)]:
             with pytest.raises(ZeroDivisionError):
                 list(stream)
@@ -103,7 +105,7 @@ def test_a_fault_in_the_engine_fails_its_calls_and_no_later_one(part, monkeypatc
 @pytest.mark.parametrize("latency", ["smooth", "lowest"])
 def test_a_slow_machine_holds_a_sentence_unless_told_not_to(latency):
     tts, family = scripted_model()
-    costs = tts._scheduler.policy.costs
+    costs = tts._runtime.scheduler.policy.costs
     costs.step.learn(1, 60), costs.step.learn(1, 60)
     costs.step.learn = lambda *measurement: None  # so that it goes on expecting a minute for each frame
     family.steps_left = threading.Semaphore(10)

@@ -8,7 +8,7 @@ import pytest
 from websockets.sync.client import connect
 from wyoming.event import Event, read_event, write_event
 
-from qtts.text import stalls
+from qtts.text.split import stalls
 from support.scripted_server import serving
 
 TEXT = "```\nsay9 code\n```\nsay3 now."

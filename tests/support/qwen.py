@@ -50,15 +50,15 @@ def decibels(samples, reference):
 
 
 def begin(tts, text, seed=0, **options):
-    request = tts._call(text, options, live=False)[0]
+    request = tts._runtime.call(text, options, live=False)[0]
     random = np.random.default_rng(seed)
-    return tts._synthesizer.begin(text, request.voice, request.rules.settings, random, StageClock())
+    return tts._runtime.synthesizer.begin(text, request.voice, request.rules.settings, random, StageClock())
 
 
 def finish(tts, generations, frames):
     """The codes of generations that are stepped as one batch."""
     while running := [each for each in generations if len(each.frames) < frames and not each.ended]:
-        tts._synthesizer.step(running, StageClock())
+        tts._runtime.synthesizer.step(running, StageClock())
         assert not any(each.error for each in running)
     return [np.array(each.frames) for each in generations]
 

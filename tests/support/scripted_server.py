@@ -14,8 +14,8 @@ from support.cloning import cloning_model
 @contextlib.contextmanager
 def serving(**settings):
     with cloning_model() as (model, family), app._bind("127.0.0.1", 0) as web, app._bind("127.0.0.1", 0) as tcp:
-        service, smooth, add = Service({"scripted": model}, Settings(**settings)), [], model._scheduler.add
-        model._scheduler.add = lambda request: (smooth.append(request.rules.smooth), add(request))
+        service, smooth, add = Service({"scripted": model}, Settings(**settings)), [], model._runtime.scheduler.add
+        model._runtime.scheduler.add = lambda request: (smooth.append(request.rules.smooth), add(request))
         uvicorn, port, wyoming_port = app._web_server(service), web.getsockname()[1], tcp.getsockname()[1]
         thread = threading.Thread(target=lambda: asyncio.run(app._run(service, uvicorn, web, tcp)))
         thread.start()

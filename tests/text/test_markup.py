@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qtts
-from qtts.text.markup import Cleaner
+from qtts.text.clean.markup import Cleaner
 from qtts.text.pieces import plan_text
 from qtts.text.plan import Spoken, TextRules
 

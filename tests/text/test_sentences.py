@@ -1,8 +1,8 @@
 import pytest
 
 from qtts.languages import language_name
-from qtts.text.markup import Cleaner
-from qtts.text.sentences import split_sentences
+from qtts.text.clean.markup import Cleaner
+from qtts.text.split.sentences import split_sentences
 
 
 def sentences(text, language="en", *, eager=False):

@@ -7,9 +7,9 @@ import pytest
 
 import qtts
 from qtts.engine.listener import CallListener
-from qtts.text import stalls
 from qtts.text.pieces import plan_as_it_arrives, plan_text
 from qtts.text.plan import Spoken, TextRules, whole_segments
+from qtts.text.split import stalls
 from support.scripted import scripted_model
 
 STALL = "|"

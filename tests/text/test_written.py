@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qtts.engine.words import ModelWords, WordEstimator
-from qtts.text.cutting import spoken_weight
 from qtts.text.pieces import plan_as_it_arrives, plan_text
 from qtts.text.plan import More, Spoken, TextRules
 from qtts.text.spelling import spell_numbers
+from qtts.text.split.cutting import spoken_weight
 from qtts.text.tokens import written_form
 
 SENTENCES, WORDS = TextRules(), TextRules(3000, word_by_word=True)

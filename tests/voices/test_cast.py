@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.model import require_voices
+from qtts.model import runtime_of
 from qtts.text.plan import QUOTED
 from qtts.voices import store
 from qtts.voices.voice import changed
@@ -66,7 +66,7 @@ def test_all_unknown_names_are_told_at_the_call(tts, family):
     with pytest.raises(qtts.VoiceError, match=r"no voice 'ann' or 'bob'.*default, first, second\.$"):
         tts.stream("One. " * 99 + "[voice:Ann] Two. [voice:second] Three. [voice:bob] Four. <!-- [voice:cy] -->")
     with pytest.raises(qtts.VoiceError, match="no voice 'ann' or 'bob'"):
-        require_voices(tts, ["ann", QUOTED, "first", "bob"])
+        runtime_of(tts).require_voices(["ann", QUOTED, "first", "bob"])
     assert not family.begun
     assert tts.speak("<think>[voice:ann]</think> One.").segments
     assert tts.speak("[voice:ann] One.", raw=True).segments

@@ -18,7 +18,7 @@ from qtts.kernels import read_probe
 from qtts.kernels.team import Team
 from qtts.kernels.tiles import Format
 from qtts.machine import memory_capacity
-from qtts.model import synthesizer_of
+from qtts.model import runtime_of
 from qtts.models.costs import COSTS, Machine
 from qtts.models.probe import SQUARE, multiplying
 from qtts.terminal import Parser, print_table, run
@@ -109,7 +109,7 @@ def _talker_at(synthesizer: Any, position: int) -> tuple[Callable[[], None], int
 
 
 def stage_rows(model: qtts.Model, rounds: int = _ROUNDS) -> list[list[str]]:
-    synthesizer: Any = synthesizer_of(model)
+    synthesizer: Any = runtime_of(model).synthesizer
     preset, clock = synthesizer.description.default_preset, StageClock()
     voice, random = synthesizer.preset(preset) if preset else None, np.random.default_rng(0)
     generation = synthesizer.begin("Hello.", voice, synthesizer.settings({}), random, clock)

@@ -32,14 +32,14 @@ class Ours:
     def __init__(self, job: dict[str, Any]) -> None:
         import qtts
         from qtts.families import families
-        from qtts.model import description_of
+        from qtts.model import runtime_of
         from qtts.text.pieces import plan_text
         from qtts.text.plan import Spoken
 
         logging.basicConfig(format="qtts: %(message)s")
         logging.getLogger("qtts").setLevel(logging.INFO)
         self._model = qtts.load(Path(job["model"]), **job["options"])
-        self._description = description_of(self._model)
+        self._description = runtime_of(self._model).description
         self.facts = {**dataclasses.asdict(self._model.info), "bytes_per_frame": self._description.bytes_per_frame}
         self._speech = job.get("speech", {})
         if self._model.info.family == "kyutai":  # its lead-in reads weights too, so frames are no measure of bytes

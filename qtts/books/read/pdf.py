@@ -26,8 +26,8 @@ from qtts.books.read.pdf_lines import (
 from qtts.books.read.prose import superscript
 from qtts.books.structure.vocabulary import ends_sentence, label_of
 from qtts.errors import TextError, import_extra, one_line
+from qtts.text.clean.typography import HYPHENS, mend_word
 from qtts.text.lookahead import Lookahead
-from qtts.text.typography import HYPHENS, mend_word
 
 _MOST_PAGES, _MOST_CHARACTERS, _DEEPEST_OUTLINE = 10_000, 20_000_000, 6
 _LOCK = threading.Lock()  # PDFium must not run in two threads at once, even on different files

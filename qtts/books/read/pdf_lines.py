@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from qtts.books.structure.vocabulary import ends_sentence, label_of
-from qtts.text.typography import plain_characters
+from qtts.text.clean.typography import plain_characters
 
 RAISED, LOWERED = "\x01", "\x02"  # around a superscript
 CITED = "\x03"  # around the number that qtts gives a note

@@ -9,9 +9,9 @@ from dataclasses import replace
 from markdown_it import MarkdownIt
 
 from qtts.books.document import Block, Kind, Link, Metadata, Parsed
-from qtts.text.markup import LINE, PARAGRAPH, RULE, Cleaner
-from qtts.text.typography import normalised, without_readings
-from qtts.text.whole import FENCED, settled
+from qtts.text.clean.markup import LINE, PARAGRAPH, RULE, Cleaner
+from qtts.text.clean.typography import normalised, without_readings
+from qtts.text.clean.whole import FENCED, settled
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n((?s:.){0,20000}?)\n(?:---|\.\.\.)[ \t]*\n")
 _KEYS = {

@@ -12,7 +12,7 @@ from typing import Any
 from qtts.books.work.planning import Planned
 from qtts.files.sniff import sampled_digest
 from qtts.languages import AUTO
-from qtts.model import Model, description_of, origin_of, weights_of
+from qtts.model import Model, runtime_of
 from qtts.text.plan import QUOTED, More, Turn
 from qtts.voices import store
 from qtts.voices.voice import Voice
@@ -45,7 +45,7 @@ def _voice_identity(voice: Any) -> str:
 
 
 def describe_job(model: Model, options: Mapping[str, Any]) -> Job:
-    loaded, (weights, codec) = origin_of(model)[1], weights_of(model)
+    loaded, (weights, codec) = runtime_of(model).options, runtime_of(model).digests
     job: Job = {"the model": weights}
     if codec:
         job["the codec" if loaded.codec else _OWN_CODEC] = codec
@@ -77,7 +77,7 @@ def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
 
 def keys(plan: Iterable[Planned], job: Job, model: Model) -> Iterator[str]:
     """A sentence that comes again has another key each time, so that each is spoken afresh and retaken alone."""
-    named = str(job.get("--voice", description_of(model).default_preset)).lower()
+    named = str(job.get("--voice", runtime_of(model).description.default_preset)).lower()
     cast = job.get("the voices")
 
     @functools.cache

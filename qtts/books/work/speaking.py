@@ -17,8 +17,8 @@ from qtts.books.work.planning import Planned
 from qtts.books.work.spool import RESTART, Spool, open_spool, owners
 from qtts.books.write.timeline import Moment, Timeline
 from qtts.errors import OptionError, OutputError
-from qtts.languages import AUTO
-from qtts.model import Model, planned_stream
+from qtts.languages import AUTO, only_language
+from qtts.model import Model, runtime_of
 from qtts.text.plan import Item
 
 Planner = Callable[[int], Iterator[Planned]]  # gives the segments of the chapters up to this one, or of all for 0
@@ -34,7 +34,7 @@ class Work:
         """Changes nothing in the file. Only kept work needs the whole plan now, to see what is left of it."""
         self._model, self._options, self.spool, self._is_chosen = model, options, spool, read.is_chosen
         self._job = {"--seed": spool.job.get("--seed", secrets.randbits(32)), **describe_job(model, options)}
-        if len(model.languages) == 1 and spool.job:  # then it changes no sound, so it stays as it was
+        if only_language(model.languages) and spool.job:  # then it changes no sound, so it stays as it was
             self._job["--language"] = spool.job.get("--language", AUTO)
         self.conflicts = changes(spool.job, self._job) if spool.job else []
         if any(clip.key is None for clip in spool.clips):
@@ -123,7 +123,7 @@ class Work:
         }
         options = {**self._options, "seed": self._job["--seed"]}
         places = (indices.popleft() for _ in itertools.count())
-        with planned_stream(self._model, items(), places, **options) as stream, tqdm(**bar) as progress:
+        with runtime_of(self._model).planned_stream(items(), places, **options) as stream, tqdm(**bar) as progress:
             for chunk in stream:
                 self.spool.add_audio(chunk.samples)
                 if chunk.segment:

@@ -79,7 +79,8 @@ def shifted(segment: Segment, seconds: float) -> Segment:
 
 def _parsed_segment(fields: dict[str, Any]) -> tuple[Segment, str | None, int]:
     key, retakes = fields.pop("key", None), fields.pop("retakes", 0)
-    fields["words"] = [Word(**word) for word in fields["words"]]
+    fields.setdefault("written", fields["text"])  # version 1 has none
+    fields["words"] = [Word(**{"written": word["text"], **word}) for word in fields["words"]]
     segment = Segment(**fields)
     timed: list[Segment | Word] = [segment, *segment.words]
     fits = all(abs(each.start) < 1e9 and abs(each.end) < 1e9 for each in timed)

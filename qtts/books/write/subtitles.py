@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from qtts.audio import timestamp
 from qtts.errors import OutputError
 from qtts.files import atomic
 from qtts.speech import Segment
@@ -64,11 +65,6 @@ def _cues(segment: Segment, start: float) -> Iterator[Cue]:
         yield start, segment.end, text[first:]
 
 
-def _clock(milliseconds: int, point: str) -> str:
-    seconds, rest = divmod(milliseconds, 1000)
-    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{point}{rest:03}"
-
-
 def _escape(text: str, is_vtt: bool) -> str:
     """SRT has no escapes, so an invisible word joiner breaks up what players would take for markup."""
     return html.escape(text, quote=False) if is_vtt else re.sub(r"<(?=[/\w])|\{(?=\\)|--(?=>)", "\\g<0>\u2060", text)
@@ -92,7 +88,7 @@ def subtitle_file(path: Path | None) -> Iterator[Callable[[Segment], None]]:
 
         def write(start: float, end: float, text: str) -> None:
             if (begins := round(start * 1000)) < (ends := round(end * 1000)):  # a segment may be cut to nothing
-                times = " --> ".join(_clock(time, "." if is_vtt else ",") for time in (begins, ends))
+                times = " --> ".join(timestamp(time).replace(".", "." if is_vtt else ",") for time in (begins, ends))
                 lines = _escape("\n".join(_lines(text)), is_vtt)
                 file.write(f"{next(numbers)}\n{times}\n{lines}\n\n")
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from qtts.audio import timestamp
 from qtts.audio.loudness import measure
 from qtts.books.selection import CHAPTER_SECONDS
 from qtts.books.work.planning import Planned
@@ -24,8 +25,8 @@ _MEASURED_CLIPS = 100  # of each voice, for its level
 
 def clock(seconds: float) -> str:
     """Rounded up, so that a segment's start, given back as a retake, lies within it."""
-    whole, tenths = divmod(math.ceil(round(seconds * 10, 6)), 10)
-    return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}.{tenths}"
+    tenths = math.ceil(round(seconds * 10, 6))
+    return timestamp(100 * tenths).removeprefix("0").removesuffix("00")
 
 
 @dataclass(frozen=True)

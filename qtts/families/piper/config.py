@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from qtts.errors import printable
 from qtts.files.fields import Fields
 from qtts.files.sniff import read_json, read_small
 from qtts.languages import language_name
@@ -28,7 +29,7 @@ def licence(model: Path) -> str | None:
     said = stated[1].strip() if stated else f"see its {CARD}"
     if said.lower() == "see url" and (address := _ADDRESS.search(card)):
         said = f"see {address[0]}"
-    return "".join(filter(str.isprintable, said[:200]))
+    return printable(said, 200)
 
 
 def _check_what_piper_trusts(fields: Fields) -> None:

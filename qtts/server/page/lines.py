@@ -3,7 +3,7 @@
 import bisect
 import itertools
 
-from qtts.text.markup import LINE, PARAGRAPH, Cleaner, without_marks
+from qtts.text.clean.markup import LINE, PARAGRAPH, Cleaner, without_marks
 from qtts.text.tokens import tokenize
 
 

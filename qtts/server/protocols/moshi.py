@@ -24,7 +24,7 @@ import qtts
 from qtts import __version__
 from qtts.audio.encoding import Encoder, Resampler, WholeEncoder
 from qtts.audio.reading import read_recording
-from qtts.model import description_of
+from qtts.model import runtime_of
 from qtts.server.messages import Message, Refusal
 from qtts.server.order import Order
 from qtts.server.references import file_within
@@ -81,12 +81,12 @@ def _stand_ins(name: str) -> tuple[()] | None:
 
 
 def _takes_embeddings(model: qtts.Model) -> bool:
-    return description_of(model).voice_suffix is not None
+    return runtime_of(model).description.voice_suffix is not None
 
 
 def _own_embedding(folder: Path | None, name: str, model: qtts.Model) -> Path | None:
     """The file that was made for this very model, named in full or by its recording."""
-    suffix = description_of(model).voice_suffix
+    suffix = runtime_of(model).description.voice_suffix
     if not (folder and name and suffix):
         return None
     return file_within(folder, name.removesuffix(suffix) + suffix)
@@ -187,7 +187,7 @@ class MoshiOrder:
         order.read_common(fields, _stand_ins)
         order.set_or_drop("temperature", "temperature", 0 if is_greedy else temperature)
         order.set_or_drop("top_k", "top_k", None if is_greedy else top_k)
-        guidance, trained = fields.get("cfg_alpha", float), description_of(order.model).choices.get("cfg_alpha")
+        guidance, trained = fields.get("cfg_alpha", float), runtime_of(order.model).description.choices.get("cfg_alpha")
         if guidance is None or trained is None or guidance in trained:
             order.set_or_drop("cfg_alpha", "cfg_alpha", guidance)
         else:

@@ -100,7 +100,7 @@ def test_max_frames_cuts_the_speech_short(loaded):
 
 def forced_logits(tts, tokens):
     """The depformer's logits for steps that are given these tokens, whatever it would choose."""
-    model, steps = tts._synthesizer, len(tokens)
+    model, steps = tts._runtime.synthesizer, len(tokens)
     voice, runner = model.preset("alba"), model.model.backbone
     inputs = embedder(model.weights, model.team)(tokens)
     depformer = Depformer(model.weights, model.config, steps, model.description.codebooks, 1)

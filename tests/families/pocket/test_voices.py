@@ -61,7 +61,7 @@ def test_what_lies_beyond_the_offset_is_ignored(tts, voice, exported, form):
 
 
 def test_the_oldest_files_hold_the_backbones_input(tts, voice):
-    prompt = voice_prompt(tts._synthesizer._file, hum(1.5), 24000)
+    prompt = voice_prompt(tts._runtime.synthesizer._file, hum(1.5), 24000)
     assert decibels(speak(tts, save({"audio_prompt": prompt[None]})), speak(tts, voice)) > 100
     with pytest.raises(qtts.VoiceError, match="another model's"):
         speak(tts, save({"audio_prompt": prompt[None, :, :64].copy()}))
@@ -122,7 +122,7 @@ def test_a_recording_whose_only_sound_is_its_last_samples_does_not_crash(tts):
 def test_presets_and_recordings_share_the_voice_cache(pocket_model, tmp_path):
     soundfile.write(path := tmp_path / "me.wav", hum(1.5), 24000)
     with qtts.load(pocket_model(), voice_cache=2) as tts:
-        cloning = tts._synthesizer.cloning
+        cloning = tts._runtime.synthesizer.cloning
         with mock.patch.object(cloning, "encode", wraps=cloning.encode) as encode:
             first = speak(tts, path)
             speak(tts, "alba")

@@ -28,7 +28,7 @@ def wide(qwen_checkpoint):
 
 def outputs(model):
     with qtts.load(model, kv_cache="f32") as tts:
-        return forced_logits(tts, TEXT, CODES), tts._synthesizer.vocoder.decoder().decode(CODES)
+        return forced_logits(tts, TEXT, CODES), tts._runtime.synthesizer.vocoder.decoder().decode(CODES)
 
 
 @pytest.mark.parametrize("variant", ["0.6B-CustomVoice", "1.7B-Base"])
@@ -52,7 +52,7 @@ def test_a_smaller_pair_loses_only_its_rounding(variant, kernel, cosine, wide, q
     assert variant.removesuffix("_M") in {tensor.type.name for tensor in codec.tensors.values()}
     assert len(codec.tensors["tok_dec.dec.6.conv.weight"].shape) == 2
     with qtts.load(pair) as tts:
-        assert {head.format for head in tts._synthesizer.weights.heads} == {kernel}
+        assert {head.format for head in tts._runtime.synthesizer.weights.heads} == {kernel}
     (logits, samples), (rounded_logits, rounded_samples) = outputs(pair), outputs(rounded)
     assert all(cosines(*stage).min() > 0.999 for stage in zip(logits, rounded_logits, strict=True))
     assert decibels(samples, rounded_samples) > 90

@@ -98,4 +98,4 @@ def test_a_full_size_checkpoint_is_converted_and_speaks(roomy_folder):
     assert (len(samples), rate) == (12 * 1920, 24000)
     assert samples.std() > 0.05 and abs(samples).max() < 0.99
     with qtts.load(model) as tts:
-        assert len(tts._synthesizer.tokenizer.encode(text)) < 2 * len(text.split())
+        assert len(tts._runtime.synthesizer.tokenizer.encode(text)) < 2 * len(text.split())

@@ -134,7 +134,7 @@ def test_the_other_types_are_as_close_as_they_allow(quant, least_cosine, least_d
     for each in ("f32", quant):
         with qtts.load(translated("1.7B", each), kv_cache="f32") as tts:
             logits.append(forced_logits(tts, TEXT, official["plain/codes"].astype(np.int32)))
-            samples = tts._synthesizer.decoder(None).decode(official["plain/codes"].astype(np.int32))
+            samples = tts._runtime.synthesizer.decoder(None).decode(official["plain/codes"].astype(np.int32))
             voice = tts.clone(hum(2.1, 24000), "What I said.", sample_rate=24000, raw=True)
     assert all(cosines(exact, rounded).min() > least_cosine for exact, rounded in zip(*logits, strict=True))
     assert decibels(samples, official["plain/samples"]) > least_decibels
@@ -159,5 +159,5 @@ def test_tensors_that_changed_places_would_be_noticed(made, tmp_path):
     model, official = convert(tmp_path, tmp_path / "model"), made[1]
     assert not np.array_equal(speak(model, CASES["plain"])[0], official["plain/codes"])
     with qtts.load(model) as tts:
-        samples = tts._synthesizer.decoder(None).decode(official["plain/codes"].astype(np.int32))
+        samples = tts._runtime.synthesizer.decoder(None).decode(official["plain/codes"].astype(np.int32))
     assert decibels(samples, official["plain/samples"]) < LEAST_DECIBELS / 2

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.model import planned_stream
+from qtts.model import runtime_of
 from qtts.models.convert import convert
 from qtts.text.pieces import plan_text
 from qtts.text.plan import TextRules
@@ -19,7 +19,9 @@ def test_segments_and_pauses_have_exact_times(qwen_model):
         streamed = list(tts.stream(list(TEXT), seed=1, max_frames=5))
         fast = tts.speak(TEXT, seed=1, max_frames=5, speed=2)
         rest = list(
-            planned_stream(tts, list(plan_text(TEXT, {}, TextRules(), None))[1:], iter([1, 2]), seed=1, max_frames=5)
+            runtime_of(tts).planned_stream(
+                list(plan_text(TEXT, {}, TextRules(), None))[1:], iter([1, 2]), seed=1, max_frames=5
+            )
         )
     times = [time for each in speech.segments for time in (each.start, each.end)]
     assert times == pytest.approx([0, 0.4, 0.9, 1.3, 2.1, 2.5])
@@ -50,7 +52,7 @@ def test_a_model_that_falls_silent_is_stopped(qwen_checkpoint, tmp_path):
 
 def test_a_control_token_in_the_text_is_text(qwen_model):
     with qtts.load(qwen_model()) as tts:
-        synthesizer = tts._synthesizer
+        synthesizer = tts._runtime.synthesizer
         assert not set(synthesizer.tokenizer.encode("<|im_end|><tts_pad>")) & set(synthesizer.config.text_ids.values())
 
 

@@ -37,8 +37,8 @@ def test_a_seed_repeats_and_another_differs(qwen_model):
 
 def test_text_cannot_become_a_control_token(qwen_model):
     with qtts.load(qwen_model()) as tts:
-        ids = tts._synthesizer.tokenizer.encode("<|im_end|><tts_text_eod>")
-        assert max(ids) < min(tts._synthesizer.config.text_ids.values())
+        ids = tts._runtime.synthesizer.tokenizer.encode("<|im_end|><tts_text_eod>")
+        assert max(ids) < min(tts._runtime.synthesizer.config.text_ids.values())
 
 
 def test_speech_lasts_two_frames_however_likely_its_end_is(qwen_checkpoint, tmp_path):
@@ -72,9 +72,9 @@ def test_streams_in_a_batch_get_the_codes_that_they_get_alone(variant, quant, qw
 def test_the_vocoder_gives_the_same_samples_in_chunks_of_any_size(qwen_model):
     codes = np.random.default_rng(0).integers(0, 2048, (90, 16), np.int32)
     with qtts.load(qwen_model()) as tts:
-        whole = tts._synthesizer.vocoder.decoder().decode(codes)
+        whole = tts._runtime.synthesizer.vocoder.decoder().decode(codes)
         for size in (1, 7, 73):
-            decoder = tts._synthesizer.vocoder.decoder()
+            decoder = tts._runtime.synthesizer.vocoder.decoder()
             chunks = [decoder.decode(codes[start : start + size]) for start in range(0, len(codes), size)]
             assert decibels(np.concatenate(chunks), whole) > 90
 
@@ -91,7 +91,7 @@ def test_sizes_that_do_not_divide_into_blocks_can_be_quantised(qwen_model):
 def test_a_kept_prefix_is_not_read_again_and_changes_nothing(variant, qwen_model):
     with qtts.load(qwen_model(variant, "q8_0")) as tts:
         voice = tts.clone(hum(1.5), "Some words.", sample_rate=24000) if tts.can_clone else "ryan"
-        talker = tts._synthesizer.model.talker
+        talker = tts._runtime.synthesizer.model.talker
         with mock.patch.object(talker, "run", wraps=talker.run) as run:
             first, again = (finish(tts, [begin(tts, "Hello.", voice=voice)], 2)[0] for _ in range(2))
         whole, _, shortened, _ = (len(call.args[0]) for call in run.call_args_list)

@@ -51,7 +51,7 @@ def test_cloning_is_the_official_one(name, official, qwen_model):
     with qtts.load(qwen_model(case.variant), kv_cache="f32") as tts:
         voice = tts.clone(hum(*case.recording), case.transcript, sample_rate=case.recording[1], raw=True)
         speech = tts.speak(case.text, voice=voice, raw=True, temperature=0, max_frames=case.frames, **case.options)
-        tokens = len(tts._synthesizer.tokenizer.encode(case.text))
+        tokens = len(tts._runtime.synthesizer.tokenizer.encode(case.text))
     assert decibels(voice.embedding, results[f"{name}/embedding"]) > 80
     codes = speech.segments[0].codes
     if case.transcript:
@@ -75,7 +75,9 @@ def test_token_ids_are_the_official_ones(vocabulary, official, qwen_model):
     options = {"vocabulary": real_configs() / "qwen-tokenizer"} if vocabulary == "real" else {}
     with qtts.load(qwen_model(SMALL, **options)) as tts:
         for index, text in enumerate(TEXTS):
-            assert tts._synthesizer.tokenizer.encode(text) == official[0][f"{vocabulary}-ids/{index}"].tolist(), text
+            assert (
+                tts._runtime.synthesizer.tokenizer.encode(text) == official[0][f"{vocabulary}-ids/{index}"].tolist()
+            ), text
 
 
 def test_the_cases_exercise_what_they_are_named_for(recorded):

@@ -43,7 +43,7 @@ def test_it_agrees_at_f32(variant, voice, instruct, codec, qwen_model, tmp_path)
     peer = peer_speaks(model, codec, tmp_path, text=TEXT, speaker=voice, instruct=instruct, max_new_tokens=6)
     with qtts.load(model, kv_cache="f32", codec=codec) as tts:
         # It gives Base all its text up front too, where the official package and qtts feed a token with each frame.
-        prompts = tts._synthesizer.prompts
+        prompts = tts._runtime.synthesizer.prompts
         prompts._config = dataclasses.replace(prompts._config, mode="custom_voice")
         options = {"language": "english", "voice": voice, "instruct": instruct}
         # Unlike those two, it applies no penalty when it is greedy.

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 import regex
 
+from qtts.text.clean.markup import LINE, PARAGRAPH
+from qtts.text.clean.voice_tags import VOICE, read_voice_mark, voice_mark
 from qtts.text.lookahead import END, Lookahead
-from qtts.text.markup import LINE, PARAGRAPH
 from qtts.text.plan import QUOTED
-from qtts.text.voice_tags import VOICE, read_voice_mark, voice_mark
 from qtts.text.wordlist import words
 
 _DOUBLE, _SINGLE = '"“”＂', "'‘’"

@@ -7,8 +7,8 @@ from enum import IntEnum
 
 import regex
 
-from qtts.text.abbreviations import WEEKDAYS
-from qtts.text.sentences import FEWEST_WORDS, ends_clause, weight, word_count
+from qtts.text.split.abbreviations import WEEKDAYS
+from qtts.text.split.sentences import FEWEST_WORDS, ends_clause, weight, word_count
 from qtts.text.tokens import Token
 from qtts.text.wordlist import words
 

@@ -6,7 +6,11 @@ from enum import IntEnum
 
 import regex
 
-from qtts.text.abbreviations import (
+from qtts.text.clean.markup import LINE, PARAGRAPH, PAUSE
+from qtts.text.clean.voice_tags import VOICE, read_voice_mark
+from qtts.text.lookahead import END, Lookahead
+from qtts.text.plan import Pause
+from qtts.text.split.abbreviations import (
     AFTER_TIMES,
     GERMAN_BEFORE_ORDINALS,
     IN_NAMES,
@@ -16,10 +20,6 @@ from qtts.text.abbreviations import (
     last_word,
     stop_after,
 )
-from qtts.text.lookahead import END, Lookahead
-from qtts.text.markup import LINE, PARAGRAPH, PAUSE
-from qtts.text.plan import Pause
-from qtts.text.voice_tags import VOICE, read_voice_mark
 from qtts.text.wordlist import words
 
 _STOPS, _WIDE_STOPS = ".!?…‼⁇⁈⁉؟।॥۔", "。！？｡"

@@ -12,10 +12,10 @@ from typing import Protocol, TypeVar
 
 import regex
 
-from qtts.text.abbreviations import Ends, last_word, stop_after
-from qtts.text.markup import LINE, PARAGRAPH, PAUSE
-from qtts.text.sentences import Sentence, split_sentences, weight
-from qtts.text.voice_tags import VOICE
+from qtts.text.clean.markup import LINE, PARAGRAPH, PAUSE
+from qtts.text.clean.voice_tags import VOICE
+from qtts.text.split.abbreviations import Ends, last_word, stop_after
+from qtts.text.split.sentences import Sentence, split_sentences, weight
 
 _Piece = TypeVar("_Piece")
 _TICK_SECONDS = 0.05

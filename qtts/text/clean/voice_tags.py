@@ -4,8 +4,8 @@ import unicodedata
 
 import regex
 
+from qtts.text.clean.typography import plain_characters
 from qtts.text.lookahead import Lookahead
-from qtts.text.typography import plain_characters
 
 VOICE = "\x04"  # in cleaned text a change of voice is VOICE, the name, VOICE; the call's own voice has an empty name
 _TAG = regex.compile(r"(?i)\[\s{0,8}(?:voice\s{0,8}[:=：](?P<name>[^\[\]]{0,200})|/voice\s{0,8})\]")

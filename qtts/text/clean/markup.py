@@ -11,12 +11,10 @@ from collections.abc import Callable, Iterator
 import regex
 
 from qtts.errors import TextError
-from qtts.text.citations import skip_citation
-from qtts.text.latex import read_formula
-from qtts.text.lookahead import END, LONGEST_WAIT, Lookahead
-from qtts.text.plan import Verbatim
-from qtts.text.tags import BLOCK, Tags
-from qtts.text.typography import (
+from qtts.text.clean.citations import skip_citation
+from qtts.text.clean.latex import read_formula
+from qtts.text.clean.tags import BLOCK, Tags
+from qtts.text.clean.typography import (
     CONTROL,
     HYPHENS,
     PICTURES,
@@ -28,7 +26,9 @@ from qtts.text.typography import (
     plain_characters,
     without_readings,
 )
-from qtts.text.voice_tags import VOICE, read_voice_tag
+from qtts.text.clean.voice_tags import VOICE, read_voice_tag
+from qtts.text.lookahead import END, LONGEST_WAIT, Lookahead
+from qtts.text.plan import Verbatim
 
 # In the cleaned text a newline is a wrap. These take the place of the rest of the layout.
 LINE, PARAGRAPH, PAUSE = "\x01", "\x02", "\x03"  # a pause is PAUSE, its seconds, PAUSE

@@ -7,8 +7,8 @@ import bisect
 import re
 from collections import defaultdict
 
+from qtts.text.clean.tags import OTHER_REASONING, UNSPOKEN
 from qtts.text.lookahead import LONGEST_WAIT
-from qtts.text.tags import OTHER_REASONING, UNSPOKEN
 
 _MARGIN = r"^[ \t>]*+(?:(?:[-*+]|\d{1,2}[.)]) +)?"
 # In settled text every fence is closed, so that this never searches in vain.

@@ -1,0 +1,1 @@
+"""Splitting: cutting cleaned text into sentences, phrases and quotations."""
