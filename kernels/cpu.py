@@ -24,7 +24,7 @@ class KernelPath:
 
     @property
     def strips(self) -> int:
-        """In a tile of weights: as many as the registers have room for."""
+        """A tile of weights has as many strips as the registers have room for."""
         return {"neon-sdot": 4, "portable": 1}.get(self.name, 2)
 
     @property
@@ -38,7 +38,7 @@ class KernelPath:
 
     @property
     def adds_pairs(self) -> bool:
-        """An x86 without VNNI, which multiplies and adds neighbours in pairs."""
+        """An x86 without VNNI multiplies and adds neighbours in pairs."""
         return self.name in ("avx512", "avx2")
 
 
@@ -70,7 +70,7 @@ def _compiler_features() -> set[str]:
 def available_paths() -> list[str]:
     """The paths that this CPU can run, fastest first."""
     if IS_ARM:
-        return ["neon-sdot"] * _os_reports_sdot() + ["neon", "portable"]
+        return ["neon-sdot", "neon", "portable"] if _os_reports_sdot() else ["neon", "portable"]
     features = _compiler_features()
     if not {"avx2", "fma", "f16c"} <= features:
         return ["portable"]

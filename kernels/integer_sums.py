@@ -24,7 +24,7 @@ BYTES, PAIRS, WORDS = Vector(I8, REGISTER), Vector(I16, 2 * LANES), Vector(I32, 
 
 
 class IntegerSum:
-    """The portable way, and what the others have in common."""
+    """Sums one block's products in portable code. A subclass does so with one kind of CPU's instructions."""
 
     parts = 1  # multiplications that a group takes
     nibble_order: Sequence[int] = (0, 4, 1, 5, 2, 6, 3, 7)  # groups that share a register of weights come together
@@ -35,7 +35,7 @@ class IntegerSum:
 
     @staticmethod
     def rows_at_once(kind: Format) -> int:
-        """A power of two: as many as leave every sum in a register."""
+        """Return the most rows that leave every sum in a register, as a power of two."""
         return 1
 
     @staticmethod

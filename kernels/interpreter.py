@@ -55,9 +55,10 @@ def _fetch(typing: Any, board: Any, index: Any) -> Any:
 
 @intrinsic
 def _add(typing: Any, board: Any, index: Any, amount: Any) -> Any:
-    return types.int64(*[types.int64] * 3), lambda context, b, _, at: b.atomic_rmw(
-        "add", _cell(b, at), at[2], "acq_rel"
-    )
+    def emit(context: Any, b: Builder, signature: Any, at: Any) -> Value:
+        return b.atomic_rmw("add", _cell(b, at), at[2], "acq_rel")
+
+    return types.int64(*[types.int64] * 3), emit
 
 
 @intrinsic
@@ -123,7 +124,7 @@ def _run_tasks(board: int, step_address: int, first: int, last: int, rows: int, 
 
 @kernel
 def _claim(board: int, owner: int, from_front: bool) -> tuple[int, int]:
-    """The first task and the count. It takes half of what is left, so that threads finish together."""
+    """Take half of what is left of a run, so that threads finish together. Return the first task and the count."""
     cell = _RUNS + owner * _RUN_STRIDE
     while True:
         run = _fetch(board, cell)
@@ -137,15 +138,14 @@ def _claim(board: int, owner: int, from_front: bool) -> tuple[int, int]:
 def _offer(board: int, step_address: int, rows: int, tasks: int) -> None:
     cells: NDArray[np.int64] = view(board, _RUNS, np.int64)
     members = _fetch(board, WORKING)
-    cells[_STEP], cells[_ROWS], cells[_GRAIN], cells[_MEMBERS] = (
-        step_address,
-        rows,
-        _step_at(step_address).grain,
-        members,
-    )
+    cells[_STEP] = step_address
+    cells[_ROWS] = rows
+    cells[_GRAIN] = _step_at(step_address).grain
+    cells[_MEMBERS] = members
     cells[_DONE] = 0
     for member in range(members):
-        cell, run = _RUNS + member * _RUN_STRIDE, (tasks * member // members) << 32 | tasks * (member + 1) // members
+        cell = _RUNS + member * _RUN_STRIDE
+        run = (tasks * member // members) << 32 | tasks * (member + 1) // members
         _add(board, cell, run - _fetch(board, cell))  # nobody changes a run that is empty
     _add(board, _OFFERS, 1)
 

@@ -22,7 +22,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Like `kernel`, for the small pieces of an inner loop."""
+    """Compile a small piece of an inner loop into each kernel that calls it."""
     return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
 
 

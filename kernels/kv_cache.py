@@ -79,17 +79,13 @@ class KVCache:
         return cache
 
     def floats(self) -> Floats:
-        """What `of` takes, from a float32 cache that has not wrapped."""
+        """Read a float32 cache out as [layer, key or value, position, KV head, head]. It must not have wrapped."""
         require(self.shape.kv_format == Format.F32 and self.length <= self.capacity, "this cache cannot be read out")
-        return (
-            self.data[:, :, :, : self.length]
-            .view(np.float32)[..., : self.shape.head_dim]
-            .transpose(0, 2, 3, 1, 4)
-            .copy()
-        )
+        rows = self.data[:, :, :, : self.length].view(np.float32)
+        return rows[..., : self.shape.head_dim].transpose(0, 2, 3, 1, 4).copy()
 
     def copy(self, length: int | None = None) -> "KVCache":
-        """Of the whole, or of its first `length` positions if it has not wrapped."""
+        """Copy the whole cache, or the first `length` positions of one that has not wrapped."""
         require(length is None or length <= self.length <= self.capacity, "these positions are not in the cache")
         twin = KVCache(self.shape, self.capacity)
         twin.length = self.length if length is None else length
@@ -121,7 +117,9 @@ class Positions:
         first_rows: dict[KVCache, int] = {}
         next_rows = [-1] * len(rows)
         for index in reversed(range(len(rows))):
-            next_rows[index], first_rows[rows[index][0]] = first_rows.get(rows[index][0], -1), index
+            cache = rows[index][0]
+            next_rows[index] = first_rows.get(cache, -1)
+            first_rows[cache] = index
         self.slots[: len(rows)] = [
             (cache.address, cache.capacity, position, first_rows[cache] == index, next_rows[index])
             for index, (cache, position) in enumerate(rows)

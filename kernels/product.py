@@ -54,7 +54,7 @@ _BYTES_WORTH_SHARING = 32768
 
 
 def _add_pack(program: Program, source: Floats | Normed | Activated, matrix: Matrix, rows: int) -> int:
-    """Gives the address of the packed rows."""
+    """Add the step that packs a product's input, and return the address of the packed rows."""
     array = source if isinstance(source, np.ndarray) else source.source
     norm = source.norm if isinstance(source, Normed) else Norm(None, 0)
     activation = source.activation if isinstance(source, Activated) else _NO_ACTIVATION

@@ -97,7 +97,7 @@ class Program:
         return self.address(array), array.strides[0], shape[1]
 
     def optional(self, array: NDArray[Any] | None, shape: tuple[int, ...], dtype: Any = np.float32) -> tuple[int, ...]:
-        """Like `rows`, or an operand of width 0 if there is no array."""
+        """Make a ROWS operand of an array that may be missing. Its width is then 0."""
         return (0, 0, 0) if array is None else self.rows(array, shape, dtype)
 
     def constant(self, vector: Floats | None, width: int) -> tuple[int, int, int]:

@@ -37,7 +37,7 @@ class Normed:
 
 @dataclass(frozen=True)
 class Activated:
-    """Likewise for activate(source, activation)."""
+    """activate(source, activation), for a product to work out as it packs its input."""
 
     source: Floats
     activation: Activation

@@ -104,7 +104,7 @@ def _fold(b: Builder, values: Value, combine: Callable[[Value, Value], Value]) -
 
 @intrinsic
 def larger_magnitude(typing: Any, x: Any, y: Any) -> Any:
-    """Compared as integers, so a NaN wins and cannot be quantised away."""
+    """Magnitudes are compared as integers, so a NaN wins and cannot be quantised away."""
 
     def emit(b: Builder, first: Value, second: Value) -> Value:
         return b.bitcast(_larger(b, _magnitude_bits(b, first), _magnitude_bits(b, second)), _FLOATS)
