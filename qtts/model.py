@@ -13,7 +13,7 @@ from qtts.engine.stream import AsyncStream, Stream
 from qtts.errors import Error, TextError
 from qtts.families import find_model
 from qtts.families.base import Synthesizer
-from qtts.files.sniff import sampled_digest
+from qtts.files import hashes
 from qtts.machine import release_freed, require_memory
 from qtts.models.locate import locate
 from qtts.options import COMMON_OPTIONS, LoadKeywords, LoadOptions, SpeechOptions, lists_options
@@ -55,7 +55,7 @@ def load(model: str | os.PathLike[str], **options: Unpack[LoadKeywords]) -> "Mod
 
 def _digest(path: Path | None) -> str | None:
     try:
-        return sampled_digest(path) if path else None
+        return hashes.fingerprint(path) if path else None
     except OSError:
         return None  # loading says what is wrong with the file
 

@@ -11,7 +11,7 @@ import numbers
 import os
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import (
     Annotated,
@@ -70,6 +70,10 @@ class Option:
         if self.most == math.inf:
             return f"{noun} from {self.least} up"
         return f"{noun} from {self.least} to {self.most}"
+
+
+def flag_for(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 class _Help(NamedTuple):
@@ -168,26 +172,17 @@ class SpeechOptions(_CommonKeywords, _ModelKeywords, _FamilyKeywords, total=Fals
     """
 
 
-_KINDS: dict[object, type] = {
-    Integer: int,
-    int | None: int,
-    bool: bool,
-    Number: float,
-    bool | None: bool,
-    str | None: str,
-}
+def _option(name: str, hint: Any, about: _Help) -> Option:
+    first, *others = [each for each in get_args(hint) or [hint] if each is not type(None)]
+    if get_origin(first) is Literal:
+        return Option(name, str, about.text, choices=get_args(first))
+    is_plain = first in (int, float, bool) or (first is str and not others)
+    return Option(name, first if is_plain else object, about.text, about.least, about.most)
 
 
 def _table(declaration: type) -> dict[str, Option]:
-    table = {}
-    for name, annotation in get_type_hints(declaration, include_extras=True).items():
-        hint, about = get_args(annotation)
-        first = next(iter(get_args(hint)), hint)
-        if get_origin(first) is Literal:
-            table[name] = Option(name, str, about.text, choices=get_args(first))
-        else:
-            table[name] = Option(name, _KINDS.get(hint, object), about.text, about.least, about.most)
-    return table
+    annotations = get_type_hints(declaration, include_extras=True)
+    return {name: _option(name, *get_args(annotation)) for name, annotation in annotations.items()}
 
 
 LOAD_OPTIONS = _table(LoadKeywords)
@@ -300,14 +295,13 @@ class ConvertOptions:
         Number, _Help("layers stay f32 if int8 would take the vocoder under this many dB (default: 30)", 0, 120)
     ] = None
     keep: Annotated[bool, _Help("keep the download, to convert it again later")] = False
-    # It never changes the result, so options that differ only in it are equal.
-    threads: Annotated[int | None, _Help("the most cores to use (default: all)", 1, 256)] = field(
-        default=None, compare=False
-    )
+    threads: Annotated[int | None, _Help("the most cores to use (default: all)", 1, 256)] = None
 
     def __post_init__(self) -> None:
-        if self.quant is not None:  # a published file may have a type that qtts does not write
-            object.__setattr__(self, "quant", str(self.quant).lower() or check_quant(""))
+        if self.quant == "":
+            check_quant(self.quant)
+        elif self.quant is not None:  # not checked yet: a published file may have a type that qtts does not write
+            object.__setattr__(self, "quant", str(self.quant).lower())
         if self.threads is not None:
             CONVERT_OPTIONS["threads"].check(self.threads)
         if self.vocoder is not None and str(self.vocoder).lower() not in ("f32", "int8"):
@@ -330,11 +324,15 @@ class ConvertOptions:
             return None
         return _DEFAULT_SNR if self.vocoder_snr is None else CONVERT_OPTIONS["vocoder_snr"].check(self.vocoder_snr)
 
+    def changed(self) -> list[str]:
+        """The names of the options that were given, apart from `threads`, which never changes the result."""
+        given = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
+        return [name for name in given if name != "threads"]
+
     def converting_flags(self) -> list[str]:
         """The flags that were given and mean nothing for a model that is only copied."""
-        changed = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
-        names = [name for name in changed if name not in ("quant", "keep", "threads")]
-        return ["--" + "no-" * (getattr(self, name) is False) + name.replace("_", "-") for name in names]
+        names = [name for name in self.changed() if name not in ("quant", "keep")]
+        return [flag_for(f"no_{name}" if getattr(self, name) is False else name) for name in names]
 
 
 CONVERT_OPTIONS = _table(ConvertOptions)

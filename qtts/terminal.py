@@ -8,11 +8,11 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from qtts.errors import Error, one_line
-from qtts.options import LOAD_OPTIONS, LoadOptions, Option
+from qtts.options import LOAD_OPTIONS, LoadOptions, Option, flag_for
 from qtts.speech import CUTS, Segment
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
@@ -38,25 +38,38 @@ class Parser(argparse.ArgumentParser):
 def add_command(
     commands: Commands, name: str, summary: str, run: Callable[[argparse.Namespace], None], **settings: Any
 ) -> argparse.ArgumentParser:
-    parser = commands.add_parser(name, help=summary, description=summary, **settings)
+    settings.setdefault("description", summary)
+    parser = commands.add_parser(name, help=summary, **settings)
     parser.set_defaults(run=run)
     return parser
 
 
+def with_examples(summary: str, examples: Mapping[str, str]) -> dict[str, Any]:
+    """A parser's settings for a help page that starts with commands, each beside what it does."""
+    width = max(map(len, examples))
+    lines = [f"  {command:{width}}  # {purpose}" for command, purpose in examples.items()]
+    description = "\n".join([summary, "", "examples:", *lines])
+    return {"description": description, "formatter_class": argparse.RawDescriptionHelpFormatter}
+
+
+def add_option_flag(group: argparse._ActionsContainer, option: Option) -> None:
+    settings: dict[str, Any] = {"help": option.help.replace("%", "%%")}
+    if option.kind is bool:
+        settings["action"] = argparse.BooleanOptionalAction
+    elif option.kind in (int, float):
+        settings |= {"type": option.kind, "metavar": "N" if option.kind is int else "X"}
+    elif option.name in _REPEATABLE:
+        settings["action"] = "append"
+    if option.name == "replace":
+        settings |= {"metavar": "WORD=SPOKEN", "help": "how to say a word, or a file of such lines; may be repeated"}
+    group.add_argument(flag_for(option.name), **settings)
+
+
 def add_option_flags(parser: argparse.ArgumentParser, title: str, options: Iterable[Option]) -> None:
-    """A flag for each of the library's options, so that a new option needs no work in a command."""
+    """Add a flag for each of the library's options, so that a new option needs no work in a command."""
     group = parser.add_argument_group(title)
     for option in options:
-        settings: dict[str, Any] = {"help": option.help.replace("%", "%%")}
-        if option.kind is bool:
-            settings["action"] = argparse.BooleanOptionalAction
-        elif option.kind in (int, float):
-            settings |= {"type": option.kind, "metavar": "N" if option.kind is int else "X"}
-        elif option.name in _REPEATABLE:
-            settings["action"] = "append"
-        if option.name == "replace":
-            settings |= {"metavar": "WORD=SPOKEN", "help": "or a file of such lines; may be repeated"}
-        group.add_argument("--" + option.name.replace("_", "-"), **settings)
+        add_option_flag(group, option)
 
 
 def given_options(arguments: argparse.Namespace, options: Iterable[Option]) -> dict[str, Any]:
@@ -68,11 +81,11 @@ def given_options(arguments: argparse.Namespace, options: Iterable[Option]) -> d
 
 
 def add_load_flags(parser: argparse.ArgumentParser) -> None:
-    add_option_flags(parser, "load options", LOAD_OPTIONS.values())
+    add_option_flags(parser, "threads, memory and loading", LOAD_OPTIONS.values())
 
 
 def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Those that were given, checked now so that a slip does not cost a download."""
+    """The load options that were given, checked now so that a slip does not cost a download."""
     options = given_options(arguments, LOAD_OPTIONS.values())
     LoadOptions.parse(options)
     return options

@@ -9,13 +9,19 @@ from collections.abc import Sequence
 from qtts import __version__
 from qtts.cli.completion import answer_shell
 from qtts.cli.settings import attach
-from qtts.terminal import Parser, run
+from qtts.terminal import Parser, run, with_examples
 
 _GROUPS = "speak", "voice", "models", "verify", "export", "serve", "speechd", "bench", "settings", "completion"
+_EXAMPLES = {
+    'qtts speak "Hello there."': "start here; it downloads a model once",
+    "qtts speak --help": "more examples: files, books and voices",
+    "qtts voice list": "the voices that you can use",
+    "qtts serve": "a page and an API on this machine",
+}
 
 
 def _parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
-    parser = Parser(prog="qtts", description="Offline neural text-to-speech for CPUs.")
+    parser = Parser(prog="qtts", **with_examples("Offline neural text-to-speech for CPUs.", _EXAMPLES))
     parser.add_argument("--version", action="version", version=f"qtts {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for group in groups:

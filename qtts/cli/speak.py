@@ -37,50 +37,68 @@ from qtts.models import installed
 from qtts.models.choose import check_before_download, default_model, likely_model
 from qtts.models.locate import locate
 from qtts.models.preview import Preview
-from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, MODEL_OPTIONS, Option
+from qtts.options import COMMON_OPTIONS, FAMILY_OPTIONS, MODEL_OPTIONS, Option, flag_for
 from qtts.speech import Samples
 from qtts.terminal import (
     Commands,
     UsageError,
     add_command,
     add_load_flags,
-    add_option_flags,
+    add_option_flag,
     given_options,
     load_options,
     warn_if_cut,
+    with_examples,
 )
 
 Output = Callable[[int], contextlib.AbstractContextManager[Callable[[Samples], object]]]  # takes the sample rate
 log = logging.getLogger("qtts")
 _STDOUT = "-"
 _SHORT_TEXT = 1000  # characters; about a minute of speech, which is not worth resuming
+_EXAMPLES = {
+    'qtts speak "Hello there."': "aloud",
+    'qtts speak "Hello there." -o hello.mp3': "into a file",
+    "qtts speak -f notes.md --speed 1.2": "a document, a little faster",
+    "qtts speak -f book.epub -o book.m4b": "an audiobook; it resumes",
+    'qtts speak "Guten Tag." --language de': "in another language",
+    'qtts speak "Hello." --voice ryan': "see `qtts voice list`",
+    'qtts speak "Hello." --voice memo.m4a': "a clone; only with consent",
+}
 
 
 def add_commands(commands: Commands) -> None:
-    parser = add_command(
-        commands, "speak", "speak a text, aloud or into a file", _speak, usage="%(prog)s [TEXT] [options]"
-    )
-    parser.add_argument("text", nargs="?", metavar="TEXT", help="default: standard input")
-    parser.add_argument(
-        "-f",
-        "--file",
-        action="append",
-        default=[],
-        help="text, markdown, HTML, EPUB, DOCX or PDF; may be repeated",
-    )
-    parser.add_argument("--encoding", help="of the file or pipe, such as cp1252 (default: detected)")
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="OUT",
-        help=f"an audio file ({SUFFIXES}), FOLDER/ for a file a chapter, or - to stream WAV",
-    )
-    parser.add_argument("--device", type=_device, help="play on this one: its number, or a part of its name")
-    parser.add_argument("-m", "--model", help="a name from `qtts models`, or a path (default: the first installed)")
-    parser.add_argument("--subtitles", type=Path, metavar="OUT", help="also write an .srt or .vtt file")
-    parser.add_argument("--dry-run", action="store_true", help="print the segments, one a line, and speak nothing")
+    summary = "speak a text, aloud or into a file"
+    page = with_examples("Speak a text, aloud or into a file. The first run downloads a model.", _EXAMPLES)
+    parser = add_command(commands, "speak", summary, _speak, usage="%(prog)s [TEXT] [options]", **page)
+    unplaced = {option.name: option for option in _speech_table()}
+
+    def place(group: argparse._ActionsContainer, *names: str) -> None:
+        for name in names:
+            add_option_flag(group, unplaced.pop(name))
+
+    outputs = f"an audio file ({SUFFIXES}), FOLDER/ for a file a chapter, or - to stream WAV"
+    add = parser.add_argument
+    add("text", nargs="?", metavar="TEXT", help="what to say (default: standard input)")
+    add("-f", "--file", action="append", default=[], help="text, markdown, HTML, EPUB, DOCX or PDF; may be repeated")
+    add("-o", "--output", metavar="OUT", help=outputs)
+    add("-m", "--model", help="a name from `qtts models`, or a path (default: the first installed)")
+    place(parser, "voice", "language", "speed")
+
+    voice = parser.add_argument_group("more about the voice")
+    place(voice, "instruct", "quote_voice", "transcript", "voice_start", "volume", "seed")
+
+    text = parser.add_argument_group("how the text is read")
+    text.add_argument("--dry-run", action="store_true", help="print the segments, one a line, and speak nothing")
+    text.add_argument("--encoding", help="of the file or pipe, such as cp1252 (default: detected)")
+    place(text, "replace", "skip_code", "spell_numbers", "segment_chars", "raw")
+
+    output = parser.add_argument_group("playing and subtitles")
+    output.add_argument("--device", type=_device, help="play on this one: its number, or a part of its name")
+    output.add_argument("--subtitles", type=Path, metavar="OUT", help="also write an .srt or .vtt file")
+    place(output, "latency")
+
     add_book_flags(parser)
-    add_option_flags(parser, "speech options (defaults come from the model)", _speech_table())
+    place(parser.add_argument_group("sampling (seldom needed: the defaults come from the model)"), *unplaced)
     add_load_flags(parser)
 
 
@@ -102,7 +120,7 @@ def _speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _choosing_options(arguments: argparse.Namespace, options: dict[str, Any], declared: str) -> dict[str, Any]:
-    """Those by which a model is chosen. If none can speak the declared language, that is refused before a download."""
+    """The options by which a model is chosen. A declared language that none speaks is refused before a download."""
     if not declared:
         return options
     name = likely_model(**options) if arguments.model is None else arguments.model
@@ -124,7 +142,7 @@ def _dry_run(
 
 
 def _choose_output(target: str | None, device: playback.Device = None) -> Output | None:
-    """None for the loudspeaker. Tried out now, so that a slip costs neither a download nor a load."""
+    """Where the audio goes, or None for the speaker. It is tried now, so that a slip costs no download or load."""
     if target is None:
         with playback.speaker(24_000, device):
             return None
@@ -162,13 +180,12 @@ def _load(arguments: argparse.Namespace, options: dict[str, Any], declared: str)
 
 def _asks_for_audiobook(arguments: argparse.Namespace) -> bool:
     """Whether the flags or the output need what only `speak_book` does."""
-
     flags = given_flags(arguments, WRITING + WORKING)
     if arguments.output not in (None, _STDOUT):
         return bool(flags) or is_folder(arguments.output) or arguments.output.lower().endswith(".m4b")
     if flags and not (arguments.dry_run or arguments.list_chapters):
-        flag = next(iter(flags)).replace("_", "-")
-        raise UsageError(f"--{flag} is for a whole text that is spoken into a file. Use -f and -o, or drop it.")
+        flag = flag_for(next(iter(flags)))
+        raise UsageError(f"{flag} is for a whole text that is spoken into a file. Use -f and -o, or drop it.")
     return False
 
 
@@ -216,7 +233,7 @@ def _named_outputs(arguments: argparse.Namespace) -> list[Path]:
 
 
 def _inputs(arguments: argparse.Namespace, texts: Iterable[str], options: dict[str, Any]) -> list[FileName]:
-
+    """Every file that this run reads, which no output may replace."""
     paths = [Path(os.path.expanduser(each)) for each in (arguments.model, arguments.codec) if each]  # noqa: PTH111
     models = [*filter(os.path.exists, paths), *(each.folder for each in installed.models().values())]
     redirected = filter(is_standard_input, _named_outputs(arguments))

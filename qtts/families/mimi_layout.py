@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from qtts.files.fields import Fields
 from qtts.graphs.shapes import Mimi
 from qtts.kernels.config import TransformerConfig
-from qtts.weights.conversion import Entry, module
+from qtts.weights.conversion import TensorEntry, module
 
 
 def read_mimi(
@@ -46,13 +46,13 @@ def read_mimi(
     )
 
 
-def _transformer(source: str, target: str, stack: TransformerConfig) -> Iterator[Entry]:
+def _transformer(source: str, target: str, stack: TransformerConfig) -> Iterator[TensorEntry]:
     width = stack.width
     for index in range(stack.layers):
         layer, block = f"{source}_transformer.transformer.layers.{index}", f"{target}.blk.{index}"
         for number, part in enumerate("qkv"):
             rows = number * width, (number + 1) * width
-            yield Entry(
+            yield TensorEntry(
                 f"{layer}.self_attn.in_proj.weight", (3 * width, width), f"{block}.attn_{part}.weight", rows=rows
             )
         yield from module(f"{layer}.self_attn.out_proj", f"{block}.attn_output", width, width)
@@ -60,14 +60,14 @@ def _transformer(source: str, target: str, stack: TransformerConfig) -> Iterator
         yield from module(f"{layer}.linear2", f"{block}.ffn_down", width, stack.feed_forward)
         for number, half in ((1, "attn"), (2, "ffn")):
             yield from module(f"{layer}.norm{number}", f"{block}.{half}_norm", width, bias=width)
-            yield Entry(f"{layer}.layer_scale_{number}.scale", (width,), f"{block}.{half}_scale")
+            yield TensorEntry(f"{layer}.layer_scale_{number}.scale", (width,), f"{block}.{half}_scale")
 
 
-def _conv(source: str, target: str, at: int, outputs: int, inputs: int, kernel: int) -> Iterator[Entry]:
+def _conv(source: str, target: str, at: int, outputs: int, inputs: int, kernel: int) -> Iterator[TensorEntry]:
     return module(f"{source}.model.{at}.conv", f"{target}.conv.{at}", outputs, inputs, kernel, bias=outputs)
 
 
-def _residual(source: str, target: str, at: int, width: int, mimi: Mimi) -> Iterator[Entry]:
+def _residual(source: str, target: str, at: int, width: int, mimi: Mimi) -> Iterator[TensorEntry]:
     inner = width // mimi.compress
     for step, shape in ((1, (inner, width, mimi.residual_kernel)), (3, (width, inner, 1))):
         yield from module(
@@ -75,7 +75,7 @@ def _residual(source: str, target: str, at: int, width: int, mimi: Mimi) -> Iter
         )
 
 
-def encoder_entries(prefix: str, mimi: Mimi) -> Iterator[Entry]:
+def encoder_entries(prefix: str, mimi: Mimi) -> Iterator[TensorEntry]:
     names, width, inner = (f"{prefix}encoder", "tok_enc"), mimi.filters, mimi.transformer.width
     yield from _conv(*names, 0, width, 1, mimi.kernel)
     for stage, ratio in enumerate(reversed(mimi.ratios)):
@@ -89,7 +89,7 @@ def encoder_entries(prefix: str, mimi: Mimi) -> Iterator[Entry]:
     )
 
 
-def decoder_entries(prefix: str, mimi: Mimi) -> Iterator[Entry]:
+def decoder_entries(prefix: str, mimi: Mimi) -> Iterator[TensorEntry]:
     names, width, inner = (f"{prefix}decoder", "tok_dec"), mimi.filters << len(mimi.ratios), mimi.transformer.width
     yield from module(f"{prefix}upsample.convtr.convtr", "tok_dec.upsample", inner, 1, 2 * mimi.resampling)
     yield from _transformer(*names, mimi.transformer)

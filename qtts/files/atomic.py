@@ -1,7 +1,6 @@
 """Writing files so that they appear whole or not at all."""
 
 import contextlib
-import hashlib
 import os
 import secrets
 import shutil
@@ -11,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from qtts.errors import Error, OutputError, one_line
-from qtts.files import ownership
+from qtts.files import hashes, ownership
 from qtts.machine import cache_folder
 
 _LONGEST_NAME = 255
@@ -40,7 +39,7 @@ def _temporary(target: Path, mode: int) -> Iterator[Path]:
     what it left through the note, and need not list the target's folder, which may be huge.
     """
     writer = f"{os.getpid()}-{secrets.token_hex(3)}"
-    tag = hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
+    tag = hashes.of_name(target, 16)
     notes = cache_folder() / "writing"
     partial, note = _partial(target, writer), notes / f"{tag}.{writer}"
     try:

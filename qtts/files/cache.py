@@ -1,32 +1,20 @@
 """Things derived from a model file. Each is keyed by its inputs, written atomically and safe to delete."""
 
 import contextlib
-import hashlib
 import logging
 import os
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 from qtts.errors import OutputError
-from qtts.files import atomic, ownership
+from qtts.files import atomic, hashes, ownership
 from qtts.machine import cache_folder
 
 log = logging.getLogger("qtts")
-_CHECKED_WHOLE, _SAMPLES, _SAMPLE_BYTES = 1 << 24, 256, 1 << 12
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:16]
-
-
-def code_digest(*sources: str) -> str:
-    """A key that changes with these source files."""
-    return digest(*(Path(source).read_bytes() for source in sources))
 
 
 def _folder_for(source: Path) -> Path:
-    return cache_folder() / "models" / digest(str(source.resolve()))
+    return cache_folder() / "models" / hashes.of_values(str(source.resolve()))
 
 
 def _stamp(source: Path) -> object:
@@ -42,25 +30,13 @@ def prune() -> None:
     for note in (cache_folder() / "models").glob("*/source"):
         with contextlib.suppress(OSError, ValueError):
             source = os.fsdecode(note.read_bytes())
-            if note.parent.name == digest(source) and not Path(source).exists():  # the name proves that it is ours
+            if (
+                note.parent.name == hashes.of_values(source) and not Path(source).exists()
+            ):  # the name proves that it is ours
                 for derived_file in set(note.parent.iterdir()) - {note}:
                     ownership.discard(derived_file)
                 if list(note.parent.iterdir()) == [note]:  # on Windows one may still be mapped
                     ownership.discard(note.parent)
-
-
-def _checksum(path: Path) -> bytes:
-    """Covers all of a small file. Reading all of a large one would slow each start, so it is only sampled."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        if size <= _CHECKED_WHOLE:
-            found = zlib.crc32(file.read())
-        else:
-            found = 0
-            for sample in range(_SAMPLES):
-                file.seek(sample * (size - _SAMPLE_BYTES) // (_SAMPLES - 1))
-                found = zlib.crc32(file.read(_SAMPLE_BYTES), found)
-    return f"{size} {found:08x}".encode()
 
 
 def _note_source(note: Path, source: Path) -> None:
@@ -79,10 +55,10 @@ def derived(
     If `write` reads an open `GGUFFile`, `key` must hold its `stamp()`: by now `source` may name another file, or none.
     """
     folder = _folder_for(source)
-    path = folder / f"{kind}.{digest(_stamp(source), key)}"
+    path = folder / f"{kind}.{hashes.of_values(_stamp(source), key)}"
     checksum = folder / f"checksum-{kind}"
     with contextlib.suppress(OSError):
-        if checksum.read_bytes() == _checksum(path) and valid(path):
+        if checksum.read_bytes() == hashes.quick_checksum(path) and valid(path):
             return path
     try:
         prune()
@@ -93,7 +69,7 @@ def derived(
                 ownership.discard(outdated)
         with atomic.replacing(path) as partial:
             write(partial)
-            atomic.write_bytes(checksum, _checksum(partial))
+            atomic.write_bytes(checksum, hashes.quick_checksum(partial))
     except OutputError as error:
         log.warning("%s Going on without a cache, so each start is slower.", error)
         return None

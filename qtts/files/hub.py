@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import hashlib
 import logging
 import os
 import re
@@ -11,12 +10,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from qtts.errors import DownloadError, Error, ModelError, OutputError, one_line
-from qtts.files import atomic, ownership
+from qtts.files import atomic, hashes, ownership
 from qtts.machine import cache_folder
 
 log = logging.getLogger("qtts")
 REPOSITORY = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*))?")
 ADDRESS = re.compile(r"hf://(?P<id>\w[\w.-]*/\w[\w.-]*)/(?P<name>[^@]+)(?:@(?P<revision>\w[\w.-]*))?")
+_TAG_DIGITS = 12
 _DISK_FAULTS = (errno.EACCES, errno.ENOSPC, errno.EROFS, errno.EDQUOT, errno.EFBIG)
 
 
@@ -59,10 +59,6 @@ def _downloading(folder: Path, what: str, *, keep: bool) -> Iterator[None]:
             log.info("The download is kept in %s.", folder)
         else:
             ownership.discard(folder)
-
-
-def _tag(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
 class Source:
@@ -121,10 +117,11 @@ class Source:
     def other(self, repository: str, revision: str | None) -> "HubSource":
         """All that one source fetches lies in one folder under one lock, so no two can wait for each other."""
         if self._downloads is None:
-            folder = cache_folder() / "downloads" / f"config-{_tag(str(self.folder.resolve()))}"
+            folder = cache_folder() / "downloads" / f"config-{hashes.of_name(self.folder.resolve(), _TAG_DIGITS)}"
             self._holding.enter_context(_downloading(folder, str(self), keep=self._keep))
             self._downloads = folder
-        return HubSource(repository, revision, self._downloads / f".{_tag(f'{repository}@{revision}')}")
+        tag = hashes.of_name(f"{repository}@{revision}", _TAG_DIGITS)
+        return HubSource(repository, revision, self._downloads / f".{tag}")
 
     def referenced(self, reference: str) -> Path:
         """A file that a config names, by a path or as hf://OWNER/NAME/PATH[@REVISION]."""
@@ -145,7 +142,7 @@ def _has_digest(path: Path, tag: str | None, *, unknown: bool) -> bool:
     """A large file's ETag is its SHA-256. With another kind of ETag, the answer is `unknown`."""
     if not re.fullmatch(r"[0-9a-f]{64}", tag or ""):
         return unknown
-    return ownership.sha256(path) == tag
+    return hashes.of_file(path) == tag
 
 
 def _matches(path: Path, remote: Any, *, unknown: bool) -> bool:
@@ -251,7 +248,7 @@ class HubSource(Source):
         from qtts.files import hub_client
 
         atomic.make_folder(path.parent)
-        partial = path.with_name(f".{path.name}.{_tag(str(remote.etag))}.incomplete")
+        partial = path.with_name(f".{path.name}.{hashes.of_name(str(remote.etag), _TAG_DIGITS)}.incomplete")
         have = partial.stat().st_size if partial.exists() and remote.size is not None else 0
         atomic.require_room(path.parent, (remote.size or 0) - have, f"Downloading {path.name}")
         with partial.open("ab" if have else "wb") as file:

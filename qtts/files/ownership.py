@@ -8,19 +8,14 @@ Every writer asks here, before its work starts. There are three proofs:
 """
 
 import contextlib
-import hashlib
 import os
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from qtts.errors import OutputError, one_line
+from qtts.files import hashes
 from qtts.machine import cache_folder
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_same_file(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> bool:
@@ -49,7 +44,7 @@ def require_unprotected(target: Path) -> None:
 def is_ours(path: Path, noted: Collection[str]) -> bool:
     """Whether it is a plain file with one of the checksums that qtts noted on writing it."""
     try:
-        return bool(noted) and not path.is_symlink() and sha256(path) in noted
+        return bool(noted) and not path.is_symlink() and hashes.of_file(path) in noted
     except OSError:
         return False
 
@@ -75,7 +70,7 @@ def delete_named(path: Path) -> None:
 
 
 def delete_if_ours(path: Path, noted: Collection[str]) -> bool:
-    """Whether it was deleted."""
+    """Delete a file if it is just as qtts wrote it, and say whether it was."""
     if may_delete := is_ours(path, noted):
         delete_named(path)
     return may_delete

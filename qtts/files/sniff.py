@@ -1,6 +1,5 @@
 """Saying what a file is when it is not what it should be."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -52,14 +51,3 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise unreadable(path, "JSON", "it must hold an object")
     return value
-
-
-def sampled_digest(path: Path) -> str:
-    """Of a large file's size and evenly spread blocks: quick, and the same after a move or a new download."""
-    size, samples, block = path.stat().st_size, 64, 1 << 16
-    found = hashlib.sha256(str(size).encode())
-    with path.open("rb") as file:
-        for start in range(0, size, max(block, size // samples)):
-            file.seek(start)
-            found.update(file.read(block))
-    return found.hexdigest()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtts.errors import ModelError
-from qtts.files import atomic, cache
+from qtts.files import atomic, cache, hashes
 from qtts.graphs.session import Run, Session, State
 from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType
 from qtts.weights.gguf_writer import Pending, write_gguf
@@ -33,7 +33,7 @@ class Recipe:
     def key(self, file: GGUFFile) -> str:
         spec = importlib.util.find_spec(self.module)
         sources = [*sorted(map(str, Path(__file__).parent.glob("*.py"))), str(spec and spec.origin)]
-        return cache.digest(self, file.real_path.name, file.header_digest(), cache.code_digest(*sources))
+        return hashes.of_values(self, file.real_path.name, file.header_digest(), hashes.of_code(*sources))
 
     def graph(self, file: GGUFFile, *, portable: bool = False) -> "Graph":
         from qtts.graphs.builder import Graph
@@ -82,7 +82,7 @@ def _read_if_current(path: Path, key: str) -> bytes | None:
 
 
 def _graph(file: GGUFFile, weights: GGUFFile, recipe: Recipe) -> bytes:
-    """From beside the model or from the cache, or else newly built. `weights` is `file` as float32."""
+    """Read the graph from beside the model or from the cache, or else build it. `weights` is `file` as float32."""
     if not file.still_has_its_name():  # what is stored under that name is now another model's
         return recipe.build(weights)
     key = recipe.key(weights)
@@ -100,7 +100,7 @@ def _graph(file: GGUFFile, weights: GGUFFile, recipe: Recipe) -> bytes:
 
 
 def _derived_weights(file: GGUFFile, weights: GGUFFile, recipe: Recipe) -> State:
-    """Mapped from the cache, or else worked out in memory."""
+    """Map the derived weights from the cache, or else work them out in memory."""
 
     def pending(name: str, shape: tuple[int, ...], compute: Callable[[], NDArray[np.float32]]) -> Pending:
         return Pending(TensorInfo(name, shape, TensorType.F32), lambda: [compute()])

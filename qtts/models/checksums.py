@@ -9,7 +9,7 @@ from pathlib import Path
 from qtts.errors import ModelError, one_line
 from qtts.families import find_model, is_model
 from qtts.families.base import INT8_SUFFIX, SOURCE_SUFFIX
-from qtts.files import atomic, ownership
+from qtts.files import atomic, hashes
 from qtts.files.sniff import read_small
 from qtts.weights.gguf_file import GGUFFile
 
@@ -20,7 +20,7 @@ _REMEDY = "Copy the model again, or convert or pull it anew."
 
 def _digest(path: Path) -> str:
     try:
-        return ownership.sha256(path)
+        return hashes.of_file(path)
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {one_line(error)}. Check its permissions and the disk.") from error
 

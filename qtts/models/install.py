@@ -86,7 +86,7 @@ def _summary(main: Path) -> dict[str, Any]:
     """What a record says of a model that models.toml does not describe."""
     facts = installed.describe(main)
     languages, voices = facts.get("languages", []), len(facts.get("voices", []))
-    clones = facts.get("clones") == "yes" or facts.get("mode") == "base"
+    clones = facts["clones"]
     spoken = facts.get("region") or (f"{len(languages)} languages" if len(languages) > 2 else " and ".join(languages))
     parts = [spoken, f"{voices} voice{'s' * (voices > 1)}" if voices else "", "clones" if clones else ""]
     is_gguf = main.suffix.lower() == ".gguf"
@@ -130,7 +130,7 @@ class _Installer:
             return self._from_disk(main) if main else self._from_checkpoint(str(path))
         entry = catalogue.lookup(source)
         present = installed.find(source) if installed.is_name(source) else None
-        if present and (present.is_own or not entry or self.options == ConvertOptions()):
+        if present and (present.is_own or not entry or not self.options.changed()):
             return self._from_disk(find_model(present.folder)[1])
         if entry or catalogue.collection_of(source):
             return self.from_catalogue(installed.find_entry(source, asks_hub=True))
@@ -265,7 +265,7 @@ def install(name: str, quant: str | None = None, **options: Any) -> Path:
     asked = ConvertOptions(quant, **options)
     present = installed.find(name) if installed.is_name(name) else None
     if present and (present.is_own or not catalogue.lookup(name)):
-        if asked != ConvertOptions():
+        if asked.changed():
             remedy = f"Install it again with: qtts pull SOURCE --as {name} --replace"
             raise ModelError(f"{name} came from a source of your own, so there is nothing to convert. {remedy}")
         return present.folder
@@ -297,7 +297,7 @@ def _update(entry: CatalogueEntry, installer: _Installer) -> None:
             raise
         log.warning("%s still cannot clone. %s", entry.name, error)
         return
-    record["clones"] = entry.clones and installed.describe(installer.new).get("clones") != "no"
+    record["clones"] = entry.clones and installed.describe(installer.new)["clones"]
     if entry.name not in catalogue.entries():
         record |= {"licence": entry.card} | _summary(find_model(installer.new)[1])
     installer.finish(record)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qtts.errors import ModelError, OutputError
 from qtts.families.base import SOURCE_SUFFIX
-from qtts.files import atomic, cache
+from qtts.files import atomic, hashes
 from qtts.files.fields import Fields
 from qtts.files.sniff import read_json
 from qtts.machine import data_folder
@@ -20,7 +20,7 @@ _RECORD_VERSION = 1
 
 def _private_note(main: Path) -> Path:
     """Named after the model's checksums, so that it is found wherever the model is moved."""
-    return data_folder() / "sources" / f"{cache.digest(sorted(checksums.listed(main).values()))}{SOURCE_SUFFIX}"
+    return data_folder() / "sources" / f"{hashes.of_values(sorted(checksums.listed(main).values()))}{SOURCE_SUFFIX}"
 
 
 def _write(path: Path, source: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qtts.errors import ModelError, OutputError, one_line
 from qtts.families import is_model
-from qtts.files import cache, ownership
+from qtts.files import cache, hashes, ownership
 from qtts.models import checksums
 from qtts.models.installed import MAINS, RECORD, WEIGHTS, parse_record
 
@@ -36,7 +36,7 @@ def _written_in(folder: Path) -> tuple[dict[str, int], dict[str, str]]:
     for path, kind in itertools.product(folder.glob(f"*{checksums.SUFFIX}"), MAINS):
         with contextlib.suppress(ModelError):
             if (path.name in sizes or not sizes) and (listed := checksums.listed(path.with_suffix(kind))):
-                digests |= listed | {path.name: ownership.sha256(path)}
+                digests |= listed | {path.name: hashes.of_file(path)}
     return sizes, {name: digest for name, digest in digests.items() if name in sizes or not sizes}
 
 

@@ -86,7 +86,7 @@ def retyped(file: GGUFFile, name: str, role: Role, quant: str) -> Pending:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TensorEntry:
     """A tensor of a checkpoint, and what becomes of it."""
 
     source: str
@@ -111,22 +111,22 @@ class Entry:
         return Pending(TensorInfo(str(self.target), shape, stored_type(self.role, shape[-1], quant, slabs())), slabs)
 
 
-def module(source: str, target: str | None, *shape: int, bias: int = 0, role: Role = "float") -> Iterator[Entry]:
+def module(source: str, target: str | None, *shape: int, bias: int = 0, role: Role = "float") -> Iterator[TensorEntry]:
     """A module's weight, and its bias if that has a size."""
-    yield Entry(f"{source}.weight", shape, target and f"{target}.weight", role)
+    yield TensorEntry(f"{source}.weight", shape, target and f"{target}.weight", role)
     if bias:
-        yield Entry(f"{source}.bias", (bias,), target and f"{target}.bias")
+        yield TensorEntry(f"{source}.bias", (bias,), target and f"{target}.bias")
 
 
-def codebook(source: str, sums: str, target: str | None, size: int, width: int) -> Iterator[Entry]:
-    yield Entry(f"{source}.{sums}", (size, width), target, usage=f"{source}.cluster_usage")
-    yield Entry(f"{source}.cluster_usage", (size,))
+def codebook(source: str, sums: str, target: str | None, size: int, width: int) -> Iterator[TensorEntry]:
+    yield TensorEntry(f"{source}.{sums}", (size, width), target, usage=f"{source}.cluster_usage")
+    yield TensorEntry(f"{source}.cluster_usage", (size,))
 
 
-def roles_of(entries: Iterable[Entry]) -> dict[str, Role]:
+def roles_of(entries: Iterable[TensorEntry]) -> dict[str, Role]:
     return {entry.target: entry.role for entry in entries if entry.target}
 
 
-def plan_tensors(checkpoint: Checkpoint, entries: Sequence[Entry], quant: str) -> list[Pending]:
+def plan_tensors(checkpoint: Checkpoint, entries: Sequence[TensorEntry], quant: str) -> list[Pending]:
     checkpoint.require({entry.source: entry.shape for entry in entries})
     return [entry.pending(checkpoint, quant) for entry in entries if entry.target]

@@ -21,7 +21,7 @@ from gguf import GGMLQuantizationType as TensorType
 from numpy.typing import NDArray
 
 from qtts.errors import ModelError, one_line
-from qtts.files import cache, ownership
+from qtts.files import cache, hashes, ownership
 from qtts.files.fields import Fields
 from qtts.files.sniff import unreadable
 
@@ -325,7 +325,7 @@ class GGUFView(GGUFFile):
         return [part.stamp() for part in self._parts]
 
     def header_digest(self) -> str:
-        return cache.digest(*(part.header_digest() for part in self._parts))
+        return hashes.of_values(*(part.header_digest() for part in self._parts))
 
     def mapped(self, tensor: TensorInfo) -> NDArray[np.uint8]:
         return self._owners[tensor.name].mapped(tensor)

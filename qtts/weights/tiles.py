@@ -11,7 +11,7 @@ import numpy as np
 from gguf.quants import Q4_K
 from numpy.typing import NDArray
 
-from qtts.files import cache
+from qtts.files import cache, hashes
 from qtts.kernels import tiles
 from qtts.kernels.config import TransformerConfig
 from qtts.kernels.cpu import PATH
@@ -218,7 +218,7 @@ def _store(file: GGUFFile, pieces: list[_Piece], size: int) -> Bytes:
             for part in _repacked(file, pieces):
                 target.write(part.data)
 
-    key = pieces, file.stamp(), cache.code_digest(__file__, tiles.__file__), PATH.tile_rows
+    key = pieces, file.stamp(), hashes.of_code(__file__, tiles.__file__), PATH.tile_rows
     path = cache.derived(file.path, f"tiles-{PATH.name}", key, write, lambda path: path.stat().st_size == size)
     if path is not None:
         with path.open("rb") as source:

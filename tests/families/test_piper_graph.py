@@ -60,7 +60,7 @@ def test_another_voice_or_runtime_gets_another_graph(voice, monkeypatch):
 
 
 def test_damage_that_the_cache_misses_is_mended(voice, monkeypatch):
-    monkeypatch.setattr("qtts.files.cache._checksum", lambda path: b"")
+    monkeypatch.setattr("qtts.files.hashes.quick_checksum", lambda path: b"")
     assert speaks(voice)
     (path,) = stored(voice)
     path.write_bytes(path.read_bytes().replace(b"Mul", b"Div"))

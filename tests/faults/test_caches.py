@@ -45,7 +45,7 @@ def test_damaged_files_are_made_again(model, home, damage):
 
 
 def test_a_large_file_is_checked_by_samples(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "_CHECKED_WHOLE", 0)
+    monkeypatch.setattr("qtts.files.hashes._CHECKED_WHOLE", 0)
     (tmp_path / "model").touch()
     data = np.random.default_rng(0).bytes(1 << 21)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qtts
-from qtts.files import ownership
+from qtts.files import hashes
 from qtts.machine import cache_folder
 from qtts.models.convert import convert
 from qtts.models.origin import recorded_source
@@ -102,7 +102,7 @@ TALKER = "qwen-talker-0.6b-customvoice-Q8_0"
 )
 def test_somebodys_file_stays_and_no_weights_are_fetched(qwen_checkpoint, tmp_path, monkeypatch, name):
     (tmp_path / name).write_bytes(b"mine")
-    (tmp_path / "vocoder.sha256").write_text(f"{ownership.sha256(tmp_path / name)}  vocoder.onnx\n")
+    (tmp_path / "vocoder.sha256").write_text(f"{hashes.of_file(tmp_path / name)}  vocoder.onnx\n")
     before = contents(tmp_path)
     with serving(monkeypatch) as hub:
         hub.publish("other/tuned", "main", qwen_checkpoint())

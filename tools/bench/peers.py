@@ -20,7 +20,7 @@ from qtts.errors import Error, ModelError, OptionError
 from qtts.families import find_model
 from qtts.families.pocket.variants import variant_config
 from qtts.families.qwen3.files import open_codec
-from qtts.files import atomic, cache, ownership
+from qtts.files import atomic, hashes, ownership
 from qtts.files.hub import exclusively
 from qtts.machine import cache_folder
 from qtts.models import catalogue
@@ -102,7 +102,7 @@ def _ptts_runs(name: str) -> bool:
 def kept_checkpoint(name: str) -> Path:
     """The seeded checkpoint that ours was converted from. It is gigabytes, so it stays in the cache."""
     home = cache_folder() / "generated" / f"{name}-checkpoint"
-    folder = home / cache.code_digest(kyutai.__file__)
+    folder = home / hashes.of_code(kyutai.__file__)
     with exclusively(home, "the peer's checkpoint"):
         if not (folder / "config.json").exists():  # it is written last
             log.warning("Generating a checkpoint shaped like %s in %s. This happens once.", name, home)

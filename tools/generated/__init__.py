@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from qtts.errors import ModelError, OptionError
 from qtts.families import families
-from qtts.files import atomic, cache, ownership
+from qtts.files import atomic, cache, hashes, ownership
 from qtts.files.hub import Source
 from qtts.machine import cache_folder
 from qtts.options import ConvertOptions, check_quant
@@ -47,7 +47,7 @@ def generated_model(name: str, quant: str, vocoder: str | None = None, vocoder_s
     check_family(families()[family], options)
     quant, int8_snr = check_quant(quant), options.int8_snr
     home = cache_folder() / "generated" / (f"{name}-{quant}" + ("" if int8_snr is None else f"-int8-{int8_snr:g}"))
-    folder = home / cache.code_digest(*sorted(map(str, Path(__file__).parent.glob(f"{family}*.py"))))
+    folder = home / hashes.of_code(*sorted(map(str, Path(__file__).parent.glob(f"{family}*.py"))))
     atomic.make_folder(home)
     with FileLock(home / "lock"):
         if not folder.is_dir():

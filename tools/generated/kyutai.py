@@ -15,7 +15,7 @@ from qtts.files import atomic
 from qtts.files.fields import Fields
 from qtts.tools.generated.pieces import sentencepiece_model
 from qtts.tools.generated.tensors import Noise, Scales, TensorFile
-from qtts.weights.conversion import Entry
+from qtts.weights.conversion import TensorEntry
 
 Json = dict[str, Any]
 NAMES = ("kyutai-1.6b", "kyutai-0.75b")
@@ -74,7 +74,7 @@ def _published_mimi_name(name: str) -> str:
     return re.sub(r"\.(conv|convtr)\.", r".\1.\1.", name, count=1).replace("in_proj.weight", "in_proj_weight")
 
 
-def _noises(entries: Iterable[Entry]) -> dict[str, Noise]:
+def _noises(entries: Iterable[TensorEntry]) -> dict[str, Noise]:
     return {entry.source: Scales(_LEVELS, _GAINS).mimi_noise(entry.source, entry.shape) for entry in entries}
 
 

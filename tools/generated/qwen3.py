@@ -16,7 +16,7 @@ from qtts.files.sniff import read_json, read_small
 from qtts.tools.generated import qwen3_configs as configs
 from qtts.tools.generated.qwen3_vocabulary import FULL_SIZE, TINY_SIZE, tokenizer_config, write_vocabulary
 from qtts.tools.generated.tensors import Noise, Scales, TensorFile
-from qtts.weights.conversion import Entry
+from qtts.weights.conversion import TensorEntry
 
 NAMES = {
     "qwen3-0.6b": "0.6B-CustomVoice",
@@ -43,7 +43,7 @@ _LEVELS = {
 _GAINS = {r"codec_head|lm_head": 3.0, r"decoder\..*\.conv2\.": 0.3, r"decoder\.decoder\.6\.": 0.05}
 
 
-def _noise(entry: Entry, end_gain: float) -> Noise:
+def _noise(entry: TensorEntry, end_gain: float) -> Noise:
     name, inputs = entry.source, None
     if re.match(r"decoder\.(upsample\.\d\.0|decoder\.\d\.block\.1)\.conv", name):  # transposed
         inputs = entry.shape[0] * (1 if "upsample" in name else 2)
@@ -51,7 +51,7 @@ def _noise(entry: Entry, end_gain: float) -> Noise:
     return replace(noise, row_gains={configs.END_OF_SPEECH: end_gain}) if "codec_head" in name else noise
 
 
-def _noises(entries: Iterable[Entry], end_gain: float = 1) -> dict[str, Noise]:
+def _noises(entries: Iterable[TensorEntry], end_gain: float = 1) -> dict[str, Noise]:
     return {entry.source: _noise(entry, end_gain) for entry in entries}
 
 

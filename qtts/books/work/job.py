@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from qtts.books.work.planning import Planned
-from qtts.files.sniff import sampled_digest
+from qtts.files import hashes
 from qtts.languages import AUTO
 from qtts.model import Model, runtime_of
 from qtts.text.plan import QUOTED, More, Turn
@@ -35,9 +35,9 @@ def _voice_digest(voice: Any) -> str | None:
     if isinstance(voice, Voice | bytes):
         return hashlib.sha256(voice if isinstance(voice, bytes) else voice.to_bytes()).hexdigest()
     if isinstance(voice, str) and store.stored_name(voice) in store.names():
-        return sampled_digest(store.place_for(voice, replace=True))
+        return hashes.fingerprint(store.place_for(voice, replace=True))
     path = os.path.expanduser(voice)  # noqa: PTH111  (Path's methods raise for odd names)
-    return sampled_digest(Path(path)) if os.path.isfile(path) else None  # noqa: PTH113
+    return hashes.fingerprint(Path(path)) if os.path.isfile(path) else None  # noqa: PTH113
 
 
 def _voice_identity(voice: Any) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from qtts.audio.tagging import plain_line, shortened
 from qtts.books.write.source import Fingerprint, Source
 from qtts.errors import OutputError, one_line
-from qtts.files import atomic, ownership
+from qtts.files import atomic, hashes, ownership
 
 log = logging.getLogger("qtts")
 _LIST = ".qtts-chapters.json"
@@ -24,7 +24,7 @@ _UNSAFE = re.compile(
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _ChapterFile:
     name: str
     number: int
     title: str
@@ -48,7 +48,7 @@ class ChapterFolder:
         title = shortened(plain_line(_UNSAFE.sub(" ", title)), _LONGEST_TITLE)
         return self._path / f"{f'{number:0{self._digits}} {title}'.rstrip('. ')}.{self._kind}"
 
-    def _own_entries(self) -> list[_Entry]:
+    def _own_entries(self) -> list[_ChapterFile]:
         editions = {digest for digest, known in self._sources.items() if self._source.is_edition_of(known, self._path)}
         own = [entry for entry in self._entries if entry.source in {self._source.digest, *editions}]
         unsigned = [entry for entry in self._entries if not entry.source and entry.book == self._book]
@@ -92,7 +92,9 @@ class ChapterFolder:
             partials = {number: stack.enter_context(atomic.replacing(file)) for number, file in files.items()}
             yield partials
             new = [
-                _Entry(files[number].name, number, self._contents[number], self._book, ownership.sha256(path), digest)
+                _ChapterFile(
+                    files[number].name, number, self._contents[number], self._book, hashes.of_file(path), digest
+                )
                 for number, path in partials.items()
             ]
             self._save(others + own + new)  # first, so that a kill among the renames leaves no file of ours unlisted
@@ -110,20 +112,20 @@ class ChapterFolder:
             kept.append(entry)
         self._save(kept + new)
 
-    def _is_outdated(self, entry: _Entry, numbers: Collection[int], *, is_whole: bool) -> bool:
+    def _is_outdated(self, entry: _ChapterFile, numbers: Collection[int], *, is_whole: bool) -> bool:
         if self._contents.get(entry.number) == entry.title:
             return entry.number in numbers
         # Its chapter has moved, has another title, or is gone. A part removes only what it writes anew.
         moved_to = [number for number, title in self._contents.items() if title == entry.title]
         return is_whole or all(number in numbers for number in moved_to or [entry.number])
 
-    def _load(self) -> tuple[list[_Entry], dict[str, Fingerprint]]:
+    def _load(self) -> tuple[list[_ChapterFile], dict[str, Fingerprint]]:
         path = self._path / _LIST
         try:
             stored = json.loads(path.read_bytes())
             if isinstance(stored, list):
                 stored = {"files": stored, "sources": {}}
-            entries = [_Entry(**fields) for fields in stored["files"]]
+            entries = [_ChapterFile(**fields) for fields in stored["files"]]
             sources = {digest: Fingerprint(**fields) for digest, fields in dict(stored["sources"]).items()}
             return [entry for entry in entries if Path(entry.name).name == entry.name], sources
         except FileNotFoundError:
@@ -131,7 +133,7 @@ class ChapterFolder:
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise OutputError(f"Cannot read {path}: {one_line(error)}. Delete it, or use another folder.") from error
 
-    def _save(self, entries: list[_Entry]) -> None:
+    def _save(self, entries: list[_ChapterFile]) -> None:
         used = {entry.source for entry in entries}
         sources = {digest: asdict(known) for digest, known in self._sources.items() if digest in used}
         stored = {"files": [asdict(entry) for entry in entries], "sources": sources}

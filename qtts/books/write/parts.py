@@ -8,12 +8,12 @@ from pathlib import Path
 
 from qtts.books.selection import Selection
 from qtts.errors import OutputError
-from qtts.files import atomic, ownership
+from qtts.files import atomic, hashes
 from qtts.machine import cache_folder
 
 
 def _note(file: Path) -> Path:
-    return cache_folder() / "parts" / f"{ownership.sha256(file)}.json"
+    return cache_folder() / "parts" / f"{hashes.of_file(file)}.json"
 
 
 def _holds_only(file: Path, chapters: frozenset[int]) -> bool:

@@ -1,17 +1,15 @@
 """The cache notes what each audio file was made from, so that what is unchanged need not be encoded again."""
 
 import contextlib
-import hashlib
 import json
-import os
 from pathlib import Path
 
-from qtts.files import ownership
+from qtts.files import hashes, ownership
 from qtts.machine import cache_folder
 
 
 def _note(file: Path) -> Path:
-    return cache_folder() / "recipes" / f"{hashlib.sha256(os.fsencode(file.resolve())).hexdigest()}.json"
+    return cache_folder() / "recipes" / f"{hashes.of_name(file.resolve(), 64)}.json"
 
 
 def recipes_in(file: Path) -> dict[str, int]:
@@ -27,4 +25,4 @@ def note_recipes(partial: Path, file: Path, starts: dict[str, int]) -> None:
     """`partial` is about to become `file`. A note that is lost or torn costs only time."""
     with contextlib.suppress(OSError):
         _note(file).parent.mkdir(parents=True, exist_ok=True)
-        _note(file).write_bytes(json.dumps([ownership.sha256(partial), starts]).encode())
+        _note(file).write_bytes(json.dumps([hashes.of_file(partial), starts]).encode())

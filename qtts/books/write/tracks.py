@@ -18,7 +18,7 @@ from qtts.audio.loudness import amplified, at_volume, gain_for
 from qtts.audio.tagging import Tags, plain_line
 from qtts.audio.writing import audio_writer, holds_marks, tagged_encoder
 from qtts.books.write.recipes import note_recipes, recipes_in
-from qtts.files import cache
+from qtts.files import hashes
 
 _QUIET_JOIN = 4 * AAC_FRAME  # samples of silence. Frames overlap, and the encoder looks ahead.
 _AHEAD = 4  # pieces for each thread that may wait to be joined, each in an open file
@@ -78,7 +78,7 @@ class TrackWriter:
         self._volume, self._stopped = volume, threading.Event()
         blocks = (block for track in tracks for block in track.audio())
         self._gain = None if level is None else gain_for(level, blocks, rate, kind)
-        code = cache.code_digest(__file__, *(str(each.__file__) for each in (encoding, loudness, tagging, writing)))
+        code = hashes.of_code(__file__, *(str(each.__file__) for each in (encoding, loudness, tagging, writing)))
         ffmpeg = require_ffmpeg(kind).library_versions if holds_marks(kind) else None
         self._settings = (rate, kind, self._gain, volume, code, ffmpeg)
 

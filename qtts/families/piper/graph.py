@@ -16,14 +16,14 @@ import numpy as np
 import onnxruntime
 
 from qtts.errors import ModelError
-from qtts.files import cache
+from qtts.files import cache, hashes
 from qtts.files.sniff import unreadable
 from qtts.graphs.session import Session
 
 NOISE, NOISE_VALUES = "qtts_noise", (1 << 18) - 5  # a prime, so that no two channels repeat each other
 DURATIONS = "qtts_durations"  # an output, if the graph has them: the steps that each phoneme id lasts
 _KIND = "piper-graph"
-_UNNAMED = f"{_KIND}.{cache.digest()}"  # stands for the file's own name, which is as long but comes after writing
+_UNNAMED = f"{_KIND}.{hashes.of_values()}"  # stands for the file's own name, which is as long but comes after writing
 _TRAILER = struct.Struct("<II")
 _ALIGNMENT = 64
 _INLINE_BYTES = 1024  # shape inference reads small tensors, and only from the graph itself
@@ -99,7 +99,7 @@ def _read(stored: Path) -> bytes:
 
 
 def _from_cache(voice: Path, threads: int) -> Session | None:
-    key = cache.code_digest(__file__), onnxruntime.__version__, platform.machine()
+    key = hashes.of_code(__file__), onnxruntime.__version__, platform.machine()
     stored = cache.derived(voice, _KIND, key, lambda path: _write(voice, path), lambda path: bool(_read(path)))
     if stored is None:
         return None

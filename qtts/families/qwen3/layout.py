@@ -11,10 +11,12 @@ from qtts.families.qwen3.config import (
 )
 from qtts.files.fields import Fields
 from qtts.kernels.config import TransformerConfig
-from qtts.weights.conversion import Entry, Role, codebook, module
+from qtts.weights.conversion import Role, TensorEntry, codebook, module
 
 
-def _attention(source: str, target: str, stack: TransformerConfig, role: Role, norm_bias: int = 0) -> Iterator[Entry]:
+def _attention(
+    source: str, target: str, stack: TransformerConfig, role: Role, norm_bias: int = 0
+) -> Iterator[TensorEntry]:
     queries, keys = stack.heads * stack.head_dim, stack.kv_heads * stack.head_dim
     for part, rows in (("q", queries), ("k", keys), ("v", keys)):
         yield from module(f"{source}.self_attn.{part}_proj", f"{target}.attn_{part}", rows, stack.width, role=role)
@@ -23,7 +25,7 @@ def _attention(source: str, target: str, stack: TransformerConfig, role: Role, n
     yield from module(f"{source}.post_attention_layernorm", f"{target}.ffn_norm", stack.width, bias=norm_bias)
 
 
-def _gated(source: str, target: str, stack: TransformerConfig, role: Role) -> Iterator[Entry]:
+def _gated(source: str, target: str, stack: TransformerConfig, role: Role) -> Iterator[TensorEntry]:
     for part in ("gate", "up"):
         yield from module(
             f"{source}.mlp.{part}_proj", f"{target}.ffn_{part}", stack.feed_forward, stack.width, role=role
@@ -31,12 +33,12 @@ def _gated(source: str, target: str, stack: TransformerConfig, role: Role) -> It
     yield from module(f"{source}.mlp.down_proj", f"{target}.ffn_down", stack.width, stack.feed_forward, role=role)
 
 
-def _layer_scales(source: str, target: str, width: int) -> Iterator[Entry]:
-    yield Entry(f"{source}.self_attn_layer_scale.scale", (width,), f"{target}.attn_scale")
-    yield Entry(f"{source}.mlp_layer_scale.scale", (width,), f"{target}.ffn_scale")
+def _layer_scales(source: str, target: str, width: int) -> Iterator[TensorEntry]:
+    yield TensorEntry(f"{source}.self_attn_layer_scale.scale", (width,), f"{target}.attn_scale")
+    yield TensorEntry(f"{source}.mlp_layer_scale.scale", (width,), f"{target}.ffn_scale")
 
 
-def _language_model(source: str, target: str, stack: TransformerConfig, role: Role) -> Iterator[Entry]:
+def _language_model(source: str, target: str, stack: TransformerConfig, role: Role) -> Iterator[TensorEntry]:
     for index in range(stack.layers):
         layer, block = f"{source}.layers.{index}", f"{target}.blk.{index}"
         yield from _attention(layer, block, stack, role)
@@ -46,11 +48,11 @@ def _language_model(source: str, target: str, stack: TransformerConfig, role: Ro
     yield from module(f"{source}.norm", f"{target}.output_norm", stack.width)
 
 
-def _conv(source: str, target: str, outputs: int, inputs: int, kernel: int) -> Iterator[Entry]:
+def _conv(source: str, target: str, outputs: int, inputs: int, kernel: int) -> Iterator[TensorEntry]:
     return module(source, target, outputs, inputs, kernel, bias=outputs)
 
 
-def _speaker_encoder(keys: Fields) -> Iterator[Entry]:
+def _speaker_encoder(keys: Fields) -> Iterator[TensorEntry]:
     channels, kernels = keys.integers("enc_channels"), keys.integers("enc_kernel_sizes")
     if len(channels) < 3 or len(kernels) != len(channels):
         raise keys.invalid("enc_kernel_sizes", "one size for each of at least three stages")
@@ -72,7 +74,7 @@ def _speaker_encoder(keys: Fields) -> Iterator[Entry]:
     yield from _conv("speaker_encoder.fc", "spk_enc.fc", keys.integer("embedding_length"), 2 * width, 1)
 
 
-def language_entries(config: Config) -> Iterator[Entry]:
+def language_entries(config: Config) -> Iterator[TensorEntry]:
     width, text, predictor = config.talker.width, config.text_width, config.predictor
     yield from module("talker.model.text_embedding", "talker.text_embd", config.text_vocabulary, text, role="table")
     for index, rows, columns in ((1, config.text_feed_forward, text), (2, width, config.text_feed_forward)):
@@ -95,18 +97,18 @@ def language_entries(config: Config) -> Iterator[Entry]:
         yield from module(*names, predictor.width, width, bias=predictor.width, role="matrix")
 
 
-def talker_entries(keys: Fields) -> Iterator[Entry]:
+def talker_entries(keys: Fields) -> Iterator[TensorEntry]:
     yield from language_entries(Config.read(keys))
     if "embedding_length" in (encoder := keys.under(f"{ARCHITECTURE}.spk_enc")):
         yield from _speaker_encoder(encoder)
 
 
-def _snake(source: str, target: str, channels: int) -> Iterator[Entry]:
+def _snake(source: str, target: str, channels: int) -> Iterator[TensorEntry]:
     for part in ("alpha", "beta"):
-        yield Entry(f"{source}.{part}", (channels,), f"{target}.{part}")
+        yield TensorEntry(f"{source}.{part}", (channels,), f"{target}.{part}")
 
 
-def _decoder_front(config: VocoderConfig) -> Iterator[Entry]:
+def _decoder_front(config: VocoderConfig) -> Iterator[TensorEntry]:
     for side, count in (("first", 1), ("rest", config.books - 1)):
         source, target = f"decoder.quantizer.rvq_{side}", f"tok_dec.vq_{side}"
         for index in range(count):
@@ -129,7 +131,7 @@ def _decoder_front(config: VocoderConfig) -> Iterator[Entry]:
         yield from _layer_scales(layer, block, width)
 
 
-def _decoder_tail(config: VocoderConfig) -> Iterator[Entry]:
+def _decoder_tail(config: VocoderConfig) -> Iterator[TensorEntry]:
     latent, width = config.latent_width, config.decoder_width
     for index, ratio in enumerate(config.ratios):
         source, target = f"decoder.upsample.{index}", f"tok_dec.upsample.{index}"
@@ -138,7 +140,7 @@ def _decoder_tail(config: VocoderConfig) -> Iterator[Entry]:
         yield from module(f"{source}.1.norm", f"{target}.norm", latent, bias=latent)
         yield from module(f"{source}.1.pwconv1", f"{target}.pwconv1", 4 * latent, latent, bias=4 * latent)
         yield from module(f"{source}.1.pwconv2", f"{target}.pwconv2", latent, 4 * latent, bias=latent)
-        yield Entry(f"{source}.1.gamma", (latent,), f"{target}.gamma")
+        yield TensorEntry(f"{source}.1.gamma", (latent,), f"{target}.gamma")
     yield from _conv("decoder.decoder.0.conv", "tok_dec.dec.0.conv", width, latent, 7)
     for stage, rate in enumerate(config.rates, 1):
         source, target = f"decoder.decoder.{stage}.block", f"tok_dec.dec.{stage}"
@@ -155,14 +157,11 @@ def _decoder_tail(config: VocoderConfig) -> Iterator[Entry]:
     yield from _conv(f"decoder.decoder.{last + 1}.conv", f"tok_dec.dec.{last + 1}.conv", 1, width, 7)
 
 
-def _encoder(codec: Fields) -> Iterator[Entry]:
+def _encoder(codec: Fields) -> Iterator[TensorEntry]:
     keys = codec.under("encoder")
     keys.integer("num_residual_layers", most=1)
-    stack, width, source = (
-        read_codec_transformer(keys, is_decoder=False),
-        keys.integer("num_filters"),
-        "encoder.encoder.layers",
-    )
+    stack = read_codec_transformer(keys, is_decoder=False)
+    width, source = keys.integer("num_filters"), "encoder.encoder.layers"
     ratios, kernel = keys.integers("upsampling_ratios", most=64), keys.integer("residual_kernel_size")
     yield from _conv(f"{source}.0.conv", "tok_enc.conv.0", width, 1, keys.integer("kernel_size"))
     for stage, ratio in enumerate(reversed(ratios)):
@@ -188,10 +187,10 @@ def _encoder(codec: Fields) -> Iterator[Entry]:
         for index in range(count):
             book, kept = f"{source}.layers.{index}.codebook", f"{target}.{index}.codebook" if index < used else None
             yield from codebook(book, "embed_sum", kept, keys.integer("codebook_size"), keys.integer("codebook_dim"))
-            yield Entry(f"{book}.initialized", (1,))
+            yield TensorEntry(f"{book}.initialized", (1,))
 
 
-def codec_entries(keys: Fields) -> Iterator[Entry]:
+def codec_entries(keys: Fields) -> Iterator[TensorEntry]:
     config = VocoderConfig.read(keys)
     yield from _decoder_front(config)
     yield from _decoder_tail(config)

@@ -4,7 +4,7 @@ import bisect
 import json
 from pathlib import Path
 
-from qtts.files import cache
+from qtts.files import cache, hashes
 from qtts.text.tokenizer import JsonTokenizer
 from qtts.weights.gguf_file import GGUFFile
 
@@ -63,6 +63,6 @@ def load_tokenizer(file: GGUFFile) -> JsonTokenizer:
     def whole(path: Path) -> bool:
         return path.read_bytes().endswith(b"]}}")
 
-    key = file.stamp(), cache.code_digest(__file__)
+    key = file.stamp(), hashes.of_code(__file__)
     path = cache.derived(file.path, "tokenizer", key, lambda path: path.write_bytes(_definition(file)), whole)
     return JsonTokenizer(path.read_bytes() if path else _definition(file), file.path)

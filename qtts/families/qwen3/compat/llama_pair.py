@@ -16,14 +16,14 @@ from qtts.families.base import HOW_TO_CONVERT
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_IDS, TEXT_IDS, Config, VocoderConfig
 from qtts.families.qwen3.convert import pair_conversion
 from qtts.families.qwen3.files import require_matching_codec
-from qtts.families.qwen3.keys import codec_keys, talker_keys
+from qtts.families.qwen3.keys import DIALECTS, FRAME_LIMIT, codec_keys, talker_keys, tokenizer_keys
 from qtts.families.qwen3.layout import codec_entries, talker_entries
 from qtts.families.qwen3.tokenizer import ADDED, NORMAL, UNUSED
 from qtts.files.fields import Fields
 from qtts.files.hub import Source
 from qtts.options import check_quant
 from qtts.weights.checkpoint import Checkpoint
-from qtts.weights.conversion import Conversion, Entry
+from qtts.weights.conversion import Conversion, TensorEntry
 from qtts.weights.gguf_file import GGUFFile, TensorInfo, TensorType
 from qtts.weights.gguf_writer import Pending
 from qtts.weights.provenance import general_keys
@@ -33,7 +33,6 @@ log = logging.getLogger("qtts")
 # What the files do not say, and llama.cpp takes for granted too. So are the codec's strides and window.
 _PREDICTOR_ROPE_BASE, _DECODER_HEADS, _ENCODER_HEADS = 1e6, 16, 8
 _TEXT_TOKENS = ("<|im_start|>", "<|im_end|>", "<tts_pad>", "<tts_text_bos>", "<tts_text_eod>")
-_FRAME_LIMIT, _DIALECTS = 8192, {"eric": "sichuan_dialect", "dylan": "beijing_dialect"}  # as published
 _SLAB_ROWS = 512
 
 # From our tensor names to theirs. Every rule that fits is applied, in order.
@@ -105,7 +104,7 @@ def _is_quantised(kind: TensorType) -> bool:
 
 
 def _type_of(file: GGUFFile) -> str:
-    """As a file's name would have it, such as q4_k_m."""
+    """Name a file's weight type as llama.cpp's file names do, such as q4_k_m."""
     known = {int(kind): kind.name.partition("_")[2] for kind in LlamaFileType if kind is not LlamaFileType.GUESSED}
     stated = known.get(file.fields.integer("general.file_type", -1, least=0))
     return (stated or max(file.tensors.values(), key=lambda tensor: tensor.size).type.name).lower()
@@ -139,7 +138,7 @@ def _speaker_encoder(mmproj: GGUFFile) -> dict[str, Any]:
 
 
 def _talker_keys(backbone: GGUFFile, mmproj: GGUFFile, tokens: list[str]) -> dict[str, Any]:
-    """By way of the checkpoint's config. The vocabulary is the text's and then the codec's, whose ids it names."""
+    """Rebuild the checkpoint's config, and convert that. `tokens` are the text's and then the codec's."""
     keys, codes = backbone.fields.under(backbone.architecture), _rows(backbone, "output")
     keys.require({"rope.scaling.type": None})
     text, codec = tokens[:-codes], tokens[-codes:]
@@ -168,7 +167,7 @@ def _talker_keys(backbone: GGUFFile, mmproj: GGUFFile, tokens: list[str]) -> dic
         "code_predictor_config": predictor | {"vocab_size": heads[-2], "rope_theta": _PREDICTOR_ROPE_BASE},
         "codec_language_id": languages,
         "spk_id": speakers,
-        "spk_is_dialect": {name: dialect for name, dialect in _DIALECTS.items() if dialect in languages},
+        "spk_is_dialect": {name: dialect for name, dialect in DIALECTS.items() if dialect in languages},
         **{f"{name}_id": id_of(f"<|{name}|>", codec) for name in special},
     }
     config = {
@@ -180,7 +179,7 @@ def _talker_keys(backbone: GGUFFile, mmproj: GGUFFile, tokens: list[str]) -> dic
     }
     sampling = {"temperature": "temp", "top_k": "top_k", "top_p": "top_p", "repetition_penalty": "penalty_repeat"}
     generation = {ours: backbone.fields.values.get(f"general.sampling.{theirs}") for ours, theirs in sampling.items()}
-    generation["max_new_tokens"] = _FRAME_LIMIT
+    generation["max_new_tokens"] = FRAME_LIMIT
     ours = talker_keys(Fields(config, backbone.path), Fields(generation, backbone.path), has_encoder)
     return ours | {f"{ARCHITECTURE}.talker.text_feed_forward_length": 2 * talker["hidden_size"]}
 
@@ -188,14 +187,8 @@ def _talker_keys(backbone: GGUFFile, mmproj: GGUFFile, tokens: list[str]) -> dic
 def _tokenizer_keys(backbone: GGUFFile, text: list[str]) -> dict[str, Any]:
     keys = backbone.fields.under("tokenizer.ggml")
     kinds = [kind if kind in (NORMAL, UNUSED) else ADDED for kind in keys.integers("token_type", least=0)]
-    ours = {
-        "model": keys.text("model", among=("gpt2",)),
-        "tokens": text,
-        "token_type": kinds[: len(text)],
-        "merges": keys.texts("merges"),
-        "eos_token_id": text.index("<|endoftext|>") if "<|endoftext|>" in text else len(text) - 1,
-    }
-    return {f"tokenizer.ggml.{key}": value for key, value in ours.items()}
+    keys.text("model", among=("gpt2",))
+    return tokenizer_keys(text, kinds[: len(text)], keys.texts("merges"))
 
 
 def _codec_keys(mmproj: GGUFFile, has_encoder: bool) -> dict[str, Any]:
@@ -238,9 +231,9 @@ def _part(whole: TensorInfo, shape: tuple[int, ...], skipped: int) -> TensorInfo
 
 
 class _Tensors(Checkpoint):
-    """Those of the two files, by our names and with our shapes."""
+    """The tensors of the two files, by our names and with our shapes."""
 
-    def __init__(self, backbone: GGUFFile, mmproj: GGUFFile, entries: list[Entry], config: Config) -> None:
+    def __init__(self, backbone: GGUFFile, mmproj: GGUFFile, entries: list[TensorEntry], config: Config) -> None:
         self.places: dict[str, tuple[GGUFFile, TensorInfo]] = {}
         width, text, codes = config.talker.width, config.text_vocabulary, config.talker_vocabulary
         table = backbone.info("token_embd.weight", (text + codes, width))
@@ -282,7 +275,7 @@ class _Tensors(Checkpoint):
                 values = np.log(wide).astype(np.float32)
             yield values
 
-    def as_stored(self, entry: Entry, *, shrinks: bool) -> Pending:
+    def as_stored(self, entry: TensorEntry, *, shrinks: bool) -> Pending:
         """If it `shrinks`, a matrix of floats gets 8 bits."""
         kind = self.places[entry.source][1].type
         if entry.role == "float" or (shrinks and not _is_quantised(kind)):
@@ -294,7 +287,7 @@ def _mismatch(backbone: GGUFFile, mmproj: GGUFFile) -> ModelError:
     return ModelError(f"{mmproj.path} belongs to another model than {backbone.path.name}. Get the mmproj made with it.")
 
 
-def _stored_entries(entries: Iterator[Entry]) -> list[Entry]:
+def _stored_entries(entries: Iterator[TensorEntry]) -> list[TensorEntry]:
     kept = (entry for entry in entries if entry.target and not _NOT_STORED.match(entry.target))
     return [dataclasses.replace(entry, source=str(entry.target), usage=None) for entry in kept]
 
