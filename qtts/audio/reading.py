@@ -14,16 +14,15 @@ import soxr
 
 from qtts.audio import Samples
 from qtts.audio.channels import Cancellation, mono
-from qtts.audio.mp3_frames import StrayData, is_mpeg, mp3_streams
-from qtts.audio.parts import Part, id3_length, joined_parts
-from qtts.audio.wav_sizes import mended_wav
+from qtts.audio.containers import parts_of
+from qtts.audio.mpeg import frame_ends
 from qtts.errors import Error, VoiceError, import_extra, one_line
 
 LONGEST = 600  # seconds, at up to 48 kHz
 _MOST_SAMPLES = LONGEST * 48_000
 _LOWEST_RATE, _HIGHEST_RATE = 4_000, 384_000
 _MOST_CHANNELS = 64  # of an array, where it tells the channels from the samples
-_LARGEST_MP3 = 64 << 20  # bytes. Ten minutes take at most 24 MB, and the rest is room for pictures
+_LARGEST_FILE = 512 << 20  # bytes. Ten minutes of stereo floats take 230 MB
 _BLOCK = 1 << 18  # values
 _SILENCE = 1e-3  # -60 dB
 _OVERSHOOT = 2  # a lossy decoder passes full scale, but not this far
@@ -81,7 +80,7 @@ def read_recording(source: Any, sample_rate: int | None = None) -> Recording:
         return _read_path(Path(os.path.expanduser(source)))  # noqa: PTH111  (Path's raises for an unknown user)
     name = "the recording"
     if is_file:
-        return _gather(lambda: _decode(io.BytesIO(source), name), name)
+        return _gather(lambda: _decode(bytes(source), name), name)
     if is_pair:
         source, sample_rate = source
     return _gather(lambda: [_array_blocks(source, sample_rate)], name)
@@ -89,14 +88,16 @@ def read_recording(source: Any, sample_rate: int | None = None) -> Recording:
 
 def _read_path(path: Path) -> Recording:
     try:
-        if stat.S_ISREG(path.stat().st_mode):
-            with path.open("rb") as file:
-                return _gather(lambda: _decode(file, str(path)), str(path))
+        status = path.stat()
+        is_file = stat.S_ISREG(status.st_mode)
+        data = path.read_bytes() if is_file and status.st_size <= _LARGEST_FILE else None
     except (OSError, ValueError) as error:
-        if isinstance(error, Error):
-            raise
         raise VoiceError(f"Cannot read {path}: {one_line(error)}. Check the path and its permissions.") from error
-    raise VoiceError(f"Cannot read {path}: it is not a regular file. Give a {_FORMATS} file.")
+    if not is_file:
+        raise VoiceError(f"Cannot read {path}: it is not a regular file. Give a {_FORMATS} file.")
+    if data is None:
+        raise VoiceError(f"Cannot use {path}: it is over {_LARGEST_FILE >> 20} MiB. {_SHORTEN}")
+    return _gather(lambda: _decode(data, str(path)), str(path))
 
 
 def _array_blocks(values: Any, rate: Any) -> _Blocks:
@@ -127,71 +128,59 @@ def _array_blocks(values: Any, rate: Any) -> _Blocks:
     return ((array[start : start + _BLOCK], int(rate)) for start in range(0, length, _BLOCK))
 
 
-def _container(head: bytes) -> str | None:
-    """FFmpeg's name for it. FFmpeg is never left to guess: it would follow a playlist to other files and to URLs."""
-    if head[4:8] == b"ftyp":
-        return "mov"
-    if head[8:12] == b"WAVE":
-        return "wav"
-    if is_mpeg(head):
-        return "mp3"
-    if len(head) > 1 and head[0] == 0xFF and head[1] & 0xF6 == 0xF0:  # the sync word of ADTS
-        return "aac"
-    return {b"\x1a\x45\xdf\xa3": "matroska", b"OggS": "ogg", b"fLaC": "flac"}.get(head[:4])
-
-
 def _not_audio(name: str, cause: str) -> VoiceError:
-    return VoiceError(f"Cannot read {name}: it is not audio, or it is damaged ({cause}). Give a {_FORMATS} file.")
+    return VoiceError(
+        f"Cannot read {name}: it is not audio, or a part of it is damaged or of another kind ({cause}). "
+        f"Save it again as {_FORMATS}."
+    )
 
 
-def _decode(file: BinaryIO, name: str) -> _Parts:
-    whole = Part(file, 0, file.seek(0, io.SEEK_END))
-    tag = id3_length(whole.at(0, 10))
-    head = whole.at(tag, 12)
-    container = _container(head)
-    if container == "mp3" or (tag and not container and head.startswith((b"\0", b"ID3"))):  # padding, or a second tag
-        yield from _mp3_parts(whole, name)
-        return
-    for part in joined_parts(Part(whole, tag, whole.size) if container else whole, container):
-        if container in ("mov", "matroska", "aac"):
-            yield _media_blocks(part, container, name)
-            continue
-        sound, is_mp3 = mended_wav(part) if container == "wav" else (part, False)
-        yield from _mp3_parts(sound, name) if is_mp3 else [_soundfile_blocks(sound, name)]
+def _decode(data: bytes, name: str) -> _Parts:
+    part = None
+    for part in parts_of(data):
+        yield _media_blocks(part.data, part.demuxer, name) if part.demuxer else _soundfile_blocks(part.data, name)
+    if part is None:
+        raise _not_audio(name, "no sound was found")
 
 
-def _mp3_parts(file: Part, name: str) -> _Parts:
-    if file.size > _LARGEST_MP3:
-        raise VoiceError(f"Cannot use {name}: it is an MP3 of over {_LARGEST_MP3 >> 20} MiB. {_SHORTEN}")
-    try:
-        for stream in mp3_streams(file.at(0, file.size)):
-            yield _soundfile_blocks(io.BytesIO(stream), name)
-    except StrayData as error:
-        raise _not_audio(name, str(error)) from error
-
-
-def _soundfile_blocks(file: BinaryIO | Part, name: str) -> Iterator[tuple[np.ndarray, int]]:
+def open_forwards(file: Path | BinaryIO) -> Any:
+    """A `SoundFile` that does not seek after each read, which disturbs MP3 and fails on a FLAC from a pipe."""
     import soundfile
 
-    class Forwards(soundfile.SoundFile):
-        def seekable(self) -> bool:  # else each read ends with a seek, which disturbs MP3 and fails on piped FLAC
+    class Forwards(soundfile.SoundFile):  # type: ignore[misc]
+        def seekable(self) -> bool:
             return False
 
+    return Forwards(file)
+
+
+class _Bytes(io.BytesIO):
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        """A damaged header may send libsndfile to before the start, and an error here would only be printed."""
+        return super().seek(max(0, offset) if whence == io.SEEK_SET else offset, whence)
+
+
+def _soundfile_blocks(data: bytes, name: str) -> _Blocks:
+    import soundfile
+
+    if data.startswith(b"\xff") and not frame_ends(data, 0, 1):  # libsndfile might read only some of it
+        raise _not_audio(name, "it is MPEG audio of the free format or of layer I")
     try:
-        with Forwards(file) as sound:
+        with open_forwards(_Bytes(data)) as sound:
             while len(block := sound.read(_BLOCK // sound.channels, "float32", always_2d=True)):
                 yield block, sound.samplerate
     except soundfile.LibsndfileError as error:
         raise _not_audio(name, error.error_string.rstrip(".")) from error
 
 
-def _media_blocks(file: Part, container: str, name: str) -> Iterator[tuple[np.ndarray, int]]:
-    av = import_extra("av", "media", f"Reading {name}")
+def _media_blocks(data: bytes, container: str, name: str) -> _Blocks:
+    purpose = f"Reading {name}, an MP3 that was cut or damaged," if container == "mp3" else f"Reading {name}"
+    av = import_extra("av", "media", purpose)
     closed = {"protocol_whitelist": "none", "format_whitelist": container}
     # Before 19, PyAV refuses a tag that is not UTF-8 unless told otherwise. From 19 it has no such option.
     tags = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        with av.open(file, "r", format=container, container_options=closed, **tags) as media:
+        with av.open(io.BytesIO(data), "r", format=container, container_options=closed, **tags) as media:
             if not media.streams.audio:
                 raise _not_audio(name, "it has no sound track")
             for frame in media.decode(media.streams.audio[0]):

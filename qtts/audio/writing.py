@@ -11,6 +11,7 @@ import numpy as np
 
 from qtts.audio import Samples, Write
 from qtts.audio.encoding import FORMATS, Encoder, Resampler, fitting_rate, require_ffmpeg, to_int16
+from qtts.audio.reading import open_forwards
 from qtts.audio.tagging import Tags, nest_id3_contents, require_recent_ffmpeg
 from qtts.errors import MissingExtraError, OptionError, OutputError, one_line
 from qtts.files import atomic
@@ -107,16 +108,8 @@ def _libsndfile_writer(
 
 
 def _samples_in(path: Path) -> int:
-    import soundfile
-
-    class Sequential(soundfile.SoundFile):  # type: ignore[misc]
-        def seekable(self) -> bool:
-            # Otherwise soundfile seeks after each read. An MP3 frame draws on the bytes before it, which a seek
-            # drops, and libmpg123 then prints errors about a good file.
-            return False
-
     count = 0
-    with Sequential(path) as file:
+    with open_forwards(path) as file:
         while block := len(file.read(_BLOCK, "int16")):
             count += block
     return count

@@ -1,3 +1,4 @@
+import functools
 import io
 import sys
 
@@ -6,11 +7,27 @@ import numpy as np
 import pytest
 import soundfile
 
-from qtts.audio import parts
 from qtts.audio.reading import read_recording
-from qtts.errors import VoiceError
+from qtts.errors import MissingExtraError, VoiceError
 from support.memos import RATE
-from support.odd_recordings import CASES, ONCE, SPEECH, TWICE_WITH_MEDIA, encoded, id3, likeness, mp3, saved
+from support.odd_recordings import (
+    CASES,
+    ID3V1,
+    KINDS,
+    ONCE,
+    SPEECH,
+    TWICE_WITH_MEDIA,
+    ape,
+    encoded,
+    free_format,
+    id3,
+    likeness,
+    mp3,
+    saved,
+)
+
+PICTURE = np.random.default_rng(0).bytes(9000)
+TAGS = [ID3V1, id3(PICTURE), ape(PICTURE), ape(PICTURE, has_header=False) + ID3V1]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -79,16 +96,74 @@ def test_an_mp3_with_the_delay_that_a_cutter_states_prints_nothing(capfd):
     assert not capfd.readouterr().err
 
 
-def test_a_join_is_found_wherever_the_search_steps(monkeypatch):
-    wav = saved()
-    for step in range(len(wav) - 2, len(wav) + 14):
-        monkeypatch.setattr(parts, "_STEP", step)
-        assert len(read_recording(wav * 2).samples) == 2 * len(SPEECH)
+@functools.cache
+def alone(kind):
+    data = KINDS[kind]()
+    recording = read_recording(data)
+    assert likeness(recording.at(RATE)) > 0.97
+    return data, recording.seconds
 
 
-def test_an_mp3_that_goes_on_as_something_else_is_refused():
-    with pytest.raises(VoiceError, match="bytes of it are not MP3"):
-        read_recording(mp3() + encoded("adts", "aac"))
+@pytest.mark.parametrize("first", KINDS)
+def test_any_two_files_that_were_joined_are_read_whole(first, capfd):
+    data, seconds = alone(first)
+    for number, (second, more) in enumerate(map(alone, KINDS)):
+        tag = TAGS[number % len(TAGS)]
+        # With nothing between them, two MP3s are one stream, which keeps the encoder's padding.
+        is_one_stream = first.endswith("mp3") and second == alone("bare mp3")[0]
+        assert read_recording(data + second).seconds == pytest.approx(
+            seconds + more, abs=0.06 if is_one_stream else 1e-3
+        )
+        assert read_recording(data + tag + second + tag).seconds == pytest.approx(seconds + more, abs=1e-3)
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_tags_change_nothing_and_only_aac_m4a_and_webm_need_the_extra(kind, monkeypatch):
+    data = alone(kind)[0]
+    if kind not in ("aac", "m4a", "webm"):
+        monkeypatch.setitem(sys.modules, "av", None)
+    wanted = read_recording(data).samples
+    for tag in TAGS:
+        assert np.array_equal(read_recording(id3(PICTURE) + data + tag).samples, wanted)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_what_follows_a_truncated_file_is_read_or_all_is_refused(kind):
+    data, seconds = alone(kind)
+    for following in "wav", "ogg", "mp3":
+        try:
+            samples = read_recording(data[: len(data) * 9 // 10] + alone(following)[0]).at(RATE)
+        except VoiceError as error:
+            assert kind in ("flac", "m4a", "ogg") and "damaged" in str(error)
+        else:
+            assert likeness(samples[-len(SPEECH) :]) > 0.97
+            assert len(samples) - len(SPEECH) > 0.4 * seconds * RATE
+
+
+@pytest.mark.parametrize("kind", ["mp3", "aac", "ogg", "m4a", "flac", "webm"])
+def test_a_file_that_goes_on_in_an_unknown_format_is_refused(kind):
+    with pytest.raises(VoiceError, match=r"of another kind.*Save it again"):
+        read_recording(alone(kind)[0] + b"#!AMR\n" + PICTURE)
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"), [("matroska", "flac"), ("matroska", "libmp3lame"), ("mp4", "libmp3lame")]
+)
+def test_a_format_inside_another_is_no_join(container, codec):
+    assert likeness(read_recording(encoded(container, codec)).at(RATE)) > 0.97
+
+
+def test_an_mp3_of_the_free_format_is_refused():
+    with pytest.raises(VoiceError, match="free format"):
+        read_recording(free_format() * 2)
+
+
+def test_a_cut_mp3_names_the_extra_that_reads_it(monkeypatch):
+    data = saved(kind="MP3", bitrate_mode="CONSTANT", compression_level=0.8)
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(MissingExtraError, match="cut or damaged, needs the 'media' extra"):
+        read_recording(data[1000:])
 
 
 def test_the_limit_is_for_all_parts_together_at_the_highest_rate():
@@ -98,9 +173,9 @@ def test_the_limit_is_for_all_parts_together_at_the_highest_rate():
         read_recording(slow + fast + slow)
 
 
-def test_a_huge_mp3_is_refused_unread(tmp_path):
+def test_a_huge_file_is_refused_unread(tmp_path):
     with (path := tmp_path / "huge.mp3").open("wb") as file:
         file.write(mp3())
-        file.truncate(65 << 20)
-    with pytest.raises(VoiceError, match="over 64 MiB"):
+        file.truncate(513 << 20)
+    with pytest.raises(VoiceError, match="over 512 MiB"):
         read_recording(path)

@@ -88,7 +88,7 @@ def test_a_small_file_that_unpacks_to_too_much_is_refused():
         read_recording(file.getvalue())
 
 
-@pytest.mark.parametrize("claimed", [0, 2**36 - 1])
+@pytest.mark.parametrize("claimed", [0, RATE, 2**36 - 1])
 def test_the_length_in_a_header_is_not_trusted(claimed):
     data = bytearray(read_recording(SAMPLES, RATE).to_flac())
     data[21:26] = ((data[21] & 0xF0) << 32 | claimed).to_bytes(5)

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import struct
 
 import av
 import numpy as np
@@ -13,7 +14,7 @@ from support.memos import RATE, talk
 SPEECH = talk(0, 1.3, 0.9)  # loud and then quiet, so that the first frames of an MP3 are its largest
 _HISS = np.random.default_rng(1).normal(0, 5e-4, len(SPEECH)).astype(np.float32)
 _LIST = b"LIST\x12\0\0\0INFOISFT\x06\0\0\0qtts\0\0"
-_ID3V1 = b"TAG" + b"A memo".ljust(125, b"\0")
+ID3V1 = b"TAG" + b"A memo".ljust(125, b"\0")
 
 
 def saved(samples=SPEECH, kind="WAV", subtype=None, rate=RATE, **options):
@@ -41,6 +42,13 @@ def mp3(rate=RATE, layout="mono", xing=True):
 
 def id3(contents):
     return b"ID3\3\0\0" + bytes(len(contents) >> shift & 0x7F for shift in (21, 14, 7, 0)) + contents
+
+
+def ape(contents, has_header=True):
+    def edge(flags):
+        return b"APETAGEX" + struct.pack("<4I8x", 2000, len(contents) + 32, 1, flags)
+
+    return edge(0xA0000000) + contents + edge(0x80000000) if has_header else contents + edge(0)
 
 
 def _with_xing(offset, value):
@@ -74,7 +82,7 @@ def _channels(*channels):
 
 ONCE = {
     "mp3 with no Xing header": lambda: mp3(xing=False),
-    "stereo MPEG-1 with no Xing header": lambda: id3(bytes(99)) + mp3(44100, "stereo", xing=False) + _ID3V1,
+    "stereo MPEG-1 with no Xing header": lambda: id3(bytes(99)) + mp3(44100, "stereo", xing=False) + ID3V1,
     "mp3 that states too few frames": lambda: _with_xing(8, 50),
     "mp3 that states no frames": lambda: _with_xing(8, 0),
     "mp3 that states too many frames": lambda: _with_xing(8, 2**32 - 1),
@@ -104,11 +112,10 @@ ONCE = {
 TWICE = {
     "mp3s": lambda: mp3() * 2,
     "mp3s with and without Xing headers": lambda: mp3() + mp3(xing=False),
-    "mp3s with tags": lambda: (id3(mp3()[:5000]) + mp3() + _ID3V1) * 2,  # a tag's picture may look like frames
+    "mp3s with tags": lambda: (id3(mp3()[:5000]) + mp3() + ID3V1) * 2,  # a tag's picture may look like frames
     "mp3s of two rates": lambda: mp3(16000, xing=False) + mp3(48000, xing=False),
     "mp3s in mono and stereo": lambda: mp3(xing=False) + mp3(layout="stereo", xing=False),
     "mp3s of which the first is cut off": lambda: mp3()[:-50] + id3(b"a") + mp3(),
-    "mp3s of the free format": lambda: free_format() * 2,
     "mp3s of which one is inverted": lambda: mp3(layout="stereo") + ONCE["inverted in an mp3"](),
     "chained vorbis": lambda: saved(kind="OGG") + saved(np.stack([SPEECH] * 2, axis=1), "OGG", rate=44100),
     "chained opus": lambda: saved(kind="OGG", subtype="OPUS") * 2,
@@ -119,6 +126,19 @@ TWICE_WITH_MEDIA = {
     "aacs": lambda: encoded("adts", "aac") + id3(b"a") + encoded("adts", "aac", 44100, "stereo"),
     "m4as": lambda: encoded("ipod", "aac") + encoded("ipod", "aac", 44100, "stereo"),
     "webms": lambda: encoded("webm", "libopus", 48000) + encoded("webm", "libopus", 48000, "stereo"),
+}
+KINDS = {
+    "wav": saved,
+    "streamed wav": lambda: _with_sizes(2**32 - 1, 2**32 - 1),
+    "wav with no sizes": lambda: _with_sizes(0, 0),
+    "aiff": lambda: saved(kind="AIFF"),
+    "flac": lambda: saved(kind="FLAC"),
+    "ogg": lambda: saved(kind="OGG"),
+    "mp3": mp3,
+    "bare mp3": lambda: mp3(xing=False),
+    "aac": lambda: encoded("adts", "aac"),
+    "m4a": lambda: encoded("ipod", "aac"),
+    "webm": lambda: encoded("webm", "libopus"),
 }
 CASES = ONCE | TWICE | TWICE_WITH_MEDIA
 
