@@ -30,15 +30,14 @@ def translator_of(path: Path) -> Family | None:
     try:
         if path.suffix.lower() != ".gguf" or not path.is_file():
             return None
-        return next(
-            (each for each in families().values() if each.translation and each.translation.recognises(path)), None
-        )
+        found = (each for each in families().values() if each.translation and each.translation.recognises(path))
+        return next(found, None)
     except ModelError:
         return None
 
 
 def _what_it_is(path: Path) -> str:
-    """Of a file that no family runs."""
+    """Finish a sentence that starts with the name of a file that no family runs."""
     from qtts.weights.gguf_file import GGUFFile, architecture_of
 
     if path.suffix.lower() != ".gguf":

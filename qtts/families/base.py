@@ -6,6 +6,7 @@ of what it is.
 
 import contextlib
 import hashlib
+import pkgutil
 import re
 import time
 from abc import ABC, abstractmethod
@@ -63,7 +64,7 @@ class Fact(str):
 
 
 class StageClock:
-    """Seconds by the name of a field of `Timings`."""
+    """Adds up the seconds of each stage, under the name of its field in `Timings`."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
@@ -153,17 +154,21 @@ class Decoder(ABC):
         """Ask a `decode` on another thread to give up."""
 
 
+def weights_key(telltale: NDArray[np.float32]) -> str:
+    """Identify weights by a tensor that training changes and quantising does not. Files store it: never change it."""
+    return hashlib.sha256(telltale.astype("<f4").tobytes()).hexdigest()[:16]
+
+
 @dataclass(frozen=True)
 class VoiceModel:
-    """Which weights a voice belongs to. The key is stored in voices, so the way that it is made must never change."""
+    """Which weights a voice belongs to."""
 
     key: str
     name: str = field(compare=False)
 
     @classmethod
     def of(cls, label: str, telltale: NDArray[np.float32]) -> "VoiceModel":
-        """`telltale` is a tensor that training changes and quantising does not."""
-        key = hashlib.sha256(telltale.astype("<f4").tobytes()).hexdigest()[:16]
+        key = weights_key(telltale)
         return cls(key, f"{label} (weights {key[:6]})")
 
 
@@ -219,18 +224,18 @@ class Cloning(ABC, Generic[PreparedVoice]):
 
     @abstractmethod
     def encode(self, recording: Recording, transcript: str | None) -> dict[str, NDArray[Any]]:
-        """A voice's tensors. Never called if the description gives a reason why not."""
+        """Make a voice's tensors from a recording. It is never called if the description says why it cannot."""
 
     @abstractmethod
     def prepare(self, voice: Contents) -> PreparedVoice:
         """Check a voice's tensors, and do once what all its segments need."""
 
     def dialogue(self, speakers: Sequence[PreparedVoice]) -> PreparedVoice:
-        """One voice from several, for a model whose `most_speakers` is over 1."""
+        """Make one voice from several, for a model whose `most_speakers` is over 1."""
         raise VoiceError("This model takes one voice. Give one.")
 
     def find(self, name: str) -> Path | None:
-        """The file of a voice that goes by a name of the family's own."""
+        """Find the file of a voice that goes by a name of the family's own."""
         return None
 
 
@@ -312,20 +317,25 @@ def not_finite(path: Path) -> ModelError:
 
 
 def resident_bytes(tensors: Iterable["TensorInfo"]) -> int:
-    """Of the tensors that must stay in memory while the model speaks."""
+    """Add up the tensors that must stay in memory while the model speaks."""
     return sum(tensor.nbytes for tensor in tensors if not _SELDOM_READ.search(tensor.name))
+
+
+def deferred(name: str) -> Callable[..., Any]:
+    """Stand in for the function or class `module:name`, which is imported only when it is called."""
+    return lambda *arguments: pkgutil.resolve_name(name)(*arguments)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
-    """A family's front door. It must be cheap to import, so its functions import the heavy libraries that they need."""
+    """A family's front door. It must be cheap to import, so whatever needs a heavy library is `deferred`."""
 
     name: str
     options: tuple[Option, ...] = ()  # its own
     shared_options: tuple[str, ...] = ()  # the names of those in MODEL_OPTIONS that any of its models takes
     text: TextRules = TextRules()  # noqa: RUF009  (frozen)
     recognises: Callable[[Path], bool]  # is this the main file of one of its models?
-    describe: Callable[[Path], dict[str, Any]]  # for `qtts inspect`, without loading it
+    describe: Callable[[Path], dict[str, Any]]  # facts for `qtts inspect`, such as the bool "clones", without loading
     weight_bytes: Callable[[Path, Path | None], int]  # that stay in memory, given the main file and the codec option
     load: Callable[[Path, LoadOptions], Synthesizer[Any, Any]]
     # Takes a source, a weight type and an entry file. None if that is not one of its checkpoints.

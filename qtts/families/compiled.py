@@ -1,16 +1,16 @@
-"""What the families that run in the kernels have in common: loading, and prefill in a batch."""
+"""What the families that run in the kernels have in common: loading, prefill in a batch, and prefix caching."""
 
 import contextlib
 import logging
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from qtts.families import tuning
-from qtts.families.base import Generation, PreparedVoice, Settings, Synthesizer, Watch
+from qtts.families.base import Generation, PreparedVoice, Settings, StageClock, Synthesizer, Watch
 from qtts.files import cache
 from qtts.graphs.session import Session
 from qtts.kernels.cpu import PATH
@@ -26,6 +26,7 @@ from qtts.weights.tiles import Weights, load_weights
 log = logging.getLogger("qtts")
 ModelWeights = TypeVar("ModelWeights")
 Vocoder = TypeVar("Vocoder")
+_KEPT_PREFIXES, _LONGEST_PREFIX = 4, 160  # a position of Qwen3-TTS takes 115 kB
 
 
 def _compile() -> None:
@@ -46,8 +47,15 @@ def start_team(threads: int) -> Team:
     return team
 
 
+class FrameModel(Protocol):
+    """The forward pass in a family's `model.py`."""
+
+    def step(self, generations: Sequence[Any], clock: StageClock) -> None: ...
+
+
 class CompiledSynthesizer(Synthesizer[PreparedVoice, Settings]):
     team: Team
+    model: FrameModel
 
     def _load(
         self,
@@ -57,7 +65,7 @@ class CompiledSynthesizer(Synthesizer[PreparedVoice, Settings]):
         open_vocoder: Callable[[], Vocoder],
         watch: Watch | None,
     ) -> tuple[ModelWeights, Vocoder]:
-        """Start the team too. ONNX Runtime lets go of the GIL while it loads, so the vocoder loads meanwhile."""
+        """Load the weights and start the team. The vocoder loads meanwhile, since ONNX Runtime lets go of the GIL."""
         with ThreadPoolExecutor(1) as pool:
             vocoder = pool.submit(open_vocoder)
             weights = load_weights(file, read_weights, KV_FORMATS[options.kv_cache], watch)
@@ -65,6 +73,10 @@ class CompiledSynthesizer(Synthesizer[PreparedVoice, Settings]):
             opened = vocoder.result()
         self.team = start_team(options.threads)  # last: it may time the kernels, which needs every core
         return weights, opened
+
+    def step(self, generations: Sequence[Any], clock: StageClock) -> None:
+        with self.team.awake():
+            self.model.step(generations, clock)
 
     def lend(self, cores: int) -> contextlib.AbstractContextManager[None]:
         return self.team.lend(cores)
@@ -87,10 +99,11 @@ def model_info(
 
 
 class PromptedGeneration(Generation):
-    """One whose transformer reads a prompt at first, and then one row for each frame."""
+    """A generation whose backbone reads a prompt at first, and then one row for each frame."""
 
     inputs: Floats  # [rows, width], not yet read
     cache: KVCache
+    prefix: Floats | None = None  # the rows that start every prompt of its voice, until they are in a `PrefixCache`
 
     @property
     def prefilling(self) -> bool:
@@ -101,9 +114,9 @@ Prompted = TypeVar("Prompted", bound=PromptedGeneration)
 
 
 def run_backbone(runner: Runner, generations: Sequence[Prompted]) -> tuple[list[Prompted], Floats]:
-    """One pass: a row of each generation, and as much of new prompts as fits beside them.
+    """Run one pass, with a row of each generation and as much of new prompts as fits beside them.
 
-    Gives those that have now read all their inputs, and the last hidden state of each.
+    Return those that have now read all their inputs, and the last hidden state of each.
     """
     spare_rows = MOST_ROWS - len(generations)
     rows, caches, ready, last_rows = [], [], [], []
@@ -117,3 +130,28 @@ def run_backbone(runner: Runner, generations: Sequence[Prompted]) -> tuple[list[
             ready.append(each)
             last_rows.append(len(caches) - 1)
     return ready, runner.run(np.concatenate(rows), caches)[last_rows]
+
+
+class PrefixCache:
+    """Keeps the keys and values of the rows that start every prompt of a voice. They are a third of a clone's."""
+
+    def __init__(self) -> None:
+        self._caches: OrderedDict[bytes, KVCache] = OrderedDict()  # by their rows, the latest last
+
+    def restore(self, generations: Sequence[PromptedGeneration]) -> None:
+        """Move each generation past its prefix, if that has been read before."""
+        for each in generations:
+            if each.prefix is not None and (key := each.prefix.tobytes()) in self._caches:
+                self._caches.move_to_end(key)
+                each.inputs = each.inputs[len(each.prefix) - each.cache.length :]
+                each.cache, each.prefix = self._caches[key].copy(), None
+
+    def store(self, generations: Sequence[PromptedGeneration]) -> None:
+        """Keep the prefix of each generation that has just read it."""
+        for each in generations:
+            if each.prefix is not None and each.cache.length >= len(each.prefix):
+                if len(each.prefix) <= _LONGEST_PREFIX:
+                    self._caches[each.prefix.tobytes()] = each.cache.copy(len(each.prefix))
+                each.prefix = None
+        while len(self._caches) > _KEPT_PREFIXES:
+            self._caches.popitem(last=False)

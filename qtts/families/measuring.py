@@ -40,9 +40,10 @@ def loaded(path: Path, kv_cache: str, watch: Watch | None = None) -> Iterator[Sy
     family, path = find_model(path)
     # The order of a graph's sums changes with its threads, and calibrating must give the same file with any number.
     options = LoadOptions.parse({"kv_cache": kv_cache, "chunk_frames": 0, "vocoder_threads": 1})
-    synthesizer = (
-        family.load_watched(path, options, watch) if watch and family.load_watched else family.load(path, options)
-    )
+    if watch and family.load_watched:
+        synthesizer = family.load_watched(path, options, watch)
+    else:
+        synthesizer = family.load(path, options)
     try:
         yield synthesizer
     finally:
@@ -109,7 +110,7 @@ def speak(
 
 
 def _share_done(generation: Generation, frames: int | None) -> float:
-    """Of this many frames, or else of its given choices, some of which may make no frame."""
+    """Say how much is done of this many frames, or else of the given choices, some of which may make no frame."""
     trace = generation.trace or Trace()
     done, wanted = (len(trace.choices), len(trace.given)) if frames is None else (len(generation.frames), frames)
     return 1 if generation.ended or done >= wanted else done / wanted

@@ -60,7 +60,7 @@ def layers(kind: Format, streams: int = 1, total: int = _WEIGHT_BYTES) -> list[P
 def seconds_in_turns(
     works: Mapping[Setting, Callable[[], object]], seconds: float, least_turns: int = 1
 ) -> dict[Setting, list[float]]:
-    """They take turns, so that a machine's drift falls on all alike. After `least_turns`, time alone ends that."""
+    """Time the works in turns, so that drift falls on all alike, for `seconds` and at least `least_turns`."""
     times: dict[Setting, list[float]] = {setting: [] for setting in works}
     deadline = time.perf_counter() + seconds
     for setting in itertools.cycle(works):
@@ -111,7 +111,7 @@ def _thread_counts(cores: int) -> Iterator[int]:
 
 
 def measure(cores: int) -> Choice:
-    """This takes under three seconds."""
+    """Time the settings on this machine, in under three seconds, and choose the quickest."""
     usual = Tuning()
     with contextlib.closing(Team(cores)) as team, contextlib.suppress(_Disturbed):
         trials = _Trials(team)

@@ -55,11 +55,8 @@ class Graph:
         file, label = (file, f"other.{name}") if file else (self.file, name)
         info = file.info(name, shape)
         tensor = TensorProto(name=label, data_type=kind, dims=shape, data_location=TensorProto.EXTERNAL)
-        for key, value in {
-            "location": file.real_path.name,
-            "offset": info.offset,
-            "length": info.nbytes,
-        }.items():
+        place = {"location": file.real_path.name, "offset": info.offset, "length": info.nbytes}
+        for key, value in place.items():
             tensor.external_data.add(key=key, value=str(value))
         self._constants[label] = tensor
         return label
@@ -79,7 +76,7 @@ class Graph:
         return DERIVED + name
 
     def derive(self) -> dict[str, NDArray[np.float32]]:
-        """All the derived weights, in memory."""
+        """Work out all the derived weights in memory."""
         return {name: np.ascontiguousarray(compute()) for name, (_, compute) in self.derivations.items()}
 
     def length(self, x: str) -> str:
@@ -95,14 +92,14 @@ class Graph:
         self._outputs.append(helper.make_tensor_value_info(name, kind, shape))
 
     def codes(self, books: int) -> str:
-        """A vocoder's input, as int32 [frames, books]."""
+        """Add a vocoder's input of codes, and return it as int32 [frames, books]."""
         if not self.portable:
             return self.input("codes", ["frames", books], TensorProto.INT32)
         batch = self.input("audio_codes", [1, "frames", books], TensorProto.INT64)
         return self.op("Cast", self.op("Squeeze", batch, [0]), to=TensorProto.INT32)
 
     def latents(self, width: int) -> str:
-        """A vocoder's input, as [frames, width]."""
+        """Add a vocoder's input of latents, and return it as [frames, width]."""
         if not self.portable:
             return self.input("latents", ["frames", width])
         return self.op("Squeeze", self.input("latents", [1, "frames", width]), [0])

@@ -24,12 +24,12 @@ class Dense:
 
     @property
     def taps(self) -> int:
-        """Input steps that an output depends on."""
+        """An output depends on this many input steps."""
         return self.kernel // (self.stride or 1)
 
     @property
     def past(self) -> int:
-        """Earlier input steps that it must remember."""
+        """The layer must remember this many earlier input steps."""
         return (self.taps - 1) * self.dilation
 
     @property
@@ -37,7 +37,7 @@ class Dense:
         return self.outputs * (self.stride or 1)
 
     def matrix(self, file: GGUFFile) -> NDArray[np.float32]:
-        """[tap, input, column], with the oldest tap first."""
+        """Read the weights as [tap, input, column], with the oldest tap first."""
         if self.stride is None:
             return file.floats(f"{self.name}.weight", self.outputs, self.inputs, self.kernel).transpose(2, 1, 0)
         weight = file.floats(f"{self.name}.weight", self.inputs, self.outputs, self.kernel)
@@ -48,7 +48,7 @@ class Dense:
         return g.weight(f"{self.name}.bias", self.outputs)
 
     def in_steps(self, g: Graph, x: str) -> str:
-        """In float32, with the weights as the file has them."""
+        """Add the layer to a graph in float32, with the weights as the file has them."""
         if self.stride is not None:
             return self._transposed(g, x, self.stride)
         if self.past and g.portable:  # gathering a whole recording's windows would take `taps` times the memory

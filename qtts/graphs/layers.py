@@ -54,26 +54,6 @@ def conv(
     return plain_conv(g, x, name, inputs, outputs, kernel, dilation=dilation, groups=groups)
 
 
-def transposed_conv(
-    g: Graph,
-    x: str,
-    name: str,
-    inputs: int,
-    outputs: int,
-    kernel: int,
-    stride: int,
-    *,
-    groups: int = 1,
-    bias: bool = True,
-) -> str:
-    """The state is the last input steps, run again, rather than a partial sum that would hold the bias."""
-    overlap = kernel - stride
-    past = -(-overlap // stride)
-    x = g.with_past(x, name, [1, inputs, 1, past], axis=3)
-    weights = g.weight(f"{name}.weight", inputs, outputs // groups, 1, kernel), *_bias(g, name, outputs, bias)
-    return g.op("ConvTranspose", x, *weights, strides=[1, stride], pads=[0, past * stride, 0, overlap], group=groups)
-
-
 def layer_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
     return g.op(
         "LayerNormalization", x, g.weight(f"{name}.weight", width), g.weight(f"{name}.bias", width), epsilon=eps
@@ -87,7 +67,7 @@ def rms_norm(g: Graph, x: str, name: str, width: int, eps: float) -> str:
 
 
 def gelu(g: Graph, x: str, *, tanh: bool = False) -> str:
-    """It is an operator only from opset 20 on."""
+    """A portable graph spells GELU out, since it is an operator only from opset 20 on."""
     if not g.portable:
         return g.op("Gelu", x, approximate="tanh" if tanh else "none")
     if tanh:
@@ -110,7 +90,7 @@ def _is_banded(g: Graph, stack: TransformerConfig) -> bool:
 
 def _position_tables(g: Graph, x: str, stack: TransformerConfig) -> tuple[str, str, str]:
     """Cosines and signed sines [time, 2, half a head], and the mask [time, past + time], or one for each band."""
-    count = g.op("Squeeze", g.op("Shape", x, start=0, end=1))
+    count = g.length(x)
     positions = g.positions(count)
     column = g.op("Unsqueeze", positions, [1])
     exponents = np.arange(0, stack.head_dim, 2, dtype=np.float32) / np.float32(stack.head_dim)

@@ -27,7 +27,7 @@ def _downsampling(
 
 
 def encode(g: Graph, mimi: Mimi) -> str:
-    """From the input `samples` to latents [frames, width]."""
+    """Add the input `samples`, and the layers that turn it into latents [frames, width]."""
     x, width = g.op("Reshape", g.input("samples", ["samples"]), [1, 1, 1, -1]), mimi.filters
     x = _downsampling(g, x, "tok_enc.conv.0", 1, width, mimi.kernel)
     for stage, ratio in enumerate(reversed(mimi.ratios)):
@@ -96,7 +96,7 @@ def _stage(g: Graph, x: str, mimi: Mimi, stage: int, *, one_frame: bool = False)
 
 
 def decode(g: Graph, x: str, mimi: Mimi, *, clipped: bool = False) -> None:
-    """From latents [frames, the transformer's width] to the graph's samples.
+    """Add the layers that turn latents [frames, the transformer's width] into the graph's samples.
 
     Its convolutions are short and narrow, so they run faster as matrix products than in ONNX Runtime's blocked layout.
     """

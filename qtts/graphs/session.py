@@ -93,11 +93,11 @@ class Run:
         self._options = onnxruntime.RunOptions()
 
     def __call__(self, **inputs: NDArray[Any]) -> NDArray[Any]:
-        """The graph's first output that is not state."""
+        """Run the graph, and return its first output that is not state."""
         return next(iter(self.outputs(**inputs).values()))
 
     def outputs(self, **inputs: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        """All that are not state."""
+        """Run the graph, keep its new state, and return its other outputs."""
         outputs = self._session.run({**self.state, **inputs}, self._options)
         self.state = {name: outputs.pop(NEXT + name.removeprefix(STATE)) for name in self.state}
         return outputs

@@ -155,9 +155,9 @@ class Config:
             "depformer_dim_feedforward", int(scale * fields.integer("depformer_dim")), least=2, most=4 * _WIDEST
         )
         text_count = fields.integer("text_card", least=4, most=1 << 16)
-        voices = (
-            fields.section("conditioners").section("speaker_wavs") if fields.flag("cross_attention", False) else None
-        )
+        attends_to_voices = fields.flag("cross_attention", False)
+        voices = fields.section("conditioners").section("speaker_wavs") if attends_to_voices else None
+        position_scale = fuser.number("cross_attention_pos_emb_scale", 1)
         identity = fields.section("model_id", {})
         return cls(
             backbone=_transformer(fields, "", int(scale * fields.integer("dim"))),
@@ -173,8 +173,7 @@ class Config:
             conditions=_conditions(fields),
             voice_width=voices.section("tensor").integer("dim", most=_WIDEST) if voices else None,
             speaker_slots=tts.integer("max_speakers", 5, most=16),
-            position_scale=fuser.number("cross_attention_pos_emb_scale", 1)
-            * fuser.flag("cross_attention_pos_emb", False),
+            position_scale=position_scale if fuser.flag("cross_attention_pos_emb", False) else 0.0,
             signature=f"{identity.text('sig', 'custom')}@{identity.integer('epoch', 0, least=0)}",
             temperature=fields.section("lm_gen_config", {}).number("temp", 0.6, most=100),
             sample_rate=sample_rate,

@@ -50,8 +50,8 @@ def _preset(name: str, path: Path, config: Config) -> Pending:
     return Pending(TensorInfo(PRESET + name, values.shape, TensorType.F32), lambda: [values])
 
 
-def plan(source: Source, quant: str) -> Conversion | None:
-    path = source.find("config.json")
+def plan(source: Source, quant: str, entry: str | None = None) -> Conversion | None:
+    path = None if entry else source.find("config.json")
     if path is None or "tts_config" not in (fields := Fields(read_json(path), path)):
         return None
     codec_path = source.file(fields.text("mimi_config_name")) if "mimi_config_name" in fields else None

@@ -37,7 +37,7 @@ class ModelFile:
             "name": config.signature,
             **{name: Fact.of_layers(stack.layers, stack.width) for name, stack in stacks.items()},
             "codebooks": len(config.delays),
-            "clones": "no" if config.voice_width else "yes",
+            "clones": not config.voice_width,
             "voices": list(self.licences),
             "voice licences": self.licences,
             "languages": self.languages,

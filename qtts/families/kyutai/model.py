@@ -160,12 +160,12 @@ class KyutaiGeneration(Generation):
         return input_tokens(self._config, self._prefix, self._step, self.text, self._recent[-1])[: len(self.caches)]
 
     def choose_text(self, token: int) -> int:
-        """Gives how many codebooks the depformer has to draw in this step."""
-        self.text, first = self._machine.step(self._step, token == NEW_WORD), len(self._prefix)
+        """Move the text on by a step, and return how many codebooks the depformer has to draw in it."""
+        self.text = self._machine.step(self._step, token == NEW_WORD)
         timed = self._machine.words[len(self.words) :]
         if self._machine.end_step == self._step:
             timed.append(("", self._step))
-        self.words += [(word, step - first) for word, step in timed]
+        self.words += [(word, step - len(self._prefix)) for word, step in timed]
         return min(self.settings.books, int((known_codes(self._config, self._prefix, self._step) == _OPEN).sum()))
 
     def finish_step(self, drawn: Tokens) -> None:
@@ -202,25 +202,67 @@ def embedder(weights: KyutaiWeights, team: Team) -> RowFunction:
     return RowFunction(team, 2 + len(weights.codes), np.int32, build)
 
 
-# 2. The backbone is the shared transformer. 3. Its text head only says whether the next word starts now.
+# 2. The backbone is a transformer with RMSNorm, rotary positions, a sliding window and SwiGLU. Where a voice is
+# embeddings, each layer also attends to those. Its layers are `kernels.transformer.forward`.
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A generation in the middle of a step."""
+
+    generation: KyutaiGeneration
+    hidden: Floats  # [its rows, width]
+    row: int  # in the text head
+
+
+class Backbone(Runner):
+    def __init__(self, weights: KyutaiWeights, team: Team) -> None:
+        super().__init__(weights.backbone, team)
+        self.embed = embedder(weights, team)
+
+    def advance(self, generations: Sequence[KyutaiGeneration]) -> list[Stream]:
+        """Read the tokens of each generation's last step, and return its hidden states."""
+        owners = [each for each in generations for _ in each.caches]
+        x = self.embed(np.concatenate([each.inputs() for each in generations]))
+        x += np.stack([each.settings.condition for each in owners])
+        caches = [cache for each in generations for cache in each.caches]
+        hidden = self.run(x, caches, [each.memory for each in owners if each.memory])
+        parts = np.split(hidden, np.cumsum([len(each.caches) for each in generations])[:-1])
+        return [Stream(each, parts[row], row) for row, each in enumerate(generations)]
+
+
+# 3. The text head only says whether the next word starts now.
 
 
 class TextHead:
-    def __init__(self, weights: KyutaiWeights, streams: int) -> None:
+    def __init__(self, weights: KyutaiWeights, team: Team, streams: int) -> None:
+        self._team = team
         self.program = p = Program(streams)
         self.hidden, self.bonus = p.input(weights.backbone.width), p.input(weights.text_head.rows)
         self.rules, self.draws, self.given = p.input(4), p.input(1), p.input(1, np.int32)
         self.logits = linear(p, self.hidden, weights.text_head, plus=self.bonus)
         self.token = sample(p, self.logits, self.rules, self.draws, given=self.given)
 
+    def draw(self, streams: list[Stream]) -> Tokens:
+        """Return a column with each stream's token. The next draw overwrites it."""
+        for stream in streams:
+            each, row = stream.generation, stream.row
+            self.hidden[row], self.rules[row] = stream.hidden[0], each.settings.text_rules
+            self.bonus[row, PAD] = each.settings.padding_bonus
+            self.draws[row] = each.random.random(dtype=np.float32)
+            self.given[row] = DRAW if each.given is None else each.given[0]
+        self._team.run(self.program, len(streams))
+        return self.token
+
 
 # 4. The depformer draws the codes. Its sequence is [text, code 0, code 1, ...], each plus the backbone's hidden state.
 
 
 class Depformer:
-    """For the first `books` codebooks. With 2 `rows` to a stream, logits = g * guided + (1 - g) * unguided."""
+    """Draws the first `books` codebooks. With 2 `rows` to a stream, logits = g * guided + (1 - g) * unguided."""
 
-    def __init__(self, weights: KyutaiWeights, config: Config, streams: int, books: int, rows: int) -> None:
+    def __init__(self, weights: KyutaiWeights, config: Config, team: Team, streams: int, books: int, rows: int) -> None:
+        self._team = team
         self.program = p = Program(streams)
         self.hidden, self.text = p.input(config.backbone.width, rows_per_stream=rows), p.input(2, np.int32)
         self.shares = p.input(config.code_count, rows_per_stream=rows)  # g and 1 - g
@@ -247,85 +289,67 @@ class Depformer:
             sample(p, logits, self.rules, self.draws[column], given=self.given[column], out=self.codes[column])
             self.logits.append(logits)
 
-
-@dataclass(frozen=True)
-class _Stream:
-    """A generation in the middle of a step."""
-
-    generation: KyutaiGeneration
-    hidden: Floats  # [its rows, width]
-    row: int  # in the text head
+    def draw(self, streams: list[Stream]) -> Tokens:
+        """Return each stream's codes. The next draw overwrites them."""
+        for place, stream in enumerate(streams):
+            each, count = stream.generation, len(stream.hidden)
+            rows = slice(place * count, (place + 1) * count)
+            self.hidden[rows], self.text[place] = stream.hidden, each.text
+            self.rules[place] = each.settings.audio_rules
+            self.draws[place] = each.random.random(self.draws.shape[1], np.float32)
+            self.given[place] = DRAW if each.given is None else each.given[1:]
+            if (guidance := each.settings.guidance) is not None:
+                self.shares[rows] = [[guidance], [1 - guidance]]
+        self._team.run(self.program, len(streams))
+        return self.codes
 
 
 class KyutaiModel:
     def __init__(self, file: GGUFFile, config: Config, weights: KyutaiWeights, team: Team, streams: int) -> None:
-        self._path, self._team = file.path, team
-        self._embed, self.backbone = embedder(weights, team), Runner(weights.backbone, team)
-        self._text_head = TextHead(weights, streams)
-        self._depformer = functools.lru_cache(8)(functools.partial(Depformer, weights, config, streams))
+        self._path = file.path
+        self.backbone = Backbone(weights, team)
+        self._text_head = TextHead(weights, team, streams)
+        self._depformer = functools.lru_cache(8)(functools.partial(Depformer, weights, config, team, streams))
         usual = self._depformer(len(config.delays), 1 if "cfg" in config.conditions else 2)
-        self.programs = self._embed.program, self.backbone.program, self._text_head.program, usual.program
+        self.programs = self.backbone.embed.program, self.backbone.program, self._text_head.program, usual.program
 
     def step(self, generations: Sequence[KyutaiGeneration], clock: StageClock) -> None:
+        """Make a step's text and codes for each generation. They are its next step's input."""
         with clock("talker" if any(each.frames for each in generations) else "prefill"):
-            by_depformer = self._choose_text(self._run_backbone(generations))
-        for (books, rows), streams in by_depformer.items():
-            if books:
-                with clock("code_predictor"):
-                    self._draw_codes(self._depformer(books, rows), streams)
+            streams = self.backbone.advance(generations)
+            tokens = self._text_head.draw(streams)
+            by_depformer = self._choose_text(streams, tokens)
+        for (books, rows), group in by_depformer.items():
+            if not books:  # the audio has not started yet
+                self._finish_steps(group, np.zeros((len(group), 0), np.int32), [])
                 continue
-            for stream in streams:  # the audio has not started yet
-                self._finish_step(stream, np.zeros(0, np.int32), [])
+            with clock("code_predictor"):
+                depformer = self._depformer(books, rows)
+                codes = depformer.draw(group)
+                self._finish_steps(group, codes, depformer.logits)
 
-    def _run_backbone(self, generations: Sequence[KyutaiGeneration]) -> list[_Stream]:
-        owners = [each for each in generations for _ in each.caches]
-        x = self._embed(np.concatenate([each.inputs() for each in generations]))
-        x += np.stack([each.settings.condition for each in owners])
-        caches = [cache for each in generations for cache in each.caches]
-        hidden = self.backbone.run(x, caches, [each.memory for each in owners if each.memory])
-        parts = np.split(hidden, np.cumsum([len(each.caches) for each in generations])[:-1])
-        return [_Stream(each, parts[row], row) for row, each in enumerate(generations)]
-
-    def _choose_text(self, streams: list[_Stream]) -> dict[tuple[int, int], list[_Stream]]:
-        """Gives the streams by the depformer that they need: its codebooks, and its rows for each."""
-        head, by_depformer = self._text_head, defaultdict(list)
+    def _choose_text(self, streams: list[Stream], tokens: Tokens) -> dict[tuple[int, int], list[Stream]]:
+        """Move each stream's text on, and group the streams by the codebooks and rows that their depformer needs."""
+        by_depformer = defaultdict(list)
         for stream in streams:
-            each, row = stream.generation, stream.row
-            head.hidden[row], head.rules[row] = stream.hidden[0], each.settings.text_rules
-            head.bonus[row, PAD], head.draws[row] = each.settings.padding_bonus, each.random.random(dtype=np.float32)
-            head.given[row] = DRAW if each.given is None else each.given[0]
-        self._team.run(head.program, len(streams))
-        for stream in streams:
-            token = int(head.token[stream.row, 0])
+            token = int(tokens[stream.row, 0])
             if token == NOT_FINITE:
                 stream.generation.error = not_finite(self._path)
             else:
-                by_depformer[stream.generation.choose_text(token), len(stream.hidden)].append(stream)
+                books = stream.generation.choose_text(token)
+                by_depformer[books, len(stream.hidden)].append(stream)
         return by_depformer
 
-    def _draw_codes(self, depformer: Depformer, streams: list[_Stream]) -> None:
+    def _finish_steps(self, streams: list[Stream], drawn: Tokens, code_logits: list[Floats]) -> None:
+        head = self._text_head
         for place, stream in enumerate(streams):
-            each, count = stream.generation, len(stream.hidden)
-            rows = slice(place * count, (place + 1) * count)
-            depformer.hidden[rows], depformer.text[place] = stream.hidden, each.text
-            depformer.rules[place] = each.settings.audio_rules
-            depformer.draws[place] = each.random.random(depformer.draws.shape[1], np.float32)
-            depformer.given[place] = DRAW if each.given is None else each.given[1:]
-            if (guidance := each.settings.guidance) is not None:
-                depformer.shares[rows] = [[guidance], [1 - guidance]]
-        self._team.run(depformer.program, len(streams))
-        for place, stream in enumerate(streams):
-            logits = [each[place] for each in depformer.logits] if stream.generation.trace else []
-            self._finish_step(stream, depformer.codes[place], logits)
-
-    # 5. The step's tokens are the next step's input.
-
-    def _finish_step(self, stream: _Stream, codes: Tokens, code_logits: list[Floats]) -> None:
-        generation, head = stream.generation, self._text_head
-        if (codes == NOT_FINITE).any():
-            generation.error = not_finite(self._path)
-            return
-        if generation.trace:
-            drawn = {"predictor": np.stack(code_logits)} if code_logits else {}
-            generation.trace.record(np.append(head.token[stream.row], codes), talker=head.logits[stream.row], **drawn)
-        generation.finish_step(codes)
+            generation, codes = stream.generation, drawn[place]
+            if (codes == NOT_FINITE).any():
+                generation.error = not_finite(self._path)
+                continue
+            if generation.trace:
+                logits = {"talker": head.logits[stream.row]}
+                if code_logits:
+                    logits["predictor"] = np.stack([each[place] for each in code_logits])
+                generation.trace.record(np.append(head.token[stream.row], codes), **logits)
+            generation.finish_step(codes)

@@ -125,6 +125,7 @@ class KyutaiCloning(Cloning[Voice]):
 
 
 class Kyutai(CompiledSynthesizer[Voice, Settings]):
+    model: KyutaiModel
     cloning: KyutaiCloning
 
     def __init__(self, path: Path, options: LoadOptions, watch: Watch | None = None) -> None:
@@ -218,10 +219,6 @@ class Kyutai(CompiledSynthesizer[Voice, Settings]):
             caches = [cache.copy() for cache in voice.caches[:rows]]
         caches = caches or [self.model.backbone.new_cache() for _ in range(rows)]
         return KyutaiGeneration(config, voice, settings, machine, caches, random)
-
-    def step(self, generations: Sequence[KyutaiGeneration], clock: StageClock) -> None:
-        with self.team.awake():
-            self.model.step(generations, clock)
 
     def decoder(self, voice: Voice | None) -> Decoder:
         return self._codec.decoder(voice.vocoder_state if voice else None)

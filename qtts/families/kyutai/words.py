@@ -27,7 +27,7 @@ def script_of(text: str, *, dialogue: bool) -> Script:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _Word:
     text: str
     tokens: list[int]  # none for a break
     pads: int  # that must follow it
@@ -41,15 +41,15 @@ class WordMachine:
         self._frame_rate, self._marks_turns = frame_rate, marks_turns
         self._read = self._speaker = 0
         self._announced: int | None = None
-        self._entries: deque[_Entry] = deque()
+        self._pending: deque[_Word] = deque()
         self._main: deque[int] = deque()
         self._ahead: deque[int] = deque()
         self._forced = self._allowed = _FIRST_PADS
         self.words: list[tuple[str, int]] = []  # with the step at which each began
         self.end_step: int | None = None
 
-    def _coming(self) -> list[_Entry]:
-        return [entry for entry in self._entries if entry.tokens]
+    def _coming(self) -> list[_Word]:
+        return [word for word in self._pending if word.tokens]
 
     def _read_on(self) -> bool:
         """Whether the next word and its lookahead are at hand, or never will be."""
@@ -63,16 +63,16 @@ class WordMachine:
             if isinstance(event, Turn):
                 self._speaker = event.number % len(_SPEAKER_TOKENS)
             elif isinstance(event, Pause):
-                self._entries.append(_Entry("", [], round(event.seconds * self._frame_rate)))
+                self._pending.append(_Word("", [], round(event.seconds * self._frame_rate)))
             else:
-                self._entries += map(self._entry, event.translate(_UNTRAINED).split())
+                self._pending += map(self._tokenised, event.translate(_UNTRAINED).split())
         return True
 
-    def _entry(self, word: str) -> _Entry:
+    def _tokenised(self, word: str) -> _Word:
         tokens = self._encode(word)
         if self._marks_turns and self._announced != self._speaker:
             tokens, self._announced = [_SPEAKER_TOKENS[self._speaker], *tokens], self._speaker
-        return _Entry(word, tokens, len(tokens))
+        return _Word(word, tokens, len(tokens))
 
     @property
     def starved(self) -> bool:
@@ -86,19 +86,24 @@ class WordMachine:
             starts = self._take(number)
         if not starts:
             self._forced, self._allowed = max(0, self._forced - 1), max(0, self._allowed - 1)
-        second = NEW_WORD if starts else self._ahead.popleft() if self._ahead else NOTHING
-        return self._main.popleft() if self._main else PAD, second
+        main = self._main.popleft() if self._main else PAD
+        if starts:
+            return main, NEW_WORD
+        return main, self._ahead.popleft() if self._ahead else NOTHING
 
     def _take(self, number: int) -> bool:
+        """Take the next word or break, and say whether a word starts."""
         self._read_on()
-        if not self._entries:
-            is_first, self.end_step = self.end_step is None, number if self.end_step is None else self.end_step
-            return is_first
-        entry = self._entries.popleft()
-        self._forced = entry.pads
-        if entry.tokens:
-            self.words.append((entry.text, number))
-            self._main += entry.tokens
+        if not self._pending:
+            if self.end_step is not None:
+                return False
+            self.end_step = number  # the end starts once, like a word
+            return True
+        word = self._pending.popleft()
+        self._forced = word.pads
+        if word.tokens:
+            self.words.append((word.text, number))
+            self._main += word.tokens
             self._ahead += next((each.tokens for each in self._coming()[self._lookahead - 1 :]), [])
             self._allowed = _MOST_PADS
-        return bool(entry.tokens)
+        return bool(word.tokens)

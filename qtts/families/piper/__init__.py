@@ -7,26 +7,24 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from qtts.errors import DownloadError, Error, OptionError
-from qtts.families.base import Family, Synthesizer
+from qtts.families.base import Family, deferred
 from qtts.families.piper import phonemisers
 from qtts.families.piper.config import CARD, VoiceConfig, config_path, licence
 from qtts.files import atomic
 from qtts.files.hub import HubSource, Source
 from qtts.files.sniff import read_json
-from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 from qtts.weights.conversion import Conversion
 
 
-def _load(path: Path, options: LoadOptions) -> Synthesizer[Any, Any]:
-    from qtts.families.piper.model import Piper
-
-    return Piper(path, options)
-
-
 def _describe(path: Path) -> dict[str, Any]:
     config = VoiceConfig.read(path)
-    facts = {"sample rate": config.sample_rate, "voices": list(config.speakers), "languages": [config.language]}
+    facts = {
+        "sample rate": config.sample_rate,
+        "clones": False,
+        "voices": list(config.speakers),
+        "languages": [config.language],
+    }
     try:
         phonemisers.require(config)
     except Error as error:
@@ -67,6 +65,6 @@ FAMILY = Family(
     recognises=lambda path: path.suffix.lower() == ".onnx" and config_path(path).is_file(),
     describe=_describe,
     weight_bytes=lambda path, codec: path.stat().st_size,
-    load=_load,
+    load=deferred("qtts.families.piper.model:Piper"),
     plan_conversion=_plan_conversion,
 )

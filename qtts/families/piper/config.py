@@ -45,7 +45,7 @@ def _phoneme_type(fields: Fields) -> str:
 
 
 def _speakers(fields: Fields, stem: str) -> tuple[dict[str, int | None], str]:
-    """Their numbers by name, and the name of the default one."""
+    """Return the speakers' numbers by name, and the name of the default one."""
     count, ids = fields.integer("num_speakers", 1), fields.section("speaker_id_map", {})
     if count == 1:
         only = fields.text("dataset", stem).lower()

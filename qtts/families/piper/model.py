@@ -1,4 +1,8 @@
-"""Piper behind the family interface. A segment is one frame: all that the graph needs to speak it."""
+"""Piper behind the family interface.
+
+A voice is VITS, one ONNX graph from phoneme ids to samples, and has no backbone to step. So a segment is one frame: all
+that the graph needs to speak it.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -28,7 +28,7 @@ _LOCAL_TOKENIZER = "\nimport os\nmodel_source = os.path.dirname(__file__)\n"
 
 
 def _pinyin_model() -> Path:
-    """One for all voices. piper-tts chooses the last name."""
+    """All voices share this folder, whose last name is piper-tts's choice."""
     return data_folder() / "phonemisers" / "g2pW"
 
 

@@ -1,29 +1,14 @@
 """Kyutai's Pocket TTS: a small backbone, a flow head that draws each frame's latent, and a Mimi decoder."""
 
-from pathlib import Path
-from typing import Any
-
-from qtts.families.base import Family, Synthesizer, VocoderGraph, Watch, resident_bytes
+from qtts.families.base import Family, deferred, resident_bytes
 from qtts.families.pocket import voice_formats
 from qtts.families.pocket.config import OPTIONS
 from qtts.families.pocket.convert import plan
 from qtts.families.pocket.files import ModelFile, explain, recognises
-from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 from qtts.weights.gguf_file import GGUFFile
 
-
-def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:
-    from qtts.families.pocket.synthesizer import Pocket
-
-    return Pocket(path, options, watch)
-
-
-def _vocoder_graph(path: Path) -> VocoderGraph:
-    from qtts.families.pocket.codec import vocoder_graph
-
-    return vocoder_graph(path)
-
+_load = deferred("qtts.families.pocket.synthesizer:Pocket")
 
 FAMILY = Family(
     name="pocket",
@@ -38,7 +23,7 @@ FAMILY = Family(
     load=_load,
     load_watched=_load,
     tensor_roles=lambda path: ModelFile(path).tensor_roles(),
-    vocoder_graph=_vocoder_graph,
+    vocoder_graph=deferred("qtts.families.pocket.codec:vocoder_graph"),
     plan_conversion=plan,
     voice_formats=voice_formats.FORMATS,
     reference_quant="f32",  # the only type that keeps the presets exact too

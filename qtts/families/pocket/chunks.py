@@ -52,7 +52,9 @@ class Chunker:
         is_short = len(text.split()) <= _FEW_WORDS
         text = text[0].upper() + text[1:] if habits.capitalises else text
         text = _with_full_stop(text) if habits.adds_full_stop else text
-        return " " * 8 * (habits.pads_short_texts and len(text.split()) <= _FEW_WORDS) + text, is_short
+        if habits.pads_short_texts and len(text.split()) <= _FEW_WORDS:
+            text = " " * 8 + text
+        return text, is_short
 
     def _cut(self, text: str, marks: set[int], *, keep_decimals: bool = True) -> list[tuple[int, str]]:
         """The token count and the text of each piece, cut after every run of marks."""

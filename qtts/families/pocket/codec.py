@@ -55,7 +55,7 @@ class PassageDecoder(StatefulDecoder):
 
 
 def resampled(samples: Samples, rate: int, target: int) -> Samples:
-    """With the filter of SciPy's `resample_poly`. The encoder hears the difference from soxr's, which is steeper."""
+    """Resample as SciPy's `resample_poly` does. The encoder hears the difference from soxr's steeper filter."""
     if rate == target:
         return samples
     up, down = (each // math.gcd(rate, target) for each in (target, rate))

@@ -104,7 +104,7 @@ def _mimi(path: Path) -> Checkpoint:
 
 
 def _checkpoint(source: Source, fields: Fields) -> tuple[Checkpoint, str]:
-    """With the reference of its backbone. A config may name one file, or one for the backbone and one for Mimi."""
+    """Open the weights, and give the backbone's reference too. Mimi may have a file of its own."""
     reference, mimi = (fields.section(part).text("weights_path", None) for part in ("flow_lm", "mimi"))
     if reference and "weights_path" not in fields:
         mimi = fields.section("mimi").text("weights_path")

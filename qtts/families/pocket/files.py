@@ -57,7 +57,7 @@ class ModelFile:
         self.licences = {name: LICENCES.get(name, "unknown") for name in presets}
 
     def text_heads(self) -> tuple[tuple[int, int], ...]:
-        """Known only for official weights: others of the same name and shape were trained to other heads."""
+        """The heads that follow the text are known only for official weights, whatever name and shape others have."""
         origin, backbone = self.gguf.fields.text("general.source.repo_url", ""), self.config.backbone
         heads = TEXT_HEADS.get(self.name, ()) if origin.endswith((f"/{GATED}", f"/{OPEN}")) else ()
         return heads if all(layer < backbone.layers and head < backbone.heads for layer, head in heads) else ()
@@ -79,7 +79,7 @@ class ModelFile:
                 blocks=config.flow_blocks,
                 width=config.flow_width,
             ),
-            "clones": "yes" if self.clones else "no",
+            "clones": self.clones,
             "voices": list(self.licences),
             "voice licences": self.licences,
             "languages": self.languages,

@@ -6,7 +6,6 @@ A frame is 80 ms: one latent of 32 values. In the programs, row i of each array 
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -153,7 +152,7 @@ class PocketGeneration(PromptedGeneration):
         least = max(_NORMAL.cdf(-clamp / deviation), 1e-15)  # truncated, not clipped
         return np.array([_NORMAL.inv_cdf(each) for each in self._random.uniform(least, 1 - least, size)]) * deviation
 
-    def add(self, latent: Floats, end_logit: float, next_input: Floats, queries: Floats) -> None:
+    def add_frame(self, latent: Floats, end_logit: float, next_input: Floats, queries: Floats) -> None:
         if end_logit > self.settings.eos_threshold and self._made >= _EARLIEST_END:
             self._stop = min(self._stop, self._made + self._passage.frames_after_eos)
         if self._made < self._stop:
@@ -166,7 +165,24 @@ class PocketGeneration(PromptedGeneration):
             self._next_passage()
 
 
-# 2. The backbone is the shared transformer. 3. The flow head draws the latent.
+# 2. The backbone is a causal transformer with LayerNorm, rotary positions and GELU. Its layers are
+# `kernels.transformer.forward`. A few of its attention heads follow the text, so their queries give the word times.
+
+
+class Backbone(WatchedRunner):
+    def advance(self, generations: Sequence[PocketGeneration]) -> tuple[list[PocketGeneration], Floats, list[Floats]]:
+        """Return the generations that have read all their inputs, with their hidden states and those queries."""
+        lengths = [each.cache.length for each in generations]
+        ready, hidden = run_backbone(self, generations)
+        queries, rows_read = [], 0
+        for each, length in zip(generations, lengths, strict=True):
+            rows_read += each.cache.length - length
+            if not len(each.inputs):
+                queries.append(self.queries(rows_read - 1))
+        return ready, hidden, queries
+
+
+# 3. The flow head draws the latent, and says whether the passage is ending.
 
 
 def time_embeddings(file: GGUFFile, config: Config, steps: int) -> Floats:
@@ -197,7 +213,9 @@ class FlowHead:
     latent itself in one step: z <- v(z, c). `stride` is 1 / n, or 0 for a row that has had all its steps.
     """
 
-    def __init__(self, weights: PocketWeights, config: Config, streams: int) -> None:
+    def __init__(self, file: GGUFFile, config: Config, weights: PocketWeights, team: Team, streams: int) -> None:
+        self._team = team
+        self.time_embeddings = functools.lru_cache(8)(functools.partial(time_embeddings, file, config))
         self.program = p = Program(streams)
         self.hidden, self.time = p.input(config.backbone.width), p.input(config.flow_width)
         self.z, self.stride = p.input(config.latent_width), p.input(config.latent_width)
@@ -215,56 +233,46 @@ class FlowHead:
         v = linear(p, y, weights.flow_output)
         combine(p, v, times=self.stride, plus=None if config.flow == "drifting" else self.z, out=self.z)
 
+    def draw(self, generations: list[PocketGeneration], hidden: Floats) -> Floats:
+        """Return [streams, latent width + 1]: each stream's latent, then its end logit."""
+        count = len(generations)
+        self.hidden[:count] = hidden
+        self.z[:count] = [each.noise(self.z.shape[1]) for each in generations]
+        for step in range(max(each.settings.flow_steps for each in generations)):
+            for row, each in enumerate(generations):
+                steps = each.settings.flow_steps
+                self.time[row] = self.time_embeddings(steps)[min(step, steps - 1)]
+                self.stride[row] = 1 / steps if step < steps else 0
+            self._team.run(self.program, count)
+        return np.concatenate([self.z[:count], self.end_logit[:count]], axis=1)
+
 
 class PocketModel:
     def __init__(
         self, file: GGUFFile, config: Config, weights: PocketWeights, team: Team, streams: int, heads: Heads
     ) -> None:
-        self._path, self._team = file.path, team
-        self.backbone, self._flow = WatchedRunner(weights.backbone, team, heads), FlowHead(weights, config, streams)
-        self.time_embeddings = functools.lru_cache(8)(functools.partial(time_embeddings, file, config))
+        self._path = file.path
+        self.backbone = Backbone(weights.backbone, team, heads)
+        self.flow_head = FlowHead(file, config, weights, team, streams)
         self._project_latents = RowFunction(
             team, config.latent_width, np.float32, lambda p, z: linear(p, z, weights.latent_proj)
         )
-        self.programs = self.backbone.program, self._flow.program, self._project_latents.program
+        self.programs = self.backbone.program, self.flow_head.program, self._project_latents.program
 
     def step(self, generations: Sequence[PocketGeneration], clock: StageClock) -> None:
-        """A frame for each generation that has read its prompt."""
-        lengths = [each.cache.length for each in generations]
+        """Make a frame for each generation that has read its prompt. The latent's projection is its next input."""
         with clock("prefill" if any(each.prefilling for each in generations) else "talker"):
-            ready, hidden = run_backbone(self.backbone, generations)  # [streams, width]
-        if ready:
-            ends = itertools.accumulate(each.cache.length - old for each, old in zip(generations, lengths, strict=True))
-            queries = {each: self.backbone.queries(end - 1) for each, end in zip(generations, ends, strict=True)}
-            with clock("code_predictor"):
-                self._finish_frames(ready, self._draw_latents(ready, hidden), queries)
-
-    def _draw_latents(self, generations: list[PocketGeneration], hidden: Floats) -> Floats:
-        """[streams, latent width + 1]: each latent, then its end logit."""
-        flow, count = self._flow, len(generations)
-        flow.hidden[:count] = hidden
-        flow.z[:count] = [each.noise(flow.z.shape[1]) for each in generations]
-        for step in range(max(each.settings.flow_steps for each in generations)):
-            for row, each in enumerate(generations):
-                steps = each.settings.flow_steps
-                flow.time[row] = self.time_embeddings(steps)[min(step, steps - 1)]
-                flow.stride[row] = 1 / steps if step < steps else 0
-            self._team.run(flow.program, count)
-        return np.concatenate([flow.z[:count], flow.end_logit[:count]], axis=1)
-
-    # 4. The backbone's next input is a projection of the latent.
-
-    def _finish_frames(
-        self, generations: list[PocketGeneration], drawn: Floats, queries: dict[PocketGeneration, Floats]
-    ) -> None:
-        chosen = np.stack(
-            [own if each.given is None else each.given for each, own in zip(generations, drawn, strict=True)]
-        )
-        next_inputs = self._project_latents(chosen[:, :-1])
-        for row, each in enumerate(generations):
-            if not np.isfinite(drawn[row, :-1]).all():
-                each.error = not_finite(self._path)
-                continue
-            if each.trace:
-                each.trace.record(chosen[row], latent=drawn[row, :-1])
-            each.add(chosen[row, :-1], chosen[row, -1], next_inputs[row], queries[each])
+            ready, hidden, queries = self.backbone.advance(generations)
+        if not ready:
+            return
+        with clock("code_predictor"):
+            drawn = self.flow_head.draw(ready, hidden)
+            chosen = np.stack([drawn[row] if each.given is None else each.given for row, each in enumerate(ready)])
+            next_inputs = self._project_latents(chosen[:, :-1])
+            for row, each in enumerate(ready):
+                if not np.isfinite(drawn[row, :-1]).all():
+                    each.error = not_finite(self._path)
+                    continue
+                if each.trace:
+                    each.trace.record(chosen[row], latent=drawn[row, :-1])
+                each.add_frame(chosen[row, :-1], chosen[row, -1], next_inputs[row], queries[row])

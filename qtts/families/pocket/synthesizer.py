@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ class PocketCloning(Cloning[KVCache]):
         return _cache_of(self._backbone, voice.tensors["state"])
 
     def _state_after(self, prompt: Floats) -> Floats:
-        """In float32, whatever this model's KV type, so that a saved voice does not depend on it."""
+        """Run a prompt through the backbone in float32, so that a saved voice does not depend on the KV type."""
         backbone = self._backbone
         if prompt.ndim != 2 or prompt.shape[1] != backbone.width or not 0 < len(prompt) <= _MOST_POSITIONS:
             raise VoiceError(f"This voice's prompt has shape {prompt.shape}, so it is another model's. Clone it again.")
@@ -77,6 +77,8 @@ def _cache_of(backbone: Transformer, state: NDArray[Any]) -> KVCache:
 
 
 class Pocket(CompiledSynthesizer[KVCache, Settings]):
+    model: PocketModel
+
     def __init__(self, path: Path, options: LoadOptions, watch: Watch | None = None) -> None:
         options.refuse("Pocket TTS", "codec", "vocoder_context")
         self._file = file = ModelFile(path)
@@ -123,7 +125,7 @@ class Pocket(CompiledSynthesizer[KVCache, Settings]):
         steps = options.get("flow_steps", 16 if config.flow == "flow_matching" else 1)
         if steps > 1 and not TIME_INPUTS[config.flow]:
             raise OptionError(f"This model's {config.flow} head takes one step. Leave flow_steps out, or use pocket.")
-        self.model.time_embeddings(steps)  # so that damage to their weights fails this call, and not a whole batch
+        self.model.flow_head.time_embeddings(steps)  # so that damaged weights fail this call, and not a whole batch
         return Settings(
             noise_deviation=math.sqrt(options.get("temperature", config.temperature)),
             noise_clamp=options.get("noise_clamp"),
@@ -163,10 +165,6 @@ class Pocket(CompiledSynthesizer[KVCache, Settings]):
                 tokens, size = [ids for ids, _ in texts], self.config.frame_samples
                 generation.aligner = AttentionAligner.of(str(text), tokens, self._tokenizer, self._heads, size)
         return generation
-
-    def step(self, generations: Sequence[PocketGeneration], clock: StageClock) -> None:
-        with self.team.awake():
-            self.model.step(generations, clock)
 
     def decoder(self, voice: KVCache | None) -> Decoder:
         return PassageDecoder(self._session, self.config.sample_rate)

@@ -110,8 +110,9 @@ def variant_config(name: str) -> dict[str, Any]:
     gated, free = _ENGLISH if language == "english" else _OTHERS
     if deep and language not in ("french", "italian"):
         gated, free = _EARLIER
-    deleted, commas = _LANGUAGES.get(language, ("", "–—" * (name in _TINY)))
-    deleted += '"“”„«»()[]' * (language != "english")
+    deleted, commas = _LANGUAGES.get(language, ("", "–—" if name in _TINY else ""))
+    if language != "english":
+        deleted += '"“”„«»()[]'
     revision = _TOKENIZERS.get("tiny" if name in _TINY else language, _EARLIER[1])
     tokenizer = f"tokenizer.{'model' if name in _TINY else 'json'}@{revision}"
     backbone = {

@@ -72,7 +72,7 @@ class WatchedRunner(Runner):
 
 
 def _keys(cache: KVCache, heads: Heads, positions: slice) -> Floats:
-    """[heads, positions, head size]"""
+    """Read these heads' keys from a cache, as float32 [heads, positions, head size]."""
     shape = cache.shape
     rows = np.stack([cache.data[layer, head * shape.kv_heads // shape.heads, 0, positions] for layer, head in heads])
     if shape.kv_format == Format.Q8:

@@ -4,14 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from qtts.families.base import Family, Synthesizer, Translation, VocoderGraph, Watch
+from qtts.families.base import Family, Synthesizer, Translation, Watch, deferred
 from qtts.families.qwen3 import files
 from qtts.families.qwen3.compat import dialects, voice_formats
 from qtts.families.qwen3.config import OPTIONS
 from qtts.families.qwen3.tokenizer import load_tokenizer
-from qtts.files.hub import Source
 from qtts.options import MODEL_OPTIONS, LoadOptions
-from qtts.weights.conversion import EXACT, Conversion
+from qtts.weights.conversion import EXACT
 
 
 def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synthesizer[Any, Any]:
@@ -27,30 +26,6 @@ def _load(path: Path, options: LoadOptions, watch: Watch | None = None) -> Synth
         return Qwen3(model_files, vocoder, tokenizer, options, watch)
 
 
-def _plan_conversion(source: Source, quant: str, entry: str | None) -> Conversion | None:
-    from qtts.families.qwen3.convert import plan
-
-    return None if entry else plan(source, quant)
-
-
-def _translate(source: Source, backbone: Path, mmproj: Path, quant: str | None) -> Conversion:
-    from qtts.families.qwen3.compat.llama_pair import plan
-
-    return plan(source, backbone, mmproj, quant)
-
-
-def _add_int8_vocoder(talker: Path, least_snr: float) -> None:
-    from qtts.families.qwen3.calibration import add_int8_vocoder
-
-    add_int8_vocoder(talker, least_snr)
-
-
-def _vocoder_graph(path: Path) -> VocoderGraph:
-    from qtts.families.qwen3.vocoder import vocoder_graph
-
-    return vocoder_graph(path)
-
-
 FAMILY = Family(
     name="qwen3",
     options=OPTIONS,
@@ -61,12 +36,15 @@ FAMILY = Family(
     load=_load,
     load_watched=_load,
     tensor_roles=files.tensor_roles,
-    vocoder_graph=_vocoder_graph,
-    plan_conversion=_plan_conversion,
-    translation=Translation(lambda path: dialects.dialect_of(path) is dialects.Dialect.LLAMA, _translate),
+    vocoder_graph=deferred("qtts.families.qwen3.vocoder:vocoder_graph"),
+    plan_conversion=deferred("qtts.families.qwen3.convert:plan"),
+    translation=Translation(
+        recognises=lambda path: dialects.dialect_of(path) is dialects.Dialect.LLAMA,
+        plan=deferred("qtts.families.qwen3.compat.llama_pair:plan"),
+    ),
     explain=dialects.explain,
     voice_formats=voice_formats.FORMATS,
     has_predictor=True,
     reference_quant=EXACT,
-    add_int8_vocoder=_add_int8_vocoder,
+    add_int8_vocoder=deferred("qtts.families.qwen3.calibration:add_int8_vocoder"),
 )

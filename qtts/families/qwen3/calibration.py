@@ -192,7 +192,7 @@ def _widen_codec(codec: GGUFFile) -> None:
 
 
 def add_int8_vocoder(talker: Path, least_snr: float) -> None:
-    """For a model that is still being converted."""
+    """Calibrate an int8 vocoder, and write it beside the talker of a model that is still being converted."""
     log.info("Calibrating the int8 vocoder.")
     _widen_codec(open_codec(talker, None))
     clips, codec, path = _own_speech(talker), open_codec(talker, None), talker.with_suffix(INT8_SUFFIX)

@@ -1,5 +1,6 @@
 """A model's settings, read from the keys of its GGUF pair."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -60,13 +61,11 @@ class Sampling:
 
     @classmethod
     def read(cls, keys: Fields, prefix: str, penalty: float) -> "Sampling":
-        temperature = keys.number(f"{prefix}temperature", 0.9, most=100) * keys.flag(f"{prefix}do_sample", True)
-        return cls(
-            temperature,
-            keys.integer(f"{prefix}top_k", 50, least=0),
-            keys.number(f"{prefix}top_p", 1.0, most=1),
-            penalty,
-        )
+        temperature = keys.number(f"{prefix}temperature", 0.9, most=100)
+        if not keys.flag(f"{prefix}do_sample", True):
+            temperature = 0.0
+        top_k, top_p = keys.integer(f"{prefix}top_k", 50, least=0), keys.number(f"{prefix}top_p", 1.0, most=1)
+        return cls(temperature, top_k, top_p, penalty)
 
 
 @dataclass(frozen=True)
@@ -160,6 +159,10 @@ class VocoderConfig:
     transformer: TransformerConfig
     ratios: tuple[int, ...]  # of the ConvNeXt stages
     rates: tuple[int, ...]  # of the Snake stages
+
+    @property
+    def frame_samples(self) -> int:
+        return math.prod(self.ratios + self.rates)
 
     @classmethod
     def read(cls, everything: Fields) -> "VocoderConfig":

@@ -8,7 +8,7 @@ from typing import Any
 from qtts.errors import ModelError
 from qtts.families.qwen3.config import ARCHITECTURE, CODEC_ARCHITECTURE, Config, VocoderConfig
 from qtts.families.qwen3.files import CODEC_FILE, require_matching_codec
-from qtts.families.qwen3.keys import codec_keys, talker_keys
+from qtts.families.qwen3.keys import codec_keys, talker_keys, tokenizer_keys
 from qtts.families.qwen3.layout import codec_entries, talker_entries
 from qtts.families.qwen3.tokenizer import ADDED, NORMAL, UNUSED
 from qtts.families.qwen3.vocoder import vocoder_recipe
@@ -42,7 +42,9 @@ def _merges(path: Path) -> list[str]:
     except UnicodeDecodeError as error:
         raise unreadable(path, "UTF-8", error) from error
     # Only a first line can be a comment: 96 real merges begin with "#".
-    return [line for line in lines[lines[0].startswith("#version") :] if line]
+    if lines[0].startswith("#version"):
+        del lines[0]
+    return [line for line in lines if line]
 
 
 def _tokenizer(source: Source) -> tuple[Fields, list[str], Fields]:
@@ -76,15 +78,7 @@ def _tokenizer_keys(source: Source, rows: int) -> dict[str, Any]:
             raise added.invalid(number, f"under an id below {rows}")
         entries[int(number)] = added.section(number).text("content"), ADDED
     listed = [entries.get(index, (f"<|unused-{index}|>", UNUSED)) for index in range(max(entries, default=0) + 1)]
-    tokens = [token for token, _ in listed]
-    keys = {
-        "model": "gpt2",
-        "tokens": tokens,
-        "token_type": [kind for _, kind in listed],
-        "merges": merges,
-        "eos_token_id": tokens.index("<|endoftext|>") if "<|endoftext|>" in tokens else len(tokens) - 1,
-    }
-    return {f"tokenizer.ggml.{key}": value for key, value in keys.items() if value != []}
+    return tokenizer_keys([token for token, _ in listed], [kind for _, kind in listed], merges)
 
 
 def _talker_file(config: Config, quant: str) -> str:
@@ -92,8 +86,8 @@ def _talker_file(config: Config, quant: str) -> str:
     return f"qwen-talker-{size}-{config.mode.replace('_', '')}-{quant.upper()}.gguf"
 
 
-def plan(source: Source, quant: str) -> Conversion | None:
-    config_path = source.find("config.json")
+def plan(source: Source, quant: str, entry: str | None = None) -> Conversion | None:
+    config_path = None if entry else source.find("config.json")
     if config_path is None or "talker_config" not in (json := _fields(config_path)):
         return None
     if source.find("speech_tokenizer/config.json") is None:
@@ -106,11 +100,8 @@ def plan(source: Source, quant: str) -> Conversion | None:
     codec_metadata = codec_keys(codec_json)
     codec_fields = Fields(codec_metadata, codec_json.path)
     # Checked before the weights are downloaded.
-    config, vocoder = (
-        Config.read(Fields(talker_keys(json, generation, False), config_path)),
-        VocoderConfig.read(codec_fields),
-    )
-    require_matching_codec(config, vocoder, codec_json.path)
+    config = Config.read(Fields(talker_keys(json, generation, False), config_path))
+    require_matching_codec(config, VocoderConfig.read(codec_fields), codec_json.path)
     source.check_outputs([_talker_file(config, quant), CODEC_FILE, "vocoder.onnx"])
     tokenizer = _tokenizer_keys(source, config.text_vocabulary)
 

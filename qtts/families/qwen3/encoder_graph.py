@@ -33,9 +33,9 @@ def _block(g: Graph, x: str, index: int, config: SpeakerEncoderConfig) -> str:
 
 def _statistics(g: Graph, x: str, weights: str | None) -> tuple[str, str]:
     def average(values: str) -> str:
-        return (
-            g.op("ReduceSum", g.op("Mul", values, weights), [_TIME]) if weights else g.op("ReduceMean", values, [_TIME])
-        )
+        if weights:
+            return g.op("ReduceSum", g.op("Mul", values, weights), [_TIME])
+        return g.op("ReduceMean", values, [_TIME])
 
     mean = average(x)
     centred = g.op("Sub", x, mean)

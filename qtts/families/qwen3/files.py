@@ -112,6 +112,7 @@ def describe(path: Path) -> dict[str, Any]:
         "size": config.size,
         **{name: Fact.of_layers(stack.layers, stack.width) for name, stack in stacks.items()},
         "vocoder": int8_file.summary(int8_file.beside(path)),
+        "clones": config.mode == "base",
         "voices": sorted(config.speakers),
         "languages": config.selectable_languages,
     }

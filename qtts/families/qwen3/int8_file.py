@@ -1,11 +1,10 @@
 """The int8 vocoder's file: a GGUF beside the talker, with the weights and scales of the layers that are int8."""
 
-import hashlib
 import logging
 from pathlib import Path
 
 from qtts.errors import ModelError
-from qtts.families.base import INT8_SUFFIX, Fact
+from qtts.families.base import INT8_SUFFIX, Fact, weights_key
 from qtts.files.sniff import unreadable
 from qtts.weights.gguf_file import GGUFFile, TensorType
 
@@ -14,8 +13,7 @@ ARCHITECTURE = "qtts-int8-vocoder"
 
 
 def codec_key(codec: GGUFFile) -> str:
-    """It is stored, so the way that it is made must never change."""
-    return hashlib.sha256(codec.floats("tok_dec.dec.0.conv.bias").astype("<f4").tobytes()).hexdigest()[:16]
+    return weights_key(codec.floats("tok_dec.dec.0.conv.bias"))
 
 
 def takes_signed_weights() -> bool:

@@ -69,6 +69,8 @@ SPEAKER_ENCODER = {
     "enc_se_channels": 128,
     "sample_rate": 24000,
 }
+# The published models' values, for other engines' files, which leave them out.
+FRAME_LIMIT, DIALECTS = 8192, {"eric": "sichuan_dialect", "dylan": "beijing_dialect"}
 # What the kernels and graphs take for granted. Each is also the official default.
 _LAYER_DESIGN = {"hidden_act": "silu", "attention_bias": False, "partial_rotary_factor": 1}
 STACK_DESIGN = _LAYER_DESIGN | {"use_sliding_window": False}
@@ -98,7 +100,8 @@ def _rope(config: Fields) -> Fields:
 
 
 def rope_base(config: Fields, default: float | None = None) -> float:
-    holder = rope if "rope_theta" in (rope := _rope(config)) else config
+    rope = _rope(config)
+    holder = rope if "rope_theta" in rope else config
     return holder.number("rope_theta") if default is None else holder.number("rope_theta", default)
 
 
@@ -132,17 +135,29 @@ def _stack_keys(config: Fields, head_dim: int | None) -> dict[str, Any]:
     }
 
 
-def _codec_side_keys(talker: Fields) -> dict[str, Any]:
-    keys: dict[str, Any] = {
-        f"{name}_id": talker.integer("codec_eos_token_id" if name == "eos" else f"codec_{name}_id", least=0)
-        for name in CODEC_IDS
-    }
+def codec_id_key(name: str) -> str:
+    """Say what a checkpoint's config calls this one of `CODEC_IDS`."""
+    return "codec_eos_token_id" if name == "eos" else f"codec_{name}_id"
+
+
+def language_and_speaker_keys(talker: Fields) -> dict[str, Any]:
+    keys: dict[str, Any] = {}
     for kind, key in (("language", "codec_language_id"), ("speaker", "spk_id")):
         ids = talker.section(key, {})
         keys[f"{kind}_names"] = list(ids.values)
         keys[f"{kind}_ids"] = [ids.integer(name, least=0) for name in ids.values]
     dialects = [talker.section("spk_is_dialect", {}).values.get(name) for name in keys["speaker_names"]]
     return keys | {"speaker_dialects": [dialect if isinstance(dialect, str) else "" for dialect in dialects]}
+
+
+def text_id_keys(config: Fields) -> dict[str, int]:
+    return {f"text.{name}_id": config.integer(f"{name}_token_id", token, least=0) for name, token in _TEXT_IDS.items()}
+
+
+def tokenizer_keys(tokens: list[str], kinds: list[int], merges: list[str]) -> dict[str, Any]:
+    eos = tokens.index("<|endoftext|>") if "<|endoftext|>" in tokens else len(tokens) - 1
+    keys = {"model": "gpt2", "tokens": tokens, "token_type": kinds, "merges": merges, "eos_token_id": eos}
+    return _prefixed("tokenizer.ggml", keys)
 
 
 def _generation_keys(generation: Fields) -> dict[str, Any]:
@@ -177,8 +192,9 @@ def talker_keys(config: Fields, generation: Fields, has_speaker_encoder: bool) -
         "talker.rope.mrope_section": rope.integers("mrope_section", [], least=0),
         "talker.mrope_interleaved": rope.flag("interleaved", False),
         **_prefixed("code_pred", _stack_keys(talker.section("code_predictor_config", _PREDICTOR), 128)),
-        **_prefixed("codec", _codec_side_keys(talker)),
-        **{f"text.{name}_id": config.integer(f"{name}_token_id", token, least=0) for name, token in _TEXT_IDS.items()},
+        **{f"codec.{name}_id": talker.integer(codec_id_key(name), least=0) for name in CODEC_IDS},
+        **_prefixed("codec", language_and_speaker_keys(talker)),
+        **text_id_keys(config),
     }
     if has_speaker_encoder:
         settings = config.section("speaker_encoder_config", {})

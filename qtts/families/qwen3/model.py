@@ -6,15 +6,15 @@ A frame is 80 ms: one code from each of 16 codebooks. In the programs, row i of 
 """
 
 import dataclasses
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qtts.families.base import StageClock, not_finite
-from qtts.families.compiled import PromptedGeneration, run_backbone
+from qtts.families.base import StageClock, Trace, not_finite
+from qtts.families.compiled import PrefixCache, PromptedGeneration, run_backbone
 from qtts.families.qwen3.config import Config, Sampling
 from qtts.kernels.kv_cache import KVCache
 from qtts.kernels.memory import Floats
@@ -31,7 +31,6 @@ from qtts.weights.gguf_file import GGUFFile
 from qtts.weights.tiles import Weights
 
 _LEAST_FRAMES = 2  # before the talker may end
-_KEPT_PREFIXES, _LONGEST_PREFIX = 4, 160  # a position takes 115 kB
 _USUAL_POSITIONS = 256  # room that is not used takes no memory, while doubling takes twice as much for a moment
 
 
@@ -161,32 +160,79 @@ class QwenGeneration(PromptedGeneration):
     ) -> None:
         super().__init__(frame_budget, config.frame_limit)
         self.inputs, self.trailing_text, self.cache, self.random = prompt.rows, prompt.trailing_text, cache, random
-        self.prefix: Floats | None = prompt.rows[: prompt.fixed_rows]  # until its keys and values have been kept
+        self.prefix = prompt.rows[: prompt.fixed_rows]
         self.talker_rules, self.predictor_rules = (dataclasses.astuple(each) for each in sampling)
         self.marks = np.full(config.talker_vocabulary, BANNED, np.uint8)  # of the talker's ids, for the sampler
         self.marks[: config.codebook_size] = FRESH
 
+    def add_frame(self, codes: NDArray[np.int32], embedding: Floats) -> None:
+        """The talker's next input is the sum of the frame's embeddings, plus the next row of text."""
+        text = self.trailing_text[min(len(self.frames), len(self.trailing_text) - 1)]
+        self.inputs = (embedding + text)[None]
+        self.marks[codes[0]] = SEEN
+        self.frames.append(codes.copy())
 
-# 2. The talker is the shared transformer. 3. Its head draws the first code, or the end.
+
+# 2. The talker is the backbone: a Qwen3 language model, with RMSNorm, grouped-query attention, normed queries and keys,
+# rotary positions and SwiGLU. It takes embeddings in place of tokens. Its layers are `kernels.transformer.forward`.
+
+
+class Talker(Runner):
+    def __init__(self, transformer: Transformer, team: Team) -> None:
+        super().__init__(transformer, team)
+        self._prefixes = PrefixCache()
+
+    def new_cache(self) -> KVCache:
+        return KVCache(self.model.attention, _USUAL_POSITIONS)
+
+    def advance(self, generations: Sequence[QwenGeneration]) -> tuple[list[QwenGeneration], Floats]:
+        """Return the generations that have read all their inputs, and their hidden states [streams, width]."""
+        starting = [each for each in generations if each.prefix is not None]
+        if not starting:
+            return run_backbone(self, generations)
+        self._prefixes.restore(starting)
+        ready, hidden = run_backbone(self, generations)
+        self._prefixes.store(starting)
+        return ready, hidden
+
+
+# 3. The talker's head draws the frame's first code, or the end.
 
 
 class TalkerHead:
-    def __init__(self, weights: QwenWeights, streams: int) -> None:
+    def __init__(self, weights: QwenWeights, team: Team, streams: int, eos: int, path: Path) -> None:
+        self._team, self._eos, self._path = team, eos, path
         self.program = p = Program(streams)
         self.hidden, self.marks = p.input(weights.talker.width), p.input(weights.heads[0].rows, np.uint8)
         self.rules, self.draws, self.given = p.input(4), p.input(1), p.input(1, np.int32)
         self.logits = linear(p, self.hidden, weights.heads[0])
         self.code = sample(p, self.logits, self.rules, self.draws, self.marks, given=self.given)
 
+    def draw(self, generations: list[QwenGeneration], hidden: Floats) -> list[int]:
+        """Draw into `code`, and return the rows of the generations that neither end nor fail."""
+        self.hidden[: len(hidden)] = hidden
+        for row, each in enumerate(generations):
+            each.marks[self._eos] = FRESH if len(each.frames) >= _LEAST_FRAMES else BANNED
+            self.marks[row], self.rules[row] = each.marks, each.talker_rules
+            self.draws[row] = each.random.random(dtype=np.float32)
+            self.given[row] = DRAW if each.given is None else each.given[0]
+        self._team.run(self.program, len(generations))
+        for each, code in zip(generations, self.code[:, 0], strict=False):
+            each.ended = bool(code == self._eos)
+            if code == NOT_FINITE:
+                each.error = not_finite(self._path)
+        return [row for row, each in enumerate(generations) if not (each.ended or each.error)]
+
 
 # 4. The predictor draws the other codes. Its sequence is [talker's hidden state, code 0, code 1, ...], anew each frame.
 
 
 class CodePredictor:
-    def __init__(self, weights: QwenWeights, streams: int) -> None:
+    def __init__(self, weights: QwenWeights, team: Team, streams: int) -> None:
+        self._team = team
         self.program = p = Program(streams)
         books = len(weights.tables)
-        self.codes, self.given = p.input(books, np.int32), p.input(books, np.int32)  # the caller writes code 0
+        self.codes, self.given = p.input(books, np.int32), p.input(books, np.int32)  # code 0 is the talker's
         self.rules, self.draws = p.input(4), p.input(books - 1)
         # The first pass takes both of its positions at once, so that the weights are read once for the two.
         x = p.input(weights.talker.width, rows_per_stream=2)
@@ -205,85 +251,47 @@ class CodePredictor:
             summed = combine(p, x, plus=summed)
         self.summed = summed  # the embeddings of all the frame's codes
 
+    def draw(
+        self, generations: list[QwenGeneration], hidden: Floats, first_codes: NDArray[np.int32]
+    ) -> tuple[NDArray[np.int32], Floats]:
+        """Return each stream's codes, and the sum of their embeddings. The next draw overwrites both."""
+        count = len(generations)
+        self.hidden[:count], self.codes[:count, 0] = hidden, first_codes
+        for row, each in enumerate(generations):
+            self.rules[row] = each.predictor_rules
+            self.draws[row] = each.random.random(self.draws.shape[1], np.float32)
+            self.given[row] = DRAW if each.given is None else each.given
+        self._team.run(self.program, count)
+        return self.codes, self.summed
+
 
 class QwenModel:
     def __init__(self, file: GGUFFile, config: Config, weights: QwenWeights, team: Team, streams: int) -> None:
-        self._path, self._config, self._team = file.path, config, team
-        self.talker = Runner(weights.talker, team)
-        self._head, self._predictor = TalkerHead(weights, streams), CodePredictor(weights, streams)
-        self._prefixes: OrderedDict[bytes, KVCache] = OrderedDict()  # by their rows, the latest last
+        self._path, self._config = file.path, config
+        self.talker = Talker(weights.talker, team)
+        self._head = TalkerHead(weights, team, streams, config.codec_ids["eos"], file.path)
+        self._predictor = CodePredictor(weights, team, streams)
         self.programs = self.talker.program, self._head.program, self._predictor.program
 
-    def new_cache(self) -> KVCache:
-        return KVCache(self.talker.model.attention, _USUAL_POSITIONS)
-
     def step(self, generations: Sequence[QwenGeneration], clock: StageClock) -> None:
-        """A frame for each generation that has read its prompt and does not end here."""
+        """Make a frame for each generation that has read its prompt and does not end here."""
         with clock("prefill" if any(each.prefilling for each in generations) else "talker"):
-            self._reuse_prefixes(generations)
-            ready, hidden = run_backbone(self.talker, generations)  # [streams, width]
-            self._keep_prefixes(generations)
-            rows = self._draw_first_codes(ready, hidden) if ready else []
-        if rows:
-            with clock("code_predictor"):
-                self._draw_other_codes([ready[row] for row in rows], hidden[rows], self._head.code[rows, 0])
-            for place, row in enumerate(rows):
-                self._finish_frame(ready[row], self._head.logits[row], place)
-
-    def _reuse_prefixes(self, generations: Sequence[QwenGeneration]) -> None:
-        """Every sentence of a voice starts with the same rows, which for a clone are a third of its prompt."""
-        for each in generations:
-            if each.prefix is not None and (key := each.prefix.tobytes()) in self._prefixes:
-                self._prefixes.move_to_end(key)
-                each.inputs = each.inputs[len(each.prefix) - each.cache.length :]
-                each.cache, each.prefix = self._prefixes[key].copy(), None
-
-    def _keep_prefixes(self, generations: Sequence[QwenGeneration]) -> None:
-        for each in generations:
-            if each.prefix is not None and each.cache.length >= len(each.prefix):
-                if len(each.prefix) <= _LONGEST_PREFIX:
-                    self._prefixes[each.prefix.tobytes()] = each.cache.copy(len(each.prefix))
-                each.prefix = None
-        while len(self._prefixes) > _KEPT_PREFIXES:
-            self._prefixes.popitem(last=False)
-
-    def _draw_first_codes(self, generations: list[QwenGeneration], hidden: Floats) -> list[int]:
-        """Gives the rows of those that go on."""
-        head, eos = self._head, self._config.codec_ids["eos"]
-        head.hidden[: len(hidden)] = hidden
-        for row, each in enumerate(generations):
-            each.marks[eos] = FRESH if len(each.frames) >= _LEAST_FRAMES else BANNED
-            head.marks[row], head.rules[row] = each.marks, each.talker_rules
-            head.draws[row] = each.random.random(dtype=np.float32)
-            head.given[row] = DRAW if each.given is None else each.given[0]
-        self._team.run(head.program, len(generations))
-        for each, code in zip(generations, head.code[:, 0], strict=False):
-            each.ended = bool(code == eos)
-            if code == NOT_FINITE:
-                each.error = not_finite(self._path)
-        return [row for row, each in enumerate(generations) if not (each.ended or each.error)]
-
-    def _draw_other_codes(self, generations: list[QwenGeneration], hidden: Floats, first: NDArray[np.int32]) -> None:
-        predictor, count = self._predictor, len(generations)
-        predictor.hidden[:count], predictor.codes[:count, 0] = hidden, first
-        for row, each in enumerate(generations):
-            predictor.rules[row] = each.predictor_rules
-            predictor.draws[row] = each.random.random(predictor.draws.shape[1], np.float32)
-            predictor.given[row] = DRAW if each.given is None else each.given
-        self._team.run(predictor.program, count)
-
-    # 5. The talker's next input is the sum of the frame's embeddings, plus the next row of text.
-
-    def _finish_frame(self, generation: QwenGeneration, talker_logits: Floats, row: int) -> None:
-        predictor = self._predictor
-        codes = predictor.codes[row].copy()
-        if codes.min() == NOT_FINITE:
-            generation.error = not_finite(self._path)
+            ready, hidden = self.talker.advance(generations)
+            rows = self._head.draw(ready, hidden) if ready else []
+        if not rows:
             return
-        text = generation.trailing_text[min(len(generation.frames), len(generation.trailing_text) - 1)]
-        generation.inputs = (predictor.summed[row] + text)[None]
-        generation.marks[codes[0]] = SEEN
-        generation.frames.append(codes)
-        if trace := generation.trace:
-            trace.allowed["talker"] = [*range(self._config.codebook_size), self._config.codec_ids["eos"]]
-            trace.record(codes, talker=talker_logits, predictor=np.stack([each[row] for each in predictor.logits]))
+        speaking = [ready[row] for row in rows]
+        with clock("code_predictor"):
+            codes, embeddings = self._predictor.draw(speaking, hidden[rows], self._head.code[rows, 0])
+        for place, each in enumerate(speaking):
+            if codes[place].min() == NOT_FINITE:
+                each.error = not_finite(self._path)
+                continue
+            each.add_frame(codes[place], embeddings[place])
+            if each.trace:
+                self._record(each.trace, rows[place], place)
+
+    def _record(self, trace: Trace, head_row: int, predictor_row: int) -> None:
+        trace.allowed["talker"] = [*range(self._config.codebook_size), self._config.codec_ids["eos"]]
+        logits = np.stack([each[predictor_row] for each in self._predictor.logits])
+        trace.record(self._predictor.codes[predictor_row], talker=self._head.logits[head_row], predictor=logits)

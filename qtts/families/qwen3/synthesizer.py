@@ -1,7 +1,7 @@
 """Qwen3-TTS behind the family interface: loading, options and voices."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -100,6 +100,8 @@ class QwenCloning(Cloning[Voice]):
 
 
 class Qwen3(CompiledSynthesizer[Voice, Settings]):
+    model: QwenModel
+
     def __init__(
         self,
         files: ModelFiles,
@@ -185,11 +187,7 @@ class Qwen3(CompiledSynthesizer[Voice, Settings]):
         with clock("prefill"):
             prompt = self.prompts.build(ids, conditioning)
         budget = frame_budget(str(text), len(ids), instructed=bool(settings.instruction))
-        return QwenGeneration(config, prompt, self.model.new_cache(), settings.sampling, random, budget)
-
-    def step(self, generations: Sequence[QwenGeneration], clock: StageClock) -> None:
-        with self.team.awake():
-            self.model.step(generations, clock)
+        return QwenGeneration(config, prompt, self.model.talker.new_cache(), settings.sampling, random, budget)
 
     def decoder(self, voice: Voice | None) -> Decoder:
         return self.vocoder.decoder(voice.vocoder_state if voice else None)

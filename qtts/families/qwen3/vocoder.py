@@ -43,7 +43,7 @@ def vocoder_graph(talker: Path) -> VocoderGraph:
     codec = open_codec(talker, None)
     config = VocoderConfig.read(codec.fields)
     frame = "Codes of the Qwen3-TTS 12Hz tokenizer, as in a qtts segment's `codes`."
-    rate, frame_samples = config.sample_rate, math.prod(config.ratios + config.rates)
+    rate, frame_samples = config.sample_rate, config.frame_samples
     for_qts = {"num_quantizers": config.books, "output_sample_rate_hz": rate, "decode_upsample_rate": frame_samples}
     return VocoderGraph(codec, vocoder_recipe(codec), rate, frame_samples, frame, for_qts)
 
@@ -66,7 +66,7 @@ class Vocoder:
 
     def __init__(self, codec: GGUFFile, options: LoadOptions, int8: GGUFFile | None = None) -> None:
         config = VocoderConfig.read(codec.fields)
-        self.sample_rate, self.frame_samples = config.sample_rate, math.prod(config.ratios + config.rates)
+        self.sample_rate, self.frame_samples = config.sample_rate, config.frame_samples
         self._tail_frames = _tail_reach(config)
         self._path = codec.path
         self.session = open_graph(codec, vocoder_recipe(codec, int8), options.vocoder_threads, options.providers)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
@@ -31,15 +30,14 @@ def _front(g: Graph, codes: str, config: VocoderConfig) -> str:
     return linear(g, x, "tok_dec.pre_tfm.output_proj", width, latent, bias=True)
 
 
-class _Tail(ABC):
-    """What follows the transformer, on [time, channels]."""
+class _Tail:
+    """Builds what follows the transformer, on [time, channels]. `dense` may build the costly layers its own way."""
 
-    def __init__(self, g: Graph, config: VocoderConfig) -> None:
-        self._g, self._config = g, config
+    def __init__(self, g: Graph, config: VocoderConfig, dense: DenseBuilder | None = None) -> None:
+        self._g, self._config, self._build_dense = g, config, dense
 
-    @abstractmethod
     def _dense(self, layer: Dense, x: str) -> str:
-        """Builds one of the costly layers."""
+        return self._build_dense(layer, x) if self._build_dense else layer.in_steps(self._g, x)
 
     def _convnext(self, x: str, name: str, width: int) -> str:
         g = self._g
@@ -87,15 +85,6 @@ class _Tail(ABC):
         return self._g.op("Clip", self._g.op("Reshape", self._narrow_stages(x), [-1]), -1.0, 1.0)
 
 
-class _PlainTail(_Tail):
-    def __init__(self, g: Graph, config: VocoderConfig, dense: DenseBuilder) -> None:
-        super().__init__(g, config)
-        self._build_dense = dense
-
-    def _dense(self, layer: Dense, x: str) -> str:
-        return self._build_dense(layer, x)
-
-
 class _FastTail(_Tail):
     """The same arithmetic, rearranged for speed. The layers that `stored` holds are int8."""
 
@@ -130,7 +119,7 @@ class _FastTail(_Tail):
         return g.op("Gemm", x, weight, second.bias(g))
 
     def _narrow_stages(self, x: str) -> str:
-        """A frame at a time, so that their values stay in the CPU's cache and a long chunk takes little memory."""
+        """These take a frame at a time, so that their values stay in the CPU's cache and take little memory."""
         wide_rates = self._config.rates[:_WIDE_STAGES]
         self._steps = math.prod(self._config.ratios + wide_rates)
         frame = [self._steps, self._config.decoder_width >> len(wide_rates)]
@@ -145,12 +134,12 @@ def _samples(g: Graph, config: VocoderConfig, tail: _Tail) -> str:
 
 def _portable(g: Graph, config: VocoderConfig) -> None:
     """As in the qts engine's vocoder, frames of -1 may pad the end, and `audio_lengths` leaves them out."""
-    codes, tail = g.codes(config.books), _PlainTail(g, config, lambda layer, x: layer.in_steps(g, x))
+    codes, tail = g.codes(config.books), _Tail(g, config)
     g.samples(tail.build(_front(g, g.op("Max", codes, np.int32(0)), config)))
     if not g.streaming:
         is_real = g.op("GreaterOrEqual", g.op("Gather", codes, 0, axis=1), np.int32(0))
         frames = g.op("ReduceSum", g.op("Cast", is_real, to=TensorProto.INT64))
-        g.output("audio_lengths", g.op("Mul", frames, math.prod(config.ratios + config.rates)), [1], TensorProto.INT64)
+        g.output("audio_lengths", g.op("Mul", frames, config.frame_samples), [1], TensorProto.INT64)
 
 
 def vocoder(g: Graph, config: VocoderConfig) -> None:
@@ -161,13 +150,13 @@ def vocoder(g: Graph, config: VocoderConfig) -> None:
 
 
 def int8_vocoder(g: Graph, config: VocoderConfig, path: Path, header: str, signed: bool) -> None:
-    """With the layers that the file at `path` holds in int8. `header` only keys the cached graph."""
+    """Build the vocoder with the layers that the file at `path` holds in int8. `header` only keys the cached graph."""
     g.samples(_samples(g, config, _FastTail(g, config, GGUFFile(path), signed)))
 
 
 def plain_vocoder(
     g: Graph, config: VocoderConfig, dense: DenseBuilder, instead: Callable[[], str] | None = None
 ) -> None:
-    """Layer by layer, for measuring. `dense` builds the costly ones, and `instead` names a value to give as output."""
-    samples = _samples(g, config, _PlainTail(g, config, dense))
+    """Build the vocoder for measuring. `dense` builds the costly layers, and `instead` names another output."""
+    samples = _samples(g, config, _Tail(g, config, dense))
     g.samples(instead() if instead else samples)

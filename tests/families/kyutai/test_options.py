@@ -103,7 +103,7 @@ def forced_logits(tts, tokens):
     model, steps = tts._runtime.synthesizer, len(tokens)
     voice, runner = model.preset("alba"), model.model.backbone
     inputs = embedder(model.weights, model.team)(tokens)
-    depformer = Depformer(model.weights, model.config, steps, model.description.codebooks, 1)
+    depformer = Depformer(model.weights, model.config, model.team, steps, model.description.codebooks, 1)
     depformer.hidden[:] = runner.run(inputs, [runner.new_cache()] * steps, [voice.memory] * steps * bool(voice.memory))
     depformer.text[:], depformer.given[:] = tokens[:, :2], tokens[:, 2:]
     model.team.run(depformer.program, steps)

@@ -153,7 +153,7 @@ def test_a_config_on_disk_or_on_the_hub_follows_its_addresses_under_one_lock(hub
     serve(hub, "hf://someone/model/mine.yaml", text.encode())
     for number, source in enumerate(("mine.yaml", "hf://someone/model/mine.yaml"), 1):
         facts = installed.describe(convert(source, tmp_path / str(number)))
-        assert (facts["voices"], facts["clones"], facts["languages"]) == (["alba", "jean"], "yes", ["english"])
+        assert (facts["voices"], facts["clones"], facts["languages"]) == (["alba", "jean"], True, ["english"])
         assert len(locks) == number and not downloads(home)
 
 
@@ -162,7 +162,7 @@ def test_a_community_model_gets_no_official_presets(hub, pocket_checkpoint, tmp_
     serve(hub, "hf://someone/model/own.st", pocket_checkpoint().with_name("model.safetensors").read_bytes())
     serve(hub, "hf://someone/model/x.yaml", yaml.safe_dump(tiny_settings(weights_path=weights)).encode())
     facts = installed.describe(convert("hf://someone/model/x.yaml", tmp_path / "out"))
-    assert (facts["voices"], facts["clones"], facts["languages"]) == ([], "yes", [])
+    assert (facts["voices"], facts["clones"], facts["languages"]) == ([], True, [])
 
 
 def test_a_config_from_the_hub_may_not_name_a_local_file(hub, pocket_checkpoint, tmp_path):

@@ -7,8 +7,16 @@ from typing import Any
 
 from qtts.errors import ModelError
 from qtts.families.qwen3.compat.dialects import SPLIT_TALKER
-from qtts.families.qwen3.config import ARCHITECTURE, CODEC_IDS, MODES, TEXT_IDS
-from qtts.families.qwen3.keys import STACK_DESIGN, rope_base
+from qtts.families.qwen3.config import ARCHITECTURE, CODEC_IDS, MODES
+from qtts.families.qwen3.keys import (
+    DIALECTS,
+    FRAME_LIMIT,
+    STACK_DESIGN,
+    codec_id_key,
+    language_and_speaker_keys,
+    rope_base,
+    text_id_keys,
+)
 from qtts.files.fields import Fields
 from qtts.files.sniff import read_json
 from qtts.weights.gguf_file import GGUFFile, GGUFView
@@ -19,7 +27,6 @@ VOCODER_FILE = "qwen3-tts-vocoder.onnx"
 
 # The published models' values, for what neither the GGUF nor a config.json says.
 _CODEC_IDS = dict(zip(CODEC_IDS, (2148, 2149, 2150, 2154, 2155, 2156, 2157), strict=True))
-_TEXT_IDS = dict(zip(TEXT_IDS, (151644, 151645, 151671, 151672, 151673), strict=True))
 _LANGUAGES = {
     "english": 2050,
     "german": 2053,
@@ -45,9 +52,8 @@ _PRESETS = {
         "vivian": 3065,
         "serena": 3066,
     },
-    "spk_is_dialect": {"eric": "sichuan_dialect", "dylan": "beijing_dialect"},
+    "spk_is_dialect": DIALECTS,
 }
-_FRAME_LIMIT = 8192
 
 
 def _parts(path: Path) -> list[GGUFFile]:
@@ -119,14 +125,9 @@ def _stack_keys(file: GGUFFile, keys: Fields, name: str, config: Fields) -> dict
 def _codec_keys(keys: Fields, talker: Fields) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, published in _CODEC_IDS.items():
-        configured = talker.integer("codec_eos_token_id" if name == "eos" else f"codec_{name}_id", published, least=0)
+        configured = talker.integer(codec_id_key(name), published, least=0)
         values[f"{name}_id"] = keys.integer(f"codec.{name}_id", configured, least=0)
-    for kind, key in (("language", "codec_language_id"), ("speaker", "spk_id")):
-        ids = talker.section(key, {})
-        values[f"{kind}_names"] = list(ids.values)
-        values[f"{kind}_ids"] = [ids.integer(name, least=0) for name in ids.values]
-    dialects = [talker.section("spk_is_dialect", {}).values.get(name) for name in values["speaker_names"]]
-    values["speaker_dialects"] = [dialect if isinstance(dialect, str) else "" for dialect in dialects]
+    values |= language_and_speaker_keys(talker)
     return {f"codec.{key}": value for key, value in values.items()}
 
 
@@ -148,8 +149,8 @@ def open_talker(path: Path) -> GGUFFile:
         **_stack_keys(file, keys, "talker", talker),
         **_stack_keys(file, keys, "code_pred", talker.section("code_predictor_config", {})),
         **_codec_keys(keys, talker),
-        **{f"text.{name}_id": config.integer(f"{name}_token_id", token, least=0) for name, token in _TEXT_IDS.items()},
+        **text_id_keys(config),
     }
     file.add_keys({f"{ARCHITECTURE}.{key}": value for key, value in ours.items()})
-    file.add_keys({"generation.max_new_tokens": _FRAME_LIMIT})
+    file.add_keys({"generation.max_new_tokens": FRAME_LIMIT})
     return file
