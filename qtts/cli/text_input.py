@@ -114,7 +114,7 @@ def _letters(text: str) -> str:
 def name_unmatched(values: list[str], pieces: Iterable[str]) -> None:
     """Warn of each word given as WORD=SPOKEN that is not in the text. A list in a file may serve many texts."""
     from qtts.text.clean.markup import Cleaner
-    from qtts.text.replacing import Replacer
+    from qtts.text.spelling.replacing import Replacer
 
     words = dict.fromkeys(_pair(value, "--replace")[0] for value in values if _is_pair(value))
     for piece in pieces if words else ():

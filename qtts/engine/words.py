@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 
 from qtts.speech import Word
-from qtts.text.tokens import IDEOGRAPHS, WORD, Token, written_form
+from qtts.text.tokens import WORD, Token, written_form
+from qtts.text.unspaced import IDEOGRAPHS
 
 _SECONDS_PER_WEIGHT = 0.062  # about 16 characters a second
 

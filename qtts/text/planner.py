@@ -11,9 +11,9 @@ from qtts.text.clean.markup import LINE, PARAGRAPH, PAUSE, Cleaner
 from qtts.text.clean.voice_tags import VOICE, read_voice_mark
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.plan import QUOTED, Item, More, Pause, Spoken, TextRules, Turn
-from qtts.text.replacing import Replacer
-from qtts.text.rewriting import Rewriter
 from qtts.text.spelling import has_number_words, require_number_words
+from qtts.text.spelling.replacing import Replacer
+from qtts.text.spelling.rewriting import Rewriter
 from qtts.text.split.cutting import LONGEST_NUMBER, cut_tokens, spoken_weight
 from qtts.text.split.quotations import Quotations
 from qtts.text.split.sentences import Ending, Sentence, VoiceChange, split_sentences, weight
@@ -79,7 +79,7 @@ class Planner(_BasePlanner):
         self._started = self._in_sentence = False
 
     def plan(self, cleaned: Iterator[str]) -> Iterator[Item]:
-        """All of this text. Call it again for what comes after a flush."""
+        """Plan all of this text. Call it again for what comes after a flush."""
         limit = 2 * max(self._limit, LONGEST_NUMBER)
         for found in split_sentences(cleaned, limit, self._language, eager=not self._started):
             if isinstance(found, Pause):

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-IDEOGRAPHS = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+from qtts.text.unspaced import IDEOGRAPHS
+
 WORD = re.compile(rf"[^\w\s]*[{IDEOGRAPHS}][^\w\s]*|[^\s{IDEOGRAPHS}]+")
 _SPACED_WORD = re.compile(rf"\s*(?:{WORD.pattern})")
 
@@ -46,7 +47,7 @@ def _words(text: str) -> list[str]:
 
 
 def tokenize(written: str, edits: Sequence[Edit] = ()) -> list[Token]:
-    """The edits are in order and do not overlap."""
+    """Cut a text into words, and apply the edits, which are in order and do not overlap."""
     if not edits:
         return [Token(word, word) for word in _words(written)]
     spoken = ""
@@ -54,7 +55,9 @@ def tokenize(written: str, edits: Sequence[Edit] = ()) -> list[Token]:
     cursor = 0
     for start, end, said in [*edits, Edit(len(written), len(written), "")]:
         spoken += written[cursor:start] + said
-        origins += [*range(cursor, start), *[start, *[None] * len(said)][: len(said)]]
+        origins += range(cursor, start)
+        if said:
+            origins += [start] + [None] * (len(said) - 1)
         cursor = end
     with_space = {found.end() - len(found[0].lstrip()): found.start() for found in _SPACED_WORD.finditer(written)}
     texts, starts, cursor = [], [], 0

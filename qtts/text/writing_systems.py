@@ -10,23 +10,19 @@ import regex
 
 from qtts.languages import language_code
 from qtts.text.plan import Item, More, Spoken
+from qtts.text.unspaced import HAN_AND_KANA, SOUTHEAST_ASIAN
 
 log = logging.getLogger("qtts")
 _LATIN = regex.compile(r"\p{Latin}+")
 # Two letters at least: one alone, such as π, is a symbol. Scripts without spaces count a word for every few letters.
 _OTHER_WORD = regex.compile(
-    r"(?V1)[\p{L}&&[\p{Han}\p{Hiragana}\p{Katakana}]]{1,2}"
-    r"|(?=\p{L})[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{2,5}"
-    r"|(?=\p{L})[[\p{L}\p{M}]--[\p{Latin}\p{Common}\p{Han}\p{Hiragana}\p{Katakana}]]{2,}"
+    rf"(?V1)[\p{{L}}&&[{HAN_AND_KANA}]]{{1,2}}"
+    rf"|(?=\p{{L}})[{SOUTHEAST_ASIAN}]{{2,5}}"
+    rf"|(?=\p{{L}})[[\p{{L}}\p{{M}}]--[\p{{Latin}}\p{{Common}}{HAN_AND_KANA}]]{{2,}}"
 )
 _MIXTURES = {"Jpan": ("Hani", "Hira", "Kana"), "Kore": ("Hang", "Hani"), "Hans": ("Hani",), "Hant": ("Hani",)}
 # Words in one segment that are more than a stray term: if they outnumber the rest, and whatever the rest.
 _PHRASE, _PASSAGE = 3, 8
-
-
-def is_mostly_latin(text: str) -> bool:
-    """Text without letters is too."""
-    return len(_LATIN.findall(text)) >= len(_OTHER_WORD.findall(text))
 
 
 def has_other_script(text: str) -> bool | None:
@@ -50,7 +46,7 @@ def _code(language: str) -> str:
 
 @functools.cache
 def _scripts_of(language: str) -> tuple[str, ...] | None:
-    """As ISO 15924 codes. None for a language that is not known."""
+    """The ISO 15924 codes of a language's scripts, or None if the language is not known."""
     from babel.core import get_global
 
     code = _code(language)

@@ -59,7 +59,7 @@ def test_prose_is_read_as_it_stands(text):
             "Do:\n1. This\n   now\n2. That\n- [x] More",
             ["Do:", ("item", "1. This\n   now"), ("item", "2. That"), ("item", "More")],
         ),
-        ("| a | b |\n|---|---|\n| 1 | 2 |", [("row", "a , b"), ("row", "1 , 2")]),
+        ("| a | b |\n|---|---|\n| 1 | 2 |", [("row", "a, b"), ("row", "1, 2")]),
         ("Run:\n\n    # as root\n    make", ["Run:", "as root", "    make"]),
         ("- " * 30 + "deep\n\nAfter.", ["- " * 29 + "deep", "After."]),
         ("｜硝子戸《がらすど》の外は時雨《しぐれ》だった。［＃「だった」に傍点］", ["硝子戸の外は時雨だった。"]),

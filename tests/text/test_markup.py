@@ -242,7 +242,7 @@ PARTS += ["<think>", "</think>", "<style>", "</style>", "<sup>", "</sup>", "<x>"
 PARTS += ["<!--", "-->", "\\begin{a}", "\\end{a}", "\\sqrt", "\\text", "\\not", "2. "]
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from(PARTS), max_size=30).map("".join), st.integers(1, 5))
 def test_no_way_of_cutting_changes_the_clean_up(text, size):
     pieces = (text[at : at + size] for at in range(0, len(text), size))

@@ -228,7 +228,7 @@ def planned(pieces, **options):
         return []
 
 
-@settings(max_examples=600, derandomize=True, deadline=None, database=None)
+@settings(max_examples=600)
 @given(st.lists(st.sampled_from(WORDS * 3 + MARKS), max_size=60), st.randoms(use_true_random=True), st.booleans())
 def test_no_way_of_cutting_a_text_changes_its_segments(tokens, random, spell):
     def cut(chance):
@@ -243,7 +243,7 @@ def test_no_way_of_cutting_a_text_changes_its_segments(tokens, random, spell):
     assert cut(0) == cut(0.3) == cut(1)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=300)
 @given(
     st.lists(
         st.sampled_from([mark for mark in MARKS if mark not in ("<!--", "https://a.b/", "```", "(", "[")]), max_size=80

@@ -159,7 +159,7 @@ def test_cldr_names_every_unit(language):
         assert regex.fullmatch(r"[\p{L} ’'-]{3,}", words.unit_name(unit, False)), unit
 
 
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from([*PIECES.split(), *" " * 10]), max_size=8), st.sampled_from(LANGUAGES))
 def test_no_digit_is_left_and_spans_do_not_overlap(pieces, language):
     text = "".join(pieces)

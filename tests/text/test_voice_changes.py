@@ -132,7 +132,7 @@ PARTS = [*"\"'‘’“”«»「」 ,.\n6", " ", "\n\n", "boys", "Tis", "Go", "
 
 
 @both_planners
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(st.lists(st.sampled_from(PARTS), max_size=30), st.sets(st.integers(0, 100)))
 def test_cuts_between_pieces_change_nothing(rules, parts, cuts):
     text = "".join(parts)

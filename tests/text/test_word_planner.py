@@ -1,5 +1,6 @@
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,6 +21,8 @@ PARTS = [
     "\n\n",
     "**",
     "# ",
+    ",",
+    "|",
     "-",
     '<break time="1.5s"/>',
     "x" * 150,
@@ -35,7 +38,7 @@ def segments(text, **options):
     return list(whole_segments(plan([text], **options)))
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(st.lists(st.sampled_from(PARTS), max_size=25), st.sets(st.integers(0, 120)), st.booleans())
 def test_cuts_between_pieces_change_nothing(parts, cuts, is_dialogue):
     text, options = "".join(parts), {"replace": REPLACE, "segment_chars": 30, "voice": ["a", "b"][: 1 + is_dialogue]}
@@ -51,6 +54,18 @@ def test_pauses_are_exact():
 def test_replacements_span_words():
     found = segments("In New York City, (New\nYork) and New Delhi.", replace=REPLACE)
     assert found == [Spoken("In the city, (Noo Yawk) and New Delhi.")]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("| Year   | Staff |\n|---|---|\n| 2023 | 50% |", "Year, Staff 2023, 50%"),
+        ("| | Has it |\n| Yes ✅ | **very** much [1] | so |", "Has it Yes, very much, so"),
+        ("Buy **eggs** , too.", "Buy eggs, too."),
+    ],
+)
+def test_markup_leaves_no_comma_as_a_word_of_its_own(text, said):
+    assert segments(text) == [Spoken(said)]
 
 
 def test_a_paragraph_is_a_turn_in_a_dialogue():

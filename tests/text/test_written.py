@@ -128,7 +128,7 @@ PHRASES = """
 """
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60)
 @given(st.lists(st.sampled_from([each.strip() for each in PHRASES.split("|")]), min_size=1, max_size=25))
 def test_readings_depend_on_neither_the_planner_nor_the_limit(phrases):
     text, options = "So " + " ".join(phrases), {"spell_numbers": True, "replace": {"New York": "NYC"}}

@@ -18,7 +18,8 @@ from xml.parsers.expat import ExpatError
 from lxml.etree import LxmlError
 
 from qtts.books.document import Block, Link, Metadata, OutlineEntry, Parsed, plain_title
-from qtts.books.read.prose import MATTER, read_blocks
+from qtts.books.read.elements import MATTER
+from qtts.books.read.prose import read_blocks
 from qtts.books.read.tree import (
     MOST_BYTES,
     MOST_SHEETS,

@@ -12,7 +12,10 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import IO, Any, NamedTuple
 
+import regex
+
 from qtts.books.document import Block, Kind, Link, Metadata, OutlineEntry, Parsed
+from qtts.books.read.elements import superscript
 from qtts.books.read.pdf_lines import (
     CITED,
     LOWERED,
@@ -23,11 +26,11 @@ from qtts.books.read.pdf_lines import (
     take_footnotes,
     without_running_heads,
 )
-from qtts.books.read.prose import superscript
 from qtts.books.structure.vocabulary import ends_sentence, label_of
 from qtts.errors import TextError, import_extra, one_line
 from qtts.text.clean.typography import HYPHENS, mend_word
 from qtts.text.lookahead import Lookahead
+from qtts.text.unspaced import IDEOGRAPHS, WIDE
 
 _MOST_PAGES, _MOST_CHARACTERS, _DEEPEST_OUTLINE = 10_000, 20_000_000, 6
 _LOCK = threading.Lock()  # PDFium must not run in two threads at once, even on different files
@@ -42,7 +45,8 @@ _JUNK = re.compile(
 _BOLD = re.compile(r"(?i:bold|black|heavy|demi|-medi)|(?:CM|SF)(?:SS)?BX|[.-]B[dI]?(?![a-z])|TB$")
 _NAMELESS = re.compile(r"Adv(?!.*[.-]I)|T{1,2}\d|F\d")  # the names of such fonts do not tell their weight
 _WORD = re.compile(r"\w+(?:-\w+)*")
-_UNSPACED = re.compile(r"[\u3000-\u30ff\u4e00-\u9fff\uff00-\uffef]{2}")
+_TWO_WIDE = regex.compile(f"[{WIDE}]{{2}}")
+_WORD_IN_A_RUN = re.compile(rf"[^\W\d]{{2,}}[,.;]? |[\u0900-\u0fff{IDEOGRAPHS}]{{2}}")  # the range is India to Tibet
 _SUPERSCRIPT = re.compile(rf"{RAISED}([^{LOWERED}]*){LOWERED}")
 _CITATION = re.compile(rf"{CITED}(\d+){CITED}")
 _LEADER = re.compile(r"(?: ?\.){4,} ?")
@@ -68,7 +72,7 @@ class _Bookmark(NamedTuple):
 
 
 class _Style(NamedTuple):
-    """Of a heading. The greater is the more prominent."""
+    """How a heading is set. The greater style is the more prominent."""
 
     size: int
     is_capitals: bool
@@ -98,7 +102,7 @@ class _Passage:
             return True
         if re.search(r"(?: [a-z]{2,}){7}|^[a-z]+(?: [a-z]+)*[:,]$", self.text):  # in a cell, or before a formula
             return True
-        words = (len(re.findall(r"[^\W\d]{2,}[,.;]? |[\u0900-\u0fff\u3040-\u9fff]{2}", line.text)) for line in runs)
+        words = (len(_WORD_IN_A_RUN.findall(line.text)) for line in runs)
         return max(words, default=0) > 3 or sum(line.is_justified for line in runs) > 1
 
     @property
@@ -140,7 +144,7 @@ class _Layout:
 
     def is_short(self, line: Line, below: Line) -> bool:
         """Whether the next word would have fitted."""
-        word = 1 if _UNSPACED.match(below.text) else len(below.text.partition(" ")[0])
+        word = 1 if _TWO_WIDE.match(below.text) else len(below.text.partition(" ")[0])
         indent = min(max(line.left - below.left, 0), 4 * line.size)
         return not line.is_justified and line.width + indent + (word * 0.5 + 2) * line.size < self.width
 
@@ -200,7 +204,7 @@ class _Layout:
         is_entry = text[-1].isalnum() and any(_ENTRY_END.search(each[-14:]) for each in (text, below.text))
         if is_entry or (self.is_short(line, below) and line.size < 1.15 * self.body and line.y > below.y):
             return text + "\n"
-        return text if _UNSPACED.match(text[-1:] + below.text[:1]) else text + " "
+        return text if _TWO_WIDE.match(text[-1:] + below.text[:1]) else text + " "
 
     def text(self, lines: list[Line]) -> str:
         lines = [line for line in lines if line.text]
@@ -210,11 +214,11 @@ class _Layout:
 
 
 def _kind(passage: _Passage, layout: _Layout) -> Kind:
-    """What it looks like by itself."""
+    """Judge what a passage is by its own look, whatever stands around it."""
     text, line = passage.text, passage.lines[0]
     if _CAPTION.match(text):
         return "caption"
-    is_title = len(passage.lines) < 4 and len(text) < 160 and re.search(r"[^\W\d]{3}|[\u3040-\u9fff]", text)
+    is_title = len(passage.lines) < 4 and len(text) < 160 and re.search(rf"[^\W\d]{{3}}|[{IDEOGRAPHS}]", text)
     if not is_title or text[0].islower() or text[-1] in ",;" or _ENTRY_END.search(text[-14:]) or "=" in text:
         return "paragraph"
     is_numbered, is_large = _SECTION_NUMBER.match(text), line.size > 1.12 * layout.body
@@ -231,10 +235,9 @@ def _set_aside(between: list[_Passage], interrupts: bool) -> None:
     for each in between:
         is_heading = each.kind == "heading" and not interrupts and (each in heads or _SECTION_NUMBER.match(each.text))
         if (interrupts or each.lines[0].page in captioned) and not (is_heading or each.level or each.kind == "caption"):
-            each.kind, each.role = (
-                "paragraph",
-                each.role or ("" if each.is_prose or label_of(each.text) else _FURNITURE),
-            )
+            each.kind = "paragraph"
+            if not (each.role or each.is_prose or label_of(each.text)):
+                each.role = _FURNITURE
 
 
 def _is_set_otherwise(passage: _Passage, paragraph: _Passage) -> bool:
@@ -314,7 +317,7 @@ def _passages(lines: list[Line], layout: _Layout, targets: dict[Line, _Bookmark]
 
 
 def _mark_furniture(passages: list[_Passage], body: float) -> None:
-    """A publisher's notices, on the first page or on many, and the scraps of figures and formulas."""
+    """Mark a publisher's notices, on the first page or on many, and the scraps of figures and formulas."""
     places = [(_letters(each.text), each.lines[0].y // 5) for each in passages]
     counts, often = Counter(places), max(3, 0.4 * passages[-1].lines[0].page)
     captioned = {each.lines[0].page for each in passages if each.kind == "caption"}

@@ -36,13 +36,15 @@ class Start(NamedTuple):
 
 
 @dataclass
-class _Entry:
+class _Node:
+    """An entry of a table of contents, with the index of its first block."""
+
     title: str
     start: int
-    children: list["_Entry"] = field(default_factory=list)
+    children: list["_Node"] = field(default_factory=list)
 
 
-def _all(entries: list[_Entry]) -> Iterator[_Entry]:
+def _all(entries: list[_Node]) -> Iterator[_Node]:
     for entry in entries:
         yield entry
         yield from _all(entry.children)
@@ -52,18 +54,18 @@ def _targets(outline: Sequence[OutlineEntry]) -> list[str]:
     return [target for entry in outline for target in (entry.target, *_targets(entry.children))]
 
 
-def _located(outline: Sequence[OutlineEntry], places: dict[str, int]) -> list[_Entry]:
+def _located(outline: Sequence[OutlineEntry], places: dict[str, int]) -> list[_Node]:
     """Those that lead somewhere. One whose anchor is missing leads to its file, unless another does."""
     taken = {places.get(target) for target in _targets(outline)}
 
-    def locate(entries: Sequence[OutlineEntry]) -> Iterator[_Entry]:
+    def locate(entries: Sequence[OutlineEntry]) -> Iterator[_Node]:
         for entry in entries:
             start = places.get(entry.target)
             if start is None and (file := places.get(f"{entry.target.partition('#')[0]}#")) not in taken:
                 taken.add(start := file)
             children = list(locate(entry.children))
             if start is not None or children:
-                yield _Entry(plain(entry.title), children[0].start if start is None else start, children)
+                yield _Node(plain(entry.title), children[0].start if start is None else start, children)
 
     return list(locate(outline))
 
@@ -87,9 +89,9 @@ def _is_subtitle(blocks: list[Block], at: int, is_after_title: bool) -> bool:
     return False
 
 
-def _implied(blocks: list[Block], found: dict[int, str]) -> list[_Entry]:
+def _implied(blocks: list[Block], found: dict[int, str]) -> list[_Node]:
     """The table of contents that the headings imply. `found` has the titles of those that the file did not mark."""
-    last = top = _Entry("", -2)
+    last = top = _Node("", -2)
     parents = [(0, top)]
     for at, block in enumerate(blocks):
         if block.kind != "heading" or block.role not in DIVISIONS or is_word("end", block.text):
@@ -107,7 +109,7 @@ def _implied(blocks: list[Block], found: dict[int, str]) -> list[_Entry]:
                 continue
         while parents[-1][0] >= block.level:
             parents.pop()
-        parents[-1][1].children.append(last := _Entry(title, at))
+        parents[-1][1].children.append(last := _Node(title, at))
         parents.append((block.level, last))
     return top.children
 
@@ -118,13 +120,13 @@ class _Chooser:
         sizes = (len(each.text) * (each.role in DIVISIONS and each.kind != "note") for each in parsed.blocks)
         self.sums = [0, *itertools.accumulate(sizes)]
 
-    def _is_the_book(self, entry: _Entry) -> bool:
+    def _is_the_book(self, entry: _Node) -> bool:
         return is_book_title(entry.title, self._title) or matter_of(entry.title) in (
             "contents",
             "list of illustrations",
         )
 
-    def _holds_chapters(self, entry: _Entry, end: int, entries: list[_Entry]) -> bool:
+    def _holds_chapters(self, entry: _Node, end: int, entries: list[_Node]) -> bool:
         children, blocks = entry.children, self._blocks
         if is_a("part", entry.title) or any(is_a("chapter", child.title) for child in children):
             return True
@@ -145,11 +147,11 @@ class _Chooser:
         are_long = size / len(children) > _SHORTEST_CHAPTER and not are_sections
         return size > LONGEST_CHAPTER or (has_title_page and (are_files or are_long))
 
-    def starts(self, entries: list[_Entry]) -> dict[int, Start]:
+    def starts(self, entries: list[_Node]) -> dict[int, Start]:
         edges = sorted({each.start for each in _all(entries)} | {len(self._blocks)})
-        chosen: list[tuple[_Entry, str, bool]] = []
+        chosen: list[tuple[_Node, str, bool]] = []
 
-        def choose(siblings: list[_Entry], part: str) -> None:
+        def choose(siblings: list[_Node], part: str) -> None:
             for entry in siblings:
                 end = edges[bisect.bisect(edges, max(each.start for each in _all([entry])))]
                 is_part = bool(entry.children) and self._holds_chapters(entry, end, entries)

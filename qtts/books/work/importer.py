@@ -15,7 +15,8 @@ from qtts.books.work.planning import Planned
 from qtts.books.work.spool import Spool
 from qtts.model import Model
 from qtts.text.plan import Item, More, Spoken
-from qtts.text.tokens import IDEOGRAPHS, Token, tokenize
+from qtts.text.tokens import Token, tokenize
+from qtts.text.unspaced import IDEOGRAPHS
 
 # All in words. A window at a time keeps the cost linear.
 _WINDOW, _MOST_MISSED = 200, 5000

@@ -23,10 +23,10 @@ class Lines:
     def restore(self, written: str, *, has_ended: bool) -> str:
         """Give each segment in turn, as often as it grows. What comes back starts with a space or a line break."""
         restored, at = "", self._passed
-        for _, spaced in tokenize(f" {written}".replace(" , ", ", ")):  # for some models a cell's comma is a word
+        for _, spaced in tokenize(f" {written}"):
             word = spaced.strip()
             if (found := self._text.find(word, at)) >= 0:
-                if bisect.bisect_left(self._breaks, at) < bisect.bisect_right(self._breaks, found):
+                if self._has_break(at, found):
                     spaced = f"\n{word}"
                 at = found + len(word)
             restored += spaced

@@ -117,7 +117,7 @@ def without_marks(text: str) -> str:
 
 
 class Cleaner:
-    """One serves a whole text, since a code fence or a block of reasoning goes on after a flush.
+    """Cleans one whole text, since a code fence or a block of reasoning goes on after a flush.
 
     With `by_block`, each call is given one block of a document. Its lines keep their indents, and a fence ends with it.
     """
@@ -127,6 +127,7 @@ class Cleaner:
         self._skipped_fence = ""  # what opened the code block that is being left out
         self._line: str | None = None  # "text", "heading", "row" or "code"; None at the start of one
         self._said = self._said_above = ""  # the end of what was given out for this line, and for the one before
+        self._owes_space = False  # a space in a row waits, since none goes before the comma that ends a cell
         self._after_removal = self._inside_number = False
         self._in_fence = self._in_code = self._in_link = self._in_quote = self._below_quote = False
         self._open_stars: set[int] = set()  # the lengths of the runs that began an emphasis
@@ -200,7 +201,11 @@ class Cleaner:
                 self._said, self._said_above = "", self._said
             else:
                 self._said = (self._said + text)[-_CONTEXT:]
-            yield text
+            words = text.rstrip(" ") if self._line == "row" else text
+            if words and self._owes_space:
+                yield " "
+            self._owes_space = words != text or (self._owes_space and not words)
+            yield words
 
     def _separator(self, reader: Lookahead, number: str) -> str:
         """What keeps two numbers apart when the mark between them has gone."""
@@ -322,7 +327,10 @@ class Cleaner:
         if character == "|" and self._line == "row":
             while reader.peek() == " ":
                 reader.take()
-            return "" if reader.peek() == "\n" else ", "
+            self._owes_space = False
+            return "" if reader.peek() == "\n" or not self._said.strip() else ", "
+        if character == " " and self._after_removal and self._said[-1:].isalpha() and reader.peek() == ",":
+            return ""
         return self._typography(reader, character, before)
 
     def _typography(self, reader: Lookahead, character: str, before: str) -> str:

@@ -6,7 +6,6 @@ classified once. Where spans overlap, the one that starts first wins, and then t
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import regex
 
@@ -14,21 +13,13 @@ from qtts.errors import OptionError
 from qtts.text.spelling import codes, dates, ordinals, quantities, roman, symbols, times
 from qtts.text.spelling.language import LANGUAGES, Language, language_for
 from qtts.text.spelling.rule import Rule
+from qtts.text.tokens import Edit
 
 CONTEXT_WORDS = 2  # before a span, that its reading may depend on
 _WORDS_AHEAD = 3  # likewise, after its last number
 _NUMBER = regex.compile(r"\p{N}")
 _MAY_START = regex.compile(r"[\p{N}\p{Sc}+=×÷±≈≠≤≥§#^~<>№√∛−]|\b[IVXLC]+(?:\b|[eèr])|\b[A-Z]{3}$")
 _CLOSED = regex.compile(r"(?:[!?;]|\p{L}{6}[.:])[\"'”’»)]*$")  # no abbreviation is that long
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What is said for text[start:end]. It has a space at each end that would otherwise touch a letter or a digit."""
-
-    start: int
-    end: int
-    spoken: str
 
 
 def has_number_words(language: str) -> bool:
@@ -48,8 +39,11 @@ def _rules(language: Language, has_numbers: bool) -> list[Rule]:
     return rules
 
 
-def readings(text: str, language: str, start: int = 0) -> Iterator[Reading]:
-    """In order, and with no overlap. Text before `start` is only context."""
+def readings(text: str, language: str, start: int = 0) -> Iterator[Edit]:
+    """Find what is said for each span, in order and with no overlap. Text before `start` is only context.
+
+    A reading has a space at each end that would otherwise touch a letter or a digit.
+    """
     rules = _rules(language_for(language), bool(_NUMBER.search(text, start)))
     upcoming = {rule: found for rule in rules if (found := rule.pattern.search(text, start))}
     while upcoming:
@@ -60,7 +54,7 @@ def readings(text: str, language: str, start: int = 0) -> Iterator[Reading]:
         else:
             before, after = text[max(0, found.start() - 1) : found.start()], text[found.end() : found.end() + 1]
             opening = " " * (before.isalnum() and not spoken.startswith(","))
-            yield Reading(found.start(), found.end(), opening + spoken + " " * after.isalnum())
+            yield Edit(found.start(), found.end(), opening + spoken + " " * after.isalnum())
             behind, cursor = [each for each, other in upcoming.items() if other.start() < found.end()], found.end()
         for each in behind:
             if following := each.pattern.search(text, cursor):

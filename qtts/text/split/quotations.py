@@ -13,6 +13,7 @@ from qtts.text.clean.markup import LINE, PARAGRAPH
 from qtts.text.clean.voice_tags import VOICE, read_voice_mark, voice_mark
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.plan import QUOTED
+from qtts.text.unspaced import UNSPACED
 from qtts.text.wordlist import words
 
 _DOUBLE, _SINGLE = '"“”＂', "'‘’"
@@ -26,7 +27,7 @@ _ONLY_OPEN = "„«‹「『｢"
 _BEFORE_OPENER = " \n(—–―-:,：，" + LINE + PARAGRAPH
 _TRAILING = ",.;:!?…)，。、；：！？"  # these stay with the quotation that they follow
 _NO_MARKS = regex.compile(r"[\w ,.]+")
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
 _ELISIONS = words("""
     tis twas twere twill twould twixt tween em n cause cos til till bout round ere neath s t e im er ave ad ow ello
 """)

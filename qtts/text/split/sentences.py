@@ -20,17 +20,20 @@ from qtts.text.split.abbreviations import (
     last_word,
     stop_after,
 )
+from qtts.text.unspaced import HAN_AND_KANA, WIDE
 from qtts.text.wordlist import words
 
 _STOPS, _WIDE_STOPS = ".!?…‼⁇⁈⁉؟।॥۔", "。！？｡"
 _CLAUSE_MARKS, _WIDE_CLAUSE_MARKS = ",;:—–،", "，、；："
-_CLOSERS = "\"'”’»«“)」』）】》"
+CLOSERS = "\"'”’»)」』）】》"
+GERMAN_CLOSERS = "«“"  # elsewhere these open a quotation
+_ALL_CLOSERS = CLOSERS + GERMAN_CLOSERS
 _WIDE_PAIRS = dict(zip("「『（“‘《【", "」』）”’》】", strict=True))
-_DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uff65]")
+_DENSE = regex.compile(rf"[{HAN_AND_KANA}\p{{Hangul}}]")
+_WIDE = regex.compile(f"[{WIDE}]")
 _PLAIN_WORDS = regex.compile(r"(?: ?[\p{Latin}\p{Greek}\p{Cyrillic}]+)+")  # no sentence or clause ends among these
-_BETWEEN_WORDS = regex.compile(rf"(?r) |(?<={_UNSPACED.pattern})(?={_UNSPACED.pattern})")
-_WORD = regex.compile(r"(?P<character>[\p{Han}\p{Hiragana}\p{Katakana}])|\w[^\s\p{Han}\p{Hiragana}\p{Katakana}]*")
+_BETWEEN_WORDS = regex.compile(rf"(?r) |(?<={_WIDE.pattern})(?={_WIDE.pattern})")
+_WORD = regex.compile(rf"(?P<character>[{HAN_AND_KANA}])|\w[^\s{HAN_AND_KANA}]*")
 FEWEST_WORDS = 4  # in a part of a sentence: models misread a word or two alone
 _FIRST_CLAUSE = 80  # characters after which a text's first clause is spoken without waiting for its sentence
 
@@ -69,7 +72,7 @@ def weight(text: str) -> int:
 
 
 def join(first: str, second: str) -> str:
-    if not first or not second or (_UNSPACED.match(first[-1]) and _UNSPACED.match(second[0])):
+    if not first or not second or (_WIDE.match(first[-1]) and _WIDE.match(second[0])):
         return first + second
     return f"{first} {second}"
 
@@ -81,7 +84,7 @@ def word_count(text: str) -> float:
 
 def ends_clause(text: str, following: str) -> bool:
     """Whether this text ends with a mark that is not inside a date or a range: `Friday, May 3, 2030`, `5 – 7`."""
-    text = text.rstrip(_CLOSERS)
+    text = text.rstrip(_ALL_CLOSERS)
     before, mark = text[:-1], text[-1:]
     if mark == ".":
         return stop_after(before, "") == Ends.ALWAYS and not before[-1:].isdigit()
@@ -127,7 +130,7 @@ class _Splitter:
 
     def _visible(self, character: str) -> Iterator[Sentence]:
         self._stop_stands_apart = character == "." and self._text.endswith(" ")
-        if character in ",." and self._text.endswith(" ") and self._reader.peek() in " \n,;?!" + _CLOSERS:
+        if character in ",." and self._text.endswith(" ") and self._reader.peek() in " \n,;?!" + _ALL_CLOSERS:
             self._text = self._text[:-1]  # markup stood between, or this is a spaced ellipsis
         self._text += character
         self._awaited.discard(character)
@@ -151,7 +154,7 @@ class _Splitter:
             self._awaited.discard(mark)
 
     def _give_start(self) -> Sentence:
-        """The last words stay, since they show what a full stop after them means."""
+        """Give out the start of a long sentence. Its last words stay, to show what a full stop after them means."""
         most = len(self._text) * 3 // 4
         found = _BETWEEN_WORDS.search(self._text, 1, most) or _BETWEEN_WORDS.search(self._text, 1)
         at = found.start() if found else len(self._text) // 2
@@ -167,7 +170,7 @@ class _Splitter:
             yield self._give(Ending.LINE if character == "\n" else Ending.SENTENCE)
         elif text[-1] in _CLAUSE_MARKS and self._ends_first_clause(text):
             yield self._give(Ending.CUT)
-        elif not (character == "\n" and _UNSPACED.match(text[-1]) and _UNSPACED.match(self._reader.peek())):
+        elif not (character == "\n" and _WIDE.match(text[-1]) and _WIDE.match(self._reader.peek())):
             self._text = text + " "
 
     def _ends_first_clause(self, text: str) -> bool:
@@ -186,8 +189,8 @@ class _Splitter:
         return True
 
     def _ends_sentence(self, text: str) -> bool:
-        """It looks at the next word only if this one leaves a doubt."""
-        unquoted = text.removesuffix(" »").rstrip(_CLOSERS)
+        """Whether the text ends a sentence. The next word is awaited only if the last one leaves a doubt."""
+        unquoted = text.removesuffix(" »").rstrip(_ALL_CLOSERS)
         if not unquoted or unquoted[-1] not in _STOPS:
             return False
         if text.count("«") > text.count("»") and self._reader.peek() == "»":
@@ -259,7 +262,7 @@ class _Splitter:
         return not following or following in OPENERS
 
     def _next_word(self) -> str:
-        """All of it only if it has a capital. An amount of money gives its digits."""
+        """Peek at the next word: all of it if it has a capital, or else its first letter or digit."""
         offset, word = 0, ""
         while offset < 8 and (character := self._reader.peek(offset)) and character in " \n\"'“‘«„(¿¡—–―-−$€£&":
             offset += 1

@@ -15,19 +15,19 @@ import regex
 from qtts.text.clean.markup import LINE, PARAGRAPH, PAUSE
 from qtts.text.clean.voice_tags import VOICE
 from qtts.text.split.abbreviations import Ends, last_word, stop_after
-from qtts.text.split.sentences import Sentence, split_sentences, weight
+from qtts.text.split.sentences import CLOSERS, GERMAN_CLOSERS, Sentence, split_sentences, weight
 
 _Piece = TypeVar("_Piece")
 _TICK_SECONDS = 0.05
 _STALL_TICKS = 10  # counted, not timed, so that a process that was itself held up does not blame the source
 _CONTEXT = 200  # characters
-_STOPS, _CLOSERS = r"\p{Sentence_Terminal}…", "\"'”’»)」』）】》"
+_STOPS = r"\p{Sentence_Terminal}…"  # of every script: a stall also ends a sentence that the splitter would not
 _BLANKS = f" \n{LINE}{PARAGRAPH}"
 _END = regex.compile(
-    rf"(?r)(?<![{_STOPS}])(?P<stops>[{_STOPS}]+)(?P<closers>(?: ?[{_CLOSERS}]|[“«])*)"
+    rf"(?r)(?<![{_STOPS}])(?P<stops>[{_STOPS}]+)(?P<closers>(?: ?[{CLOSERS}]|[{GERMAN_CLOSERS}])*)"
     rf"(?P<space>[{_BLANKS}]*)\Z"
 )
-_LATE_MARKS = regex.compile(rf"\A[{_STOPS}{_CLOSERS}]+")
+_LATE_MARKS = regex.compile(rf"\A[{_STOPS}{CLOSERS}]+")
 
 
 class Listener(Protocol):

@@ -12,8 +12,9 @@ import regex
 
 from qtts.errors import OptionError
 from qtts.text.tokens import Edit
+from qtts.text.unspaced import UNSPACED
 
-_LETTER = r"[[\w\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"  # of a script that has spaces between words
+_LETTER = rf"[[\w\p{{M}}]--[{UNSPACED}]]"  # of a script that has spaces between words
 _NUMBER_ENDING = r"(?:(?<=1)(?:st|er|re)|(?<=2)nd|(?<=3)rd|th|e|ème|ste|de|(?<=\d{3}0)s)\b"  # 1st, 2e, 1990s
 # An entry matches a run of whole parts. It may follow the number in `15km`, but may not end with it.
 _PART = regex.compile(rf"(?V1)(?P<number>\d++(?=\p{{L}})(?={_LETTER})(?!{_NUMBER_ENDING}))|{_LETTER}+|\X")
@@ -31,7 +32,7 @@ def _plain(text: str) -> str:
 
 
 def set_apart(text: str, edit: Edit) -> Edit:
-    """With a space at each end where what is said would run into a word or a number: `R&D`, `15km`."""
+    """Add a space at each end of an edit that would run into a word or a number, as in `R&D` and `15km`."""
     start, end, spoken = edit
     if text[start] not in _APOSTROPHES and _TWO_LETTERS.match(text[start - 1 : start] + spoken[:1]):
         spoken = " " + spoken
@@ -65,8 +66,9 @@ class Replacer:
                 text += _plain(parts[last][0])
 
     def find(self, text: str, start: int = 0) -> list[Edit]:
-        """In order. Of the entries that start at one place, the longest wins."""
-        parts, edits, first = list(_PART.finditer(text, start)) if self._entries else [], [], 0
+        """Find the replacements, in order. Of the entries that start at one place, the longest wins."""
+        parts = list(_PART.finditer(text, start)) if self._entries else []
+        edits, first = [], 0
         while first < len(parts):
             matches = [
                 (last, is_exact, entry)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import regex
 
-from qtts.text.replacing import Replacer, set_apart
 from qtts.text.spelling import CONTEXT_WORDS, may_continue, readings, spell_numbers
+from qtts.text.spelling.replacing import Replacer, set_apart
 from qtts.text.split.sentences import join
 from qtts.text.tokens import Edit, Token, tokenize, word_starts
 from qtts.text.writing_systems import has_other_script
@@ -36,7 +36,7 @@ def _read(language: str, before: str, text: str, start: int, end: int, after: st
 
 def _with_numbers(language: str, text: str, start: int, replaced: list[Edit]) -> Iterator[Edit]:
     """The replacements, and the readings between them. What a replacement leaves of a reading is read again."""
-    found = [Edit(each.start, each.end, each.spoken) for each in readings(text, language, start)]
+    found = list(readings(text, language, start))
     starts, ends = [each.start for each in found], [each.end for each in found]
     for replacement in [*replaced, None]:
         end = replacement.start if replacement else len(text)
@@ -51,10 +51,8 @@ def _with_numbers(language: str, text: str, start: int, replaced: list[Edit]) ->
             again = _read(language, before, text, *left, after)
             yield from _read(language, before, text, *left) if again and again[-1].end > left[1] else again
         if replacement:
-            has_number, start = _NUMBER.search(replacement.spoken), replacement.end
-            yield (
-                replacement._replace(spoken=spell_numbers(replacement.spoken, language)) if has_number else replacement
-            )
+            start, spoken = replacement.end, replacement.spoken
+            yield replacement._replace(spoken=spell_numbers(spoken, language) if _NUMBER.search(spoken) else spoken)
 
 
 def _with_pronouns(tokens: list[Token]) -> Iterator[Token]:
@@ -98,9 +96,10 @@ class Rewriter:
         return tokens
 
     def _settled(self) -> int:
-        """How many of the held characters."""
+        """Count the held characters whose reading no later word can change."""
         held, starts = self._held, word_starts(self._held)
-        count, far_enough = len(held), starts[-_WORDS_AHEAD] if len(starts) >= 2 * _WORDS_AHEAD else 0
+        count = len(held)
+        far_enough = starts[-_WORDS_AHEAD] if len(starts) >= 2 * _WORDS_AHEAD else 0
         if self._language and may_continue(held.split(), self._language):
             count = far_enough
         entry = self._replacer.unfinished(held, separator=join(self._last, self._last)[1:-1]) if count else None
@@ -109,7 +108,7 @@ class Rewriter:
         return count
 
     def _release(self, count: int) -> list[Token]:
-        """Up to this many characters, but not part of a reading or a replacement."""
+        """Give out up to this many held characters, but never part of a reading or a replacement."""
         held = self._held
         text = (self._context + held).lstrip()
         shift = len(text) - len(held)
