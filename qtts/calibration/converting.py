@@ -59,7 +59,7 @@ def _calibrator(statistics: Statistics) -> Callable[[Pending], Pending]:
 
 
 def is_no_worse(figures: record.Figures, other: record.Figures) -> bool:
-    """In each stage of the model. Top-1 agreement is left out, since near ties make it noisy."""
+    """Whether every stage is as close to the source. Top-1 agreement is left out: near ties make it noisy."""
     closer = (figures[name] <= other[name] for name in figures if name.endswith("_kl"))
     cleaner = (figures[name] >= other[name] for name in figures if name.endswith("_snr_db"))
     return all(closer) and all(cleaner)

@@ -26,7 +26,7 @@ def keys(kept: str, frames: int, held_out: Mapping[str, Figures]) -> dict[str, A
 
 
 def facts(file: GGUFFile) -> dict[str, str]:
-    """Nothing for a file that has no small weights, or that another program made."""
+    """How a file was rounded. Empty if it has no small weights, or another program made it."""
     own = file.fields.under(_PREFIX)
     if "kept" not in own:
         is_small = any(tensor.type in GRIDS for tensor in file.tensors.values())

@@ -47,7 +47,7 @@ def _lines(model: Description, cast: Sequence[Speakers], count: int, held_out: b
 
 
 def _clones(synthesizer: Synthesizer[Any, Any], cast: Sequence[Speakers], frames: int) -> list[Speakers]:
-    """From recordings of the model's own speech, with their words too if it takes those."""
+    """Voices cloned from the model's own speech, with their words too if it takes those."""
     model, cloning = synthesizer.description, synthesizer.cloning
     if cloning is None or model.why_no_cloning:
         return []

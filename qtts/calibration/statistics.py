@@ -64,6 +64,6 @@ class Statistics:
         return lambda inputs: moments.add(inputs) if self.gathering else None
 
     def moments(self, name: str) -> Moments | None:
-        """None if this tensor met no input. The tensors of one matrix have the same."""
+        """A tensor's moments, or None if it met no input. The tensors of one matrix share theirs."""
         moments = self._moments.get(name)
         return moments if moments and moments.count else None

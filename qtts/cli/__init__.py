@@ -11,7 +11,7 @@ from qtts.cli.completion import answer_shell
 from qtts.cli.settings import attach
 from qtts.terminal import Parser, run, with_examples
 
-_GROUPS = "speak", "voice", "models", "verify", "export", "serve", "speechd", "bench", "settings", "completion"
+_GROUPS = "speak", "voice", "models", "examine", "serve", "speechd", "bench", "settings", "completion"
 _EXAMPLES = {
     'qtts speak "Hello there."': "start here; it downloads a model once",
     "qtts speak --help": "more examples: files, books and voices",

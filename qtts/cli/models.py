@@ -1,26 +1,21 @@
-"""`qtts pull`, `models`, `remove`, `convert` and `inspect`."""
+"""`qtts pull`, `models`, `remove`, `convert` and `export`."""
 
 import argparse
-import collections
 import json
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 import qtts
-from qtts.errors import ModelError, printable
-from qtts.families import families, find_model
-from qtts.families.base import Fact
+from qtts.errors import ModelError
+from qtts.families import find_model
 from qtts.files.hub import Source
 from qtts.machine import limited_cores
 from qtts.models import catalogue, installed
-from qtts.models.locate import locate_installed
 from qtts.options import CONVERT_OPTIONS
 from qtts.terminal import Commands, UsageError, add_command, add_option_flags, given_options, print_table, size_text
 
 _MOST_VOICES_SHOWN = 12
-_STATED = {"licence": "general.license", "source": "general.source.url", "requantised from": "qtts.source_type"}
 
 
 def add_commands(commands: Commands) -> None:
@@ -49,13 +44,13 @@ def add_commands(commands: Commands) -> None:
     for parser in (pulling, convert):
         add_option_flags(parser, "conversion options", CONVERT_OPTIONS.values())
 
-    inspect = add_command(commands, "inspect", "say what a model holds, without loading it", _inspect)
-    inspect.add_argument("path", metavar="PATH", help="a model's folder or name, or any .gguf file")
-    inspect.add_argument("--tensors", action="store_true", help="list each tensor of a .gguf file too")
-    inspect.add_argument("--json", action="store_true", help="print the facts as JSON")
+    export = add_command(commands, "export", "write a model's vocoder as one ONNX file, for other runtimes", _export)
+    export.add_argument("model", metavar="MODEL", help="an installed model's name, or a model's folder or file")
+    export.add_argument("out", metavar="OUT.onnx", type=Path, help="the file to write")
+    export.add_argument("--streaming", action="store_true", help="take a chunk at a time, with the state as inputs")
 
 
-def _about(name: str, present: installed.Installed | None) -> dict[str, Any]:
+def about(name: str, present: installed.Installed | None) -> dict[str, Any]:
     """One model, as `qtts models --json` gives it."""
     entry = None if present and present.is_own else catalogue.lookup(name)
     is_single = entry is not None and name in catalogue.entries()
@@ -75,7 +70,7 @@ def _about(name: str, present: installed.Installed | None) -> dict[str, Any]:
 def _models(arguments: argparse.Namespace) -> None:
     present = installed.models()
     models: list[dict[str, Any]] = [
-        _about(name, present.get(name)) | {"problem": installed.examine(name).get("problem")}
+        about(name, present.get(name)) | {"problem": installed.examine(name).get("problem")}
         for name in installed.names()
     ]
     models = [model for model in models if model["installed"] or model["problem"] or model["download_bytes"]]
@@ -142,7 +137,7 @@ def _install(arguments: argparse.Namespace, options: dict[str, Any]) -> None:
         voices = installed.describe(folder).get("voices", [])
         shown = [*voices[:_MOST_VOICES_SHOWN], *(["..."] if len(voices) > _MOST_VOICES_SHOWN else [])]
         licence = present.licence or "not stated"
-        print_table([("about", present.summary), ("voices", _fact_text(shown)), ("licence", licence)])
+        print_table([("about", present.summary), ("voices", fact_text(shown)), ("licence", licence)])
 
 
 def _remove(arguments: argparse.Namespace) -> None:
@@ -158,58 +153,16 @@ def _convert(arguments: argparse.Namespace) -> None:
     print(f"Wrote {convert(arguments.source, arguments.out, **given_options(arguments, CONVERT_OPTIONS.values()))}")
 
 
-def _inspect(arguments: argparse.Namespace) -> None:
-    from qtts.calibration import record
-    from qtts.weights.gguf_file import GGUFFile
+def _export(arguments: argparse.Namespace) -> None:
+    from qtts.models.export import export_vocoder
 
-    path = locate_installed(arguments.path)
-    facts: dict[str, Any] = {}
-    is_gguf = path.is_file() and path.suffix.lower() == ".gguf"
-    if not is_gguf or any(family.recognises(path) for family in families().values()):  # a codec has no family
-        family, path = find_model(path)
-        facts = {"family": family.name, **family.describe(path)}
-    size = path.stat().st_size
-    facts = {"file": str(path), "file size": size if arguments.json else size_text(size), **facts}
-    if installed.is_name(arguments.path):
-        licence = _about(arguments.path, installed.find(arguments.path))["licence"]
-        facts |= {"licence": licence} if licence else {}
-    tensors = []
-    if path.suffix.lower() == ".gguf":
-        file = GGUFFile(path)
-        tensors = list(file.tensors.values())
-        kinds = collections.Counter(tensor.type.name for tensor in tensors)
-        facts["architecture"] = file.architecture
-        for fact, key in _STATED.items():
-            if stated := file.fields.text(key, ""):
-                facts.setdefault(fact, printable(stated, 200))
-        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
-        facts["tensors"] = Fact.of("{count} in all, " + counts, count=len(tensors), types=dict(kinds.most_common()))
-        parameters = sum(tensor.size for tensor in tensors)
-        facts["parameters"] = parameters if arguments.json else f"{parameters:,}"
-        facts |= record.facts(file)
-    elif arguments.tensors:
-        raise ModelError(f"{path} is not a .gguf file, so its tensors cannot be listed. Leave out --tensors.")
-    if arguments.json:
-        data = {
-            re.sub(r"\W+", "_", name): value.values if isinstance(value, Fact) else value
-            for name, value in facts.items()
-        }
-        if "clones" in data:
-            data["clones"] = data["clones"] == "yes"
-        if arguments.tensors:
-            data["tensors"]["list"] = [
-                {"name": each.name, "type": each.type.name, "shape": each.shape, "bytes": each.nbytes}
-                for each in tensors
-            ]
-        print(json.dumps(data, indent=2))
-        return
-    print_table([(name, _fact_text(value)) for name, value in facts.items()])
-    if arguments.tensors:
-        print()
-        print_table([(each.name, each.type.name, " x ".join(map(str, each.shape))) for each in tensors])
+    export_vocoder(arguments.model, arguments.out, streaming=arguments.streaming)
+    print(arguments.out)
 
 
-def _fact_text(value: Any) -> str:
+def fact_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, dict):  # names, grouped by what is said of them
         groups: dict[str, list[str]] = {}
         for name, said in value.items():

@@ -10,7 +10,7 @@ from pathlib import Path
 from qtts.audio.tempo import require_tempo
 from qtts.cli.text_input import read_replacements
 from qtts.models import installed
-from qtts.options import COMMON_OPTIONS, LOAD_OPTIONS
+from qtts.options import COMMON_OPTIONS, LOAD_OPTIONS, flag_for
 from qtts.speechd import module, setup
 from qtts.speechd.voices import Voices
 from qtts.terminal import (
@@ -53,13 +53,13 @@ def _voices(arguments: argparse.Namespace) -> Voices:
 
 
 def _flags(arguments: argparse.Namespace) -> list[str]:
-    """Those that were typed, for another folder. The settings file is read anew at each start."""
+    """The flags that were typed, with absolute paths. The settings file is read anew at each start."""
     flags = ["--no-settings"] if arguments.no_settings else []
     for name in ("model", *(option.name for option in _OPTIONS), *LOAD_OPTIONS):
         if (given := getattr(arguments, name)) is not None and name not in arguments.from_settings:
             for value in map(str, given if isinstance(given, list) else [given]):
                 is_path = not installed.is_name(value) if name == "model" else os.path.isfile(value)  # noqa: PTH113
-                flags.append(f"--{name.replace('_', '-')}={Path(value).expanduser().absolute() if is_path else value}")
+                flags.append(f"{flag_for(name)}={Path(value).expanduser().absolute() if is_path else value}")
     return flags
 
 

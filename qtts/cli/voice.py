@@ -15,7 +15,7 @@ from qtts.languages import language_name
 from qtts.models import catalogue, installed
 from qtts.models.locate import locate_installed
 from qtts.models.usable import stored_voices, usable_voices
-from qtts.options import COMMON_OPTIONS
+from qtts.options import COMMON_OPTIONS, flag_for
 from qtts.terminal import Commands, UsageError, add_command, print_table
 from qtts.voices import store
 from qtts.voices.voice import Voice, changed, contents_of, is_voice, voice_formats
@@ -128,7 +128,7 @@ def _from_part(arguments: argparse.Namespace) -> Voice:
 def _from_file(arguments: argparse.Namespace) -> Voice:
     for flag in _DESIGN_FLAGS:
         if getattr(arguments, flag) is not None:
-            raise UsageError(f"--{flag.replace('_', '-')} goes with --describe. Leave it out.")
+            raise UsageError(f"{flag_for(flag)} goes with --describe. Leave it out.")
     if arguments.start is not None:
         return _from_part(arguments)
     if not is_voice(Path(os.path.expanduser(arguments.source))):  # noqa: PTH111  (Path's raises for an unknown user)

@@ -120,7 +120,7 @@ def address(repository: str, revision: str, name: str) -> str:
 
 
 def metadata(url: str, *, retry: bool) -> client.HfFileMetadata | None:
-    """None if the repository has no such file."""
+    """A file's size, ETag and commit, or None if the repository has no such file."""
     try:
         return _retrying(lambda backoff, token: client.get_hf_file_metadata(url, token, retry_on_errors=backoff), retry)
     except EntryNotFoundError:
@@ -171,7 +171,7 @@ def _look_up(repository: str, revision: str, name: str) -> object:
 
 
 def _listed_sizes(repository: str, revision: str) -> dict[str, int]:
-    """Of all the revision's files, held or not. `hf download` saves this list."""
+    """The sizes of all the revision's files, held or not. `hf download` saves this list."""
     with contextlib.suppress(CachedRepoTreeNotFoundError, OSError, ValueError):
         return {file.path: file.size for file in client.get_cached_repo_tree(repository, revision=revision)}
     return {}
@@ -193,7 +193,7 @@ def is_cached_as_absent(repository: str, revision: str, name: str) -> bool:
 
 
 def cached_sizes(repository: str, revision: str) -> dict[str, int]:
-    """Of all that the user's cache holds of a revision, by name."""
+    """The sizes of the files that the user's cache holds of a revision, by name."""
     try:
         repositories = client.scan_cache_dir(constants.HF_HUB_CACHE).repos
     except (CacheNotFound, OSError, ValueError):

@@ -30,7 +30,7 @@ def folder_for(name: str) -> Path:
 
 @dataclass(frozen=True)
 class CatalogueEntry:
-    """models.toml explains the fields."""
+    """A model that can be pulled by its name. models.toml explains the fields."""
 
     name: str
     family: str
@@ -66,6 +66,10 @@ class CatalogueEntry:
         return (entries()[self.presets_like] if self.presets_like else self).presets.split()
 
     @property
+    def language_names(self) -> list[str]:
+        return (self.language or self.languages).split()
+
+    @property
     def card(self) -> str:
         """Where its licence is stated, for a voice that came without it."""
         return f"see https://huggingface.co/{self.repository}/tree/main/{PurePosixPath(self.entry or '').parent}"
@@ -80,7 +84,7 @@ class CatalogueEntry:
 
 @dataclass(frozen=True)
 class Collection:
-    """models.toml explains the fields."""
+    """A repository whose voices are each a model. models.toml explains the fields."""
 
     prefix: str
     family: str
@@ -98,7 +102,7 @@ class Collection:
     defaults: dict[str, str]
 
     def member(self, name: str) -> CatalogueEntry | None:
-        """None unless the name has the right form. Only the hub knows whether there is such a voice."""
+        """A voice's entry, if the name has the right form. Only the hub knows whether there is such a voice."""
         voice = unicodedata.normalize("NFC", name).removeprefix(self.prefix)
         parts = re.fullmatch(self.pattern, voice)
         # Capitals would make a second name for one folder, where the file system ignores case.

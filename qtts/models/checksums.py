@@ -26,7 +26,7 @@ def _digest(path: Path) -> str:
 
 
 def _files_of(main: Path) -> list[Path]:
-    """All in its folder, except other models and what is named after them."""
+    """All the files in a model's folder, except other models and what is named after them."""
     files = [path for path in sorted(main.parent.glob("[!.]*")) if path.is_file() and path.suffix != SUFFIX]
     others = [path for path in files if path != main and is_model(path)]
     theirs = {name for path in others for name in (path.stem, path.name)}

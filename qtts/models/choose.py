@@ -1,10 +1,7 @@
 """Which model the command uses when none is named. The library never substitutes."""
 
-import logging
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from qtts.errors import ModelError, VoiceError
@@ -12,11 +9,9 @@ from qtts.families import families
 from qtts.languages import AUTO, language_name
 from qtts.models import catalogue, installed
 from qtts.models.first_run import fetch_best, suitable
-from qtts.models.voice_check import check_name, check_voice
+from qtts.models.preview import check_name, check_voice, file_of, voices_in
 from qtts.voices import store
 from qtts.voices.voice import Voice, contents_of, is_voice
-
-log = logging.getLogger("qtts")
 
 
 @dataclass(frozen=True)
@@ -28,18 +23,8 @@ class _Choice:
     wanted: str = "model"  # what an error calls them
 
 
-def _usable(names: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Those that are installed and can speak here, with what they hold. Each is opened only when it is reached."""
-    for name in names:
-        facts = installed.examine(name)
-        if "problem" in facts:
-            log.warning("Passing over %s. %s", name, facts["problem"])
-        elif facts:
-            yield name, facts
-
-
 def _for_preset(voice: str) -> _Choice:
-    name, usable = voice.lower(), dict(_usable(installed.names()))
+    name, usable = voice.lower(), dict(installed.usable(installed.names()))
     having = [each for each, facts in usable.items() if name in facts["voices"]]
     entries = [entry for entry in catalogue.entries().values() if name in entry.preset_names]
     if having or entries:
@@ -51,7 +36,7 @@ def _for_preset(voice: str) -> _Choice:
 
 
 def _among(entries: list[catalogue.CatalogueEntry]) -> _Choice:
-    """Any of these that is installed. Only the first is fetched."""
+    """Choose any of these models that is installed. Only the first may be fetched."""
     present = installed.models()
     own = [name for name, found in present.items() if found.is_own and found.family == entries[0].family]
     return _Choice([entry.name for entry in entries if entry.name in present] or own, entries[:1], entries[0].name)
@@ -89,25 +74,18 @@ def _choice(voice: str | list[str] | None) -> _Choice:
         return _Choice(installed.names(), entries)
     if stored := store.find(voice):
         return _for_voice(stored)
-    if os.path.isfile(path := os.path.expanduser(voice)):  # noqa: PTH111, PTH113
-        return _for_voice(Voice.load(path)) if is_voice(Path(path)) else _for_recording()
+    if file := file_of(voice):
+        return _for_voice(Voice.load(file)) if is_voice(file) else _for_recording()
     for family in families().values():
         if family.is_published_voice(voice):
             return _among([entry for entry in entries if entry.family == family.name])
     return _for_preset(voice)
 
 
-def _check_voices(options: Mapping[str, Any], entry: catalogue.CatalogueEntry | None = None) -> None:
-    voice = options.get("voice")
-    for each in [*(voice if isinstance(voice, list) else [voice]), options.get("quote_voice")]:
-        if each is not None:
-            check_voice(each, entry)
-
-
 def _best_installed(names: list[str], language: str) -> str | None:
-    """The first that speaks the language. If none does, the first will say so."""
+    """The first usable model that speaks the language, or else the first of all, which will refuse it."""
     wanted, first = language_name(language), None
-    for name, facts in _usable(names):
+    for name, facts in installed.usable(names):
         if wanted in (AUTO, *facts.get("languages", [])):
             return name
         first = first or name
@@ -115,7 +93,7 @@ def _best_installed(names: list[str], language: str) -> str | None:
 
 
 def _free_to_fetch(entries: list[catalogue.CatalogueEntry]) -> list[catalogue.CatalogueEntry]:
-    """Without those that are here and cannot speak. Their relatives go last, as after a refusal by the hub."""
+    """Leave out the models that are here and cannot speak. Their relatives go last, as after a refusal."""
     problems = {entry: problem for entry in entries if (problem := installed.examine(entry.name).get("problem"))}
     if len(problems) == len(entries):
         raise ModelError(problems[entries[0]])
@@ -130,7 +108,8 @@ def _chosen(voice: str | list[str] | None, options: dict[str, Any], *, fetch: bo
     choice = _choice(voice)
     if name := _best_installed(choice.installed, options.get("language", AUTO)):
         return name
-    _check_voices(options)
+    for each in voices_in(options):
+        check_voice(each, None)
     entries = _free_to_fetch(suitable(choice.fetchable, options, choice.wanted))
     return fetch_best(entries, choice.wanted) if fetch else entries[0].name
 
@@ -141,11 +120,12 @@ def likely_model(voice: str | list[str] | None = None, **options: Any) -> str:
 
 
 def default_model(voice: str | list[str] | None = None, **options: Any) -> str:
-    """Of those that suit these speech options, the first installed, or else the best that this machine can run."""
+    """The first installed model that suits these speech options, or else the best for this machine, fetched now."""
     return _chosen(voice, options, fetch=True)
 
 
 def check_before_download(model: str, options: Mapping[str, Any]) -> None:
-    """So that a slip in a voice does not cost the download of a model that was named."""
+    """Check the voices now, so that a slip in one does not cost the download of a model that was named."""
     if (entry := catalogue.lookup(model)) and entry.name not in installed.models():
-        _check_voices(options, entry)
+        for voice in voices_in(options):
+            check_voice(voice, entry)

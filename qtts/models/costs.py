@@ -17,7 +17,7 @@ MEMORY_SHARE, _ARITHMETIC_SHARE = 0.85, 0.55
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one frame of one stream."""
+    """The work that one frame of one stream takes."""
 
     weights: float  # read
     vocoder_macs: float
@@ -27,7 +27,7 @@ class Cost:
 
 
 def bytes_per_weight(weight_type: str) -> float:
-    """Of the commonest type that a loaded model's `weight_type` names."""
+    """The size of a weight in the commonest type that a loaded model's `weight_type` names."""
     quant = weight_type.partition("+")[0].partition(",")[0]
     return (_BYTES_PER_WEIGHT | {"f32": 4, "f16": 2, "bf16": 2}).get(quant, 1)
 
@@ -53,13 +53,13 @@ class Machine:
     gmac_per_s: float  # of one core, in float32
 
     def rtf(self, cost: Cost, quant: str) -> float:
-        """Of one sentence alone."""
+        """The real-time factor of one sentence alone."""
         reading = cost.weight_bytes(quant) / (MEMORY_SHARE * self.gb_per_s * 1e9)
         decoding = cost.vocoder_macs / (_ARITHMETIC_SHARE * self.gmac_per_s * 1e9 * max(1, self.cores // 2))
         return (max(reading, decoding) if self.cores > 1 else reading + decoding) / FRAME_SECONDS
 
     def batch_rtf(self, cost: Cost) -> float:
-        """Of a long text, which is bound by arithmetic. An int8 product is taken to be no quicker than a float one."""
+        """The real-time factor of a long text, which arithmetic bounds. Int8 is taken to be no quicker than float."""
         return (cost.weights + cost.vocoder_macs) / (self.gmac_per_s * 1e9 * self.cores) / FRAME_SECONDS
 
     def reads_aloud(self, cost: Cost, quant: str) -> bool:

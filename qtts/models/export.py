@@ -16,7 +16,7 @@ _CARRIED = "license", "license.name", "license.link", "source.url"  # of the mai
 
 
 def _require_no_models_file(out: Path) -> None:
-    """Of any model, not only the one in hand: a Piper voice is an ONNX file too."""
+    """Refuse to replace a file of any model, not only the one in hand: a Piper voice is an ONNX file too."""
     real = Path(os.path.realpath(out))
     for folder in {out.parent, real.parent} if os.path.isfile(real) else ():  # noqa: PTH113
         for main in filter(is_model, [*folder.glob("*.gguf"), real]):
@@ -31,7 +31,7 @@ def _terms(model: str, main: Path) -> dict[str, str]:
 
 
 def export_vocoder(model: str, out: Path, *, streaming: bool = False) -> None:
-    """With `streaming`, its state enters and leaves with each chunk of frames."""
+    """Write the file. With `streaming`, the vocoder's state enters and leaves with each chunk of frames."""
     if out.suffix.lower() != ".onnx":
         raise OutputError(f"Cannot write {out}: a vocoder is exported as ONNX. Give a name that ends in .onnx.")
     family, main = find_model(locate_installed(model))

@@ -6,33 +6,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from qtts.errors import DownloadError, MissingExtraError, ModelError, OptionError
-from qtts.families import families
 from qtts.files.hub import HubRefusal
-from qtts.languages import AUTO, language_name
+from qtts.languages import AUTO
 from qtts.machine import BESIDES_WEIGHTS, memory_capacity
 from qtts.models import catalogue, installed
 from qtts.models.catalogue import CatalogueEntry
 from qtts.models.costs import COSTS, Cost, Machine, bytes_per_weight
 from qtts.models.locate import locate
-from qtts.options import COMMON_OPTIONS
+from qtts.models.preview import honours
+from qtts.options import COMMON_OPTIONS, flag_for
 
 log = logging.getLogger("qtts")
 _MEMORY_SHARE = 0.85  # the rest is for the system
 _ALIKE = 0.9  # a model of this share of another's size costs about the same
 
 
-def honours(entry: CatalogueEntry, options: Mapping[str, Any]) -> bool:
-    language = language_name(options.get("language", AUTO))
-    if language != AUTO and language not in (entry.language or entry.languages).split():
-        return False
-    taken = {*COMMON_OPTIONS, *families()[entry.family].option_names}
-    taken -= {"instruct"} if not entry.instructs else set()
-    taken -= {"transcript"} if not entry.clones else set()
-    return taken.issuperset(options)
-
-
 def suitable(entries: Sequence[CatalogueEntry], options: Mapping[str, Any], wanted: str) -> list[CatalogueEntry]:
-    """With no voice asked for, a collection adds one for the language."""
+    """The entries that honour the options. With no voice asked for, a collection adds one for the language."""
     found = [entry for entry in entries if honours(entry, options)]
     if "voice" not in options and (name := catalogue.piper_name_for(options.get("language", AUTO))):
         voice = installed.find_entry(name)
@@ -41,8 +31,7 @@ def suitable(entries: Sequence[CatalogueEntry], options: Mapping[str, Any], want
             place = next((at for at, entry in enumerate(found) if entry.family == voice.family), len(found))
             found.insert(place, same)
     if not found:
-        given = [key for key in options if key not in COMMON_OPTIONS]
-        flags = [f"--{key.replace('_', '-')}" for key in given]
+        flags = [flag_for(key) for key in options if key not in COMMON_OPTIONS]
         flags += [f"--language {options['language']}"] if "language" in options else []
         raise OptionError(f"No {wanted} in the catalogue takes {' with '.join(flags)}. See `qtts models`.")
     return found
@@ -53,7 +42,7 @@ def _memory(entry: CatalogueEntry) -> float:
 
 
 def _cost(entry: CatalogueEntry) -> Cost | None:
-    """That of the next in size of its family for which one is stated. None for a family that is quick everywhere."""
+    """The stated cost of the family's next model in size. None for a family that is quick everywhere."""
     entries = catalogue.entries()
     relatives = [name for name in COSTS if entries[name].family == entry.family]  # the lightest first
     large_enough = (name for name in relatives if entries[name].parameters > _ALIKE * entry.parameters)
@@ -96,7 +85,7 @@ def _reason(entry: CatalogueEntry, best: CatalogueEntry, refused: list[Catalogue
 
 
 def fetch_best(entries: Sequence[CatalogueEntry], wanted: str) -> str:
-    """`entries` are in order of preference. A family that the hub refuses gives way to the next."""
+    """Install the first entry that runs well here, and name it. A family that the hub refuses gives way."""
     fit = _Fit()
     loadable = [entry for entry in entries if not fit.too_large(entry)]
     if not loadable:

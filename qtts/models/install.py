@@ -123,7 +123,7 @@ class _Installer:
             convert_source(source, entry.entry, self.new, options)
 
     def from_any(self, source: str) -> None:
-        """The source is a path, a model's name or a place on the hub."""
+        """Install from a path, a model's name or a place on the hub."""
         path = Path(os.path.expanduser(source))  # noqa: PTH111  (Path's raises for an unknown user)
         if os.path.exists(path):  # noqa: PTH110  (Path's raises for a name that is too long)
             main = model_files.local_main(path, self.options.quant)
@@ -196,7 +196,7 @@ class _Installer:
             )
 
     def _copy(self, files: dict[str, Path], origin: str) -> bool:
-        """The main file comes first. The copy is what gets checked. Returns whether it carried checksums."""
+        """Copy a model, whose main file is listed first, and check the copy. Returns whether it had checksums."""
         new, files = self.new, {name: path for name, path in files.items() if name != installed.RECORD}
         main = new / next(iter(files))
         atomic.require_room(new, sum(path.stat().st_size for path in files.values()), f"Installing {self.name}")
@@ -251,7 +251,7 @@ def install_as(source: str, name: str, *, replace: bool = False, **options: Any)
 
 
 def _with_earlier_choices(options: ConvertOptions, entry: CatalogueEntry, present: Installed | None) -> ConvertOptions:
-    """What is not named stays as it was installed."""
+    """Fill in the options that were not given with those that the model was installed with."""
     quant, calibration = options.quant or entry.quant, options.calibrates
     if present and options.quant is None:
         quant, calibration = present.quant, present.calibration if options.calibration is None else calibration

@@ -3,8 +3,10 @@
 import contextlib
 import difflib
 import json
+import logging
 import os
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from qtts.files import atomic
 from qtts.files.fields import Fields
 from qtts.models.catalogue import CatalogueEntry, collection_of, entries, folder_for, lookup, models_folder
 
+log = logging.getLogger("qtts")
 RECORD, _FORMAT_VERSION = "installed.json", 1
 MAINS = (".gguf", ".onnx")
 WEIGHTS = (*MAINS, INT8_SUFFIX)
@@ -49,7 +52,7 @@ def _may_have_record(folder: Path) -> bool:
 
 
 def _folder_names() -> list[str]:
-    """Of every folder that has a record, whether or not that can be read."""
+    """The name of every model whose folder has a record, whether or not that can be read."""
     try:
         found = [path.name for path in models_folder().iterdir() if _may_have_record(path)]
     except OSError:
@@ -58,7 +61,7 @@ def _folder_names() -> list[str]:
 
 
 def parse_record(data: bytes, folder: Path, family: str, clones: bool) -> Installed | None:
-    """None if a newer qtts wrote it."""
+    """Read an installed model's record. None if a newer qtts wrote it."""
     record = Fields(json.loads(data), folder / RECORD)
     if record.integer("format_version") > _FORMAT_VERSION:
         return None
@@ -166,12 +169,12 @@ def find(name: str) -> Installed | None:
 
 
 def names() -> list[str]:
-    """The catalogue's in its order, and then those of the other folders in the alphabet's."""
+    """The catalogue's names in order of preference, and then the other installed models' in alphabetical order."""
     return list(dict.fromkeys([*entries(), *_folder_names()]))
 
 
 def models() -> dict[str, Installed]:
-    """By name. One whose record is refused is left out, and `examine` says why."""
+    """The installed models by name. One whose record is refused is left out, and `examine` says why."""
     found = {}
     for name in names():
         with contextlib.suppress(ModelError):
@@ -198,3 +201,13 @@ def describe(path: Path) -> dict[str, Any]:
     """What the model in a folder or file holds, without loading it."""
     family, file = find_model(path)
     return family.describe(file)
+
+
+def usable(candidates: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The models that are installed and can speak here, with what they hold. Each is opened when it is reached."""
+    for name in candidates:
+        facts = examine(name)
+        if "problem" in facts:
+            log.warning("Passing over %s. %s", name, facts["problem"])
+        elif facts:
+            yield name, facts

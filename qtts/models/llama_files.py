@@ -3,30 +3,65 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from qtts.errors import DownloadError, ModelError
 from qtts.families import find_model, translator_of
-from qtts.families.base import Family
+from qtts.families.base import Family, Translation
 from qtts.files.hub import HubSource, Source
-from qtts.models.model_files import MOST_EXACT_FIRST, address_in, choose, is_mmproj, model_of, named_quant
+from qtts.models import catalogue
+from qtts.models.model_files import (
+    MOST_EXACT_FIRST,
+    address_in,
+    choose,
+    is_checkpoint,
+    is_mmproj,
+    model_of,
+    named_quant,
+)
 from qtts.options import QUANTS
 from qtts.weights.conversion import Conversion
 from qtts.weights.gguf_file import architecture_of
 
 
-def _parts(source: Source) -> tuple[list[str], list[str]]:
-    """The backbones and the mmprojs. On the hub they are judged by name, so that nothing needless is downloaded."""
+class Parts(NamedTuple):
+    """The names of llama.cpp's files in a source."""
+
+    backbones: list[str]
+    mmprojs: list[str]
+
+
+def _names_in(source: Source) -> list[str]:
+    if not isinstance(source, HubSource):
+        return [path.name for path in sorted(source.folder.glob("[!.]*"))]
+    if any(source.repository == entry.repository for entry in catalogue.entries().values()):
+        return []  # these are known to be checkpoints, so the hub is not asked
+    try:
+        return source.names()
+    except DownloadError:  # fetching it as a checkpoint will use what is cached, or say what is wrong
+        return []
+
+
+def find_parts(source: Source, entry: str | None, quant: str | None) -> Parts | None:
+    """llama.cpp's files, or None if the source is of another kind. On the hub only their names are looked at."""
+    if entry and not entry.lower().endswith(".gguf"):
+        return None
+    names = _names_in(source)
+    if entry is None and is_checkpoint(names) and quant in (None, *QUANTS):  # that is the more exact
+        return None
     if isinstance(source, HubSource):
-        names = [name for name in source.names() if name.lower().endswith(".gguf")]
         mmprojs = list(filter(is_mmproj, names))
+        names = [name for name in names if name.lower().endswith(".gguf")] if mmprojs else []
     else:
-        names = [path.name for path in sorted(source.folder.glob("[!.]*")) if translator_of(path)]
+        names = [name for name in names if translator_of(source.folder / name)]
         mmprojs = [name for name in names if architecture_of(source.folder / name) == "clip"]
-    return [name for name in names if name not in mmprojs], mmprojs
+    if not names or entry not in (None, *names):
+        return None
+    return Parts([name for name in names if name not in mmprojs], mmprojs)
 
 
 def _going_with(name: str, others: Sequence[str]) -> list[str]:
-    """Those that are named after the same model, if any are."""
+    """The other files that are named after the same model as this one, or all of them if none is."""
 
     def key(each: str) -> str:
         return re.sub(r"mmproj|[\W_]", "", PurePosixPath(model_of(each)).name.lower())
@@ -36,7 +71,7 @@ def _going_with(name: str, others: Sequence[str]) -> list[str]:
 
 
 def _best(names: Sequence[str], *preferred: str | None) -> str:
-    """Of a preferred type, or else of the most exact. Below 8 bits, the names of the types sort by their bits."""
+    """The file of a preferred type, or else the most exact. Below 8 bits, the types' names sort by their bits."""
     by_type = {named_quant(name) or "": name for name in names}
     return by_type[next((kind for kind in (*preferred, *MOST_EXACT_FIRST) if kind in by_type), max(by_type))]
 
@@ -66,23 +101,17 @@ def _mmproj(source: Source, backbone: str, names: Sequence[str], quant: str | No
     return _best(names, own, *(() if own in (None, *MOST_EXACT_FIRST) else ("q8_0",)))
 
 
-def _family(path: Path) -> Family:
-    if family := translator_of(path):
-        return family
+def _translation(path: Path) -> tuple[Family, Translation]:
+    family = translator_of(path)
+    if family and family.translation:
+        return family, family.translation
     find_model(path)  # which says what else it is
     raise ModelError(f"{path.name} is no part of a model of llama.cpp. Name the model's own file.")
 
 
-def plan_pair(source: Source, entry: str | None, quant: str | None) -> tuple[Family, Conversion] | None:
+def plan_pair(source: Source, entry: str | None, parts: Parts, quant: str | None) -> tuple[Family, Conversion]:
     """`entry` may name either file. `quant` chooses among the types that are there, or else is converted to."""
-    if entry and not entry.lower().endswith(".gguf"):
-        return None
-    try:
-        backbones, mmprojs = _parts(source)
-    except DownloadError:
-        return None
-    if entry not in (None, *backbones, *mmprojs) or not (mmprojs or (backbones and not isinstance(source, HubSource))):
-        return None
+    backbones, mmprojs = parts
     if entry in mmprojs:
         backbones, mmprojs = _going_with(entry, backbones), [entry]
     if not backbones:
@@ -91,7 +120,7 @@ def plan_pair(source: Source, entry: str | None, quant: str | None) -> tuple[Fam
         )
     backbone = entry if entry in backbones else _backbone(source, backbones, quant)
     mmproj = source.file(_mmproj(source, backbone, mmprojs, quant))
-    _family(mmproj)  # before the larger download
+    _translation(mmproj)  # a wrong one is refused before the larger download
     main = source.file(backbone)
-    family = _family(main)
-    return (family, family.translation.plan(source, main, mmproj, quant)) if family.translation else None
+    family, translation = _translation(main)
+    return family, translation.plan(source, main, mmproj, quant)

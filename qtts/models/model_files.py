@@ -64,8 +64,12 @@ def is_mmproj(name: str) -> bool:
     return name.lower().endswith(".gguf") and "mmproj" in PurePosixPath(name).name.lower()
 
 
+def is_checkpoint(names: Sequence[str]) -> bool:
+    return "config.json" in names and any(name.endswith(".safetensors") and "/" not in name for name in names)
+
+
 def address_in(source: Source) -> Callable[[str], str]:
-    """How a user names one of its files."""
+    """A function that gives a file of this source as a user would name it."""
     if not isinstance(source, HubSource):
         return lambda name: str(source.folder / name)
     pinned = "" if source.revision == "main" else f"@{source.revision}"
@@ -73,7 +77,7 @@ def address_in(source: Source) -> Callable[[str], str]:
 
 
 def quant_of(main: Path) -> str:
-    """As its name says, or else the type of most of its weights."""
+    """A model's weight type: the one in its file's name, or else that of most of its weights."""
     if main.suffix.lower() != ".gguf":
         return "f32"
     if named := named_quant(main.name):
@@ -146,7 +150,7 @@ def local_main(path: Path, quant: str | None) -> Path | None:
 
 
 def local_files(main: Path) -> dict[str, Path]:
-    """By name. The folder may hold much else, as one of downloads does."""
+    """A model's files by name. Their folder may hold much else, as one of downloads does."""
     siblings = [path for path in sorted(main.parent.glob("[!.]*")) if path.is_file()]
     names = [*_by_name(main.name, [path.name for path in siblings]), *checksums.listed(main)]
     if main.suffix.lower() == ".gguf":
@@ -166,8 +170,8 @@ def _is_of(path: Path, architecture: str) -> bool:
 
 
 def hub_main(source: HubSource, names: Sequence[str], quant: str | None) -> str | None:
-    """Judged by names alone, so that nothing needless is downloaded. None if the repository may be a checkpoint."""
-    if "config.json" in names and any(name.endswith(".safetensors") and "/" not in name for name in names):
+    """A repository's main file, judged by names to spare a download. None if it may be a checkpoint."""
+    if is_checkpoint(names):
         return None
     known = set(names)
     ggufs = [name for name in names if name.lower().endswith(".gguf") and not _PART.search(PurePath(name).name)]
@@ -176,7 +180,7 @@ def hub_main(source: HubSource, names: Sequence[str], quant: str | None) -> str 
 
 
 def _codec_for(main: str, architecture: str, names: Sequence[str]) -> list[str]:
-    """Of the same weight type, as publishers pair them, or else the most exact. The nearest folder's comes first."""
+    """The nearest codec file: of the same weight type, as publishers pair them, or else the most exact."""
     path, order = PurePosixPath(main), (named_quant(main), *MOST_EXACT_FIRST)
     makers = [re.split(r"[^a-z]", each.lower())[0] for each in (path.name, architecture)]
 
@@ -196,7 +200,7 @@ def is_for_llama(names: Sequence[str], main: str | None) -> bool:
 
 
 def hub_files(source: HubSource, names: Sequence[str], main: str, quant: str | None) -> dict[str, Path]:
-    """Download a model. By each file's name without its folder."""
+    """Download a model, and give its files by their names without folders."""
     if main not in names:
         raise ModelError(f"{source} has no file {main}. Check the name, or give the repository alone.")
     folder, name = PurePosixPath(main).parent, PurePosixPath(main).name

@@ -19,7 +19,7 @@ _RECORD_VERSION = 1
 
 
 def _private_note(main: Path) -> Path:
-    """Named after the model's checksums, so that it is found wherever the model is moved."""
+    """The note is named after the model's checksums, so that it is found wherever the model is moved."""
     return data_folder() / "sources" / f"{hashes.of_values(sorted(checksums.listed(main).values()))}{SOURCE_SUFFIX}"
 
 
@@ -27,16 +27,18 @@ def _write(path: Path, source: str) -> None:
     atomic.write_bytes(path, json.dumps({"format_version": _RECORD_VERSION, "source": source}).encode())
 
 
-def note_hub_id(main: Path, source: str) -> None:
-    _write(main.with_suffix(SOURCE_SUFFIX), source)
-
-
-def note_path(main: Path, source: str) -> None:
-    """For a model that already has its checksums."""
-    with contextlib.suppress(OutputError):  # converting must work without a data folder; `verify` then needs --source
-        path = _private_note(main)
-        atomic.make_folder(path.parent)
-        _write(path, source)
+def write_with_checksums(main: Path, source: str | None) -> None:
+    """Write a new model's checksums, and note its source if it has one: a hub id, or an absolute path."""
+    is_path = source is not None and Path(source).is_absolute()
+    if source and not is_path:
+        _write(main.with_suffix(SOURCE_SUFFIX), source)  # first, so that the checksums cover it
+    checksums.write(main)
+    if source and is_path:
+        # Converting must work without a data folder. `verify` then needs --source.
+        with contextlib.suppress(OutputError):
+            note = _private_note(main)
+            atomic.make_folder(note.parent)
+            _write(note, source)
 
 
 def is_gone(source: str) -> bool:

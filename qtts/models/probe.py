@@ -29,7 +29,7 @@ def multiplying() -> Callable[[], object]:
 
 
 def _best_seconds(work: Callable[[], object]) -> float:
-    """The best, since the choice of a model outlasts whatever else is running now."""
+    """The shortest of several timings, since the choice of a model outlasts whatever else is running now."""
     times: list[float] = []
     while sum(times) < _SECONDS or len(times) < 2:
         start = time.perf_counter()

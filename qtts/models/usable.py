@@ -7,7 +7,6 @@ from typing import Any
 
 from qtts.errors import VoiceError
 from qtts.models import catalogue, installed
-from qtts.models.choose import _usable
 from qtts.voices import store
 from qtts.voices.voice import Voice, contents_of
 
@@ -22,27 +21,22 @@ class UsableVoice:
     is_stored: bool
 
 
-def clones(facts: Mapping[str, Any]) -> bool:
-    """Whether the model that `installed.describe` gave these facts for speaks in the voice of a recording."""
-    return facts.get("clones") == "yes" or facts.get("mode") == "base"
-
-
 def takes(family: str, facts: Mapping[str, Any], voice: Voice) -> bool:
-    """As far as a header tells. Only loading shows that a voice was encoded for other weights of the same name."""
-    contents = contents_of(voice)
-    if voice.recording is not None and clones(facts):
+    """Whether a model's header suits a voice. Only loading shows that it is for other weights of the same name."""
+    contents, clones = contents_of(voice), bool(facts["clones"])
+    if voice.recording is not None and clones:
         return True
     if voice.embedding is not None:
-        return clones(facts) and facts.get("talker", "").endswith(f" width {voice.embedding.size}")
+        return clones and facts.get("talker", "").endswith(f" width {voice.embedding.size}")
     if contents.family != family:
         return False
-    if any(entry.voice_tensor in contents.tensors for entry in catalogue.entries().values()) and clones(facts):
+    if any(entry.voice_tensor in contents.tensors for entry in catalogue.entries().values()) and clones:
         return False  # it is for the relative that has no encoder
     return voice.model is None or f" {facts.get('name')} " in f"{voice.model} "
 
 
 def stored_voices() -> dict[str, Voice]:
-    """By name. One that cannot be read gets a warning."""
+    """The stored voices by name. One that cannot be read gets a warning."""
     voices = {}
     for name in store.names():
         try:
@@ -57,7 +51,7 @@ def usable_voices(stored: Mapping[str, Voice] | None = None) -> list[UsableVoice
     """Each installed model's presets and then the stored voices that it takes, with the preferred model first."""
     stored = stored_voices() if stored is None else stored
     rows, present = [], installed.models()
-    for model, facts in _usable(installed.names()):
+    for model, facts in installed.usable(installed.names()):
         languages, presets = tuple(facts.get("languages", ())), facts["voices"]
         rows += [UsableVoice(name, model, languages, is_stored=False) for name in presets]
         for name, voice in stored.items():

@@ -33,7 +33,7 @@ class MainFile:
 
     @property
     def small_tensors(self) -> list[TensorInfo]:
-        """Those with under 8 bits a weight."""
+        """The tensors with under 8 bits a weight."""
         return [each.info for each in self.tensors if each.info.type in GRIDS]
 
 

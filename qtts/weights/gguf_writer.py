@@ -44,7 +44,7 @@ def stored_slabs(file: GGUFFile, name: str) -> Iterable[NDArray[np.uint8]]:
 
 
 def copied(tensor: Pending, file: GGUFFile) -> Pending:
-    """With the bytes that this file has for it."""
+    """The same tensor, to be written with the bytes that this file has for it."""
     return Pending(tensor.info, lambda: stored_slabs(file, tensor.info.name))
 
 

@@ -96,7 +96,7 @@ def carried_keys(file: GGUFFile, quant: str) -> dict[str, Any]:
 
 
 def general_keys(source: Source, quant: str, weights: Source | None = None) -> dict[str, Any]:
-    """For a model's main file. `weights` is where those lie, if not in `source` itself."""
+    """The `general` keys of a model's main file. `weights` is where those lie, if not in `source` itself."""
     weights = weights or source
     card = _card(weights)
     keys: dict[str, Any] = {"type": "model", **_licence_keys(card, source.licence), **_type_keys(quant)}

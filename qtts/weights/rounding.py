@@ -46,13 +46,13 @@ def _on_grid(steps: Floats, grid: Grid) -> Floats:
 
 
 def _plain_scales(groups: Floats, grid: Grid) -> Floats:
-    """ggml's, which put the largest weight of each group [..., group, rows] on the lowest level."""
+    """ggml's scales, which put the largest weight of each group [..., group, rows] on the lowest level."""
     lowest, highest = groups.min(axis=-2), groups.max(axis=-2)
     return np.where(highest > -lowest, highest, lowest) / np.float32(-grid.half)
 
 
 class _Scales:
-    """`values` [groups, rows] start as ggml's."""
+    """A matrix's scales. `values` [groups, rows] start as ggml's."""
 
     def __init__(self, weights: Floats, kind: TensorType, headroom: float = 1) -> None:
         self._kind, self._grid = kind, GRIDS[kind]
@@ -91,7 +91,7 @@ class _Scales:
 
 
 def round_to_nearest(values: Floats, kind: TensorType) -> NDArray[np.generic]:
-    """In any type that qtts writes. The gguf library has all of them but Q6_K."""
+    """Round to any type that qtts writes. The gguf library has all of them but Q6_K."""
     if kind != TensorType.Q6_K:
         return gguf.quantize(values, kind)
     weights, grid = np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T), GRIDS[kind]

@@ -11,8 +11,8 @@ from qtts.families import families
 from qtts.files.hub import HubRefusal
 from qtts.models import catalogue, choose, installed
 from qtts.models.costs import Machine
-from qtts.models.first_run import honours
 from qtts.models.install import install
+from qtts.models.preview import honours
 from qtts.models.probe import measure_machine  # the real one, since this runs before any fixture
 from support.recordings import hum
 

@@ -8,8 +8,10 @@ import pytest
 import qtts
 from qtts.families import find_model
 from qtts.families.qwen3.config import Config
+from qtts.files.hub import Source
 from qtts.models.convert import convert
 from qtts.models.install import install_as
+from qtts.models.llama_files import find_parts
 from qtts.weights.gguf_file import GGUFFile, TensorType
 from support.llama import rewritten, write, write_pair
 from support.recordings import hum
@@ -129,3 +131,12 @@ def test_other_engines_pocket_files_are_named(architecture, keys, engine, hub, t
     for door in (qtts.load, lambda path: install_as(str(path), "mine"), lambda path: convert(path, tmp_path / "out")):
         with pytest.raises(qtts.ModelError, match=f"is Pocket TTS made for {engine}"):
             door(path)
+
+
+def test_a_whole_checkpoint_outranks_a_pair_unless_only_the_pair_has_what_is_asked(pair):
+    source, parts = Source(pair), ([BACKBONE], [MMPROJ])
+    (pair / "config.json").write_text("{}")
+    assert find_parts(source, None, None) == parts
+    (pair / "model.safetensors").touch()
+    assert find_parts(source, None, None) is None
+    assert find_parts(source, BACKBONE, None) == find_parts(source, None, "q4_k_m") == parts

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import qtts
-from qtts.cli import _parser, settings
+from qtts.cli import _parser, settings, settings_file
 from qtts.models.install import install_as
 from qtts.voices import store
 from support.memos import talk, write_encoded
@@ -19,7 +19,7 @@ SPEAK = "speak", "Hi.", "-o", "-"
 
 
 def write(text, encoding="utf-8"):
-    settings.path().write_bytes(text.encode(encoding))
+    settings_file.path().write_bytes(text.encode(encoding))
 
 
 @pytest.fixture
@@ -68,12 +68,12 @@ def test_a_slip_in_the_voice_is_not_passed_over(command, models):
     for text in "model = 'pair'\nvoice = 'cyy'", "voice = 'cyy'", "voice = 'gone.wav'":
         write(text)
         done = command(*SPEAK, "--language", "en")
-        assert done.status == 1 and str(settings.path()) in done.err
+        assert done.status == 1 and str(settings_file.path()) in done.err
 
 
 def test_a_flag_that_was_not_given_can_be_told():
     commands = _parser()._subparsers._group_actions[0].choices
-    keys = settings._flags(commands["speak"]).keys() - settings._OF_ONE_RUN
+    keys = settings_file.flags_of(commands["speak"]).keys() - settings_file._OF_ONE_RUN
     for name in commands.keys() & settings._READERS:
         assert not [key for key in keys if commands[name].get_default(key) is not None]
     assert _parser().parse_args(["serve"]).from_settings == frozenset()
@@ -120,7 +120,7 @@ def test_paths_do_not_depend_on_the_working_folder(taken, monkeypatch, tmp_path)
     for name in "HOME", "USERPROFILE":
         monkeypatch.setenv(name, str(tmp_path))
     write("model = 'mine/a.onnx'\nvoice = '~/me.wav'\nquote-voice = 'ryan'\nreplace = ['words', 'a/b=c']")
-    given, folder = taken(), settings.path().parent
+    given, folder = taken(), settings_file.path().parent
     assert Path(given["model"]) == folder / "mine" / "a.onnx" and Path(*given["voice"]) == tmp_path / "me.wav"
     assert given["replace"] == [str(folder / "words"), "a/b=c"] and given["quote_voice"] == "ryan"
 
@@ -153,7 +153,7 @@ def test_as_notepad_saves_it(taken, encoding):
 def test_a_mistake_names_the_file(command, models, text, words):
     write(text)
     done = command(*SPEAK)
-    assert done.status == 1 and words in done.err and str(settings.path()) in done.err
+    assert done.status == 1 and words in done.err and str(settings_file.path()) in done.err
 
 
 def test_other_errors_do_not_name_it(command):
