@@ -11,7 +11,6 @@ from qtts.books.reading import Book, FileName, read_book
 from qtts.books.selection import Selection
 from qtts.books.work.planning import plan_book, plan_reading
 from qtts.books.write.source import Source, input_files
-from qtts.engine.calls import checked_options
 from qtts.errors import OptionError, TextError
 from qtts.languages import text_language
 from qtts.model import Model, runtime_of
@@ -72,15 +71,15 @@ def speak_book(
     from qtts.books.write.outputs import checked_destination, recheck_with_work, write_book
     from qtts.books.write.timeline import Moment
 
-    speech = checked_options(runtime_of(model).description, options)
+    runtime = runtime_of(model)
+    speech = runtime.checked_options(options)
     volume = speech.pop("volume", 1.0)  # the work file keeps speech as the model made it
     moments = [Moment.parse(each) for each in ([retake] if isinstance(retake, str | int | float) else retake)]
     if moments and (restart or speech.get("temperature") == 0):
         raise OptionError("A retake needs the kept work and a temperature above 0. Leave out restart or temperature.")
     book = read_book(source, encoding, speech.get("raw", False))
     selection = Selection.of(book.document, chapters, read_all, footnotes, speech.get("skip_code", False))
-    file, loaded = runtime_of(model).file, runtime_of(model).options
-    inputs = input_files(book.files, speech, [file, loaded.codec], cover)
+    inputs = input_files(book.files, speech, [runtime.file, runtime.options.codec], cover)
     destination = checked_destination(
         output,
         book.document.metadata,
@@ -97,11 +96,9 @@ def speak_book(
     language = text_language(book.language(speech), model.languages)
     selection.announce()
     if not speech.get("raw"):
-        runtime_of(model).require_voices(sorted(selection.voices()))
-    plan = functools.partial(plan_book, selection, speech, runtime_of(model).text_rules, language)
-    if not any(
-        isinstance(item, Spoken) for item in plan_reading(selection, speech, runtime_of(model).text_rules, language)
-    ):
+        runtime.require_voices(sorted(selection.voices()))
+    plan = functools.partial(plan_book, selection, speech, runtime.text_rules, language)
+    if not any(isinstance(item, Spoken) for item in plan_reading(selection, speech, runtime.text_rules, language)):
         raise TextError(NOTHING_TO_SPEAK)
     path = Path(os.path.abspath(destination.path)) if destination.is_folder else destination.path  # noqa: PTH100
     with open_work(model, speech, path, plan, selection, restart=restart, is_retake=bool(moments)) as work:

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Kind = Literal["heading", "paragraph", "verse", "item", "row", "code", "caption", "note", "rule", "unread"]
-_LONGEST_TITLE = 200  # characters
+DIVISIONS = ("", "part", "chapter")  # the roles of a block that are not skipped
+LONGEST_TITLE = 200  # characters
 
 
 def plain_title(text: str) -> str:
-    """On one line, and no longer than a player can show."""
+    """Put a title on one line, no longer than a player can show."""
     visible = re.sub("[\xad\u200b\u2060\ufeff]", "", text)
     text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", visible).split())
-    return text if len(text) <= _LONGEST_TITLE else f"{text[: _LONGEST_TITLE - 1]}…"
+    return text if len(text) <= LONGEST_TITLE else f"{text[: LONGEST_TITLE - 1]}…"
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ SUFFIXES = (  # of documents, whether we read them or not
     *(".txt", ".md", ".markdown", ".epub", ".pdf", ".docx", ".doc", ".odt", ".rtf", ".pptx", ".fb2", ".mobi"),
     *(".azw", ".azw3", ".djvu", ".mht", ".mhtml", ".srt", ".vtt"),
 )
+ENCODING_REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
 _OFFICE = "Save it as DOCX or PDF, as Word and LibreOffice can."
 _CALIBRE = "Convert it to EPUB, as calibre's ebook-convert can."
 _PANDOC = "Convert it to EPUB or markdown, as pandoc can."
@@ -66,7 +67,7 @@ def _refusal(origin: str, name: str, remedy: str) -> TextError:
 
 
 def refuse_unread(head: bytes, origin: str, raw: bool) -> None:
-    """With `raw`, any text is spoken as it is, even the source of another format."""
+    """Raise for a format that is not read. With `raw`, any text is spoken, even the source of another format."""
     for magic, unread in _BINARY.items():
         if re.match(magic, head, re.DOTALL):
             raise _refusal(origin, *unread)

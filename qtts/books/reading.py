@@ -17,7 +17,6 @@ from qtts.languages import declared_language
 from qtts.text.decoding import decode_text
 
 FileName = str | os.PathLike[str]
-ENCODING_REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
 _HEAD, _LARGEST_TEXT = 1 << 16, 64 << 20  # bytes; the second is some thousand hours of speech
 _HTML = re.compile(rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype\s+html|html[\s>])")
 
@@ -28,7 +27,7 @@ class Book:
     files: tuple[str, ...] = ()  # the real paths of those that it was read from
 
     def language(self, options: Mapping[str, Any]) -> str:
-        """The name of the one that it declares, unless the user chose."""
+        """Name the language that the book declares, unless the user chose one."""
         return "" if options.get("language") else declared_language(self.document.metadata.language)
 
 
@@ -133,7 +132,7 @@ def _unpacked(head: bytes, file: IO[bytes], origin: str, raw: bool, can_seek: bo
 def from_file(
     file: IO[bytes], origin: str, encoding: str | None, raw: bool, *, head: bytes = b"", can_seek: bool = False
 ) -> Book:
-    """With `raw`, a text file is left as it is. `head` is what has been read of it already."""
+    """Read an open file, of which `head` has been read already. With `raw`, a text file is left as it is."""
     head = head or _read(file, _HEAD, origin)
     if is_packed(head):
         _refuse_encoding(encoding)
@@ -144,7 +143,7 @@ def from_file(
         from qtts.books.read.html import read_html
 
         return _marked_up(read_html(data, origin, encoding), raw)
-    text = decode_text(data, origin, encoding, ENCODING_REMEDY)
+    text = decode_text(data, origin, encoding, formats.ENCODING_REMEDY)
     return as_it_is(text) if raw else from_text(text)
 
 
@@ -161,7 +160,7 @@ def from_path(path: FileName, encoding: str | None, raw: bool) -> Book:
 
 
 def joined(books: Sequence[Book], names: Sequence[FileName]) -> Book:
-    """In order. The first of each file's chapters is named after the file if it has no title."""
+    """Make one book of several. The first of each file's chapters is named after the file if it has no title."""
     if len(books) == 1:
         return books[0]
     chapters = []

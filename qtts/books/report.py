@@ -14,7 +14,7 @@ _USUAL_VOTES = 3  # for the usual pace, so that a voice with few segments is not
 
 
 def _expected_seconds(timeline: Timeline, speed: float) -> list[float]:
-    """For each segment, at the median pace of its voice."""
+    """Estimate each segment's length, at the median pace of its voice."""
     usual = [(usual_seconds(each.clip.text) + _EDGES) / speed for each in timeline.placed]
     ratios: dict[str | None, list[float]] = {}
     for each, seconds in zip(timeline.placed, usual, strict=True):
@@ -34,7 +34,7 @@ def _doubt(segment: Segment, expected: float, end: str) -> str | None:
 
 
 def report(timeline: Timeline, speed: float, by_chapter: bool) -> list[Segment]:
-    """Warn of each. With `by_chapter`, times count from the start of its chapter's file."""
+    """Warn of each doubtful segment, and give them. With `by_chapter`, times count from the start of each chapter."""
     doubtful = []
     firsts: dict[int, Placed] = {}
     for placed, expected in zip(timeline.placed, _expected_seconds(timeline, speed), strict=True):

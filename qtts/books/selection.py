@@ -39,7 +39,7 @@ def _numbers(chapters: str | Iterable[int], count: int) -> set[int]:
 
 
 def words_of(blocks: Iterable[Block]) -> str:
-    """Their text, with none of the planner's marks."""
+    """Give the text of the blocks, with none of the planner's marks."""
     from qtts.text.clean.markup import without_marks
 
     texts = (block.text if block.kind == "unread" else without_marks(block.text).strip() for block in blocks)
@@ -114,7 +114,7 @@ class Selection:
         return _pieces(self.blocks(number))
 
     def all_pieces(self) -> Iterator[str]:
-        """Those of the chapters that are read, with a pause between each two."""
+        """Give the pieces of the chapters that are read, with a pause between each two chapters."""
         from qtts.text.clean.markup import pause_mark
 
         for at, number in enumerate(number for number in sorted(self.read) if self.text(number).strip()):

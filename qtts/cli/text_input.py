@@ -13,7 +13,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from qtts.books import formats, reading
-from qtts.books.reading import ENCODING_REMEDY, Book
+from qtts.books.formats import ENCODING_REMEDY
+from qtts.books.reading import Book
 from qtts.errors import OptionError, TextError
 from qtts.terminal import UsageError
 from qtts.text.decoding import decode_pieces, decode_text

@@ -126,7 +126,7 @@ def plan_as_it_arrives(
 
 
 def voices_named(text: str, skip_code: bool = False) -> list[str]:
-    """In order, and each once: the names in the tags of a whole text that the planner acts on."""
+    """List the names in the voice tags that the planner would act on, in order and each once."""
     from qtts.text.clean.markup import Cleaner
     from qtts.text.clean.voice_tags import VOICE
 

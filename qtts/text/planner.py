@@ -130,7 +130,7 @@ def _between_spaces(tokens: list[Token]) -> list[Token]:
 
 
 class WordPlanner(_BasePlanner):
-    """For a model that takes text word by word: a segment is a paragraph, and starts with its first word.
+    """Plans for a model that takes text word by word: a segment is a paragraph, and starts with its first word.
 
     In a dialogue a paragraph is one speaker's turn instead, and a segment goes on over several.
     """

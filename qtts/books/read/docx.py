@@ -100,7 +100,7 @@ def _parts(file: IO[bytes], origin: str) -> dict[str, Any]:
 
 
 def _metadata(parts: dict[str, Any]) -> Metadata:
-    """Its language is that of most of its text, since the default is often only that of the writer's computer."""
+    """A document's language is that of most of its text: the default is often only that of the writer's computer."""
     empty = etree.Element("empty")
     core, styles = parts.get("docProps/core.xml", empty), parts.get("word/styles.xml", empty)
     default = _value(styles, "{*}docDefaults//{*}lang") or core.findtext("{*}language", "")

@@ -17,7 +17,7 @@ from xml.parsers.expat import ExpatError
 
 from lxml.etree import LxmlError
 
-from qtts.books.document import Block, Link, Metadata, OutlineEntry, Parsed, plain_title
+from qtts.books.document import DIVISIONS, Block, Link, Metadata, OutlineEntry, Parsed, plain_title
 from qtts.books.read.elements import MATTER
 from qtts.books.read.prose import read_blocks
 from qtts.books.read.tree import (
@@ -50,7 +50,7 @@ _SHOWN = re.compile(rb"""<(?:\w+:)?(?:img|image)\b[^<>]{0,999}?\b(?:src|href)\s*
 
 
 def _files(folder: Path) -> set[str]:
-    """Without links that lead out of the folder."""
+    """List a folder's files, without the links that lead out of it."""
     folder = folder.resolve()
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     inside = (path for path in paths if path.is_file() and path.resolve().is_relative_to(folder))
@@ -80,21 +80,19 @@ class Container:
         return name if name in self._exact else self._names.get(name_key(name))
 
     def head(self, name: str, size: int) -> bytes:
-        """At most `size` bytes, which do not count as text."""
+        """Read at most `size` bytes of a file. They do not count towards the limit on text."""
         if not (stored := self.find(name)):
             raise zipfile.BadZipFile(f"it has no {name}")
         source = self._source
-        if stored in self._encrypted or (
-            not isinstance(source, Path) and source.getinfo(stored).flag_bits & _ENCRYPTED
-        ):
+        has_password = not isinstance(source, Path) and source.getinfo(stored).flag_bits & _ENCRYPTED
+        if has_password or stored in self._encrypted:
             raise TextError(f"{self._origin} is encrypted (DRM), so its text cannot be read. Use a copy with no DRM.")
         if isinstance(source, Path):
             with (source / stored).open("rb") as file:
                 return file.read(min(size, os.fstat(file.fileno()).st_size))
         if source.getinfo(stored).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise zipfile.BadZipFile(
-                f"{name} is packed in a way that the format forbids"
-            )  # and may unpack without bound
+            # Other methods may unpack without bound.
+            raise zipfile.BadZipFile(f"{name} is packed in a way that the format forbids")
         with source.open(stored) as member:
             return member.read(size)
 
@@ -126,7 +124,7 @@ def _nearest(element: Element, tags: set[str], stop: str = "") -> Iterator[Eleme
 
 
 def _nav_entries(root: Element, path: str) -> tuple[OutlineEntry, ...]:
-    """From an EPUB 3 navigation document."""
+    """Read the table of contents in an EPUB 3 navigation document."""
 
     def entry(item: Element) -> OutlineEntry:
         link = next(_nearest(item, {"a"}, "li"), None)
@@ -142,7 +140,7 @@ def _nav_entries(root: Element, path: str) -> tuple[OutlineEntry, ...]:
 
 
 def _ncx_entries(root: Element, path: str) -> tuple[OutlineEntry, ...]:
-    """From EPUB 2's table of contents."""
+    """Read EPUB 2's table of contents."""
     entries = []
     for point in _nearest(root, {"navpoint"}):
         title = next(map(text_of, _nearest(point, {"navlabel"}, "navpoint")), "")
@@ -162,7 +160,7 @@ def _has_property(item: Element, name: str) -> bool:
 
 
 def _is_skipped(block: Block) -> bool:
-    return block.role not in ("", "part", "chapter")
+    return block.role not in DIVISIONS
 
 
 class _Package:
@@ -212,7 +210,7 @@ class _Package:
         return blocks
 
     def blocks(self) -> list[Block]:
-        """All of the text, in reading order. A link to a page with no text leads to the text that follows it."""
+        """Read all of the text, in order. A link to a page with no text leads to the text that follows it."""
         blocks: list[Block] = []
         anchors: list[str] = []
         references = list(self.root.iter("itemref"))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from qtts.books.document import Block, Metadata, Parsed, plain_title
+from qtts.books.formats import ENCODING_REMEDY
 from qtts.books.read.epub import DAMAGE
 from qtts.books.read.prose import FURNITURE, read_blocks
 from qtts.books.read.tree import (
@@ -24,6 +25,7 @@ from qtts.books.read.tree import (
 )
 from qtts.errors import TextError, one_line
 from qtts.text.decoding import decode_text
+from qtts.text.wordlist import words
 
 _HEAD = 4096
 _COMMENT = re.compile(rb"(?s)<!--.*?-->")
@@ -31,19 +33,8 @@ _DECLARED = re.compile(rb"""(?i)<(?:\?xml[^<>]*encoding|meta[^<>]*charset)\s*=\s
 # As browsers take them. A declaration that could be read as ASCII is not in UTF-16.
 _MEANT = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932", "utf-16": None}
 _GUTENBERG = re.compile(r"(?i)(?:The Project Gutenberg e-?\w+(?: of|,) )?(.+?)(?:, by (.+?))?(?: \| Project.*)?")
-_REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
 
-_FURNITURE_ROLES = {
-    "navigation",
-    "banner",
-    "contentinfo",
-    "search",
-    "dialog",
-    "alertdialog",
-    "menu",
-    "menubar",
-    "toolbar",
-}
+_FURNITURE_ROLES = words("navigation banner contentinfo search dialog alertdialog menu menubar toolbar")
 _FURNITURE_NAMES = {"mw-editsection", "editsection", "headerlink", "skip-link", "mw-jump-link"}
 _WIDGET = re.compile(r"(?i)^(?:comments|comment-?list|comments-area|(?:[a-z]+-)?(?:gallery|slideshow|carousel))$")
 _LISTS = {"div", "section", "ol", "ul"}
@@ -158,7 +149,7 @@ def read_html(data: bytes, origin: str, encoding: str | None) -> Parsed:
     """`encoding` outranks the one that the file declares. No other file is opened, not even a stylesheet."""
     if len(data) > MOST_BYTES:
         raise TextError(f"{origin} is over {MOST_BYTES >> 20} MB. Split it into parts.")
-    markup = decode_text(data, origin, encoding or _declared_encoding(data), _REMEDY)
+    markup = decode_text(data, origin, encoding or _declared_encoding(data), ENCODING_REMEDY)
     is_gutenberg = "Project Gutenberg" in markup
     try:
         root, _ = parse(markup, origin)

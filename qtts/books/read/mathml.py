@@ -114,7 +114,7 @@ def _notation(element: Element) -> str:
 
 
 def formula_text(math: Element) -> str:
-    """Its `alttext` if that is words, and not TeX or a placeholder."""
+    """Give a formula's `alttext` if that is words, and not TeX or a placeholder, or else its plain notation."""
     alternative = " ".join(math.get("alttext", "").split())
     is_words = re.search(r"[^\W\d]{3}", alternative) and not re.search(r"[\\{}^_$=<>]", alternative)
     if is_words and not _PLACEHOLDER.fullmatch(alternative[:200]):

@@ -264,11 +264,8 @@ def _paragraphs(passages: list[_Passage], layout: _Layout) -> list[_Passage]:
             last_heading, last_caption = -1, at
         if passage.level:  # the outline leads here
             unfinished, paragraph = {}, None
-        if (
-            passage.kind != "paragraph"
-            or passage.role
-            or not (passage.is_prose or (is_next and line.text[0].islower()))
-        ):
+        goes_on = is_next and line.text[0].islower()
+        if passage.kind != "paragraph" or passage.role or not (goes_on or passage.is_prose):
             kept.append(passage)
             continue
         may_resume = last_heading < end or line.text[0].islower()
@@ -365,8 +362,10 @@ def _line_of(bookmark: _Bookmark, lines: list[Line]) -> int:
         at for at in page if title in (_letters("".join(each.text for each in lines[at : at + n])) for n in (1, 2))
     ]
     named = [at for at in named if title and _letters(lines[at].text)]
-    at = min(named, key=lambda at: abs(lines[at].y - bookmark.y)) if named else below[0] if below else end
-    is_under_label = named and at > first and re.fullmatch(r"(?:\w+ )?[\dIVXLC]+\.?", lines[at - 1].text)
+    if not named:
+        return below[0] if below else end
+    at = min(named, key=lambda at: abs(lines[at].y - bookmark.y))
+    is_under_label = at > first and re.fullmatch(r"(?:\w+ )?[\dIVXLC]+\.?", lines[at - 1].text)
     return at - bool(is_under_label and lines[at - 1].y >= lines[at].y)
 
 

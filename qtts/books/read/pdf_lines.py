@@ -62,7 +62,7 @@ def _character(code: int) -> str:
 
 
 def _words(raw: ModuleType, text: Any, page: int) -> list[Line]:
-    """Each keeps the space after it. A change of baseline starts a word too."""
+    """Find a page's words, each with the space after it. A change of baseline starts a word too."""
     words: list[Line] = []
     ends: list[int] = []
     x, y, matrix, box = ctypes.c_double(), ctypes.c_double(), raw.FS_MATRIX(), raw.FS_RECTF()
@@ -154,7 +154,7 @@ def _line(words: list[Line]) -> Line:
 
 
 def page_lines(raw: ModuleType, text: Any, page: int) -> list[Line]:
-    """In the order that they are drawn. `raw` is PDFium's interface, and `text` its page of characters."""
+    """Find a page's lines, in the order of drawing. `raw` is PDFium's interface, and `text` its page of characters."""
     words, angles = _words(raw, text, page), Counter[int]()
     for word in words:
         angles[word.angle] += len(word.text)
@@ -211,9 +211,8 @@ def without_running_heads(pages: list[list[Line]], body: float) -> list[list[Lin
         is_large = line.size > 1.15 * body
         if max(map(counts.__getitem__, _patterns(line))) >= (max(least, 0.4 * len(pages)) if is_large else least):
             is_rare = counts[round(line.y / 3), line.text] * 3 < len(pages)
-            if not (is_rare and line.size == body and ends_sentence(line.text)) or re.search(
-                r"^\d+ | \d+\b", line.text
-            ):
+            is_like_text = is_rare and line.size == body and ends_sentence(line.text)
+            if not is_like_text or re.search(r"^\d+ | \d+\b", line.text):
                 running.add(line)
         elif not is_large and _PAGE_NUMBER.fullmatch(line.text) and line.y == feet[line.page]:
             running.add(line)
@@ -230,11 +229,8 @@ def without_running_heads(pages: list[list[Line]], body: float) -> list[list[Lin
     # A first page may have its number over a notice, and so higher than the others have.
     usual = {offset for (_, offset), count in offsets.items() if count >= max(3, 0.3 * len(pages))}
     for line in itertools.chain(*pages):
-        if (
-            re.fullmatch(r"\d{1,6}", line.text)
-            and int(line.text) - line.page in usual
-            and line.y < feet[line.page] + 40
-        ):
+        is_page_number = re.fullmatch(r"\d{1,6}", line.text) and int(line.text) - line.page in usual
+        if is_page_number and line.y < feet[line.page] + 40:
             running.add(line)
     kept = [[line for line in page if line not in running] for page in pages]
     return kept if any(kept) else pages

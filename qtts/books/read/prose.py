@@ -11,6 +11,7 @@ from qtts.books.read import elements
 from qtts.books.read.mathml import formula_text
 from qtts.books.read.paragraphs import BETWEEN_LIKE, BETWEEN_NUMBERS, BETWEEN_WORDS, LINE_END, NOT_IN_A_WORD, Paragraphs
 from qtts.books.read.tree import BLOCKS, HEADINGS, Style, language_of, place, roles, text_of
+from qtts.text.wordlist import words
 
 FURNITURE = "not the article"
 _DIVISIONS = {"part": "part", "volume": "part", "division": "part", "chapter": "chapter"}
@@ -18,10 +19,10 @@ _KINDS: dict[str, Kind] = {"li": "item", "tr": "row", "figcaption": "caption", "
 
 _SILENT = {"title", "script", "style", "rt", "rp", "rtc", "template", "datalist", "desc", "metadata"}
 # Each is drawn in a box of its own, so the words on its two sides are apart.
-_BOXES = set(
-    """audio button canvas embed foreignobject iframe img input label meter object option progress select svg text
-    textarea textpath video""".split()  # noqa: SIM905
-)
+_BOXES = words("""
+    audio button canvas embed foreignobject iframe img input label meter object option progress select svg text
+    textarea textpath video
+""")
 _ENDS_A_WORD = re.compile(r"""[a-z]{3}[.,;:!?"”’]*$""")
 _INITIAL = re.compile(r"""["'“‘«„¿¡(—]? ?[^\W\d_]['’]?""")
 _DESCRIBED_INITIAL = re.compile(r"""(?:(?i:drop ?cap|initial|capital|letter|decorative|ornate)\W+)+([A-ZÀ-Þ])\W*""")

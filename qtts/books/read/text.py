@@ -12,22 +12,10 @@ from qtts.books.document import Block, Kind, Link, Metadata, Parsed
 from qtts.text.clean.markup import LINE, PARAGRAPH, RULE, Cleaner
 from qtts.text.clean.typography import normalised, without_readings
 from qtts.text.clean.whole import FENCED, settled
+from qtts.text.wordlist import words
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n((?s:.){0,20000}?)\n(?:---|\.\.\.)[ \t]*\n")
-_KEYS = {
-    "title",
-    "author",
-    "authors",
-    "date",
-    "tags",
-    "layout",
-    "lang",
-    "language",
-    "description",
-    "draft",
-    "aliases",
-    "slug",
-}
+_KEYS = words("title author authors date tags layout lang language description draft aliases slug")
 _LONGEST_TITLE, _LONGEST_NOTE = 500, 20_000  # the bracket that closes a longer note is more likely a stray one
 
 _AOZORA_LEGEND = re.compile(r"(?m)^-{20,}\n【テキスト中に現れる記号について】\n(?:.*\n){1,40}?-{20,}$")
@@ -89,13 +77,10 @@ def _take_notes(text: str) -> tuple[str, list[tuple[str, str]]]:
             spans.append((*found.span(), found["name"], slice(*found.span("body"))))
         elif found[0][0] == "[":
             opened.append(found)
-        elif (
-            found[0] == "]"
-            and opened
-            and (start := opened.pop())["opens"]
-            and found.end() - start.start() < _LONGEST_NOTE
-        ):
-            spans.append((start.start(), found.end(), start["label"], slice(start.end(), found.start())))
+        elif found[0] == "]" and opened:
+            start = opened.pop()
+            if start["opens"] and found.end() - start.start() < _LONGEST_NOTE:
+                spans.append((start.start(), found.end(), start["label"], slice(start.end(), found.start())))
     parts, notes, at = [], list[tuple[str, str]](), 0
     for first, end, label, body in sorted(spans):
         if first >= at:
@@ -181,7 +166,7 @@ class _Reader:
         return blocks
 
     def blocks(self, kind: Kind, source: str, level: int) -> list[Block]:
-        """Those of one span, and then the notes that stood in it."""
+        """Give the blocks of one span, and then the notes that stood in it."""
         links = [Link(target, label) for label, target in _INNER_LINK.findall(source)]
         here: list[int] = []
 

@@ -20,13 +20,14 @@ import tinycss2
 from lxml import etree
 
 from qtts.errors import TextError
+from qtts.text.wordlist import words
 
 EPUB_TYPE = "{epub}type"
 HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
-BLOCKS = HEADINGS | set(
-    """address article aside blockquote body caption center dd details dialog div dl dt fieldset figcaption figure
-    footer form header hgroup legend li main menu nav ol p pre section summary table tr ul""".split()  # noqa: SIM905
-)
+BLOCKS = HEADINGS | words("""
+    address article aside blockquote body caption center dd details dialog div dl dt fieldset figcaption figure
+    footer form header hgroup legend li main menu nav ol p pre section summary table tr ul
+""")
 MOST_BYTES, MOST_ELEMENTS = 64 << 20, 1_000_000
 _DEEPEST, _MOST_SEARCHES = 128, 10**9
 _MOST_EXPANSION, _DEEPEST_ENTITY = 1 << 20, 16
@@ -51,7 +52,7 @@ _LONGEST_CHAIN = 4
 
 
 class _Builder:
-    """It takes lxml's events, and keeps the tree within limits."""
+    """Builds a tree from lxml's events, and keeps it within limits."""
 
     def __init__(self, origin: str, end_tags: int) -> None:
         self._origin, self._count = origin, 0
@@ -169,7 +170,7 @@ def language_of(element: Element) -> str:
 
 
 def language_tag(text: str) -> str:
-    """It is empty if the text names no one language."""
+    """Give the BCP 47 tag in a text, or an empty string if it names no one language."""
     tag = text.strip().replace("_", "-")
     return tag if re.fullmatch(r"(?i)(?!und|mul|zxx)[a-z]{2,3}(?:-[a-z\d]{1,8}){0,4}", tag) else ""
 

@@ -5,10 +5,10 @@ import logging
 import re
 from dataclasses import dataclass, replace
 
-from qtts.books.document import Block, Chapter, Document, Metadata, Parsed
+from qtts.books.document import DIVISIONS, Block, Chapter, Document, Metadata, Parsed
 from qtts.books.structure.contents import mark_contents
 from qtts.books.structure.headings import mark_headings
-from qtts.books.structure.lines import DIVISIONS, blocks_of, lines_of
+from qtts.books.structure.lines import blocks_of, lines_of
 from qtts.books.structure.matter import mark_by_title, mark_gutenberg, mark_landmarks
 from qtts.books.structure.notes import with_notes_placed
 from qtts.books.structure.outline import TITLE_PAGE, Start, chapter_starts, heading_of

@@ -3,9 +3,9 @@
 import functools
 import re
 
+from qtts.books.document import LONGEST_TITLE
 from qtts.books.structure.lines import Line
 from qtts.books.structure.vocabulary import (
-    LONGEST_TITLE,
     ends_sentence,
     is_a,
     is_word,
@@ -113,11 +113,8 @@ class _Finder:
                 if keys & opening or line.level or (is_over_prose and number_of(line.text) < 2):
                     break
             is_near = between <= _MOST_BETWEEN or (label is not None and label.number == due)
-            if (
-                is_near
-                and (line.opens or label or at == end or len(lines[at - 1].text) < 55)
-                and self._is_entry(at, first)
-            ):
+            may_start = line.opens or label or at == end or len(lines[at - 1].text) < 55
+            if is_near and may_start and self._is_entry(at, first):
                 end, count, between, opening = at + 1, count + 1, 0, opening or keys
                 due = label.number + 1 if label and label.number else due
                 seen |= keys
@@ -136,9 +133,8 @@ class _Finder:
             if at < done or line.skipped or not (line.opens or len(line.text) < 30) or line.text[:1].islower():
                 continue
             matter = matter_of(line.text) if line.block.kind != "code" else ""
-            has_heading = matter == "contents" or (
-                matter == "index" and "ndice" in line.text.lower()
-            )  # it means either
+            is_either = matter == "index" and "ndice" in line.text.lower()  # "Índice" also means contents
+            has_heading = matter == "contents" or is_either
             if has_heading or self._starts_bare_list(at):
                 end, count = self._end(at + has_heading)
                 if count >= 2:

@@ -45,7 +45,7 @@ class _Heading(NamedTuple):
 
 
 def _is_title(text: str) -> bool:
-    """As opposed to a short first paragraph."""
+    """Whether a text is a title, as opposed to a short first paragraph."""
     if not text[:1].isalnum() or text[0].islower() or label_of(text):
         return False
     if text.isupper():
@@ -104,7 +104,7 @@ def _counting_up(headings: list[_Heading], parts: list[_Heading]) -> list[_Headi
     chains: list[tuple[float, int, _Heading]] = []  # a score, the index of the link before, and the last heading
     ending_in: dict[int, int] = {}
     best, has_part = -1, False
-    for each in sorted(headings + parts, key=lambda each: each.at):
+    for each in sorted(headings + parts, key=_place):
         if parts and each.label and each.label.kind == "part":
             has_part = True
             continue
@@ -173,7 +173,7 @@ class _Finder:
         return [each for each in found if each.at not in again]  # a heading may come again after its summary
 
     def _unlisted(self, found: list[_Heading]) -> list[_Heading]:
-        """Those that count up with nothing between them are a list."""
+        """Leave out the headings that count up with nothing between them, which are a list."""
         pairs = [(a, b) for a, b in itertools.pairwise(found) if b.at <= a.end and b.number > a.number]
         listed = {each.at for pair in pairs for each in pair}
         return [each for each in found if each.at not in listed or self._lines[each.at].level]
@@ -199,7 +199,7 @@ class _Finder:
         return found
 
     def _listed(self) -> list[_Heading]:
-        """Those that the contents name."""
+        """Find the headings that the contents name."""
         entries = [
             line.text for line in self._lines if line.skipped == "contents" and not re.match(r"\d+\.\d", line.text)
         ]
@@ -213,9 +213,8 @@ class _Finder:
                 keys -= own
         titles = {each.title for each in found}
         if len(found) > 4 and all(map(str.isupper, titles)):  # then a title that the contents misspell shows too
-            unmatched = [key for entry in entries[:200] if len(own := title_keys(entry)) == 1 for key in own & keys][
-                :10
-            ]
+            single = [own for entry in entries[:200] if len(own := title_keys(entry)) == 1]
+            unmatched = [key for own in single for key in own & keys][:10]
             others = [each for each in self._capitals() if each.title not in titles]
             found += [each for each in others if difflib.get_close_matches(key_of(each.title), unmatched, 1, 0.9)]
         return sorted(found, key=_place)
@@ -257,7 +256,8 @@ class _Finder:
         choices += [("capitals", self._capitals()), ("titles", self._titles())]
         choices = [each for each in choices if each[1]]
         if not choices:
-            return names if sum("log" in each.title.lower()[:10] for each in names) > 1 else [], []
+            has_prologue_and_epilogue = sum("log" in each.title.lower()[:10] for each in names) > 1
+            return (names if has_prologue_and_epilogue else []), []
         form, series = max(choices, key=lambda choice: self._weight(*choice))
         others = listed + [each for each in self._alone if matter_of(each.title)]
         if form in ("listed", "capitals", "titles"):

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from qtts.books.document import Block
+from qtts.books.document import DIVISIONS, Block
 from qtts.books.structure.vocabulary import without_cues
-
-DIVISIONS = ("", "part", "chapter")  # the roles that are not skipped
 
 
 @dataclass(slots=True)
@@ -31,7 +29,7 @@ def lines_of(blocks: list[Block]) -> list[Line]:
 
 
 def end_of_block(lines: list[Line], at: int, most: int) -> int:
-    """It looks no further than `most` lines."""
+    """Find the line after the last of this line's block, looking no further than `most` lines."""
     limit = min(len(lines), at + most)
     return next((later for later in range(at + 1, limit) if lines[later].opens), limit)
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Container
 from dataclasses import replace
 
-from qtts.books.document import Block, Link, Metadata
-from qtts.books.structure.lines import DIVISIONS, Line, end_of_block, places_of
-from qtts.books.structure.vocabulary import LONGEST_TITLE, ends_sentence, is_word, matter_of
+from qtts.books.document import DIVISIONS, LONGEST_TITLE, Block, Link, Metadata
+from qtts.books.structure.lines import Line, end_of_block, places_of
+from qtts.books.structure.vocabulary import ends_sentence, is_word, matter_of
 
 _HEADER, _LICENCE = "Project Gutenberg's header", "Project Gutenberg's licence"
 _NAME = r"(?:(?:THE|THIS)\s+)?(?:COPYRIGHTED\s+)?PROJECT\s+GUTENBERG"
@@ -44,7 +44,7 @@ def _skip(lines: list[Line], what: str) -> None:
 
 
 def mark_gutenberg(lines: list[Line], metadata: Metadata) -> Metadata:
-    """Its header gives the title and the author, if the file does not."""
+    """Mark Project Gutenberg's header and licence. The header gives the title and the author, if the file does not."""
     end = next((at for at, line in enumerate(lines) if _END.match(line.text)), len(lines))
     _skip(lines[end:], _LICENCE)
     start = next((at for at in range(end) if _START.match(lines[at].text)), None)
@@ -58,7 +58,9 @@ def mark_gutenberg(lines: list[Line], metadata: Metadata) -> Metadata:
     for _ in range(3):
         at = next((each for each in range(at, end) if lines[each].text), end)
         if at < end and _CREDITS.match(lines[at].text) and len(lines[at].block.text) < 700:
-            _skip(lines[at : (at := end_of_block(lines, at, 12))], "credits")
+            after = end_of_block(lines, at, 12)
+            _skip(lines[at:after], "credits")
+            at = after
     title, author = _field(header, "Title"), _field(header, "Authors?")
     if "Project Gutenberg" in metadata.title or metadata.title.endswith(f", by {author}"):  # the header says it better
         return replace(metadata, title=title or metadata.title, author=author or metadata.author)
@@ -76,11 +78,8 @@ def mark_landmarks(blocks: list[Block], landmarks: tuple[Link, ...], starts: Con
             block = blocks[reached]
             is_next = reached in starts or block.page != blocks[start].page or block.role in ("part", "chapter")
             is_prose = role in _LISTS and role != "index" and len(block.text) > LONGEST_TITLE and not block.links
-            if (
-                (reached > start and is_next)
-                or is_prose
-                or (block.level and has_body and role not in ("index", "notes"))
-            ):
+            is_other_heading = block.level and has_body and role not in ("index", "notes")
+            if (reached > start and is_next) or is_prose or is_other_heading:
                 break
             has_body |= not block.level
             if block.role in (*DIVISIONS, "non-linear"):
@@ -88,7 +87,7 @@ def mark_landmarks(blocks: list[Block], landmarks: tuple[Link, ...], starts: Con
 
 
 def _is_prose(text: str, kind: str) -> bool:
-    """As opposed to an entry of that kind of list."""
+    """Whether a text is prose, as opposed to an entry of that kind of list."""
     text = " ".join(text.split())
     if kind == "references":
         is_source = _SOURCE.search(text) and len(_IN_REFERENCE.findall(text)) * 22 > len(text)

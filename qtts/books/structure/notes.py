@@ -13,7 +13,7 @@ _WAY_BACK = re.compile(r"(?i) ?[(\[](?:return|back)(?: to text)?[)\]],?|(?<=[.!?
 
 
 def _is_unlabelled_note(note: Block, link: Link, returns: bool) -> bool:
-    """`returns` is whether it links back to the paragraph."""
+    """Whether a link leads to a note that the file does not call one. `returns` if that links back to the paragraph."""
     label = _LABEL.match(note.text)
     has_label = bool(label and label[1] == link.label.strip("[](). "))
     if not link.is_mark:  # a bare number may as well lead to a page or a chapter
@@ -24,7 +24,7 @@ def _is_unlabelled_note(note: Block, link: Link, returns: bool) -> bool:
 
 
 def _citations(blocks: list[Block]) -> dict[int, int]:
-    """For the first block of each note that is cited, the first block that cites it."""
+    """Map the first block of each note that is cited to the first block that cites it."""
     places, cited = places_of(blocks), dict[int, int]()
     linked = {(at, places.get(link.target)) for at, block in enumerate(blocks) for link in block.links}
     for at, block in enumerate(blocks):

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from qtts.books.document import Block, OutlineEntry, Parsed
+from qtts.books.document import DIVISIONS, Block, OutlineEntry, Parsed
 from qtts.books.structure.headings import LONGEST_CHAPTER
-from qtts.books.structure.lines import DIVISIONS, places_of
+from qtts.books.structure.lines import places_of
 from qtts.books.structure.vocabulary import (
     is_a,
     is_book_title,
@@ -55,7 +55,7 @@ def _targets(outline: Sequence[OutlineEntry]) -> list[str]:
 
 
 def _located(outline: Sequence[OutlineEntry], places: dict[str, int]) -> list[_Node]:
-    """Those that lead somewhere. One whose anchor is missing leads to its file, unless another does."""
+    """Keep the entries that lead somewhere. One whose anchor is missing leads to its file, unless another does."""
     taken = {places.get(target) for target in _targets(outline)}
 
     def locate(entries: Sequence[OutlineEntry]) -> Iterator[_Node]:
@@ -98,9 +98,8 @@ def _implied(blocks: list[Block], found: dict[int, str]) -> list[_Node]:
             continue
         title = found.get(at) or heading_of(block)
         if at not in found:
-            if (last.start == at - 1 and last.start in found and not number_of(title)) or _is_subtitle(
-                blocks, at, parents[-1][0] == 1
-            ):
+            follows_found = last.start == at - 1 and last.start in found and not number_of(title)
+            if follows_found or _is_subtitle(blocks, at, is_after_title=parents[-1][0] == 1):
                 continue
             label, own = label_of(last.title), label_of(title)
             is_bare = label and label.kind in ("chapter", "numeral") and not label.title
@@ -121,10 +120,8 @@ class _Chooser:
         self.sums = [0, *itertools.accumulate(sizes)]
 
     def _is_the_book(self, entry: _Node) -> bool:
-        return is_book_title(entry.title, self._title) or matter_of(entry.title) in (
-            "contents",
-            "list of illustrations",
-        )
+        is_list = matter_of(entry.title) in ("contents", "list of illustrations")
+        return is_list or is_book_title(entry.title, self._title)
 
     def _holds_chapters(self, entry: _Node, end: int, entries: list[_Node]) -> bool:
         children, blocks = entry.children, self._blocks
@@ -171,7 +168,7 @@ class _Chooser:
 
 
 def chapter_starts(parsed: Parsed, found: dict[int, str]) -> dict[int, Start]:
-    """By the index of each one's first block. They come from a table that works, or else the headings, or the files."""
+    """Find each chapter's first block: from a table of contents that works, or else the headings, or the files."""
     blocks, chooser, places = parsed.blocks, _Chooser(parsed), places_of(parsed.blocks)
     files = [
         at for at, block in enumerate(blocks) if parsed.is_markup and (not at or block.page != blocks[at - 1].page)

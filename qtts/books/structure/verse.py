@@ -39,7 +39,7 @@ def _is_ragged(lines: list[str], width: int) -> bool:
 
 
 def _is_broken_as_verse(lines: list[str]) -> bool:
-    """For lines whose breaks are meant, though perhaps only to fit a page."""
+    """Whether lines are verse, given that their breaks are meant, though perhaps only to fit a page."""
     lower = sum(line.lstrip("\"'“‘(")[:1].islower() for line in lines[1:])
     longest = max(map(len, lines))
     is_narrow = len(lines) > 2 and longest <= 45
@@ -47,7 +47,7 @@ def _is_broken_as_verse(lines: list[str]) -> bool:
 
 
 def _is_wrapped_as_verse(sources: list[str], lines: list[str], width: int) -> bool:
-    """For lines that may be those of any paragraph, so that doubt means prose."""
+    """Whether lines are verse, given that they may be those of any paragraph. Doubt means prose."""
     longest, capitals = max(map(len, lines)), _share(_CAPITAL, lines)
     if longest > _LONGEST_LINE or _share(_NOT_VERSE, lines) or _share(_CODE, lines):
         return False

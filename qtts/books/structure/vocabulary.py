@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from qtts.books.document import plain_title
+from qtts.books.document import LONGEST_TITLE, plain_title
 from qtts.text.clean.markup import PAUSE
 from qtts.text.clean.voice_tags import VOICE
 
@@ -33,7 +33,6 @@ _FORMS = (
 )
 _CUES = re.compile(f"{PAUSE}[^{PAUSE}]*{PAUSE}|{VOICE}[^{VOICE}]*{VOICE}|[\xad\u200b\u2060\ufeff]")
 _SENTENCE_END = re.compile(r"""[.!?…。！？]["'”’»«)\]」』*_]*$""")
-LONGEST_TITLE = 200  # characters
 
 
 class Label(NamedTuple):
@@ -77,7 +76,7 @@ def _value(number: str) -> int:
 
 
 def label_of(text: str) -> Label | None:
-    """Only the start is judged, so "Chapter 3 shows" has one too."""
+    """Find the label that starts a heading. Only the start is judged, so "Chapter 3 shows" has one too."""
     for form in _FORMS:
         if not (found := _compiled(form).match(text[:LONGEST_TITLE])):
             continue
@@ -100,7 +99,7 @@ def label_of(text: str) -> Label | None:
 
 
 def number_of(title: str) -> int:
-    """It is 0 if the title has none."""
+    """Give the number in a title's label, or 0 if it has none."""
     return (label.number or 0) if (label := label_of(title)) else 0
 
 
@@ -152,11 +151,11 @@ def joined(first: str, second: str) -> str:
 
 
 def key_of(title: str) -> str:
-    """The same for two spellings of one title."""
+    """Reduce a title to a key that is the same for each of its spellings."""
     return re.sub(r"[\W_]+", "", title).casefold()
 
 
 def is_book_title(heading: str, book_title: str) -> bool:
-    """The heading may lack the subtitle, or have a few more letters."""
+    """Whether a heading is the book's title. It may lack the subtitle, or have a few more letters."""
     shorter, longer = sorted((key_of(heading), key_of(book_title)), key=len)
     return shorter == longer or (len(shorter) > 10 and shorter in longer and not label_of(heading))

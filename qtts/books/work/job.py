@@ -31,7 +31,7 @@ def digest(value: Any) -> str:
 
 
 def _voice_digest(voice: Any) -> str | None:
-    """None for a name that the model knows."""
+    """Hash a voice's contents, or give None for a name that the model knows."""
     if isinstance(voice, Voice | bytes):
         return hashlib.sha256(voice if isinstance(voice, bytes) else voice.to_bytes()).hexdigest()
     if isinstance(voice, str) and store.stored_name(voice) in store.names():
@@ -70,7 +70,7 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
 
 
 def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    """Those that would make every kept segment sound unlike a new one, in words for an error."""
+    """Word, for an error, the differences that would make every kept segment sound unlike a new one."""
     names = [name for name in differences(before, now) if name not in _IN_KEYS]
     return [f"{name} (was {before.get(name, 'not given')})" if name.startswith("--") else name for name in names]
 

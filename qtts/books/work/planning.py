@@ -35,7 +35,7 @@ class Planned:
 def plan_reading(
     selection: Selection, options: Mapping[str, Any], rules: TextRules, language: str | None
 ) -> Iterator[Item]:
-    """Only the chapters that are read, as one text. If that is empty, this fails at once."""
+    """Plan only the chapters that are read, as one text. If that is empty, this fails at once."""
     text = selection.whole_text() if options.get("raw") else selection.all_pieces()
     items = plan_as_it_arrives(text, options, rules, language)
     if (first := next(items, None)) is None:
@@ -46,7 +46,7 @@ def plan_reading(
 def _items(
     selection: Selection, options: Mapping[str, Any], rules: TextRules, language: str | None, last: int
 ) -> Iterator[tuple[int, Item]]:
-    """Each with its chapter."""
+    """Plan the chapters up to `last`, and give each item with its chapter's number."""
     chapter = min(selection.read, default=1)
 
     def pieces() -> Iterator[Piece]:
@@ -63,7 +63,7 @@ def _items(
 def plan_book(
     selection: Selection, options: Mapping[str, Any], rules: TextRules, language: str | None, last: int = 0
 ) -> Iterator[Planned]:
-    """Of every chapter up to `last`, read or not. So a chapter has the same segments whatever is read beside it."""
+    """Plan every chapter up to `last`, read or not, so that each has the same segments whatever is read beside it."""
     planned = _items(selection, options, rules, language, last or len(selection.chapters))
     shared: dict[Any, Any] = {}  # one object for each different word keeps the plan of a long book small
     held: Planned | None = None
@@ -80,7 +80,8 @@ def plan_book(
             items.append(shared.setdefault(item, item))
         else:
             items = [replace(item, tokens=tuple(shared.setdefault(token, token) for token in item.tokens))]
-        if item.event is None if isinstance(item, More) else not item.is_open:
+        ends_segment = item.event is None if isinstance(item, More) else not item.is_open
+        if ends_segment:
             yield from [held] if held else []
             held, index, pause = Planned.of(chapter, index, items, pause), index + 1, 0.0
     yield from [replace(held, after=pause)] if held else []

@@ -31,7 +31,7 @@ def intact(file: BinaryIO, offset: int) -> tuple[bytes, bytes] | None:
 
 
 def _next_intact(file: BinaryIO, offset: int) -> int:
-    """The end of the file, if there is none."""
+    """Find the offset of the next intact record, or the end of the file if there is none."""
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         file.seek(0, os.SEEK_END)  # on Windows, mapping moves the file's position without its buffer knowing
         while found := _LIKELY_HEADER.search(data, offset + 1):

@@ -1,4 +1,4 @@
-"""The work file: a signature, then checksummed records that are only ever appended. See docs/books.md."""
+"""The work file: a signature, then checksummed records that are only ever appended. See docs/contributing/formats.md."""
 
 import contextlib
 import dataclasses
@@ -55,7 +55,7 @@ def _beside(output: Path) -> Path:
 
 
 def spool_path(output: Path) -> Path:
-    """Beside the output, but inside a folder that has no writable parent, such as the top of a drive."""
+    """A work file lies beside the output, but inside a folder that has no writable parent, such as a drive's top."""
     is_inside = os.path.isdir(output) and (os.path.exists(output / _INSIDE) or not os.access(output.parent, os.W_OK))  # noqa: PTH110, PTH112
     return output / _INSIDE if is_inside else _beside(output)
 
@@ -69,7 +69,7 @@ def owners(output: Path) -> list[Path]:
 
 
 def shifted(segment: Segment, seconds: float) -> Segment:
-    """Rounded, so that times do not depend on where a run began."""
+    """Move a segment and its words in time. Times are rounded, so that they do not depend on where a run began."""
 
     def move(timed: Any) -> Any:
         return dataclasses.replace(timed, start=round(timed.start + seconds, 7), end=round(timed.end + seconds, 7))
@@ -109,7 +109,7 @@ def _parsed(kind: bytes, payload: bytes) -> tuple[bytes, Any]:
 
 
 def _signature(path: Path) -> bytes | None:
-    """None unless it is a work file. One wrong byte in it is damage, if an intact job follows."""
+    """Give a work file's signature, or None for any other file. One wrong byte is damage, if an intact job follows."""
     if not path.is_file():
         return None
     with path.open("rb") as file:
@@ -165,7 +165,9 @@ class Spool:
                 length = max(0, round((segment.end - segment.start) * self.rate))
                 is_whole = not is_after_damage or samples >= length
                 offset = offset if is_whole else self._end
-                speech = samples if key else min(samples, length) if is_whole else length  # version 1 has pauses too
+                speech = samples
+                if not key:  # version 1 has pauses too
+                    speech = min(samples, length) if is_whole else length
                 self.clips.append(Clip(self.done, key, retakes, segment.text, offset, segment.start, speech, is_whole))
             self._end, offset, samples, is_after_damage = end, end, 0, False
         if not self.clips:
@@ -197,7 +199,7 @@ class Spool:
         self._samples += len(samples)
 
     def add_segment(self, segment: Segment, key: str, retakes: int = 0) -> Clip:
-        """It is made of the audio that was added since the last."""
+        """Finish a clip, which is made of the audio that was added since the last one."""
         offset, samples = self._end, self._samples
         self._commit(SEGMENT, dataclasses.asdict(shifted(segment, -segment.start)) | {"key": key, "retakes": retakes})
         self.clips.append(Clip(self.done, key, retakes, segment.text, offset, 0, samples))
@@ -214,7 +216,7 @@ class Spool:
             return self._read(clip)[0]
 
     def segment(self, clip: Clip) -> Segment:
-        """With times from its own start."""
+        """Read a clip's segment, with times from its own start."""
         with self._reading:
             segment = self._read(clip)[1]
         return shifted(segment, -segment.start)

@@ -64,7 +64,8 @@ class Destination:
         self.holds_tags = holds_tags(self._kind)
         self.holds_cover = holds_marks(self._kind)
 
-        self.loudness, self._volume = _M4B_LOUDNESS if self._kind == "m4b" else None, volume
+        self.loudness = _M4B_LOUDNESS if self._kind == "m4b" else None
+        self._volume = volume
         require_limiter(volume)
         if loudness is not None:
             if volume != 1:

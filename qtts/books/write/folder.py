@@ -18,9 +18,8 @@ from qtts.files import atomic, hashes, ownership
 log = logging.getLogger("qtts")
 _LIST = ".qtts-chapters.json"
 _LONGEST_TITLE = 120  # bytes; Windows allows 260 characters for the whole path
-_UNSAFE = re.compile(
-    "[<>:/\\\\|?*\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
-)  # the invisible ones reorder a name on screen
+# The invisible ones among these reorder a name on screen.
+_UNSAFE = re.compile("[<>:/\\\\|?*\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,8 @@ class ChapterFolder:
         """The name starts with the number, so it is never hidden, and never one that Windows reserves."""
         title = unicodedata.normalize("NFC", plain_line(self._contents[number])).replace('"', "'")
         title = shortened(plain_line(_UNSAFE.sub(" ", title)), _LONGEST_TITLE)
-        return self._path / f"{f'{number:0{self._digits}} {title}'.rstrip('. ')}.{self._kind}"
+        stem = f"{number:0{self._digits}} {title}".rstrip(". ")
+        return self._path / f"{stem}.{self._kind}"
 
     def _own_entries(self) -> list[_ChapterFile]:
         editions = {digest for digest, known in self._sources.items() if self._source.is_edition_of(known, self._path)}
@@ -56,7 +56,7 @@ class ChapterFolder:
         return own + unsigned if is_alike or self._source.has_work else own
 
     def _checksums(self, name: str) -> set[str]:
-        """Those of this book's files of that name. A kill may leave two on the list."""
+        """Give the checksums of this book's files of that name. A kill may leave two on the list."""
         return {entry.sha256 for entry in self._own if entry.name.casefold() == name.casefold()}
 
     def check(self, numbers: Collection[int], *, is_whole: bool) -> list[int]:

@@ -24,7 +24,7 @@ _MEASURED_CLIPS = 100  # of each voice, for its level
 
 
 def clock(seconds: float) -> str:
-    """Rounded up, so that a segment's start, given back as a retake, lies within it."""
+    """Write a time, rounded up so that a segment's start, given back as a retake, lies within the segment."""
     tenths = math.ceil(round(seconds * 10, 6))
     return timestamp(100 * tenths).removeprefix("0").removesuffix("00")
 
@@ -58,7 +58,7 @@ class Moment:
 
 @dataclass(frozen=True, slots=True)
 class Placed:
-    """All in samples."""
+    """A clip's place in the output, in samples."""
 
     planned: Planned
     clip: Clip
@@ -102,12 +102,12 @@ class Timeline:
         self.seconds = offset / self.rate
 
     def segment(self, placed: Placed) -> Segment:
-        """With its times in the output, and as it is written now: `5` and `five` share a clip."""
+        """Give a segment with its times in the output, and as it is written now: `5` and `five` share a clip."""
         segment = shifted(self._spool.segment(placed.clip), placed.start / self.rate)
         return replace(segment, written=placed.planned.written)
 
     def marks(self) -> list[Mark]:
-        """The first of each chapter starts where its track does."""
+        """Note where each clip lies. The first of each chapter starts where its track does."""
         marks: list[Mark] = []
         for each in self.placed:
             start = each.start if marks and marks[-1].chapter == each.planned.chapter else each.offset
@@ -144,6 +144,6 @@ class Timeline:
             yield from self._silence(each.after)
 
     def _silence(self, samples: int) -> Iterator[Samples]:
-        """A second at a time, so that a long pause needs no memory."""
+        """Give silence a second at a time, so that a long pause needs no memory."""
         for start in range(0, samples, self.rate):
             yield np.zeros(min(self.rate, samples - start), np.float32)

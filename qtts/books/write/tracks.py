@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import itertools
+import json
 import shutil
 import tempfile
 import threading
@@ -17,8 +18,8 @@ from qtts.audio.encoding import AAC_FRAME, Encoder, fitting_rate, require_ffmpeg
 from qtts.audio.loudness import amplified, at_volume, gain_for
 from qtts.audio.tagging import Tags, plain_line
 from qtts.audio.writing import audio_writer, holds_marks, tagged_encoder
-from qtts.books.write.recipes import note_recipes, recipes_in
-from qtts.files import hashes
+from qtts.files import hashes, ownership
+from qtts.machine import cache_folder
 
 _QUIET_JOIN = 4 * AAC_FRAME  # samples of silence. Frames overlap, and the encoder looks ahead.
 _AHEAD = 4  # pieces for each thread that may wait to be joined, each in an open file
@@ -54,6 +55,27 @@ def _aac_pieces(tracks: Sequence[Track]) -> list[list[Track]]:
     return pieces
 
 
+def _recipe_note(file: Path) -> Path:
+    """The cache notes what each audio file was made from, so that what is unchanged need not be encoded again."""
+    return cache_folder() / "recipes" / f"{hashes.of_name(file.resolve(), 64)}.json"
+
+
+def _recipes_in(file: Path) -> dict[str, int]:
+    """The frame at which the result of each recipe starts. There are none unless the file is just as it was written."""
+    try:
+        checksum, starts = json.loads(_recipe_note(file).read_bytes())
+        return dict(starts) if ownership.is_ours(file.resolve(), [checksum]) else {}
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _note_recipes(partial: Path, file: Path, starts: dict[str, int]) -> None:
+    """`partial` is about to become `file`. A note that is lost or torn costs only time."""
+    with contextlib.suppress(OSError):
+        _recipe_note(file).parent.mkdir(parents=True, exist_ok=True)
+        _recipe_note(file).write_bytes(json.dumps([hashes.of_file(partial), starts]).encode())
+
+
 def _in_order(recipes: Sequence[str], earlier: Mapping[str, int]) -> dict[int, int]:
     """Where the old file has each piece that can be copied in one pass through it, by the piece's place."""
     kept, latest = {}, -1
@@ -69,7 +91,7 @@ def _frames(file: str | BinaryIO) -> Generator[bytes, None, None]:
 
 
 class TrackWriter:
-    """Each of its ways writes to a `partial` that is to replace a `file`. One gain serves all the tracks."""
+    """Each method writes to a `partial` that is to replace a `file`. One gain serves all the tracks."""
 
     def __init__(
         self, tracks: Sequence[Track], rate: int, kind: str, level: float | None, threads: int, volume: float = 1.0
@@ -92,11 +114,11 @@ class TrackWriter:
             partial, file = files[track.number]
             tags = replace(book, title=track.label, track=str(track.number))
             recipe = self._recipe([track], tags.texts(), tags.cover and hashlib.sha256(tags.cover.data).digest())
-            if recipe in recipes_in(file):
+            if recipe in _recipes_in(file):
                 shutil.copyfile(file, partial)
             else:
                 self._encode([track], partial, file, tags)
-                note_recipes(partial, file, {recipe: 0})
+                _note_recipes(partial, file, {recipe: 0})
 
         with self._pool() as pool:
             list(pool.map(write, [track for track in self._tracks if track.number in files]))
@@ -113,7 +135,7 @@ class TrackWriter:
             scratches = stack.enter_context(contextlib.ExitStack())  # closed once the threads have stopped
             pool = stack.enter_context(self._pool())
             recipes = list(pool.map(self._recipe, pieces, counts))
-            kept = _in_order(recipes, recipes_in(file))
+            kept = _in_order(recipes, _recipes_in(file))
             missing = (at for at in range(len(pieces)) if at not in kept)
             old = stack.enter_context(contextlib.closing(_frames(str(file.absolute()))))
             fresh: dict[int, Future[BinaryIO]] = {}
@@ -134,7 +156,7 @@ class TrackWriter:
 
             with tagged_encoder(partial, self._kind, self._rate, self._rate, str(file), tags) as encoder:
                 encoder.copy_aac(stack.enter_context(contextlib.closing(joined())), _length(self._tracks))
-        note_recipes(partial, file, dict(zip(recipes, starts, strict=True)))
+        _note_recipes(partial, file, dict(zip(recipes, starts, strict=True)))
 
     @contextlib.contextmanager
     def _pool(self) -> Iterator[ThreadPoolExecutor]:

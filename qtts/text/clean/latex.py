@@ -72,7 +72,7 @@ class _Formula:
         return text
 
     def _next_is(self, token: str) -> bool:
-        """If so, it is passed."""
+        """Whether this token comes next, in which case it is passed."""
         while self._tokens[-1:] == [" "]:
             self._tokens.pop()
         return self._tokens[-1:] == [token] and bool(self._tokens.pop())

@@ -81,7 +81,7 @@ def is_picture(character: str) -> bool:
 
 
 def picture_as_text(reader: Lookahead, picture: str, said: str) -> str:
-    """Nothing, unless the picture just passed is a number or does the work of a sign."""
+    """Give nothing for the picture just passed, unless it is a number or does the work of a sign."""
     if picture in _ALWAYS_MEANT:
         return _ALWAYS_MEANT[picture]
     if picture == "○" and said.endswith(tuple("〇一二三四五六七八九")):  # it is often typed for the zero

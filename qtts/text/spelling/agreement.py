@@ -31,7 +31,7 @@ def cardinal_form(language: Language, noun: str, context: Context) -> str:
 
 
 def declined_form(language: Language, context: Context, noun: str) -> str:
-    """Of an ordinal that is written with no ending, like German's "3."."""
+    """Choose the form of an ordinal that is written with no ending, like German's "3."."""
     if context.before in language.listed("oblique_after"):
         return "oblique"
     if context.before in language.listed("articles"):
@@ -40,6 +40,6 @@ def declined_form(language: Language, context: Context, noun: str) -> str:
         return "oblique" if is_oblique else "usual"
     if is_dative(language, context):
         return "oblique"
-    return (
-        "feminine" if is_feminine(language, noun) else "neuter" if language.fits("neuter", noun.lower()) else "strong"
-    )
+    if is_feminine(language, noun):
+        return "feminine"
+    return "neuter" if language.fits("neuter", noun.lower()) else "strong"

@@ -29,12 +29,11 @@ def _telephone(language: Language, found: Match) -> str | None:
 
 
 def _announced(language: Language, found: Match) -> str | None:
-    """After a word such as "call" or "PIN"."""
+    """Say a number digit by digit if it follows a word such as "call" or "PIN"."""
     context = Context(found)
     is_announced = {context.before, context.second_before} & language.listed("before_codes")
-    is_count = language.fits("plural_noun", context.after) or regex.fullmatch(
-        r"\d{1,3}(?:[. ]000)+|\d+\.\d\d?", found[0]
-    )
+    is_amount = regex.fullmatch(r"\d{1,3}(?:[. ]000)+|\d+\.\d\d?", found[0])
+    is_count = is_amount or language.fits("plural_noun", context.after)
     return _digit_by_digit(language, found) if is_announced and not is_count else None
 
 
@@ -56,7 +55,7 @@ def rules(language: Language) -> list[Rule]:
 
 
 def _in_name(language: Language, found: Match) -> str:
-    """Such as a part's number. The letters after it are no unit."""
+    """Say the digits in a name, such as a part's number. The letters after them are no unit."""
     if regex.fullmatch(r"(?:19|20)\d\d", found[0]):
         return language.year(found[0])
     return language.whole(found[0]) if len(found[0]) < 4 else language.digits(found[0])

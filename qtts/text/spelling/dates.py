@@ -93,7 +93,7 @@ class _Dates:
         return said and said + kept_stop(found)
 
     def _month_of(self, found: Match) -> int | None:
-        """None for a word that is only spelt like a month, as in "5 may go"."""
+        """Give the month's number, or None for a word that is only spelt like a month, as in "5 may go"."""
         written = found["month"].rstrip(".")
         is_unsure = written.lower() in self._language.listed("unsure_months") and not found["year"]
         if is_unsure and (written.islower() or self._language.month_name(1).islower()) and written == found["month"]:

@@ -105,7 +105,7 @@ class Language:
 
     @functools.cached_property
     def months(self) -> dict[str, int]:
-        """By each name and short form, in lower case."""
+        """Each month's number is found by its name or a short form, in lower case."""
         return self._calendar_names("months")
 
     @functools.cached_property
@@ -120,7 +120,7 @@ class Language:
 
     @functools.cached_property
     def leading_words(self) -> frozenset[str]:
-        """Those that may begin a span."""
+        """These words may begin a span, though they hold no digit."""
         return frozenset({*self.months, *self.weekdays, *self.listed("number_signs")})
 
 

@@ -57,7 +57,7 @@ class Numeral:
 
 
 def parse_numeral(written: str, language: Language) -> Numeral | None:
-    """None for what is no single number, such as 1.2.3."""
+    """Take a number apart, or give None for what is no single number, such as 1.2.3."""
     bare = _SPACES.sub("", written)
     marks = regex.findall(r"[.,]", bare)
     is_decimal = marks == [language.locale.number_symbols["latn"]["decimal"]] or bare != written

@@ -106,10 +106,9 @@ class _Quantities:
         if first is None or last is None:
             return joined(say_pieces(found["first"], language), self._words["dash"])
         is_year = not noun and self._is_year(found["first"], found, context)
-        start = (
-            language.year(found["first"]) if is_year else first.without_zero_cents.say(language, is_amount=bool(noun))
-        )
-        return start + self._link(found, context)
+        if is_year:
+            return language.year(found["first"]) + self._link(found, context)
+        return first.without_zero_cents.say(language, is_amount=bool(noun)) + self._link(found, context)
 
     def _sum(self, found: Match, name: str) -> Numeral | None:
         """After $, a comma groups thousands in any language, as it does in Mexico."""
@@ -174,9 +173,8 @@ class _Quantities:
         else:
             said = self._bare(count, written, found, context)
         start = self._range_start(found, noun or found["scale"], context)
-        return joined(self._sign(found), start, said, None if unit else found["unit"], self._per(found)) + kept_stop(
-            found
-        )
+        letters = None if unit else found["unit"]  # which only looked like a unit
+        return joined(self._sign(found), start, said, letters, self._per(found)) + kept_stop(found)
 
     def _is_year(self, written: str, found: Match, context: Context) -> bool:
         if len(written) != 4 or not written.isdecimal() or int(written) not in _YEARS or found["sign"]:
@@ -191,13 +189,9 @@ class _Quantities:
             return language.year(written)
         if written.isdecimal() and len(written) > _LONGEST_COUNT and not written.endswith("000"):
             return language.digits(written)
-        if (
-            count.is_code
-            and len(written) <= 3
-            and written.isdecimal()
-            and context.before in language.listed("numbered")
-        ):
-            return language.cardinal(int(written))  # padded, as in "Chapter 01"
+        is_padded = count.is_code and len(written) <= 3 and written.isdecimal()
+        if is_padded and context.before in language.listed("numbered"):  # as in "Chapter 01"
+            return language.cardinal(int(written))
         follows_colon = regex.fullmatch(r"\d:", found.string[max(0, found.start() - 2) : found.start()])
         is_score = follows_colon or (found["last"] and not self._is_range(found, context))
         noun = "" if found["unit"] or is_score else agreement.counted_noun(language, context)
@@ -250,9 +244,8 @@ class _Quantities:
     def _scientific(self, found: Match) -> str | None:
         language, words, exponent = self._language, self._words, found[2].replace("−", "-")
         count = Numeral(*regex.split(r"[.,]", found[1]))
-        power = words["power"].format(
-            joined(words["minus"] * (exponent[0] == "-"), language.cardinal(abs(int(exponent))))
-        )
+        sign = words["minus"] if exponent[0] == "-" else ""
+        power = words["power"].format(joined(sign, language.cardinal(abs(int(exponent)))))
         return joined(count.say(language), words["times"], language.cardinal(10), power)
 
 

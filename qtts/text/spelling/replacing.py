@@ -23,7 +23,7 @@ _APOSTROPHES = "'’‘ʼ"
 
 
 def _plain(text: str) -> str:
-    """One spelling for all that looks the same."""
+    """Give one spelling to all that looks the same."""
     if text.isascii():
         return text
     for apostrophe in _APOSTROPHES[1:]:

@@ -36,16 +36,13 @@ def _say(language: Language, found: Match) -> str | None:
         return language.ordinal(number, language.data["ordinal_endings"][found["ending"]]) + stop
     if numeral in ("L", "C"):
         return None
-    goes_on = not found["stop"] and (
-        context.after.islower() or found.string[found.end() : found.end() + 1] in ("'", "’")
-    )
-    may_be_pronoun = numeral == "I" and goes_on
+    goes_on = context.after.islower() or found.string.startswith(("'", "’"), found.end())
+    may_be_pronoun = numeral == "I" and goes_on and not found["stop"]
     is_name = context.written_before[:1].isupper() and found.string[found.start() - 2].isalpha()
     if context.before in language.listed("numbered") and (is_name or not may_be_pronoun):
         is_sure = not may_be_pronoun or context.second_before in language.listed("before_numbered")
-        return (
-            language.cardinal(number) + stop if is_sure or context.after in language.listed("after_numbered") else None
-        )
+        is_sure |= context.after in language.listed("after_numbered")
+        return language.cardinal(number) + stop if is_sure else None
     if is_name and context.before in f"{language.shared['kings']} {language.shared['queens']}".split():
         is_initial = len(numeral) == 1 and found["stop"] and context.after[:1].isupper()
         if is_initial or (may_be_pronoun and context.second_before not in language.listed("titles")):

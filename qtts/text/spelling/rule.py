@@ -44,7 +44,7 @@ def joined(*parts: str | None) -> str:
 
 
 def pause_between(first: str, last: str) -> str:
-    """For two numbers with no word between them: a comma, if they could be heard as one."""
+    """Give a comma if two numbers with no word between them could be heard as one."""
     return "," if (len(first) > 1 and first.endswith("0")) or max(len(first), len(last)) > 2 else ""
 
 

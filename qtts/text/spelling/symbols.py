@@ -23,7 +23,7 @@ def _sign(language: Language, found: Match) -> str:
 
 
 def _colon(language: Language, found: Match) -> str:
-    """It may part minutes from seconds, or a chapter from a verse, so "to" needs a word such as "ratio"."""
+    """A colon may part minutes from seconds, or a chapter from a verse, so "to" needs a word such as "ratio"."""
     first, last, context = found["first"], found["last"], Context(found, (found.start("first"), found.end("last")))
     beside = {context.second_before, context.before, context.after.lower(), context.second_after.lower()}
     is_ratio = beside & language.listed("beside_ratios") or context.before in language.listed("before_ratios")

@@ -23,10 +23,8 @@ class _Times:
         language, words = self._language, self._words
         led = rf"(?<=\b{one_of(language.listed('before_dotted_times'))} )"
         clock = rf"(?P<clock>{one_of(language.listed('after_times'))}){ENDS_WORD}"
-        marked, part = (
-            rf"{SPACE}?(?:{_HALF_OF_DAY}|{clock})",
-            rf"(?P<count>\d{{1,4}}){SPACE}?(?P<span>{one_of(self._spans)})",
-        )
+        marked = rf"{SPACE}?(?:{_HALF_OF_DAY}|{clock})"
+        part = rf"(?P<count>\d{{1,4}}){SPACE}?(?P<span>{one_of(self._spans)})"
         rules = [
             Rule(rf"{_HOUR}:{_MINUTE}(?::{_SECOND})?(?!\d|[:.]\d|,\d{{3}}){_ZONE}(?:{marked})?{_UNTIL}", self._time),
             Rule(rf"{_HOUR}\.{_MINUTE}(?:{marked}{_UNTIL}|(?P<until>[-–])(?=\d\d?\.\d\d{marked}))", self._time),
@@ -56,16 +54,14 @@ class _Times:
         language, words, context, parts = self._language, self._words, Context(found), found.groupdict()
         hour, minute, half = int(found["hour"]), int(parts.get("minute") or 0), parts.get("half")
         if half and not language.data.get("has_halves_of_day") and "." not in half and half.islower():
-            return self._with_word_after(found, half)  # German's "am" is a word
+            return joined(self._clock(hour, minute, is_clock=True, has_half=False), half)  # German's "am" is a word
         is_marked = any(parts.get(name) for name in ("half", "clock", "zone", "until"))
         is_clock = hour <= 24 and (is_marked or context.before in language.listed("before_times"))
         seconds = Numeral(str(int(parts.get("second") or 0)), parts.get("decimals") or "")
         if parts.get("second") and not is_clock:  # this is true of a time of day and of a duration
             counts = zip((Numeral(str(hour)), Numeral(str(minute)), seconds), _SPANS[1:], strict=True)
-            return language.listing(
-                [self._units.measured(count, unit, context) for count, unit in counts if count.value]
-                or [language.cardinal(0)]
-            )
+            spans = [self._units.measured(count, unit, context) for count, unit in counts if count.value]
+            return language.listing(spans or [language.cardinal(0)])
         # 21:19 may be a score or a verse, so it gets no word that would make it a time.
         said = self._clock(hour, minute, is_clock or not minute or found["hour"][0] == "0", bool(half))
         if seconds.value:
@@ -73,19 +69,13 @@ class _Times:
         half = half and f"{half[0].upper()}M"
         return joined(said, half, self._zone(parts.get("zone")), parts.get("until") and words["to"]) + kept_stop(found)
 
-    def _with_word_after(self, found: Match, word: str) -> str:
-        return joined(self._clock(int(found["hour"]), int(found["minute"]), True, False), word)
-
     def _clock(self, hour: int, minute: int, is_clock: bool, has_half: bool) -> str:
         language, words = self._language, self._words
-        minutes = joined(
-            words.get("oh") if minute < 10 else None, language.cardinal(minute, words.get("minute_form", ""))
-        )
+        zero = words.get("oh") if minute < 10 else None
+        minutes = joined(zero, language.cardinal(minute, words.get("minute_form", "")))
         if not is_clock:
-            return joined(
-                language.cardinal(hour),
-                language.digits(f"{minute:02}") if minute < 10 and "oh" not in words else minutes,
-            )
+            is_in_digits = minute < 10 and "oh" not in words
+            return joined(language.cardinal(hour), language.digits(f"{minute:02}") if is_in_digits else minutes)
         hours = language.cardinal(hour, words.get("hour_form", ""))
         if has_half and not minute:
             return hours

@@ -57,9 +57,8 @@ class Units:
             singular = as_adjective or amount.is_singular(language)
             return self.counted(amount, language.currency_name(currency, singular), context)
         whole, cents = Numeral(amount.whole or "0"), Numeral(str(int(amount.decimals)))
-        main = self.counted(
-            whole, language.currency_name(currency, as_adjective or whole.is_singular(language)), context
-        )
+        name = language.currency_name(currency, as_adjective or whole.is_singular(language))
+        main = self.counted(whole, name, context)
         if not cents.value:
             return main
         rest = self.counted(cents, small[not cents.is_singular(language)], context)

@@ -103,7 +103,7 @@ _SPACED_INITIALS = regex.compile(r"(?r)(?<![\w'’])(?:\p{L}\. ){1,2}\p{L}{1,2}$
 
 
 def last_word(text: str) -> str:
-    """It keeps the full stops inside it, and leaves out a dash or a quotation mark before it."""
+    """Give a text's last word, with the full stops inside it, but without a dash or a quotation mark before it."""
     found = _LAST_WORD.search(text)
     return _ELISION.sub("", found[0]) if found else ""
 

@@ -82,7 +82,7 @@ def _look_ahead(reader: Lookahead, marks: str) -> _Ahead:
 
 
 class Quotations:
-    """One serves a whole text, since a quotation goes on after a flush."""
+    """Marks the quotations of one whole text, since a quotation goes on after a flush."""
 
     def __init__(self) -> None:
         self._opener = ""  # of the quotation that is open
