@@ -1,4 +1,4 @@
-"""The work file: a signature, then checksummed records that are only ever appended. See docs/contributing/formats.md."""
+"""The work file: a signature, then checksummed records, only ever appended. See docs/contributing/formats.md."""
 
 import contextlib
 import dataclasses
