@@ -1,38 +1,21 @@
-"""The qts engine's model folders, and their vocoder that keeps no state."""
+"""The qts engine's model folders."""
 
 import json
 import shutil
 
 import numpy as np
-import onnx
 import pytest
 
 import qtts
 from qtts.families import find_model
 from qtts.families.qwen3.compat.qts_folder import open_talker
-from qtts.families.qwen3.compat.stateless_vocoder import FADE_SAMPLES, StatelessVocoder
-from qtts.families.qwen3.files import describe, open_codec
-from qtts.families.qwen3.vocoder import Vocoder
-from qtts.options import LoadOptions
-from support.foreign import qts_vocoder, read_json, write_qts_ggufs
+from qtts.families.qwen3.files import describe
+from support.foreign import read_json, write_qts_ggufs
 from support.qwen import cosines, decibels, forced_logits
 
 TEXT = "The quick brown fox jumps over the lazy dog."
-CODES = np.random.default_rng(0).integers(0, 2048, (48, 16), np.int32)
+CODES = np.random.default_rng(0).integers(0, 2048, (6, 16), np.int32)
 VOCODER, SPLIT = "qwen3-tts-vocoder.onnx", "qwen3-tts-1.7b-customvoice"
-
-
-@pytest.fixture(scope="module")
-def vocoder_file(qwen_model, tmp_path_factory):
-    path = tmp_path_factory.mktemp("vocoder") / VOCODER
-    onnx.save(qts_vocoder(qwen_model()), path)
-    return path
-
-
-@pytest.fixture(scope="module")
-def exact(qwen_model):
-    path = find_model(qwen_model())[1]
-    return Vocoder(open_codec(path, None), LoadOptions.parse({})).decoder().decode(CODES)
 
 
 @pytest.fixture
@@ -44,17 +27,9 @@ def folder(qwen_checkpoint, vocoder_file, tmp_path):
     return make
 
 
-def stateless(path, context):
-    return StatelessVocoder(path, 16, LoadOptions.parse({"vocoder_context": context}))
-
-
-def in_chunks(decoder, codes=CODES, size=8):
-    return np.concatenate([decoder.decode(codes[start : start + size]) for start in range(0, len(codes), size)])
-
-
 def logits(model):
     with qtts.load(model, kv_cache="f32") as tts:
-        return forced_logits(tts, TEXT, CODES[:6])
+        return forced_logits(tts, TEXT, CODES)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +45,7 @@ def logits(model):
 def test_a_folder_is_the_model_that_we_convert(variant, options, cosine, folder, qwen_model):
     theirs, ours = folder(variant, **options), qwen_model(variant)
     assert describe(find_model(theirs)[1]) == describe(find_model(ours)[1])
+    assert describe(find_model(theirs)[1])["clones"] is variant.endswith("Base")
     assert all(cosines(*stage).min() > cosine for stage in zip(logits(theirs), logits(ours), strict=True))
 
 
@@ -121,51 +97,3 @@ def test_what_is_missing_or_doubled_is_named(folder):
     folder("1.7B-CustomVoice", SPLIT, split=True, quant="q8_0")
     with pytest.raises(qtts.ModelError, match=f"several models: {SPLIT}-talker-f16.gguf, {SPLIT}-talker-q8_0.gguf\\."):
         qtts.load(theirs)
-
-
-def test_more_context_comes_closer_to_the_exact_vocoder(vocoder_file, exact):
-    ratios = [decibels(in_chunks(stateless(vocoder_file, context).decoder()), exact) for context in (1, 3, 10, 48)]
-    assert ratios == sorted(ratios) and ratios[0] < 40 and ratios[-1] > 90
-
-
-def test_a_seam_continues_the_chunk_before_it(vocoder_file, exact):
-    vocoder, seam = stateless(vocoder_file, 1), 8 * 1920
-    faded = in_chunks(vocoder.decoder(), CODES[:16])[seam:]
-    cold = vocoder.decoder().decode(CODES[7:16])
-    step = exact[seam - 1] - cold[1919]
-    assert abs(step) > 1e-4 and faded[0] - cold[1920] == pytest.approx(step, abs=1e-5)
-    np.testing.assert_array_equal(faded[FADE_SAMPLES:], cold[1920 + FADE_SAMPLES :])
-
-
-def test_priming_is_left_context_and_can_be_shared(vocoder_file, exact):
-    vocoder = stateless(vocoder_file, 48)
-    primed = vocoder.prime(CODES[:20])
-    for _ in range(2):
-        assert decibels(in_chunks(vocoder.decoder(primed), CODES[20:]), exact[20 * 1920 :]) > 90
-
-
-def test_the_trim_fault_costs_only_the_first_samples(qwen_model, exact, tmp_path):
-    onnx.save(qts_vocoder(qwen_model(), 555), tmp_path / VOCODER)
-    samples = in_chunks(stateless(tmp_path / VOCODER, 48).decoder())
-    assert not samples[:555].any() and decibels(samples[555:], exact[555:]) > 90
-    onnx.save(qts_vocoder(qwen_model(), 7), tmp_path / VOCODER)
-    with pytest.raises(qtts.ModelError, match="1920 samples a frame"):
-        stateless(tmp_path / VOCODER, 48)
-
-
-@pytest.mark.parametrize("place", ["inside", "parent", "absolute"])
-def test_the_graph_reads_only_its_own_folder(place, vocoder_file, tmp_path):
-    path = tmp_path / "model" / VOCODER
-    path.parent.mkdir()
-    onnx.save(onnx.load(vocoder_file), path, save_as_external_data=True, location="weights")
-    shutil.copy(path.with_name("weights"), tmp_path)
-    graph = onnx.load(path, load_external_data=False)
-    for entry in (entry for tensor in graph.graph.initializer for entry in tensor.external_data):
-        if entry.key == "location":
-            entry.value = {"inside": "weights", "parent": "../weights", "absolute": str(tmp_path / "weights")}[place]
-    path.write_bytes(graph.SerializeToString())
-    if place == "inside":
-        assert len(stateless(path, 1).decoder().decode(CODES[:1])) == 1920
-    else:
-        with pytest.raises(qtts.ModelError, match="cannot load"):
-            stateless(path, 1)
