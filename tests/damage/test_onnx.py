@@ -1,4 +1,4 @@
-"""An ONNX file may take its weights from its own folder only. test_foreign_folders.py has the qts engine's."""
+"""An ONNX file may take its weights from its own folder only. test_stateless_vocoder.py has the qts engine's."""
 
 import json
 import shutil
