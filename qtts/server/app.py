@@ -23,18 +23,18 @@ import qtts
 from qtts.errors import one_line
 from qtts.files import atomic
 from qtts.server import page
-from qtts.server.door import Door, Visit
-from qtts.server.guard import VISIT, Guard, error_response, is_loopback
-from qtts.server.messages import Refusal
-from qtts.server.order import DROPPED_HEADER
+from qtts.server.connections import Acceptor, ConnectionState
+from qtts.server.limits import LARGEST_BODY, PING_SECONDS, PONG_SECONDS, SHUTDOWN_SECONDS
+from qtts.server.messages import RequestError
+from qtts.server.middleware import CONNECTION_STATE, RequestMiddleware, error_response, is_loopback
 from qtts.server.protocols import moshi, omni, open_webui, openai, uploads, wyoming
+from qtts.server.request import DROPPED_HEADER
 from qtts.server.service import Service
-from qtts.server.settings import LARGEST_BODY, SHUTDOWN_SECONDS, Settings
+from qtts.server.settings import Settings
 from qtts.server.transport import race
 from qtts.server.utterance import FINISH_HEADER
 
 log = logging.getLogger("qtts")
-_PING_SECONDS, _PONG_SECONDS = 10, 30
 _BACKLOG = 2048
 _SEND_BUFFER = 1 << 17  # megabytes of it would take minutes to drain, and a listener would pass for stalled
 
@@ -50,7 +50,7 @@ async def _metrics(request: Request) -> Response:
 async def _http_error(request: Request, error: Exception) -> Response:
     status, detail = getattr(error, "status_code", 500), getattr(error, "detail", "")
     request.app.state.service.metrics.refusals.labels(status).inc()
-    response = error_response(Refusal(f"{request.method} {request.scope['path'][:200]}: {detail}", status))
+    response = error_response(RequestError(f"{request.method} {request.scope['path'][:200]}: {detail}", status))
     response.headers.update(getattr(error, "headers", None) or {})
     return response
 
@@ -63,7 +63,7 @@ def application(service: Service) -> ASGIApp:
     exposed = [DROPPED_HEADER, FINISH_HEADER, "X-Word-Timestamps"]
     layers = [
         Middleware(CORSMiddleware, service.settings.origins, ["*"], ["*"], expose_headers=exposed),
-        Middleware(Guard, service),
+        Middleware(RequestMiddleware, service),
     ]
     app = Starlette(routes=ROUTES, middleware=layers, exception_handlers={HTTPException: _http_error})
     app.state.service = service
@@ -90,18 +90,18 @@ def _address(scheme: str, listener: socket.socket) -> str:
 
 
 class _WebServer(uvicorn.Server):
-    """It listens on nothing itself, and gets its connections from the door."""
+    """It listens on nothing itself, and gets its connections from the acceptor."""
 
-    def greet(self, visit: Visit) -> asyncio.Protocol:
+    def make_protocol(self, state: ConnectionState) -> asyncio.Protocol:
         make: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
-        return make(config=self.config, server_state=self.server_state, app_state={VISIT: visit})
+        return make(config=self.config, server_state=self.server_state, app_state={CONNECTION_STATE: state})
 
-    async def serve_from(self, *entrances: Callable[[], Coroutine[None, None, None]]) -> None:
-        self._entrances = entrances
+    async def serve_from(self, *accept_loops: Callable[[], Coroutine[None, None, None]]) -> None:
+        self._accept_loops = accept_loops
         await self.serve([])
 
     async def main_loop(self) -> None:
-        await race(super().main_loop(), *(admit() for admit in self._entrances))
+        await race(super().main_loop(), *(accept() for accept in self._accept_loops))
 
 
 def _web_server(service: Service) -> _WebServer:
@@ -109,13 +109,13 @@ def _web_server(service: Service) -> _WebServer:
         application(service),
         lifespan="off",
         log_config=None,
-        log_level="critical",  # the guard reports failures; the rest is about answers that were cut on purpose
+        log_level="critical",  # the middleware reports failures; the rest is about answers cut on purpose
         access_log=False,  # a query may hold a key
         server_header=False,
-        proxy_headers=False,  # the guard needs the true peer
+        proxy_headers=False,  # the middleware needs the true peer
         ws_max_size=LARGEST_BODY,
-        ws_ping_interval=_PING_SECONDS,
-        ws_ping_timeout=_PONG_SECONDS,
+        ws_ping_interval=PING_SECONDS,
+        ws_ping_timeout=PONG_SECONDS,
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
@@ -123,23 +123,23 @@ def _web_server(service: Service) -> _WebServer:
 
 
 async def _run(service: Service, web: _WebServer, http: socket.socket, home_assistant: socket.socket | None) -> None:
-    door = Door()
-    entrances = [functools.partial(door.admit, http, web.greet)]
+    acceptor = Acceptor()
+    accept_loops = [functools.partial(acceptor.accept, http, web.make_protocol)]
     async with contextlib.AsyncExitStack() as held:
         if home_assistant:
-            greet = await held.enter_async_context(wyoming.serving(service))
-            entrances.append(functools.partial(door.admit, home_assistant, greet))
+            make_protocol = await held.enter_async_context(wyoming.serving(service))
+            accept_loops.append(functools.partial(acceptor.accept, home_assistant, make_protocol))
             log.info("Wyoming is at %s", _address("tcp", home_assistant))
             if service.settings.zeroconf is not None:
                 from qtts.server.discovery import announcing  # it needs an extra
 
                 await held.enter_async_context(announcing(service.settings.zeroconf, home_assistant))
         log.info("Serving %s at %s", ", ".join(service.models), _address("http", http))
-        await web.serve_from(*entrances)
+        await web.serve_from(*accept_loops)
 
 
 def serve(loaders: Mapping[str, Callable[[], qtts.Model]], settings: Settings) -> None:
-    """Until a signal. The ports are taken first, so that a clash costs no loading; they answer once all is ready."""
+    """Serve until a signal. The ports are taken first, so that a clash costs no loading, and answer later."""
     if not is_loopback(settings.host) and not settings.api_keys:
         log.warning(
             "Anyone who can reach %s can speak with every voice here, and only this machine can change them. "

@@ -1,4 +1,4 @@
-"""What a client sent, with typed access, and the refusal that it gets if that will not do."""
+"""What a client sent, with typed access, and the error that it gets if that will not do."""
 
 import json
 import logging
@@ -11,10 +11,11 @@ from qtts.voices import store
 
 log = logging.getLogger("qtts")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error", 500: "server_error"}
+TRUTHS = {"true": True, "1": True, "false": False, "0": False}  # in queries and forms
 _WANTED = {str: "a string", int: "a whole number", float: "a number", bool: "true or false", list: "a list"}
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """Why a request is not served, whatever the protocol."""
 
     def __init__(self, message: str, status: int = 400, param: str | None = None, code: str | None = None) -> None:
@@ -22,9 +23,9 @@ class Refusal(Exception):
         self.status, self.param, self.code = status, param, code
 
     @classmethod
-    def of(cls, error: Exception) -> "Refusal":
+    def of(cls, error: Exception) -> "RequestError":
         """A client learns its own mistakes. Ours go to the log, since they may name the server's files."""
-        if isinstance(error, Refusal):
+        if isinstance(error, RequestError):
             return error
         if isinstance(error, qtts.OptionError | qtts.TextError):
             message = str(error).replace(str(store.folder()), "voices")  # a damaged voice is named by its path
@@ -35,11 +36,11 @@ class Refusal(Exception):
 
     @property
     def message(self) -> str:
-        """Fit to send: it may quote half of a surrogate pair from the request."""
+        """The text to send, less any half of a surrogate pair that it quotes from the request."""
         return str(self).encode(errors="replace").decode()
 
     def body(self) -> dict[str, dict[str, str | None]]:
-        """As OpenAI shapes it."""
+        """Return the error as OpenAI shapes it."""
         kind = _TYPES.get(self.status, "invalid_request_error")
         return {"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}}
 
@@ -57,7 +58,7 @@ class Message:
 
     def __init__(self, values: Any) -> None:
         if not isinstance(values, Mapping):
-            raise Refusal("The message must be an object with named fields.")
+            raise RequestError("The message must be an object with named fields.")
         self.values = values
 
     @classmethod
@@ -65,31 +66,31 @@ class Message:
         try:
             return cls(json.loads(data))
         except (ValueError, RecursionError) as error:
-            raise Refusal(f"The message is not valid JSON ({str(error)[:100]}).") from error
+            raise RequestError(f"The message is not valid JSON ({str(error)[:100]}).") from error
 
     def get(self, name: str, kind: type, default: Any = None) -> Any:
         value = self.values.get(name)
         if value is None:
             return default
         if not _is_a(value, kind):
-            raise Refusal(f"{name} must be {_WANTED[kind]}.", param=name)
+            raise RequestError(f"{name} must be {_WANTED[kind]}.", param=name)
         if kind is str and value.encode(errors="replace").decode() != value:
-            raise Refusal(f"{name} holds half of a surrogate pair. Send whole characters.", param=name)
+            raise RequestError(f"{name} holds half of a surrogate pair. Send whole characters.", param=name)
         return value
 
     def need(self, name: str, kind: type) -> Any:
         if (value := self.get(name, kind)) is None:
-            raise Refusal(f"{name} is missing. It must be {_WANTED[kind]}.", param=name)
+            raise RequestError(f"{name} is missing. It must be {_WANTED[kind]}.", param=name)
         return value
 
     def choice(self, name: str, choices: Collection[str], default: str | None = None) -> Any:
         value = self.get(name, str, default)
         if value is not None and value not in choices:
-            raise Refusal(f"{name} must be one of: {', '.join(choices)}.", param=name)
+            raise RequestError(f"{name} must be one of: {', '.join(choices)}.", param=name)
         return value
 
     def within(self, name: str, kind: type, least: float, most: float, default: Any = None) -> Any:
         value = self.get(name, kind, default)
         if value is not None and not least <= value <= most:
-            raise Refusal(f"{name} must be from {least} to {most}.", param=name)
+            raise RequestError(f"{name} must be from {least} to {most}.", param=name)
         return value

@@ -7,11 +7,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from qtts.audio.reading import read_recording
-from qtts.server.messages import Refusal
+from qtts.server.limits import FETCH_SECONDS, LARGEST_RECORDING, LONGEST_REFERENCE_SECONDS
+from qtts.server.messages import RequestError
 from qtts.server.service import Service
-from qtts.server.settings import LARGEST_RECORDING, LONGEST_REFERENCE_SECONDS, Settings
-
-_FETCH_SECONDS = 10
+from qtts.server.settings import Settings
 
 
 def file_within(folder: Path, name: str) -> Path | None:
@@ -25,12 +24,12 @@ def file_within(folder: Path, name: str) -> Path | None:
 
 def checked_recording(data: bytes, param: str) -> bytes:
     if len(data) > LARGEST_RECORDING:
-        raise Refusal(
+        raise RequestError(
             f"{param} is over the limit of {LARGEST_RECORDING >> 20} MiB. Shorten or compress it.", 413, param
         )
     recording = read_recording(data)
     if len(recording.samples) > (LONGEST_REFERENCE_SECONDS + 0.5) * recording.sample_rate:
-        raise Refusal(f"{param} is over the limit of {LONGEST_REFERENCE_SECONDS} s. Shorten it.", param=param)
+        raise RequestError(f"{param} is over the limit of {LONGEST_REFERENCE_SECONDS} s. Shorten it.", param=param)
     return data
 
 
@@ -53,7 +52,7 @@ def _read(address: str, settings: Settings) -> bytes:
         with path.open("rb") as file:
             return file.read(LARGEST_RECORDING + 1)
     if parts.scheme in ("http", "https") and parts.netloc.lower() in settings.reference_hosts:
-        with urllib.request.build_opener(_NoRedirects).open(address, timeout=_FETCH_SECONDS) as response:
+        with urllib.request.build_opener(_NoRedirects).open(address, timeout=FETCH_SECONDS) as response:
             return bytes(response.read(LARGEST_RECORDING + 1))
     raise ValueError("this server opens no such address unless it is started with --reference-dir or --reference-host")
 
@@ -65,5 +64,5 @@ async def read_reference(address: str, service: Service) -> bytes:
         data = await threads.run(_read, address, service.settings)
     except (ValueError, OSError, http.client.HTTPException) as error:
         reason = "it cannot be read" if isinstance(error, OSError) else str(error)[:200]
-        raise Refusal(f"ref_audio: {reason}. Send a data:audio/wav;base64,... URI.", param="ref_audio") from error
+        raise RequestError(f"ref_audio: {reason}. Send a data:audio/wav;base64,... URI.", param="ref_audio") from error
     return await service.readers.run(checked_recording, data, "ref_audio")

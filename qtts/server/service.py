@@ -3,26 +3,45 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 import qtts
+from qtts.families import find_model
 from qtts.machine import release_freed
-from qtts.server.hub_ids import hub_ids
-from qtts.server.messages import Refusal
-from qtts.server.order import Order
-from qtts.server.records import Metrics
+from qtts.models import catalogue, installed
+from qtts.server.limits import AudioBudget, require_length
+from qtts.server.messages import RequestError
+from qtts.server.monitoring import Metrics
+from qtts.server.request import SpeechRequest
 from qtts.server.settings import Settings
-from qtts.server.utterance import TextFeed, Utterance, require_length
+from qtts.server.utterance import TextFeed, Utterance
 from qtts.server.voice_names import VoiceNames, is_stored
 from qtts.voices import turns
+from qtts.weights.gguf_file import GGUFFile
 
 _TIDY_SECONDS = 0.25  # after the last utterance
 _READERS, _FETCHERS = 2, 8
 _Result = TypeVar("_Result")
 
 
+def _hub_ids(model: str) -> set[str]:
+    """Return a loaded model's names on the hub, in lower case. vLLM-Omni's clients ask for it by these."""
+    place = catalogue.folder_for(model) if installed.is_name(model) else Path(model).expanduser()
+    if not place.exists():  # a loaded model goes on working without its files
+        return set()
+    _, path = find_model(place)
+    # Older files do not name their source, and nor do ONNX files, but the catalogue knows its own folders.
+    entry = catalogue.lookup(path.absolute().parent.name.replace("@", ":"))
+    found = {entry.repository} if entry and entry.folder.resolve() == path.parent.resolve() else set()
+    if path.suffix.lower() == ".gguf":
+        address = GGUFFile(path).fields.text("general.source.repo_url", "")
+        found.add("/".join(address.rstrip("/").split("/")[-2:]))
+    return {each.lower() for each in found if each}
+
+
 class VoiceThreads:
-    """For voices only, so that nothing else waits behind them. Work that is cancelled while it waits never starts."""
+    """Threads for voices only, so that nothing else waits behind them. Work cancelled in the queue never starts."""
 
     def __init__(self, count: int) -> None:
         self._pool = ThreadPoolExecutor(count, "qtts-voice")
@@ -36,12 +55,12 @@ class VoiceThreads:
 
 
 class Service:
-    """Used on the event loop only, except `order`, which reads the voice store and so is used off it."""
+    """Use it on the event loop only, except for `new_request`, which reads the voice store."""
 
     def __init__(self, models: Mapping[str, qtts.Model], settings: Settings) -> None:
         self.models, self.settings = models, settings
         self.voice_names = VoiceNames(models, settings.voice_aliases)
-        self._hub_ids = {name: hub_ids(source) for name, source in settings.sources.items()}
+        self._hub_ids = {name: _hub_ids(source) for name, source in settings.sources.items()}
         self.busy = 0
         self.metrics = Metrics(lambda: self.busy)
         self.readers, self.fetchers = VoiceThreads(_READERS), VoiceThreads(_FETCHERS)  # a host may be slow
@@ -66,13 +85,13 @@ class Service:
         found = found or [each for each in self.models if each.lower() == lower.partition("/")[2]]
         if not found:
             message = f"There is no model {name[:200]!r} here. Use one of: {', '.join(self.models)}."
-            raise Refusal(message, 404, "model", "model_not_found")
+            raise RequestError(message, 404, "model", "model_not_found")
         return found
 
-    def order(
+    def new_request(
         self, protocol: str, name: str | None, voice: str | None, suits: Callable[[qtts.Model], bool] | None = None
-    ) -> Order:
-        """For the named model, or else the first that suits the request and has the voice."""
+    ) -> SpeechRequest:
+        """Begin a request for the named model, or else the first that suits the request and has the voice."""
         meant = self.voice_names.meaning(voice)
         stored = is_stored(meant.voice)
 
@@ -82,18 +101,27 @@ class Service:
             return not suits or suits(model), each == meant.model, is_preset, stored and model.can_clone
 
         chosen = max(self.models if name is None else self._models_called(name), key=merit)
-        return Order(protocol, chosen, self.models[chosen], self.voice_names)
+        return SpeechRequest(protocol, chosen, self.models[chosen], self.voice_names)
 
     def require_room(self, count: int = 1) -> None:
         if self.busy + count > self.settings.max_queue:
-            raise Refusal(f"The server is at its limit of {self.settings.max_queue} utterances. Try again soon.", 429)
+            raise RequestError(
+                f"The server is at its limit of {self.settings.max_queue} utterances. Try again soon.", 429
+            )
+
+    def new_budget(self) -> AudioBudget:
+        return AudioBudget(self.settings.max_text)
 
     def feed(self) -> TextFeed:
         return TextFeed(self.settings.max_text)
 
-    def speak(self, order: Order, text: str | TextFeed, *, live: bool = True) -> Utterance:
-        """Use it as `async with service.speak(...) as utterance: async for chunk in utterance`."""
-        require_length(len(text) if isinstance(text, str) else 0, self.settings.max_text)
-        if not live:
-            order.drop_latency()
-        return Utterance(self, order, text, live)
+    def speak(self, request: SpeechRequest, text: str | TextFeed, budget: AudioBudget | None = None) -> Utterance:
+        """Use it as `async with service.speak(...) as utterance: async for chunk in utterance`.
+
+        An answer that is sent whole needs a budget.
+        """
+        if isinstance(text, str):
+            require_length(len(text), self.settings.max_text)
+        if budget:
+            request.drop_latency()
+        return Utterance(self, request, text, budget)

@@ -1,21 +1,8 @@
-"""What the operator chose, and the limits on what clients may ask."""
+"""What the operator chose."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-
-LARGEST_BODY = 16 << 20  # bytes, of a request or of one WebSocket message
-LARGEST_RECORDING = 10 << 20
-LONGEST_REFERENCE_SECONDS = 30
-LONGEST_INSTRUCTION = 4096  # as OpenAI's
-MOST_REPLACEMENTS, LONGEST_REPLACEMENT = 1000, 200  # in a request: entries, and characters on either side
-REPLACED_TEXT_FACTOR = 2  # a request's replacements may lengthen its text to this many times `max_text`
-MOST_VOICES = 1000
-MOST_CONNECTIONS = 1000  # on all ports together
-MOST_ARRIVING, SMALL_BODY = 128 << 20, 256 << 10  # bytes of all unfinished bodies, and of one that is taken anyway
-REQUEST_SECONDS = 20  # for a request's headers, or a Wyoming event, to arrive
-STALL_SECONDS = 60  # for a client that neither sends its body nor takes its answer
-SHUTDOWN_SECONDS = 5
 
 
 @dataclass(frozen=True)

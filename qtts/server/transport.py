@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from qtts.audio.encoding import Encoder, WholeEncoder
-from qtts.server.messages import Refusal
+from qtts.server.messages import RequestError
 from qtts.server.utterance import Utterance
 
 _CHECKS = 30  # how often, within its length, an idle limit asks whether the client is waiting
@@ -65,7 +65,7 @@ async def next_frame(
         async with idle_limit(seconds, is_waiting):
             message = await socket.receive()
     except TimeoutError:
-        raise Refusal(f"Nothing arrived for {seconds:.0f} s. Connect again.", 408) from None
+        raise RequestError(f"Nothing arrived for {seconds:.0f} s. Connect again.", 408) from None
     if message["type"] == "websocket.disconnect":
         raise WebSocketDisconnect
     return message["text"] if message.get("text") is not None else message["bytes"]
@@ -84,7 +84,7 @@ async def conversation(socket: WebSocket, headers: dict[str, str] | None = None)
 
 
 async def encoded(utterance: Utterance, kind: str, rate: int | None) -> Body:
-    with contextlib.closing(Encoder(kind, utterance.order.model.sample_rate, rate)) as encoder:
+    with contextlib.closing(Encoder(kind, utterance.request.model.sample_rate, rate)) as encoder:
         async for chunk in utterance:
             if data := encoder.encode(chunk.samples):
                 yield data
@@ -110,7 +110,7 @@ async def kept_alive(events: Body) -> Body:
 
 async def whole_file(utterance: Utterance, kind: str, rate: int | None = None) -> bytes:
     async with utterance:
-        with contextlib.closing(WholeEncoder(kind, utterance.order.model.sample_rate, rate)) as encoder:
+        with contextlib.closing(WholeEncoder(kind, utterance.request.model.sample_rate, rate)) as encoder:
             async for chunk in utterance:
                 encoder.add(chunk.samples)
             return encoder.finish()
@@ -123,7 +123,7 @@ class SpeechResponse(Response):
         self, utterance: Utterance, body: Callable[[], Body], media_type: str, headers: Mapping[str, str] | None = None
     ) -> None:
         self._utterance, self._body, self.media_type = utterance, body, media_type
-        self.init_headers({"Cache-Control": "no-store", **utterance.order.headers(), **(headers or {})})
+        self.init_headers({"Cache-Control": "no-store", **utterance.request.headers(), **(headers or {})})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with self._utterance, contextlib.aclosing(self._body()) as body:

@@ -33,7 +33,7 @@ def is_stored(name: str) -> bool:
 
 
 def typed_names() -> dict[str, str]:
-    """Of the stored voices, for lists that people read."""
+    """Map each stored voice to its name as it was typed, for lists that people read."""
     typed = {}
     for name in store.names():
         with contextlib.suppress(qtts.VoiceError):  # whoever chooses it is told
@@ -79,13 +79,13 @@ class VoiceNames:
         return self.aliases.get((name or DEFAULT).lower())
 
     def meaning(self, name: str | None) -> VoiceName:
-        """Before a model is chosen. A name that no model has may yet fall back on the default voice."""
+        """Read a name before a model is chosen. One that no model has may yet fall back on the default voice."""
         meant = self.alias(name) or self.parse(name or DEFAULT)
         is_known = any(self.fits(meant, model) for model in self._models)
         return meant if is_known else self.aliases.get(DEFAULT, meant)
 
     def resolve(self, name: str | None, model_name: str) -> VoiceName:
-        """For this model. An alias of a voice that it lacks counts for nothing."""
+        """Read a name for this model. An alias of a voice that it lacks counts for nothing."""
         meanings = self.alias(name), self.parse(name or DEFAULT)
         return next((each for each in meanings if each and self.fits(each, model_name)), VoiceName(name or DEFAULT))
 

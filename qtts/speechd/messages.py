@@ -55,7 +55,7 @@ class Passage:
 
 
 def letters(text: str) -> str:
-    """What clean-up leaves alone, by which a spoken word is found in its text."""
+    """Keep what clean-up leaves alone, by which a spoken word is found in its text."""
     return "".join(filter(str.isalnum, text.casefold()))
 
 
@@ -63,24 +63,32 @@ def _character(character: str, settings: Mapping[str, str]) -> str:
     if not character.isalnum():
         return _NAMES.get(character) or unicodedata.name(character, f"character {ord(character)}").lower()
     is_told = character.isupper() and settings.get("cap_let_recogn", "none") != "none"
-    return "capital " * is_told + character.title()  # a small "a" would be read as the article
+    name = character.title()  # a small "a" would be read as the article
+    return f"capital {name}" if is_told else name
+
+
+def _named_sign(sign: str) -> str:
+    """A sign that shapes the sentence stays after its name."""
+    kept = sign if sign in "!,.?" else ""
+    return f" {_character(sign, {})}{kept} "
 
 
 def _key(key: str, settings: Mapping[str, str]) -> str:
-    """Such as `shift_a`, `num-lock` or `kp-+`."""
+    """Put a key into words, such as `shift_a`, `num-lock` or `kp-+`."""
     parts = re.split(r"(?<=\w)[-_](?=.)", key.replace("kp-", "keypad-"))
     return " ".join(_character(part, settings) if len(part) == 1 else _KEYS.get(part, part) for part in parts)
 
 
 def _factor(attribute: str, value: str) -> float:
-    """One that cannot be honoured, such as a pitch in hertz, changes nothing."""
+    """Read a prosody attribute. A value that cannot be honoured, such as a pitch in hertz, changes nothing."""
     if not (found := _AMOUNT.fullmatch(value.strip().lower())):
         return _PROSODY[attribute].get(value, 1.0)
     sign, amount, unit = found[1], float(found[1] + found[2]), found[3]
     if unit in ("st", "db"):
         return float(2 ** (min(amount, 48) / (12 if unit == "st" else 6)))
     if unit == "%" or (attribute == "volume" and not unit):
-        return max(0.0, bool(sign) + amount / 100)
+        base = 1 if sign else 0  # with a sign it is a change
+        return max(0.0, base + amount / 100)
     return amount if attribute == "rate" and not (sign or unit) else 1.0
 
 
@@ -103,9 +111,8 @@ class _Reader(HTMLParser):
     def __init__(self, settings: Mapping[str, str]) -> None:
         super().__init__()
         self._settings = settings
-        self._open = [
-            _Element("", Style.of(settings), "characters" if settings.get("spelling_mode") == "on" else "words")
-        ]
+        reading = "characters" if settings.get("spelling_mode") == "on" else "words"
+        self._open = [_Element("", Style.of(settings), reading)]
         self.passages = [Passage(self._open[0].style)]
 
     def _passage(self) -> Passage:
@@ -122,7 +129,7 @@ class _Reader(HTMLParser):
             text = "".join(f" {_character(each, self._settings)}," for each in text.strip() or text[:1]) + " "
         else:
             named = _PUNCTUATION.get(self._settings.get("punctuation_mode", ""), "")
-            text = text.translate({ord(each): f" {_character(each, {})}{each * (each in '!,.?')} " for each in named})
+            text = text.translate({ord(sign): _named_sign(sign) for sign in named})
         passage = self._passage()
         passage.text += re.sub(r"\n\s*\n", PARAGRAPH, re.sub(r"[\x00-\x08]", " ", text))
         passage.letter_count += len(letters(text))
@@ -151,7 +158,10 @@ class _Reader(HTMLParser):
             style = replace(style, rate=rate, pitch=pitch, volume=volume)
         elif tag == "say-as":
             kind = given.get("interpret-as")
-            reading = "characters" if kind in _SPELT else "key" if kind == "tts:key" else reading
+            if kind in _SPELT:
+                reading = "characters"
+            elif kind == "tts:key":
+                reading = "key"
         elif tag in _UNSPOKEN or (tag == "sub" and "alias" in given):
             self.handle_data(given.get("alias", ""))
             reading = "none"
@@ -173,7 +183,8 @@ def read_message(command: str, text: str, settings: Mapping[str, str]) -> list[P
         return reader.passages
     reader.feed(text)
     reader.close()
-    if len(sign := "".join(passage.text for passage in reader.passages).strip(f" \n{LINE}{PARAGRAPH}")) == 1:
+    sign = "".join(passage.text for passage in reader.passages).strip(f" \n{LINE}{PARAGRAPH}")
+    if len(sign) == 1:
         for passage in reader.passages:  # alone, it is what the listener asked about
             passage.text = passage.text.replace(sign, _character(sign, settings))
     return reader.passages

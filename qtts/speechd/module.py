@@ -156,8 +156,9 @@ def _as_first_sent(text: str, paused: str) -> str:
 
 
 def serve(commands: BinaryIO, replies: BinaryIO, make_voices: Callable[[], Voices]) -> None:
-    """Until QUIT or the end of the commands."""
-    output, lines = _Output(replies), (line.decode(errors="replace").removesuffix("\n") for line in commands)
+    """Answer speech-dispatcher until QUIT or the end of the commands."""
+    output = _Output(replies)
+    lines = (line.decode(errors="replace").removesuffix("\n") for line in commands)
     if next(lines, None) != "INIT":
         raise qtts.OptionError("speech-dispatcher runs this command itself. To set that up, add --install.")
     try:

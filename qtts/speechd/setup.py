@@ -28,8 +28,8 @@ def _signed(script: bytes) -> bytes:
     return script + _CHECKSUM + hashlib.sha256(script).hexdigest().encode() + b"\n"
 
 
-def _noted(launcher: Path) -> list[str]:
-    """The checksum that it has if it is as we wrote it."""
+def _expected_checksums(launcher: Path) -> list[str]:
+    """Return the checksum that the launcher has if it is as we wrote it."""
     script = launcher.read_bytes().partition(_CHECKSUM)[0] if launcher.is_file() else b""
     return [hashlib.sha256(_signed(script)).hexdigest()]
 
@@ -64,7 +64,7 @@ def require_server() -> None:
 def install(flags: Sequence[str]) -> None:
     """Make `qtts speechd` with these flags the default module."""
     launcher, config = _paths()
-    ownership.require_ours(launcher, _noted(launcher))
+    ownership.require_ours(launcher, _expected_checksums(launcher))
     ownership.require_unprotected(config)
     home = [f"QTTS_HOME={Path(folder).expanduser().absolute()}"] if (folder := os.environ.get("QTTS_HOME")) else []
     command = shlex.join(["env", *home, sys.executable, "-P", "-m", "qtts", "speechd", *flags])
@@ -80,7 +80,7 @@ def install(flags: Sequence[str]) -> None:
 
 
 def uninstall() -> bool:
-    """Whether there was anything to undo."""
+    """Undo `install`, and say whether there was anything to undo."""
     launcher, config = _paths()
     theirs = _users_lines(config)
     has_ours = config.exists() and theirs != config.read_bytes()
@@ -88,7 +88,7 @@ def uninstall() -> bool:
         ownership.delete_named(config)
     elif has_ours:
         atomic.write_bytes(config, theirs)
-    was_deleted = ownership.delete_if_ours(launcher, _noted(launcher))
+    was_deleted = ownership.delete_if_ours(launcher, _expected_checksums(launcher))
     if os.path.lexists(launcher):
         raise OutputError(f"{launcher} stays, since qtts did not write it or it has been edited. Delete it by hand.")
     return has_ours or was_deleted

@@ -47,7 +47,7 @@ class Voices:
         return qtts.load(locate_installed(model), **self._load_options)
 
     def refresh(self) -> dict[str, Offer]:
-        """By name, the default first. A name that is taken gets its model's before it."""
+        """List the voices again, the default first. A name that is taken gets its model's before it."""
         offers = {"default": self.default}
         for each in usable_voices():
             name = f"{each.model}/{each.name}" if each.name in offers else each.name
@@ -56,13 +56,13 @@ class Voices:
         return offers
 
     def choose(self, style: Style) -> Offer:
-        """The one that is named, or else the default, unless only another speaks the language."""
+        """Choose the voice that is named, or else the default, unless only another speaks the language."""
         named = [offer for name, offer in self._offers.items() if name.casefold() == style.voice.casefold()]
         offers = [*named, *self._offers.values()]
         return next((offer for offer in offers if speaks(offer.languages, style.language or "auto")), offers[0])
 
     def stream(self, passage: Passage, offer: Offer) -> qtts.Stream:
-        """To be played at `sample_rate`. Sound that is played faster than it was sampled is higher."""
+        """Speak a passage, to be played at `sample_rate`. Sound played faster than it was sampled is higher."""
         style, pitch = passage.style, _within(passage.style.pitch, 0.5, 2)
         own: dict[str, Any] = {
             "voice": offer.voice,

@@ -10,16 +10,16 @@ import pytest
 from starlette.datastructures import QueryParams
 
 import qtts
-from qtts.server.messages import Message, Refusal
+from qtts.server.messages import Message, RequestError
 from qtts.server.protocols import moshi, wyoming
-from qtts.server.protocols.moshi import MoshiOrder, query_fields
-from qtts.server.protocols.speech_fields import audio_format, speech_order
+from qtts.server.protocols.moshi import MoshiRequest, query_fields
+from qtts.server.protocols.speech_fields import audio_format, read_speech_request
 from qtts.server.service import Service
 from qtts.server.settings import Settings
 from support.damage import changed_bytes, changed_values, survives
 
 # The server answers any other error with status 500.
-CLIENT_FAULTS = Refusal, qtts.OptionError, qtts.TextError
+CLIENT_FAULTS = RequestError, qtts.OptionError, qtts.TextError
 SAMPLING = {"seed": 1, "temperature": 0.5, "top_k": 5}
 
 
@@ -29,8 +29,8 @@ def service(qwen_model, kyutai_model):
         yield Service({"base": base, "kyutai": kyutai}, Settings())
 
 
-def begin(order, text="Hi."):
-    order.model.stream(text, **order.options).cancel()
+def begin(request, text="Hi."):
+    request.model.stream(text, **request.options).cancel()
 
 
 def damage_message(values, take, count=60, pack=lambda values: json.dumps(values).encode()):
@@ -48,7 +48,7 @@ def test_a_speech_request(service):
     async def take(data):
         fields = Message.parse(data)
         audio_format(fields)
-        begin(await speech_order(service, "openai", fields), fields.need("input", str))
+        begin(await read_speech_request(service, "openai", fields), fields.need("input", str))
 
     width = service.models["base"]._runtime.synthesizer.config.talker.width
     request = {"input": "Hi.", "model": "tts-1", "voice": {"id": "default"}, "speed": 1, "language": "en", **SAMPLING}
@@ -59,7 +59,7 @@ def test_a_speech_request(service):
 
 def test_a_moshi_query(service):
     async def take(data):
-        begin(await MoshiOrder(service, query_fields(QueryParams(data))).complete())
+        begin(await MoshiRequest(service, query_fields(QueryParams(data))).complete())
 
     query = {"model": "kyutai", "voices": "alba,marius", "cfg_alpha": 2.0, "max_seq_len": 9, **SAMPLING}
     damage_message(query, take, 30, lambda values: urlencode(values).encode())
@@ -67,9 +67,9 @@ def test_a_moshi_query(service):
 
 def test_a_moshi_voice_message(service):
     async def take(data):
-        order = MoshiOrder(service, Message({}))
-        order.use_embedding(moshi._unpacked(data))
-        begin(await order.complete())
+        request = MoshiRequest(service, Message({}))
+        request.use_embedding(moshi._unpacked(data))
+        begin(await request.complete())
 
     width = service.models["kyutai"]._runtime.synthesizer.config.voice_width
     damage_message({"embeddings": [0.5] * 2 * width, "shape": [1, width, 2]}, take, pack=msgpack.packb)
@@ -82,7 +82,7 @@ def test_a_wyoming_event(service):
         reader.feed_eof()
         with contextlib.suppress(asyncio.IncompleteReadError):  # the client has gone
             _, fields = await wyoming._read_event(reader)
-            begin(wyoming._order(service, fields), fields.need("text", str))
+            begin(wyoming._read_request(service, fields), fields.need("text", str))
 
     data = {"text": "Hi.", "text_format": "text", "voice": {"name": "alba", "speaker": None, "language": "en"}}
     damage_message({"type": "synthesize", "data": data, "data_length": 2, "payload_length": 0}, take)

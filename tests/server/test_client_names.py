@@ -214,7 +214,7 @@ def test_the_names_of_unknown_fields_are_bounded_and_safe_in_a_header(server):
         assert len(response.headers["x-qtts-dropped"]) < 2048
         return dropped(response)
 
-    assert named({"a\r\nb: c": 1, "d,e": 1, "\ud800": 1, "": 1, "größe": 1}) == "a??b: c, d?e, ?, größe"
+    assert named({"a\r\nb: c": 1, "d,e": 1, "\ud800": 1, "": 1, "größe": 1}) == "a b: c, d?e, ?, größe"
     assert named({f"f{index}": 1 for index in range(5000)}).endswith("f15, 4984 more")
     assert named({f"{index}{'語' * 9000}": 1 for index in range(100)}).startswith("0語")
 

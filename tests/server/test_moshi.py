@@ -240,7 +240,9 @@ def test_the_limit_on_text_counts_all_messages(strict):
 
 @pytest.mark.slow
 def test_a_client_that_falls_silent_loses_its_slot(qwen_model, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import qtts.server.protocols.moshi as moshi\nmoshi._IDLE_SECONDS = 1\n")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import qtts.server.protocols.moshi as moshi\nmoshi.MOSHI_IDLE_SECONDS = 1\n"
+    )
     with running("-m", qwen_model(), env={"PYTHONPATH": tmp_path}) as impatient:
         assert "Nothing arrived for 1 s" in error(impatient, "Still")
         assert active(impatient) == 0

@@ -11,7 +11,7 @@ from websockets.sync.client import connect
 import qtts
 from qtts.cli import main
 from qtts.server import app
-from qtts.server.messages import Refusal
+from qtts.server.messages import RequestError
 from support.server import running
 from support.server_clients import client, metric, speak, spoken, unread_stream
 
@@ -99,6 +99,6 @@ def test_wrong_usage(flags, capsys):
 
 @pytest.mark.parametrize("error", [qtts.ModelError("/srv/model.gguf is damaged."), KeyError("/srv/model.gguf")])
 def test_our_own_failures_go_to_the_log_and_not_to_the_client(error, caplog):
-    refusal = Refusal.of(error)
+    refusal = RequestError.of(error)
     assert refusal.status == 500
     assert "/srv" not in str(refusal.body()) and "/srv/model.gguf" in caplog.text

@@ -8,7 +8,7 @@ from starlette.testclient import TestClient
 
 import qtts
 from qtts.server.app import application
-from qtts.server.records import write_request_log
+from qtts.server.monitoring import write_request_log
 from qtts.server.service import Service
 from qtts.server.settings import Settings
 from qtts.voices import store

@@ -18,7 +18,7 @@ from wyoming.event import Event, read_event, write_event
 
 import qtts
 from qtts.cli import main
-from qtts.server import app, guard, references, transport
+from qtts.server import app, middleware, references, transport
 from qtts.server.protocols import moshi, omni, wyoming
 from qtts.voices import store, turns
 from support import moshi_client
@@ -41,9 +41,9 @@ def server(qtts_home):
 @pytest.fixture
 def held(server, monkeypatch):
     """No audio comes until `release`, which first lets every limit pass."""
-    for module, name in [(moshi, "_IDLE_SECONDS"), (omni, "_IDLE_SECONDS"), (wyoming, "STALL_SECONDS")]:
+    for module, name in [(moshi, "MOSHI_IDLE_SECONDS"), (omni, "OMNI_IDLE_SECONDS"), (wyoming, "STALL_SECONDS")]:
         monkeypatch.setattr(module, name, LIMIT)
-    monkeypatch.setattr(guard, "STALL_SECONDS", LIMIT)
+    monkeypatch.setattr(middleware, "STALL_SECONDS", LIMIT)
     monkeypatch.setattr(transport, "_KEEP_ALIVE_SECONDS", 0.01)
     server.family.may_decode.clear()
 

@@ -6,7 +6,9 @@ import pytest
 from websockets.sync.client import connect
 
 from qtts.models.convert import convert
+from qtts.text.planner import Planner
 from support.qwen import edited
+from support.scripted_server import serving
 from support.server import running
 from support.server_clients import SHORT, client, metric, refusal, speak
 
@@ -104,6 +106,21 @@ def test_pauses_that_wait_for_their_sentence_have_the_limit(server, stream_audio
     config = {"split_granularity": "sentence", "stream_audio": stream_audio, "max_new_tokens": 1}
     messages = conversation(server, f"{PAUSES} Goodbye.", **config)
     assert [LIMIT in each["message"] for each in messages if each["type"] == "error"] == [True]
+
+
+def test_a_request_under_both_limits_is_planned_once(qtts_home, monkeypatch):
+    plans, plan = [], Planner.plan
+    monkeypatch.setattr(Planner, "plan", lambda self, text: plans.append(self) or plan(self, text))
+    with serving() as server:
+        answer = batch(server, [{"input": "word.", "replace": {"word": "say3"}}], max_new_tokens=None)
+    assert (answer.json()["succeeded"], len(plans)) == (1, 1)
+
+
+def test_a_batch_that_waits_for_its_turns_shares_the_limit_too(qtts_home):
+    with serving(max_queue=1) as server:
+        items = [{"input": "say3."}, {"input": PAUSES}, {"input": "say3."}]
+        assert LIMIT in refusal(batch(server, items, max_new_tokens=None))
+        assert server.service.busy == 0
 
 
 def test_a_streamed_answer_has_no_limit(server):

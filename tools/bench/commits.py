@@ -33,12 +33,12 @@ class Commit:
 
     @property
     def environment(self) -> dict[str, str]:
-        """With a home of its own, or the two versions would outdate each other's caches."""
+        """It has a home of its own, or the two versions would outdate each other's caches."""
         return {**os.environ, "PYTHONPATH": str(self.folder), "QTTS_HOME": str(self.folder / "home")}
 
     @classmethod
     def unpack(cls, revision: str) -> "Commit":
-        """From the clone around the working folder into the cache, laid out as its wheel would be."""
+        """Copy a commit of the clone around the working folder into the cache, laid out as its wheel would be."""
         name = _git("rev-parse", "--short", "--verify", "--end-of-options", f"{revision}^{{commit}}")
         commit = cls(name, cache_folder() / "peers" / f"qtts-{name}")
         with exclusively(commit.folder, "the earlier commit"):

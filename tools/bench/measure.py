@@ -95,7 +95,7 @@ def _first_audio(run: dict[str, Any]) -> float:
 
 
 def _silences(run: dict[str, Any]) -> list[float]:
-    """Before each chunk, as a listener hears them who starts to play at the first."""
+    """Return the silence before each chunk, for a listener who starts to play at the first."""
     silences, heard_until = [], run["chunks"][0][0]
     for arrival, seconds, _ in run["chunks"]:
         silences.append(max(0.0, arrival - heard_until) if seconds else 0.0)
@@ -120,7 +120,7 @@ def _listening(run: dict[str, Any]) -> Figures:
 
 
 def figures(answer: dict[str, Any]) -> Figures:
-    """Of a process that started up and then ran one scenario. What an engine cannot tell is left out."""
+    """Work out the figures of a process that started up and ran one scenario, less those that it cannot tell."""
     start_up, run = answer["runs"]
     audio = sum(seconds for _, seconds, is_speech in run["chunks"] if is_speech)
     found = {
@@ -147,7 +147,7 @@ def figures(answer: dict[str, Any]) -> Figures:
 
 
 def best_of(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Of one engine under several settings: each figure from the setting that suits it best."""
+    """Take each figure of an engine from the setting that suits it best."""
     return {kind: summarise([each[kind] for each in summaries])["best"] for kind in ("best", "median")}
 
 

@@ -54,9 +54,8 @@ def _qwen_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
 
 
 def _pocket_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
-    config = scratch / pocket.write_stand_in(
-        subject.name, scratch
-    )  # seeded, so it is the one that ours was converted from
+    """The checkpoint is seeded, so it is the one that ours was converted from."""
+    config = scratch / pocket.write_stand_in(subject.name, scratch)
     job = {"engine": "pocket-tts", "config": str(config), "voice": str(scratch / "embeddings" / "alba.safetensors")}
     return {f"torch threads {count}": job | {"threads": count} for count in (1, 2) if count <= options.threads}
 
@@ -95,7 +94,7 @@ def _ptts_jobs(subject: Subject, options: LoadOptions, scratch: Path) -> Jobs:
 
 
 def _ptts_runs(name: str) -> bool:
-    """It lacks the layers of the small models."""
+    """ptts lacks the layers of the small models."""
     return "z_dim" not in variant_config(pocket.NAMES[name])["flow_lm"]
 
 
@@ -132,7 +131,7 @@ class Peer:
         return self.requirement.partition("==")[0]
 
     def python(self) -> str:
-        """The one that the variable names, or a virtual environment in the cache, made on first use."""
+        """Return the Python that the variable names, or a virtual environment in the cache, made on first use."""
         if named := os.environ.get(self.variable):
             return named
         folder = cache_folder() / "peers" / self.requirement.replace("==", "-")
@@ -220,7 +219,7 @@ def choose_peer(model: str | None, quant: str | None, package: str | None = None
 
 
 def _ratios(ours: dict[str, Any], peer: dict[str, Any]) -> dict[str, Any]:
-    """Above 1, qtts is ahead."""
+    """Divide the peer's costs by ours, so that above 1 qtts is ahead."""
     names = [name for name in peer["best"] if name in ours["best"] and name not in _NOT_COSTS]
     return {kind: {name: peer[kind][name] / ours[kind][name] for name in names} for kind in ("best", "median")}
 
@@ -255,10 +254,7 @@ def compare_with_commit(
     speech: dict[str, Any],
 ) -> dict[str, Any]:
     ours = Engine.ours(subject, options, speech)
-    # A commit from before that option always gave its chunks at once.
-    has_latency = "latency" in (commit.package / "options.py").read_text("utf-8")
-    known = {name: value for name, value in speech.items() if has_latency or name != "latency"}
-    theirs = dataclasses.replace(Engine.ours(subject, options, known), commit=commit)
+    theirs = dataclasses.replace(ours, commit=commit)
     results = measure({"qtts": ours, commit.name: theirs}, chosen, runs)
     results[commit.name]["version"] = commit.name
     return _comparison(subject, results, "qtts at", "Both read the same files, with the same libraries.")

@@ -11,7 +11,7 @@ _PIPER_MACS = 2.85e9  # for a second of piper-ljspeech, from the shapes that ONN
 
 
 def scaled_rtf(figures: Mapping[str, float], weight_type: str) -> dict[str, float]:
-    """From one sentence timed at this type: generating follows the bytes, and the vocoder takes as long as it did."""
+    """Project a timed sentence to each weight type. Generating follows the bytes, and the vocoder stays the same."""
     generating = figures.get("talker_ms_per_frame", 0) + figures.get("code_predictor_ms_per_frame", 0)
     frame_ms = 1000 * figures["audio_s"] / figures["frames"]
     least = min(figures["rtf"], figures.get("vocoder_ms_per_frame", 0) / frame_ms)
@@ -36,8 +36,8 @@ def recommendation(rtf: Mapping[str, float]) -> str:
 def print_projection(title: str, table: dict[str, dict[str, float]]) -> None:
     rows = [[f"{title}: projected RTF", *QUANTS, "Real time?"]]
     for name, by_quant in table.items():
-        fast_enough = most_exact(by_quant)
-        verdict = "no" if fast_enough is None else "yes" if fast_enough == "q8_0" else f"with --quant {fast_enough}"
+        quant = most_exact(by_quant)
+        verdict = {None: "no", "q8_0": "yes"}.get(quant, f"with --quant {quant}")
         rows.append([name, *(f"{rtf:.2f}" for rtf in by_quant.values()), verdict])
     print_table(rows)
 

@@ -84,7 +84,7 @@ def add_bench_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def speech_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Those that change how much work there is, or when it is handed over."""
+    """Return the speech options that change how much work there is, or when it is handed over."""
     names = "codebooks", "cfg_alpha", "latency"
     options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     if arguments.clone:

@@ -35,7 +35,7 @@ _SETTLING_SECONDS = 0.5  # for the server to notice the last clients that left
 
 @contextlib.contextmanager
 def _server(subject: Subject, commit: Commit | None = None) -> Iterator[tuple[psutil.Process, int, int]]:
-    """Its process, its port and its Wyoming port."""
+    """Run a server, and give its process, its port and its Wyoming port."""
     command = [sys.executable, "-P", "-m", "qtts", "serve", "-m", str(subject.path), "--port=0", "--wyoming-port=0"]
     environment = commit.environment if commit else os.environ
     keyless = {name: value for name, value in environment.items() if name != "QTTS_API_KEY"}
@@ -114,7 +114,9 @@ def _soak(arguments: argparse.Namespace) -> None:
 
     if arguments.requests < 1:
         raise UsageError("--requests must be 1 or more.")
-    subject, rounds, kinds = choose_subject("pocket-2m", "q8_0"), list[dict[str, Any]](), Counter[str]()
+    subject = choose_subject("pocket-2m", "q8_0")
+    rounds: list[dict[str, Any]] = []
+    kinds: Counter[str] = Counter()
     with _server(subject) as (process, port, wyoming_port), ThreadPoolExecutor(_SOAK_CLIENTS) as pool:
         for start in range(0, arguments.requests, _SOAK_ROUND):
             numbers = range(start, min(start + _SOAK_ROUND, arguments.requests))

@@ -7,7 +7,7 @@ import json
 import random
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 from urllib.parse import urlencode
 
@@ -111,15 +111,18 @@ def _moshi_post(port: int, frames: int, leaves: bool, choices: random.Random) ->
         return bool(response.read(1 if leaves else None))
 
 
-def _wyoming(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
-    """It cannot limit the frames."""
+def _wyoming_events(port: int, fields: dict[str, Any]) -> Generator[str, None, None]:
+    """Ask for speech, and yield the type of each event of the answer."""
     with socket.create_connection((_HOST, port), _PATIENCE) as connection, connection.makefile("rwb") as file:
-        write_event(Event("synthesize", {"text": _TEXT}), file)  # type: ignore[arg-type]
-        heard = False
+        write_event(Event("synthesize", fields), file)  # type: ignore[arg-type]
         while (event := read_event(file)) and event.type != "audio-stop":  # type: ignore[arg-type]
-            if (heard := heard or event.type == "audio-chunk") and leaves:
-                break
-        return heard
+            yield event.type
+
+
+def _wyoming(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
+    """Wyoming has no field that limits the frames."""
+    with contextlib.closing(_wyoming_events(port, {"text": _TEXT})) as events:
+        return "audio-chunk" in (events if leaves else list(events))
 
 
 def _failing_post(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
@@ -155,12 +158,7 @@ def _failing_moshi_socket(port: int, frames: int, leaves: bool, choices: random.
 
 
 def _failing_wyoming(port: int, frames: int, leaves: bool, choices: random.Random) -> bool:
-    with socket.create_connection((_HOST, port), _PATIENCE) as connection, connection.makefile("rwb") as file:
-        write_event(Event("synthesize", choices.choice(_MISTAKES)), file)  # type: ignore[arg-type]
-        failed = False
-        while (event := read_event(file)) and event.type != "audio-stop":  # type: ignore[arg-type]
-            failed = failed or event.type == "error"
-        return failed
+    return "error" in list(_wyoming_events(port, choices.choice(_MISTAKES)))
 
 
 _FAILING = (_refused, _failing_post, _failing_batch, _failing_text_socket, _failing_moshi_socket, _failing_wyoming)

@@ -73,7 +73,6 @@ class Ours:
 
 class QwenCpp:
     def __init__(self, job: dict[str, Any]) -> None:
-
         from qwentts_cpp_cpu import QwenTTS
 
         self._engine, self._speaker = QwenTTS(job["talker"], job["codec"], cpu_threads=job["threads"]), job["speaker"]
@@ -91,7 +90,6 @@ class QwenCpp:
 
 class OfficialPocket:
     def __init__(self, job: dict[str, Any]) -> None:
-
         import torch
         from pocket_tts import TTSModel
 
@@ -142,7 +140,6 @@ class OfficialMoshi:
     _CLICK_FRAMES = 2  # both engines decode these, and drop them
 
     def __init__(self, job: dict[str, Any]) -> None:
-
         os.environ["NO_TORCH_COMPILE"] = "1"
         import torch
         from moshi.models.loaders import CheckpointInfo

@@ -12,11 +12,11 @@ from starlette.routing import Route
 
 import qtts
 from qtts.audio.encoding import Encoder
-from qtts.server import settings
-from qtts.server.messages import Message, Refusal
-from qtts.server.order import Order
+from qtts.server import limits
+from qtts.server.messages import Message, RequestError
 from qtts.server.page.lines import Lines
-from qtts.server.protocols.speech_fields import speech_order
+from qtts.server.protocols.speech_fields import read_speech_request
+from qtts.server.request import SpeechRequest
 from qtts.server.service import Service
 from qtts.server.transport import Body, SpeechResponse, kept_alive
 from qtts.server.utterance import Utterance
@@ -25,13 +25,13 @@ from qtts.voices import store
 _RATE = 24000  # as in result.js
 
 
-async def _limits(request: Request) -> Response:
+async def _limits(http_request: Request) -> Response:
     return JSONResponse(
         {
-            "characters": request.app.state.service.settings.max_text,
-            "instructions": settings.LONGEST_INSTRUCTION,
-            "recording_bytes": settings.LARGEST_RECORDING,
-            "recording_seconds": settings.LONGEST_REFERENCE_SECONDS,
+            "characters": http_request.app.state.service.settings.max_text,
+            "instructions": limits.LONGEST_INSTRUCTION,
+            "recording_bytes": limits.LARGEST_RECORDING,
+            "recording_seconds": limits.LONGEST_REFERENCE_SECONDS,
             "kept_days": store.KEPT_DAYS,
         }
     )
@@ -47,7 +47,7 @@ def _audio(pcm: bytes, mp3: bytes) -> bytes:
 
 async def _events(utterance: Utterance, text: str, skip_code: bool) -> Body:
     """The audio goes out twice: PCM to play, and MP3 to download, which then needs no server."""
-    pcm, mp3 = (Encoder(kind, utterance.order.model.sample_rate, _RATE) for kind in ("pcm", "mp3"))
+    pcm, mp3 = (Encoder(kind, utterance.request.model.sample_rate, _RATE) for kind in ("pcm", "mp3"))
     announced, warned = None, 0
     with contextlib.closing(mp3):
         try:
@@ -68,30 +68,30 @@ async def _events(utterance: Utterance, text: str, skip_code: bool) -> Body:
                     yield _event("warning", message=message)
         except qtts.Error as error:
             utterance.failure = error
-            last = _event("error", **Refusal.of(error).body())
+            last = _event("error", **RequestError.of(error).body())
         else:
             last = _event("done")
         yield _audio(pcm.finish(), mp3.finish())
         yield last
 
 
-async def _set_listed_voice(order: Order, name: str, is_saved: bool) -> None:
+async def _set_listed_voice(request: SpeechRequest, name: str, is_saved: bool) -> None:
     """The page lists presets and saved voices apart, so neither stands in for the other, and nor does an alias."""
     voice = await asyncio.to_thread(store.find, name) if is_saved else name
-    if not voice or not (is_saved or name in order.model.voices):
-        raise Refusal(f"There is no voice {name[:200]!r} for the model {order.model_name}.", param="voice")
-    order.options["voice"] = voice
+    if not voice or not (is_saved or name in request.model.voices):
+        raise RequestError(f"There is no voice {name[:200]!r} for the model {request.model_name}.", param="voice")
+    request.options["voice"] = voice
 
 
-async def _speech(request: Request) -> Response:
-    service: Service = request.app.state.service
+async def _speech(http_request: Request) -> Response:
+    service: Service = http_request.app.state.service
     service.require_room()
-    fields = Message.parse(await request.body())
-    text, order = fields.need("input", str), await speech_order(service, "page", fields)
+    fields = Message.parse(await http_request.body())
+    text, request = fields.need("input", str), await read_speech_request(service, "page", fields)
     if (is_saved := fields.get("saved", bool)) is not None:
-        await _set_listed_voice(order, fields.need("voice", str), is_saved)
-    skip_code = bool(order.options.get("skip_code", service.settings.skip_code))
-    utterance = service.speak(order, text)
+        await _set_listed_voice(request, fields.need("voice", str), is_saved)
+    skip_code = bool(request.options.get("skip_code", service.settings.skip_code))
+    utterance = service.speak(request, text)
     return SpeechResponse(utterance, lambda: kept_alive(_events(utterance, text, skip_code)), "text/event-stream")
 
 

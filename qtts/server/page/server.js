@@ -1,7 +1,7 @@
 // Requests to the server, with the key that is in the key's field now.
 
 import { element, Notices } from "./dom.js";
-import { LOST, Refusal } from "./wording.js";
+import { LOST, RequestError } from "./wording.js";
 
 export const keyNotices = new Notices("key-status", "key-silence");
 
@@ -22,7 +22,7 @@ async function checked(response) {
     const message = element("key").value ? "That key is wrong." : "Enter the key to begin.";
     throw Object.assign(new Error(message), { notices: keyNotices });
   }
-  if (!response.ok) throw new Refusal(response.status, (await response.json().catch(() => null))?.error);
+  if (!response.ok) throw new RequestError(response.status, (await response.json().catch(() => null))?.error);
   return response;
 }
 

@@ -8,7 +8,7 @@ import { keepAndPlay, MOST_HOURS } from "./recent.js";
 import { Result } from "./result.js";
 import { ask, eventsOf } from "./server.js";
 import { watched } from "./watchdog.js";
-import { LOST, Refusal } from "./wording.js";
+import { LOST, RequestError } from "./wording.js";
 
 export const notices = new Notices("status", "silence");
 // Each is an AbortController: of the request that the server has yet to accept, and of the one that it is speaking.
@@ -31,7 +31,7 @@ async function accepted(signal, mayRetry = true) {
 async function gather(result, events, started) {
   for await (const event of events) {
     if (event.type === "done") return;
-    if (event.type === "error") throw new Refusal(500, event.error);
+    if (event.type === "error") throw new RequestError(500, event.error);
     if (event.type === "sentence") result.addSentence(event);
     if (event.type === "words") result.addWords(event);
     if (event.type === "warning") result.addWarning(event);

@@ -20,7 +20,7 @@ const FIELDS = {
   speed: "The speed",
 };
 
-export class Refusal extends Error {
+export class RequestError extends Error {
   // `error` is missing from the answer of a proxy.
   constructor(status, error = {}) {
     const { message = `The server answered ${status}. Check its log.`, param, code } = error;

@@ -25,9 +25,10 @@ from qtts import __version__
 from qtts.audio.encoding import Encoder, Resampler, WholeEncoder
 from qtts.audio.reading import read_recording
 from qtts.model import runtime_of
-from qtts.server.messages import Message, Refusal
-from qtts.server.order import Order
+from qtts.server.limits import MOSHI_IDLE_SECONDS
+from qtts.server.messages import TRUTHS, Message, RequestError
 from qtts.server.references import file_within
+from qtts.server.request import SpeechRequest
 from qtts.server.service import Service
 from qtts.server.transport import Body, SpeechResponse, conversation, next_frame, race
 from qtts.server.utterance import FINISH_HEADER, Utterance
@@ -46,14 +47,12 @@ _STOCK_FOLDERS = (
 )
 _NUMBERS = {"seed": int, "top_k": int, "max_seq_len": int, "temperature": float, "cfg_alpha": float, "volume": float}
 _FIELDS = ("model", "voice", "voices", *_NUMBERS)
-_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _VOICE_SECONDS = 10
 _MOST_LISTED = 20  # of the folder's files, in an error
 _SIGNED = re.compile(r".*\.(?P<signature>\w+@\d+)\.safetensors")  # how moshi names an embedding for one model
 _OFFSET = re.compile(r"(?P<name>.+)[+ ](?P<start>\d+(\.\d*)?)")  # a bare + in a query arrives as a space
 _RATE, _FRAME = 24000, 1920
 _FORMATS = ("OggOpus", "Pcm", "OggOpusMessagePack", "PcmMessagePack")
-_IDLE_SECONDS = 360  # without text. A client that has gone is noticed sooner, by its missing pongs
 _POLICY_VIOLATION = 1008
 _BUILD_FACTS = ("build_timestamp", "build_date", "git_branch", "git_timestamp", "git_date", "git_hash", "rustc_version")
 
@@ -65,12 +64,12 @@ def query_fields(query: QueryParams) -> Message:
             values[name] = kind(query[name]) if name in query else None
         except ValueError:
             wanted = "a whole number" if kind is int else "a number"
-            raise Refusal(f"{name} must be {wanted}.", param=name) from None
+            raise RequestError(f"{name} must be {wanted}.", param=name) from None
     for name in {"spell_numbers", "skip_code", "raw"} & values.keys():
-        values[name] = _TRUTHS.get(query[name].lower(), query[name])
+        values[name] = TRUTHS.get(query[name].lower(), query[name])
     entries = [entry.partition("=") for entry in query.getlist("replace")]
     if not all(word.strip() and equals for word, equals, _ in entries):
-        raise Refusal("In a query, each replace must be WORD=SPOKEN, such as nginx=engine x.", param="replace")
+        raise RequestError("In a query, each replace must be WORD=SPOKEN, such as nginx=engine x.", param="replace")
     values["replace"] = {word: spoken for word, _, spoken in entries}
     voices = [each for listed in query.getlist("voices") for each in listed.split(",")]
     return Message(values | {"voices": voices or None})
@@ -129,17 +128,21 @@ def _embedding_beside(folder: Path, name: str) -> Path | None:
 
 def _read_voice_file(folder: Path, path: Path, start: float | None) -> qtts.Voice:
     if start is not None:
-        raise Refusal(f"{path.name} is not a recording, so it has no start to skip. Leave out the +.", param="voice")
+        raise RequestError(
+            f"{path.name} is not a recording, so it has no start to skip. Leave out the +.", param="voice"
+        )
     for each in path.parent.iterdir():  # some formats open the files beside them
         if each.stem.lower() == path.stem.lower() and each.is_symlink() and not file_within(folder, str(each)):
-            raise Refusal(f"{each.name} leads out of the voice folder. Put the file itself there.", param="voice")
+            raise RequestError(f"{each.name} leads out of the voice folder. Put the file itself there.", param="voice")
     return qtts.Voice.load(path)
 
 
 def _read_recording(path: Path, start: float) -> qtts.Voice:
     recording = read_recording(path)
     if start > recording.seconds - 1:
-        raise Refusal(f"{path.name} lasts {recording.seconds:.1f} s. Start at least 1 s before its end.", param="voice")
+        raise RequestError(
+            f"{path.name} lasts {recording.seconds:.1f} s. Start at least 1 s before its end.", param="voice"
+        )
     first, rate = round(start * recording.sample_rate), recording.sample_rate
     return qtts.Voice.from_recording(recording.samples[first : first + _VOICE_SECONDS * rate], sample_rate=rate)
 
@@ -148,19 +151,18 @@ def _read_voice(folder: Path, path: Path, start: float | None) -> qtts.Voice:
     try:
         return _read_voice_file(folder, path, start) if is_voice(path) else _read_recording(path, start or 0)
     except qtts.VoiceError as error:  # a client need not learn where the folder lies
-        raise Refusal(str(error).replace(f"{folder.resolve()}{os.sep}", ""), param="voice") from error
+        raise RequestError(str(error).replace(f"{folder.resolve()}{os.sep}", ""), param="voice") from error
 
 
-class MoshiOrder:
-    """Made off the event loop. A file of the voice folder is read later, so that `Ready` need not wait for it."""
+class MoshiRequest:
+    """Make it off the event loop. A file of the voice folder is read later, so that `Ready` need not wait for it."""
 
     def __init__(self, service: Service, fields: Message, route_fields: Collection[str] = ()) -> None:
         self._known = (*_FIELDS, *route_fields)
         names = fields.get("voices", list) or [fields.get("voice", str, "")]
-        if not all(isinstance(name, str) for name in names) or (
-            fields.values.get("voices") and fields.values.get("voice")
-        ):
-            raise Refusal("Give either voice, or voices as a list of names.", param="voices")
+        has_both = fields.values.get("voices") and fields.values.get("voice")
+        if has_both or not all(isinstance(name, str) for name in names):
+            raise RequestError("Give either voice, or voices as a list of names.", param="voices")
         self._service, self._fields, folder = service, fields, service.settings.voice_dir
         if service.voice_names.alias(names[0]):  # it outranks a file of that name
             folder = None
@@ -173,70 +175,75 @@ class MoshiOrder:
             speakers = min(len(names), max(each.most_speakers for each in service.models.values()))
             return model.most_speakers >= speakers and (speakers > 1 or model.can_clone or not is_file)
 
-        self.order = order = service.order("moshi", fields.get("model", str), names[0], suits)
-        if len(names) > order.model.most_speakers:
-            order.dropped.append("voices")
-        self._voices = [self._find(service, name) for name in names[: order.model.most_speakers]]
+        self.request = request = service.new_request("moshi", fields.get("model", str), names[0], suits)
+        if len(names) > request.model.most_speakers:
+            request.dropped.append("voices")
+        self._voices = [self._find(service, name) for name in names[: request.model.most_speakers]]
         self._read_settings()
 
     def _read_settings(self) -> None:
-        order, fields = self.order, self._fields
+        request, fields = self.request, self._fields
         seed, temperature, top_k = fields.get("seed", int), fields.get("temperature", float), fields.get("top_k", int)
         is_greedy = (temperature is not None and temperature <= 0) or (top_k is not None and top_k <= 1)
-        order.options["seed"] = seed and seed % 2**64
-        order.read_common(fields, _stand_ins)
-        order.set_or_drop("temperature", "temperature", 0 if is_greedy else temperature)
-        order.set_or_drop("top_k", "top_k", None if is_greedy else top_k)
-        guidance, trained = fields.get("cfg_alpha", float), runtime_of(order.model).description.choices.get("cfg_alpha")
+        request.options["seed"] = seed and seed % 2**64
+        request.read_common(fields, _stand_ins)
+        request.set_or_drop("temperature", "temperature", 0 if is_greedy else temperature)
+        request.set_or_drop("top_k", "top_k", None if is_greedy else top_k)
+        guidance, trained = (
+            fields.get("cfg_alpha", float),
+            runtime_of(request.model).description.choices.get("cfg_alpha"),
+        )
         if guidance is None or trained is None or guidance in trained:
-            order.set_or_drop("cfg_alpha", "cfg_alpha", guidance)
+            request.set_or_drop("cfg_alpha", "cfg_alpha", guidance)
         else:
-            order.dropped.append("cfg_alpha")
-        order.drop_unknown(fields, self._known)
+            request.dropped.append("cfg_alpha")
+        request.drop_unknown(fields, self._known)
         self.most_frames = fields.within("max_seq_len", int, 1, 1 << 20)
 
     def _find(self, service: Service, name: str) -> Any:
         alias = service.voice_names.alias(name)
-        is_aliased = alias is not None and service.voice_names.fits(alias, self.order.model_name)
+        is_aliased = alias is not None and service.voice_names.fits(alias, self.request.model_name)
         folder = None if is_aliased else service.settings.voice_dir
-        if path := _own_embedding(folder, name, self.order.model):
+        if path := _own_embedding(folder, name, self.request.model):
             return folder, path, None
-        if file := _voice_file(folder, name, clones=self.order.model.can_clone):
+        if file := _voice_file(folder, name, clones=self.request.model.can_clone):
             return folder, *file
         try:
-            self.order.choose_voice(name, _stand_ins)
-        except Refusal as error:
+            self.request.choose_voice(name, _stand_ins)
+        except RequestError as error:
             files = ", ".join(itertools.islice(_names_in(folder), _MOST_LISTED)) if folder else ""
             if files:
-                raise Refusal(f"{error} Or use a file of the voice folder, such as: {files}.", param="voice") from None
+                raise RequestError(
+                    f"{error} Or use a file of the voice folder, such as: {files}.", param="voice"
+                ) from None
             raise
-        return self.order.options.pop("voice", None)
+        return self.request.options.pop("voice", None)
 
     def use_embedding(self, message: Message) -> None:
         try:
             with np.errstate(over="ignore"):  # a voice refuses infinity
                 values = np.array(message.need("embeddings", list), np.float32).reshape(message.need("shape", list))
         except (ValueError, TypeError, OverflowError) as error:
-            raise Refusal("A Voice message needs numbers as embeddings, and a shape that fits them.") from error
+            raise RequestError("A Voice message needs numbers as embeddings, and a shape that fits them.") from error
         if values.ndim == 3 and len(values) == 1:
-            if not _takes_embeddings(self.order.model):
+            if not _takes_embeddings(self.request.model):
                 name = self._fields.get("model", str)
-                self.order = self._service.order("moshi", name, None, _takes_embeddings)
+                self.request = self._service.new_request("moshi", name, None, _takes_embeddings)
                 self._read_settings()
             # The message carries the one tensor of moshi's voice files, so it is read as such a file.
             self._voices = [qtts.Voice.load(safetensors.numpy.save({"speaker_wavs": values}))]
         else:
             self._voices = [qtts.Voice(values)]
 
-    async def complete(self) -> Order:
+    async def complete(self) -> SpeechRequest:
         voices = [
             await self._service.readers.run(_read_voice, *each) if isinstance(each, tuple) else each
             for each in self._voices
         ]
         if len(voices) > 1:  # in a dialogue, the default has to be named
-            voices = [each or next(iter(self.order.model.voices), None) for each in voices]
-        self.order.options["voice"] = voices if len(voices) > 1 else voices[0]
-        return self.order
+            voices = [each or next(iter(self.request.model.voices), None) for each in voices]
+        self.request.options["voice"] = voices if len(voices) > 1 else voices[0]
+        return self.request
 
 
 class _Frames:
@@ -251,15 +258,18 @@ class _Frames:
         return "limit" if reason == "end" and self._count == self._most else reason
 
     async def read(self) -> AsyncGenerator[Samples | qtts.Word, None]:
-        resample, held = Resampler(self._utterance.order.model.sample_rate, _RATE), np.zeros(0, np.float32)
+        resample, held = Resampler(self._utterance.request.model.sample_rate, _RATE), np.zeros(0, np.float32)
         chunks = aiter(self._utterance)
         while True:
             chunk = await anext(chunks, None)
-            for word in chunk.words if chunk else ():
-                if self._most is None or word.start * _RATE < self._most * _FRAME:
-                    yield word
-            held = np.concatenate([held, resample(chunk.samples if chunk else held[:0], last=chunk is None)])
-            held = held if chunk else np.pad(held, (0, -len(held) % _FRAME))
+            if chunk:
+                for word in chunk.words:
+                    if self._most is None or word.start * _RATE < self._most * _FRAME:
+                        yield word
+                held = np.concatenate([held, resample(chunk.samples, last=False)])
+            else:
+                held = np.concatenate([held, resample(held[:0], last=True)])
+                held = np.pad(held, (0, -len(held) % _FRAME))
             while len(held) >= _FRAME:
                 yield held[:_FRAME]
                 held, self._count = held[_FRAME:], self._count + 1
@@ -304,14 +314,14 @@ class _Connection:
     def _is_waiting(self) -> bool:
         return self._utterance is not None and self._utterance.owes_speech
 
-    async def listen(self, order: MoshiOrder) -> None:
-        while (frame := await next_frame(self._socket, _IDLE_SECONDS, self._is_waiting)) != b"\0":
+    async def listen(self, asked: MoshiRequest) -> None:
+        while (frame := await next_frame(self._socket, MOSHI_IDLE_SECONDS, self._is_waiting)) != b"\0":
             message = Message({"type": "Text", "text": frame}) if isinstance(frame, str) else _unpacked(frame)
             kind = message.choice("type", ("Text", "Eos", "Voice"), "")
             if kind == "Eos":
                 break
             if kind == "Voice" and not self._has_words.is_set():
-                await asyncio.to_thread(order.use_embedding, message)
+                await asyncio.to_thread(asked.use_embedding, message)
             elif kind == "Text" and (text := message.need("text", str)).strip():
                 self._feed.put(f"{text} ")  # a message is whole words
                 self._has_words.set()
@@ -320,13 +330,13 @@ class _Connection:
         while True:  # only to notice that the client has gone
             await next_frame(self._socket)
 
-    async def speak(self, order: MoshiOrder) -> None:
+    async def speak(self, asked: MoshiRequest) -> None:
         await self._send_audio(np.zeros(0, np.float32))  # the Ogg header
         await self._has_words.wait()
         if not self._feed.text:
             return
-        self._utterance = self._service.speak(await order.complete(), self._feed)
-        frames = _Frames(self._utterance, order.most_frames)
+        self._utterance = self._service.speak(await asked.complete(), self._feed)
+        frames = _Frames(self._utterance, asked.most_frames)
         async with self._utterance, aclosing(frames.read()) as items:
             async for item in items:
                 if isinstance(item, qtts.Word):
@@ -341,31 +351,31 @@ def _unpacked(frame: bytes) -> Message:
     try:
         return Message(msgpack.unpackb(frame))
     except (ValueError, TypeError, msgpack.UnpackException) as error:
-        raise Refusal("A binary frame must be one msgpack map, or one zero byte to end the text.") from error
+        raise RequestError("A binary frame must be one msgpack map, or one zero byte to end the text.") from error
 
 
 async def _converse(socket: WebSocket) -> None:
     service: Service = socket.app.state.service
     kind = Message(dict(socket.query_params)).choice("format", _FORMATS, _FORMATS[0])
-    order: MoshiOrder | Refusal
+    asked: MoshiRequest | RequestError
     try:
         service.require_room()
-        order = await asyncio.to_thread(MoshiOrder, service, query_fields(socket.query_params), ("format", "auth_id"))
-    except (Refusal, qtts.Error) as error:
-        order = Refusal.of(error)
+        asked = await asyncio.to_thread(MoshiRequest, service, query_fields(socket.query_params), ("format", "auth_id"))
+    except (RequestError, qtts.Error) as error:
+        asked = RequestError.of(error)
         if not kind.endswith("MessagePack"):  # it has no way to hear an error later
-            raise order from None
-    async with conversation(socket, None if isinstance(order, Refusal) else order.order.headers()):
+            raise asked from None
+    async with conversation(socket, None if isinstance(asked, RequestError) else asked.request.headers()):
         connection = _Connection(socket, kind)
         try:
-            if isinstance(order, Refusal):
-                raise order
+            if isinstance(asked, RequestError):
+                raise asked
             await connection.tell("Ready")
-            await race(connection.listen(order), connection.speak(order))
+            await race(connection.listen(asked), connection.speak(asked))
             if connection.finish_reason != "end":  # Unmute fails on any other message, and on any other close code
                 await socket.close(reason=f"finish_reason={connection.finish_reason}")
-        except (Refusal, qtts.Error) as error:
-            message = Refusal.of(error).message
+        except (RequestError, qtts.Error) as error:
+            message = RequestError.of(error).message
             await connection.tell("Error", message=message)
             if not kind.endswith("MessagePack"):
                 await socket.close(_POLICY_VIOLATION, message.encode()[:120].decode(errors="ignore"))
@@ -381,19 +391,19 @@ async def _streamed_wav(utterance: Utterance, most: int | None) -> Body:
                 yield encoder.encode(item)
 
 
-async def _post(request: Request) -> Response:
-    service: Service = request.app.state.service
+async def _post(http_request: Request) -> Response:
+    service: Service = http_request.app.state.service
     service.require_room()
-    fields = Message.parse(await request.body())
-    asked = await asyncio.to_thread(MoshiOrder, service, fields, ("text", "return_timestamps"))
+    fields = Message.parse(await http_request.body())
+    asked = await asyncio.to_thread(MoshiRequest, service, fields, ("text", "return_timestamps"))
     turns = fields.values.get("text")
     if not isinstance(turns, list):
         if fields.values.get("return_timestamps"):
-            asked.order.dropped.append("return_timestamps")
+            asked.request.dropped.append("return_timestamps")
         utterance = service.speak(await asked.complete(), fields.need("text", str))
         return SpeechResponse(utterance, lambda: _streamed_wav(utterance, asked.most_frames), "audio/wav")
     text = "\n\n".join(" ".join(Message({"text": turn}).need("text", str).split()) for turn in turns)
-    utterance = service.speak(await asked.complete(), text, live=False)
+    utterance = service.speak(await asked.complete(), text, service.new_budget())
     frames, encoder, transcript = _Frames(utterance, asked.most_frames), WholeEncoder("wav", _RATE), []
     async with utterance, aclosing(frames.read()) as items:
         async for item in items:
@@ -408,7 +418,7 @@ async def _post(request: Request) -> Response:
     return JSONResponse({"wav": base64.b64encode(wav).decode(), "transcript": transcript, **outcome}, headers=headers)
 
 
-async def _build_info(request: Request) -> Response:
+async def _build_info(http_request: Request) -> Response:
     machine = dict.fromkeys(("rustc_host_triple", "cargo_target_triple"), platform.machine())
     version = {"git_describe": f"qtts {__version__}"}
     return JSONResponse(dict.fromkeys(_BUILD_FACTS, "") | machine | version)

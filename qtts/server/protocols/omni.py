@@ -2,9 +2,7 @@
 
 import asyncio
 import base64
-import contextlib
 import secrets
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +13,16 @@ from starlette.websockets import WebSocket
 
 import qtts
 from qtts.audio.encoding import MEDIA_TYPES, Encoder, WholeEncoder
-from qtts.server.holding import Allowance, Asked
-from qtts.server.messages import Message, Refusal
-from qtts.server.order import Order, dropped_header
+from qtts.server.limits import MOST_WAITING, OMNI_CONFIG_SECONDS, OMNI_IDLE_SECONDS
+from qtts.server.messages import Message, RequestError
 from qtts.server.protocols.openai import word_times
-from qtts.server.protocols.speech_fields import audio_format, speech_order
+from qtts.server.protocols.speech_fields import audio_format, read_speech_request
+from qtts.server.request import SpeechRequest, dropped_header
 from qtts.server.service import Service
 from qtts.server.transport import conversation, next_frame, race, whole_file
-from qtts.server.utterance import TextFeed, Utterance, finish_reason, require_length
+from qtts.server.utterance import TextFeed, Utterance, finish_reason
 
 _NOT_IN_BATCH = ("stream", "stream_format", "word_timestamps")
-_CONFIG_SECONDS, _IDLE_SECONDS = 10, 30
-_MOST_WAITING = 16  # utterances that have been sent and not yet spoken
 _CLAUSE_ENDS = (", ", "; ", ": ", "，", "；")
 
 
@@ -38,41 +34,33 @@ def _with_shared(shared: Message, item: Any) -> Message:
     return Message({**shared.values, **own})
 
 
-def _lengths_asked(shared: Message, items: list[Any], max_text: int) -> Iterator[Asked]:
-    for item in items:
-        with contextlib.suppress(Refusal):  # it will fail alone
-            fields = _with_shared(shared, item)
-            require_length(len(text := fields.need("input", str)), max_text)
-            yield Asked(text, fields.within("speed", float, 0.25, 4), fields.within("max_new_tokens", int, 1, 4096))
-
-
-async def _batch(request: Request) -> Response:
-    service: Service = request.app.state.service
-    shared, most = Message.parse(await request.body()), service.settings.max_batch_items
+async def _batch(http_request: Request) -> Response:
+    service: Service = http_request.app.state.service
+    shared, most = Message.parse(await http_request.body()), service.settings.max_batch_items
     items = shared.need("items", list)
     dropped: dict[int, list[str]] = {}  # by item
     if not 1 <= len(items) <= most:
-        raise Refusal(f"items must hold 1 to {most} items, not {len(items)}.", param="items")
+        raise RequestError(f"items must hold 1 to {most} items, not {len(items)}.", param="items")
     service.require_room(min(len(items), service.settings.max_queue))
-    turns, allowance = asyncio.Semaphore(service.settings.max_queue), Allowance(service.settings)
-    await allowance.require_room(_lengths_asked(shared, items, service.settings.max_text))
+    turns, budget = asyncio.Semaphore(service.settings.max_queue), service.new_budget()
 
     async def speak(index: int, item: Any) -> dict[str, Any]:
         try:
             fields = _with_shared(shared, item)
             text, (kind, rate) = fields.need("input", str), audio_format(fields, "wav")
             async with turns:
-                order = await speech_order(service, "batch", fields)
-                order.dropped += [name for name in _NOT_IN_BATCH if fields.values.get(name)]
-                utterance = service.speak(order, text, live=False)
-                utterance.allowance = allowance
+                budget.require_plans_fit()
+                request = await read_speech_request(service, "batch", fields)
+                request.dropped += [name for name in _NOT_IN_BATCH if fields.values.get(name)]
+                utterance = service.speak(request, text, budget)
                 data = base64.b64encode(await whole_file(utterance, kind, rate)).decode()
-        except (Refusal, qtts.Error) as error:
-            return {"status": "error", "error": Refusal.of(error).message}
-        dropped[index] = order.dropped
+        except (RequestError, qtts.Error) as error:
+            return {"status": "error", "error": RequestError.of(error).message}
+        dropped[index] = request.dropped
         return {"status": "success", "audio_data": data, "media_type": MEDIA_TYPES[kind], **utterance.outcome()}
 
     spoken = await asyncio.gather(*(speak(index, item) for index, item in enumerate(items)))
+    budget.require_plans_fit()
     results = [{"index": index, **result} for index, result in enumerate(spoken)]
     succeeded = sum(result["status"] == "success" for result in results)
     counts = {"total": len(results), "succeeded": succeeded, "failed": len(results) - succeeded}
@@ -85,7 +73,7 @@ async def _batch(request: Request) -> Response:
 
 @dataclass(frozen=True)
 class _Config:
-    order: Order
+    request: SpeechRequest
     kind: str
     rate: int | None
     streams: bool
@@ -97,12 +85,12 @@ class _Config:
         streams = fields.get("stream_audio", bool, False)
         kind, rate = audio_format(fields, "pcm" if streams else "wav")
         if streams and kind != "pcm":
-            raise Refusal("stream_audio sends bare samples. Set response_format to pcm.")
+            raise RequestError("stream_audio sends bare samples. Set response_format to pcm.")
         granularity = fields.choice("split_granularity", ("none", "sentence", "clause"), "none")
-        order = await speech_order(service, "websocket", fields)
+        request = await read_speech_request(service, "websocket", fields)
         if not streams:
-            order.drop_latency()
-        return cls(order, kind, rate, streams, granularity, fields.get("word_timestamps", bool, False))
+            request.drop_latency()
+        return cls(request, kind, rate, streams, granularity, fields.get("word_timestamps", bool, False))
 
 
 class _Reply:
@@ -110,9 +98,9 @@ class _Reply:
 
     def __init__(self, socket: WebSocket, config: _Config, index: int) -> None:
         self._socket, self._config, self._index = socket, config, index
-        self._source_rate, self.sentences = config.order.model.sample_rate, 0
+        self._source_rate, self.sentences = config.request.model.sample_rate, 0
         self._held: list[qtts.Chunk] = []  # pauses, until their sentence opens
-        self._allowance = Allowance(socket.app.state.service.settings)
+        self._budget = socket.app.state.service.new_budget()  # for what is held of one sentence
         self._whole: WholeEncoder | None = None  # for a sentence that is sent in one piece
         self._encoder: Encoder | None = None  # while a sentence is open
         self._start: float | None = None  # of the sentence's first chunk
@@ -141,7 +129,7 @@ class _Reply:
         config = self._config
         self._encoder, self._bytes = Encoder("pcm", self._source_rate, config.rate), 0
         self._whole = None if config.streams else WholeEncoder(config.kind, self._source_rate, config.rate)
-        dropped = {"dropped": config.order.dropped} if config.order.dropped else {}
+        dropped = {"dropped": config.request.dropped} if config.request.dropped else {}
         await self._tell("start", sentence_text=text, format=config.kind, sample_rate=self._encoder.rate, **dropped)
 
     async def add(self, chunk: qtts.Chunk) -> None:
@@ -151,7 +139,7 @@ class _Reply:
         if chunk.segment:
             self._segments.append(chunk.segment)
         if self._whole or not self._encoder:
-            self._allowance.spend(len(chunk.samples) / self._source_rate)
+            self._budget.spend(len(chunk.samples) / self._source_rate)
         self._held.append(chunk)
         while self._encoder and self._held:
             chunk = self._held.pop(0)
@@ -174,7 +162,8 @@ class _Reply:
         await self._tell("done", total_bytes=self._bytes, error=failed, written=written, finish_reason=reason)
         self.close()
         self._held, self._segments, self._words = [], [], []
-        self._allowance, self.sentences = Allowance(self._socket.app.state.service.settings), self.sentences + 1
+        self._budget = self._socket.app.state.service.new_budget()
+        self.sentences += 1
 
     def close(self) -> None:
         if self._whole:  # the other gives bare samples, and holds no codec
@@ -191,24 +180,24 @@ class _Session:
         self._utterance: Utterance | None = None
 
     def _is_waiting(self) -> bool:
-        """For an utterance that it has sent whole, or for a sentence of the one that it is sending."""
+        """Whether the client is owed an utterance that it has sent whole, or a sentence of the one it is sending."""
         is_sending = self._feed is not None and self._config.granularity != "none"
         sent_whole = self._unspoken - 1 if is_sending else self._unspoken
         return sent_whole > 0 or (self._utterance is not None and self._utterance.owes_speech)
 
     async def listen(self) -> None:
         while True:
-            frame = await next_frame(self._socket, _IDLE_SECONDS, self._is_waiting)
+            frame = await next_frame(self._socket, OMNI_IDLE_SECONDS, self._is_waiting)
             try:
                 await self._handle(Message.parse(frame))
-            except (Refusal, qtts.Error) as error:
+            except (RequestError, qtts.Error) as error:
                 await _tell_error(self._socket, error)
 
     async def _handle(self, message: Message) -> None:
         kind = message.choice("type", ("session.config", "input.text", "input.done", "session.close"), "")
         if kind == "session.config":
             if self._feed:
-                raise Refusal("session.config came in the middle of an utterance. Send input.done first.")
+                raise RequestError("session.config came in the middle of an utterance. Send input.done first.")
             self._config = await _Config.read(self._service, message)
         elif kind == "input.text":
             self._add(message.need("text", str))
@@ -220,8 +209,8 @@ class _Session:
 
     def _begin(self) -> TextFeed:
         if self._feed is None:
-            if self._unspoken >= _MOST_WAITING:
-                raise Refusal(f"{_MOST_WAITING} utterances are waiting to be spoken. Wait for session.done.")
+            if self._unspoken >= MOST_WAITING:
+                raise RequestError(f"{MOST_WAITING} utterances are waiting to be spoken. Wait for session.done.")
             self._feed = self._service.feed()
             if self._config.granularity != "none":
                 self._queue(self._feed)
@@ -233,9 +222,12 @@ class _Session:
 
     def _add(self, text: str) -> None:
         feed = self._begin()
-        for piece in text if self._config.granularity == "clause" else [text]:
-            feed.put(piece)
-            if self._config.granularity == "clause" and feed.text.endswith(_CLAUSE_ENDS):
+        if self._config.granularity != "clause":
+            feed.put(text)
+            return
+        for character in text:
+            feed.put(character)
+            if feed.text.endswith(_CLAUSE_ENDS):
                 feed.put(qtts.FLUSH)
 
     def _finish(self) -> None:
@@ -251,7 +243,7 @@ class _Session:
             reply = _Reply(self._socket, config, index)
             try:
                 await self._speak(config, feed, reply)
-            except (Refusal, qtts.Error) as error:
+            except (RequestError, qtts.Error) as error:
                 await _tell_error(self._socket, error)
                 await reply.end_sentence(failed=True)
             finally:
@@ -259,11 +251,13 @@ class _Session:
             await self._socket.send_json(
                 {"type": "session.done", "utterance_index": index, "total_sentences": reply.sentences}
             )
-            self._unspoken, index = self._unspoken - 1, index + 1
+            self._unspoken -= 1
+            index += 1
 
     async def _speak(self, config: _Config, feed: TextFeed, reply: _Reply) -> None:
         is_split = config.granularity != "none"
-        self._utterance = self._service.speak(config.order, feed, live=is_split or config.streams)
+        budget = None if is_split or config.streams else self._service.new_budget()
+        self._utterance = self._service.speak(config.request, feed, budget)
         async with self._utterance as utterance:
             if not is_split:
                 await utterance.accepted()
@@ -282,17 +276,17 @@ class _Session:
 
 
 async def _tell_error(socket: WebSocket, error: Exception) -> None:
-    await socket.send_json({"type": "error", "message": Refusal.of(error).message})
+    await socket.send_json({"type": "error", "message": RequestError.of(error).message})
 
 
 async def _converse(socket: WebSocket) -> None:
     async with conversation(socket):
         try:
-            first = Message.parse(await next_frame(socket, _CONFIG_SECONDS))
+            first = Message.parse(await next_frame(socket, OMNI_CONFIG_SECONDS))
             first.choice("type", ("session.config",), "")
             session = _Session(socket, await _Config.read(socket.app.state.service, first))
             await race(session.listen(), session.speak())
-        except (Refusal, qtts.Error) as error:
+        except (RequestError, qtts.Error) as error:
             await _tell_error(socket, error)
 
 

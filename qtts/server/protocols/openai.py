@@ -12,13 +12,12 @@ from starlette.routing import Route
 
 import qtts
 from qtts.audio.encoding import MEDIA_TYPES
-from qtts.server.messages import Message, Refusal
-from qtts.server.protocols.speech_fields import audio_format, named_model, speech_order
+from qtts.server.limits import LONGEST_TIMESTAMPS_HEADER
+from qtts.server.messages import Message, RequestError
+from qtts.server.protocols.speech_fields import audio_format, named_model, read_speech_request
 from qtts.server.service import Service
 from qtts.server.transport import Body, SpeechResponse, encoded, kept_alive, whole_file
 from qtts.server.utterance import Utterance
-
-_LARGEST_HEADER = 4096
 
 
 def word_times(words: list[qtts.Word], start: float = 0) -> list[dict[str, Any]]:
@@ -47,7 +46,7 @@ async def _events(utterance: Utterance, audio: Body, kind: str) -> Body:
     except qtts.Error as error:
         utterance.failure = error
         partial = {"partial_audio": True, "action": "discard"} if started else {}
-        yield _event("error", **Refusal.of(error).body(), **partial)
+        yield _event("error", **RequestError.of(error).body(), **partial)
     else:
         yield _event("done", **utterance.outcome())
 
@@ -55,27 +54,27 @@ async def _events(utterance: Utterance, audio: Body, kind: str) -> Body:
 async def _with_word_times(utterance: Utterance, kind: str, rate: int | None) -> Response:
     data = await whole_file(utterance, kind, rate)
     words = word_times([word for segment in utterance.segments for word in segment.words])
-    if len(times := json.dumps(words)) > _LARGEST_HEADER:  # the times matter more than the written forms
+    if len(times := json.dumps(words)) > LONGEST_TIMESTAMPS_HEADER:  # the times matter more than the written forms
         times = json.dumps([{key: value for key, value in word.items() if key != "written"} for word in words])
-        utterance.order.dropped.append("written" if len(times) <= _LARGEST_HEADER else "word_timestamps")
-    headers = {"X-Word-Timestamps": times} if len(times) <= _LARGEST_HEADER else {}
+        utterance.request.dropped.append("written" if len(times) <= LONGEST_TIMESTAMPS_HEADER else "word_timestamps")
+    headers = {"X-Word-Timestamps": times} if len(times) <= LONGEST_TIMESTAMPS_HEADER else {}
     return Response(data, media_type=MEDIA_TYPES[kind], headers=headers | utterance.headers())
 
 
-async def _speech(request: Request) -> Response:
-    service: Service = request.app.state.service
+async def _speech(http_request: Request) -> Response:
+    service: Service = http_request.app.state.service
     service.require_room()
-    fields = Message.parse(await request.body())
+    fields = Message.parse(await http_request.body())
     text, (kind, rate) = fields.need("input", str), audio_format(fields)
     framing = fields.choice("stream_format", ("audio", "sse"), "sse" if fields.get("stream", bool) else None)
-    order = await speech_order(service, "openai", fields)
+    request = await read_speech_request(service, "openai", fields)
     if fields.get("word_timestamps", bool):
         if framing:
-            raise Refusal(
+            raise RequestError(
                 "word_timestamps come in a header, so they cannot go with streaming.", param="word_timestamps"
             )
-        return await _with_word_times(service.speak(order, text, live=False), kind, rate)
-    utterance = service.speak(order, text)
+        return await _with_word_times(service.speak(request, text, service.new_budget()), kind, rate)
+    utterance = service.speak(request, text)
     if framing == "sse":
         return SpeechResponse(
             utterance, lambda: kept_alive(_events(utterance, encoded(utterance, kind, rate), kind)), "text/event-stream"
@@ -89,15 +88,17 @@ def _describe(name: str, model: qtts.Model) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": 0, "owned_by": "qtts", **ours, **facts}
 
 
-async def _models(request: Request) -> Response:
-    models = request.app.state.service.models
+async def _models(http_request: Request) -> Response:
+    models = http_request.app.state.service.models
     return JSONResponse({"object": "list", "data": [_describe(name, model) for name, model in models.items()]})
 
 
-async def _model(request: Request) -> Response:
-    service: Service = request.app.state.service
-    order = await asyncio.to_thread(service.order, "openai", named_model(service, request.path_params["name"]), None)
-    return JSONResponse(_describe(order.model_name, order.model))
+async def _model(http_request: Request) -> Response:
+    service: Service = http_request.app.state.service
+    request = await asyncio.to_thread(
+        service.new_request, "openai", named_model(service, http_request.path_params["name"]), None
+    )
+    return JSONResponse(_describe(request.model_name, request.model))
 
 
 ROUTES = [

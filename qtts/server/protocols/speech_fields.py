@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import qtts
 from qtts.audio.encoding import MEDIA_TYPES, RATES
 from qtts.models.catalogue import entries, first_name
-from qtts.server.messages import Message, Refusal
-from qtts.server.order import Order
+from qtts.server.limits import LONGEST_INSTRUCTION
+from qtts.server.messages import Message, RequestError
 from qtts.server.references import read_reference
+from qtts.server.request import SpeechRequest
 from qtts.server.service import Service
-from qtts.server.settings import LONGEST_INSTRUCTION
 from qtts.server.voice_names import DEFAULT
 from qtts.voices.voice import without_transcript
 
@@ -56,7 +56,7 @@ def audio_format(fields: Message, default: str = "mp3") -> tuple[str, int | None
     """The format, and the sample rate if it is not the model's."""
     kind, rate = fields.choice("response_format", MEDIA_TYPES, default), fields.get("sample_rate", int)
     if rate is not None and rate not in RATES:
-        raise Refusal(f"sample_rate must be one of: {', '.join(map(str, RATES))}.", param="sample_rate")
+        raise RequestError(f"sample_rate must be one of: {', '.join(map(str, RATES))}.", param="sample_rate")
     return kind, rate or (_PCM_RATE if kind == "pcm" else None)
 
 
@@ -70,7 +70,7 @@ def _task(fields: Message) -> str | None:
     cloning = [name for name in _CLONING_FIELDS if fields.values.get(name) not in (None, False, "")]
     task = fields.choice("task_type", _TASKS, "Base" if cloning else None)
     if cloning and task != "Base":
-        raise Refusal(f"{cloning[0]} is for the task Base, not {task}. Leave one of them out.", param=cloning[0])
+        raise RequestError(f"{cloning[0]} is for the task Base, not {task}. Leave one of them out.", param=cloning[0])
     return task
 
 
@@ -82,66 +82,70 @@ def _stand_ins(model: qtts.Model, name: str) -> Sequence[str] | None:
     return _STOCK_VOICES.get(name)
 
 
-async def _add_voice(order: Order, fields: Message, service: Service, task: str | None) -> None:
+async def _add_voice(request: SpeechRequest, fields: Message, service: Service, task: str | None) -> None:
     address, embedding = fields.get("ref_audio", str), fields.get("speaker_embedding", list)
     transcript, bare = fields.get("ref_text", str) or None, fields.get("x_vector_only_mode", bool, False)
     if address and embedding is not None:
-        raise Refusal("Give ref_audio or speaker_embedding, not both.", param="speaker_embedding")
+        raise RequestError("Give ref_audio or speaker_embedding, not both.", param="speaker_embedding")
     if embedding is not None:
-        order.options["voice"], bare = qtts.Voice(embedding), True
+        request.options["voice"], bare = qtts.Voice(embedding), True
     elif address:
-        if not (transcript or bare) and "transcript" in order.model.options:
-            raise Refusal("ref_audio needs its words as ref_text, or x_vector_only_mode: true.", param="ref_text")
-        order.options["voice"] = await read_reference(address, service)
+        if not (transcript or bare) and "transcript" in request.model.options:
+            raise RequestError("ref_audio needs its words as ref_text, or x_vector_only_mode: true.", param="ref_text")
+        request.options["voice"] = await read_reference(address, service)
     elif task == "VoiceDesign":  # the instructions are the voice
         if (name := _voice_name(fields)) and name.lower() != DEFAULT:
-            order.drop_voice(name)
+            request.drop_voice(name)
     else:
-        await asyncio.to_thread(order.choose_voice, _voice_name(fields), lambda name: _stand_ins(order.model, name))
-        voice = order.options.get("voice")
+        await asyncio.to_thread(request.choose_voice, _voice_name(fields), lambda name: _stand_ins(request.model, name))
+        voice = request.options.get("voice")
         if task == "Base" and not isinstance(voice, qtts.Voice):
-            raise Refusal("The task Base needs ref_audio, speaker_embedding or an uploaded voice.", param="ref_audio")
+            raise RequestError(
+                "The task Base needs ref_audio, speaker_embedding or an uploaded voice.", param="ref_audio"
+            )
         if bare and isinstance(voice, qtts.Voice):
-            order.options["voice"] = without_transcript(voice)
+            request.options["voice"] = without_transcript(voice)
     if (address or embedding is not None) and _voice_name(fields) not in (None, "", "default"):
-        order.dropped.append("voice")
+        request.dropped.append("voice")
     if bare and transcript:
-        order.dropped.append("ref_text")
+        request.dropped.append("ref_text")
     else:
-        order.set_or_drop("ref_text", "transcript", transcript)
+        request.set_or_drop("ref_text", "transcript", transcript)
 
 
 def named_model(service: Service, name: str | None) -> str | None:
-    """None where the client leaves the choice to the server, as it does with one of OpenAI's own names."""
+    """Return None if the client leaves the choice to the server, as it does with one of OpenAI's own names."""
     is_stock = name is not None and name not in service.models and name.startswith(_STOCK_MODELS)
     return None if is_stock or not name else name
 
 
-async def speech_order(service: Service, protocol: str, fields: Message) -> Order:
+async def read_speech_request(service: Service, protocol: str, fields: Message) -> SpeechRequest:
     name, task = named_model(service, fields.get("model", str)), _task(fields)
     can_do, example = _TASKS[task] if task else (None, None)
-    order = await asyncio.to_thread(service.order, protocol, name, _voice_name(fields), can_do)
-    if can_do and not can_do(order.model):
-        message = f"{order.model_name} cannot do the task {task}. Serve a model such as {example}."
-        raise Refusal(message, param="task_type")
+    request = await asyncio.to_thread(service.new_request, protocol, name, _voice_name(fields), can_do)
+    if can_do and not can_do(request.model):
+        message = f"{request.model_name} cannot do the task {task}. Serve a model such as {example}."
+        raise RequestError(message, param="task_type")
     instructions = fields.get("instructions", str, "").strip() or None
     if instructions and len(instructions) > LONGEST_INSTRUCTION:
-        raise Refusal(f"instructions are over the limit of {LONGEST_INSTRUCTION} characters.", param="instructions")
+        raise RequestError(
+            f"instructions are over the limit of {LONGEST_INSTRUCTION} characters.", param="instructions"
+        )
     if task == "VoiceDesign" and not instructions:
-        raise Refusal("The task VoiceDesign needs instructions that describe the voice.", param="instructions")
+        raise RequestError("The task VoiceDesign needs instructions that describe the voice.", param="instructions")
     seed = fields.get("seed", int)
-    order.options |= {
+    request.options |= {
         "language": fields.get("language", str),
         "speed": fields.within("speed", float, 0.25, 4),
         "seed": seed and seed % 2**64,
     }
-    await asyncio.to_thread(order.read_common, fields, _STOCK_VOICES.get)
-    order.set_or_drop("instructions", "instruct", instructions)
-    order.set_or_drop("max_new_tokens", "max_frames", fields.within("max_new_tokens", int, 1, 4096))
+    await asyncio.to_thread(request.read_common, fields, _STOCK_VOICES.get)
+    request.set_or_drop("instructions", "instruct", instructions)
+    request.set_or_drop("max_new_tokens", "max_frames", fields.within("max_new_tokens", int, 1, 4096))
     for option, kind in _SAMPLING_FIELDS.items():
-        order.set_or_drop(option, option, fields.get(option, kind))
-    order.drop_unknown(fields, (*_FIELDS, *_ROUTE_FIELDS[protocol]))
+        request.set_or_drop(option, option, fields.get(option, kind))
+    request.drop_unknown(fields, (*_FIELDS, *_ROUTE_FIELDS[protocol]))
     if fields.values.get("voice") is not None and fields.values.get("speaker") not in (None, _voice_name(fields)):
-        order.dropped.append("speaker")
-    await _add_voice(order, fields, service, task)
-    return order
+        request.dropped.append("speaker")
+    await _add_voice(request, fields, service, task)
+    return request

@@ -12,18 +12,17 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 import qtts
-from qtts.server.messages import Message, Refusal
-from qtts.server.order import dropped_header, unknown_fields
+from qtts.server.limits import LONGEST_EMBEDDING, LONGEST_NOTE, MOST_VOICES
+from qtts.server.messages import TRUTHS, Message, RequestError
 from qtts.server.references import checked_recording
-from qtts.server.settings import MOST_VOICES
+from qtts.server.request import dropped_header, unknown_fields
+from qtts.server.voice_names import is_stored
 from qtts.voices import store
 from qtts.voices.names import RULE
 from qtts.voices.voice import changed, contents_of
 
 log = logging.getLogger("qtts")
 _FIELDS = ("name", "consent", "replace", "audio_sample", "ref_text", "speaker_embedding", "speaker_description")
-_LONGEST_EMBEDDING, _LONGEST_NOTE = 4096, 1000
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def _presets(request: Request) -> set[str]:
@@ -69,24 +68,26 @@ def _from_embedding(text: str) -> qtts.Voice:
         values = json.loads(text)
     except (ValueError, RecursionError):
         values = None
-    if not isinstance(values, list) or len(values) > _LONGEST_EMBEDDING:
-        message = f"speaker_embedding must be a JSON list of at most {_LONGEST_EMBEDDING} numbers."
-        raise Refusal(message, param="speaker_embedding")
+    if not isinstance(values, list) or len(values) > LONGEST_EMBEDDING:
+        message = f"speaker_embedding must be a JSON list of at most {LONGEST_EMBEDDING} numbers."
+        raise RequestError(message, param="speaker_embedding")
     return qtts.Voice(values)
 
 
 def _uploaded(fields: Message, audio: bytes | None, mime_type: str) -> qtts.Voice:
     embedding, transcript = fields.get("speaker_embedding", str), fields.get("ref_text", str, "").strip() or None
     if (audio is None) == (embedding is None):
-        raise Refusal("Send either the file audio_sample or speaker_embedding.", param="audio_sample")
+        raise RequestError("Send either the file audio_sample or speaker_embedding.", param="audio_sample")
     consent, description = fields.need("consent", str), fields.get("speaker_description", str) or None
-    if not consent.strip() or max(len(consent), len(description or "")) > _LONGEST_NOTE:
-        message = f"consent must say who agreed. It and speaker_description take up to {_LONGEST_NOTE} characters."
-        raise Refusal(message, param="consent")
+    if not consent.strip() or max(len(consent), len(description or "")) > LONGEST_NOTE:
+        message = f"consent must say who agreed. It and speaker_description take up to {LONGEST_NOTE} characters."
+        raise RequestError(message, param="consent")
     if audio is not None:
         voice = qtts.Voice.from_recording(checked_recording(audio, "audio_sample"), transcript)
     elif transcript:
-        raise Refusal("ref_text gives the words of audio_sample. Leave it out with an embedding.", param="ref_text")
+        raise RequestError(
+            "ref_text gives the words of audio_sample. Leave it out with an embedding.", param="ref_text"
+        )
     else:
         voice = _from_embedding(embedding)
     notes = {
@@ -99,20 +100,20 @@ def _uploaded(fields: Message, audio: bytes | None, mime_type: str) -> qtts.Voic
 
 
 def _may_replace(fields: Message) -> bool:
-    if (replace := _BOOLEANS.get(fields.get("replace", str, "true").strip().lower())) is None:
-        raise Refusal("replace must be true or false.", param="replace")
+    if (replace := TRUTHS.get(fields.get("replace", str, "true").strip().lower())) is None:
+        raise RequestError("replace must be true or false.", param="replace")
     return replace
 
 
 def _add(name: str, voice: qtts.Voice, replace: bool) -> bool:
     names = store.names()
     if len(names) >= MOST_VOICES and store.stored_name(name) not in names:
-        raise Refusal(f"The store is at its limit of {MOST_VOICES} voices. Delete some.", param="name")
+        raise RequestError(f"The store is at its limit of {MOST_VOICES} voices. Delete some.", param="name")
     try:
         return store.add(name, voice, replace)
     except store.NameTaken as error:
         message = f"There is already a voice named {name}. Choose another name, or send replace=true."
-        raise Refusal(message, 409, "name", "voice_exists") from error
+        raise RequestError(message, 409, "name", "voice_exists") from error
 
 
 async def _upload(request: Request) -> Response:
@@ -122,9 +123,9 @@ async def _upload(request: Request) -> Response:
         mime_type = (file.content_type or "")[:100] if isinstance(file, UploadFile) else "application/json"
     name, replace = fields.need("name", str), _may_replace(fields)
     if (key := store.stored_name(name)) is None:
-        raise Refusal(f"{name[:100]!r} cannot name a voice. {RULE}", param="name")
+        raise RequestError(f"{name[:100]!r} cannot name a voice. {RULE}", param="name")
     if {key, name.lower()} & _presets(request):
-        raise Refusal(f"{name!r} is the name of a built-in voice. Choose another.", param="name")
+        raise RequestError(f"{name!r} is the name of a built-in voice. Choose another.", param="name")
     uploaded = await request.app.state.service.readers.run(_uploaded, fields, audio, mime_type)
     replaced = await asyncio.to_thread(_add, name, uploaded, replace)
     voice = _describe(key, uploaded) | {"display_name": name}
@@ -135,8 +136,8 @@ async def _upload(request: Request) -> Response:
 
 
 def _remove(name: str) -> None:
-    if store.stored_name(name) not in store.names():
-        raise Refusal(f"There is no uploaded voice {name[:200]!r}. GET /v1/audio/voices lists them.", 404, "name")
+    if not is_stored(name):
+        raise RequestError(f"There is no uploaded voice {name[:200]!r}. GET /v1/audio/voices lists them.", 404, "name")
     store.remove(name)
 
 

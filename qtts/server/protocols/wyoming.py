@@ -16,31 +16,30 @@ import qtts
 from qtts import __version__
 from qtts.audio.encoding import to_int16
 from qtts.languages import language_code, language_name
-from qtts.server.door import Greeter, Visit
-from qtts.server.messages import Message, Refusal
-from qtts.server.order import Order
+from qtts.server.connections import ConnectionState, ProtocolFactory
+from qtts.server.limits import LARGEST_EVENT, MOST_WAITING, REQUEST_SECONDS, STALL_SECONDS
+from qtts.server.messages import Message, RequestError
+from qtts.server.request import SpeechRequest
 from qtts.server.service import Service
-from qtts.server.settings import REQUEST_SECONDS, STALL_SECONDS
 from qtts.server.transport import idle_limit, race
 from qtts.server.utterance import TextFeed, Utterance
 from qtts.server.voice_names import VoiceName, typed_names
 
-_LARGEST_EVENT = 1 << 20
-_CHUNK_SAMPLES, _MOST_WAITING = 1024, 16
+_CHUNK_SAMPLES = 1024
 _VOICE_FIELDS = ("name", "speaker", "language")
 _PROBE_SECONDS = 0.25
 _Job = tuple[Message, TextFeed | None] | None  # a request and its streamed text; None after the last
 
 
 async def _read_event(reader: asyncio.StreamReader) -> tuple[str, Message] | None:
-    """None once the client has sent all. An event may be long in coming, but not in arriving."""
+    """Return None once the client has sent all. An event may be long in coming, but not in arriving."""
     if not (first := await reader.read(1)):
         return None
     try:
         async with asyncio.timeout(REQUEST_SECONDS):
             return await _read_rest(first, reader)
     except TimeoutError:
-        raise Refusal(f"An event did not arrive within {REQUEST_SECONDS} s. Send it whole.", 408) from None
+        raise RequestError(f"An event did not arrive within {REQUEST_SECONDS} s. Send it whole.", 408) from None
 
 
 async def _read_rest(line: bytes, reader: asyncio.StreamReader) -> tuple[str, Message]:
@@ -49,9 +48,9 @@ async def _read_rest(line: bytes, reader: asyncio.StreamReader) -> tuple[str, Me
         if line != b"\n":
             line += await reader.readline()
     except ValueError:
-        raise Refusal("An event's first line is too long. Send its data after it, with data_length.") from None
+        raise RequestError("An event's first line is too long. Send its data after it, with data_length.") from None
     header = Message.parse(line)
-    sizes = [header.within(name, int, 0, _LARGEST_EVENT, 0) for name in ("data_length", "payload_length")]
+    sizes = [header.within(name, int, 0, LARGEST_EVENT, 0) for name in ("data_length", "payload_length")]
     data, _ = [await reader.readexactly(size) for size in sizes]
     inline = Message(header.values.get("data") or {}).values
     return header.need("type", str), Message({**inline, **(Message.parse(data).values if data else {})})
@@ -72,30 +71,30 @@ def _info(service: Service) -> Info:
     return Info(tts=[program])
 
 
-def _order(service: Service, data: Message) -> Order:
+def _read_request(service: Service, data: Message) -> SpeechRequest:
     if data.get("text_format", str, "text") != "text":
-        raise Refusal("text_format must be text. It may hold pauses, as in <break time='1s'/>.")
+        raise RequestError("text_format must be text. It may hold pauses, as in <break time='1s'/>.")
     voice = Message(data.values.get("voice") or {})
     name, speaker, language = (voice.get(field, str) for field in _VOICE_FIELDS)
     named = service.voice_names.parse(name or "")
     if speaker:  # it replaces the voice, but not the model or the language
         name, language = speaker, language or named.language
     speaks = (lambda model: language_name(language) in model.languages) if language else None
-    order = service.order("wyoming", named.model, name, speaks)
-    order.options["language"] = language
-    order.choose_voice(name)
-    order.read_common(data)
-    order.drop_unknown(data, ("text", "text_format", "voice"))
-    order.drop_unknown(voice, _VOICE_FIELDS, "voice.")
-    return order
+    request = service.new_request("wyoming", named.model, name, speaks)
+    request.options["language"] = language
+    request.choose_voice(name)
+    request.read_common(data)
+    request.drop_unknown(data, ("text", "text_format", "voice"))
+    request.drop_unknown(voice, _VOICE_FIELDS, "voice.")
+    return request
 
 
 class _Connection:
     def __init__(
-        self, service: Service, visit: Visit, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, service: Service, state: ConnectionState, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        self._service, self._visit, self._reader, self._writer = service, visit, reader, writer
-        self._jobs: asyncio.Queue[_Job] = asyncio.Queue(_MOST_WAITING)
+        self._service, self._state, self._reader, self._writer = service, state, reader, writer
+        self._jobs: asyncio.Queue[_Job] = asyncio.Queue(MOST_WAITING)
         self._is_streaming = False  # between synthesize-start and synthesize-stop
         self._feed: TextFeed | None = None  # of that stream, for as long as it takes text
         self._utterance: Utterance | None = None
@@ -109,19 +108,19 @@ class _Connection:
             raise
 
     async def tell_error(self, error: Exception) -> None:
-        refusal = Refusal.of(error)
-        await self._send(Error(refusal.message, str(refusal.status)).event())
+        answer = RequestError.of(error)
+        await self._send(Error(answer.message, str(answer.status)).event())
 
     async def listen(self) -> None:
         event = await self._next_event()
-        with self._visit.request():  # a client that has spoken Wyoming may stay, and be silent
+        with self._state.request():  # a client that has spoken Wyoming may stay, and be silent
             await self._listen_from(event)
 
     async def _listen_from(self, event: tuple[str, Message] | None) -> None:
         while event:
             try:
                 await self._handle(*event)
-            except Refusal as error:
+            except RequestError as error:
                 await self.tell_error(error)
             event = await self._next_event()
         if not self._is_streaming:
@@ -140,7 +139,7 @@ class _Connection:
             async with idle_limit(STALL_SECONDS if self._is_streaming else None, self._is_waiting):
                 return await _read_event(self._reader)
         except TimeoutError:
-            raise Refusal(f"No text arrived for {STALL_SECONDS} s. End it with synthesize-stop.", 408) from None
+            raise RequestError(f"No text arrived for {STALL_SECONDS} s. End it with synthesize-stop.", 408) from None
 
     async def _handle(self, kind: str, data: Message) -> None:
         if kind == "describe":
@@ -156,7 +155,7 @@ class _Connection:
         elif kind == "synthesize-chunk" and self._feed:
             try:
                 self._feed.put(data.need("text", str))
-            except Refusal:
+            except RequestError:
                 self._end_text()  # rather than speak on with a hole in it
                 raise
         elif kind == "synthesize-stop":
@@ -168,13 +167,13 @@ class _Connection:
             self._feed.end()
         self._feed = None
 
-    async def _say(self, order: Order, text: str | TextFeed) -> Utterance:
-        layout = order.model.sample_rate, 2, 1
-        self._utterance = self._service.speak(order, text)
+    async def _say(self, request: SpeechRequest, text: str | TextFeed) -> Utterance:
+        layout = request.model.sample_rate, 2, 1
+        self._utterance = self._service.speak(request, text)
         async with self._utterance as utterance:
             begun = AudioStart(*layout).event()
-            if order.dropped:
-                begun.data["dropped"] = order.dropped
+            if request.dropped:
+                begun.data["dropped"] = request.dropped
             await self._send(begun)
             async for chunk in utterance:
                 for start in range(0, len(chunk.samples), _CHUNK_SAMPLES):
@@ -183,7 +182,7 @@ class _Connection:
         return utterance
 
     async def _next_job(self) -> _Job:
-        with self._visit.resting():
+        with self._state.awaiting_client():
             return await self._jobs.get()
 
     async def speak(self) -> None:
@@ -192,11 +191,11 @@ class _Connection:
             data, feed = job
             stop = AudioStop().event()
             try:
-                order = await asyncio.to_thread(_order, self._service, data)
-                said = await self._say(order, feed or data.need("text", str))
+                request = await asyncio.to_thread(_read_request, self._service, data)
+                said = await self._say(request, feed or data.need("text", str))
                 # Not as an error, on which Home Assistant throws the audio away.
                 stop.data |= {"finish_reason": said.finish_reason, "cuts": said.cuts()}
-            except (Refusal, qtts.Error) as error:
+            except (RequestError, qtts.Error) as error:
                 await self.tell_error(error)
             await self._send(stop)
             if feed:
@@ -204,23 +203,23 @@ class _Connection:
 
 
 @contextlib.asynccontextmanager
-async def serving(service: Service) -> AsyncIterator[Greeter]:
+async def serving(service: Service) -> AsyncIterator[ProtocolFactory]:
     closing = asyncio.Event()
 
-    async def converse(visit: Visit, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = _Connection(service, visit, reader, writer)
+    async def converse(state: ConnectionState, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = _Connection(service, state, reader, writer)
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
             try:
                 await race(connection.listen(), connection.speak(), closing.wait())
-            except Refusal as error:  # it is not Wyoming, which also keeps a web page's request out
+            except RequestError as error:  # it is not Wyoming, which also keeps a web page's request out
                 await connection.tell_error(error)
 
-    def greet(visit: Visit) -> asyncio.Protocol:
-        reader = asyncio.StreamReader(_LARGEST_EVENT - 1)  # a line's first byte is read apart
-        return asyncio.StreamReaderProtocol(reader, functools.partial(converse, visit))
+    def make_protocol(state: ConnectionState) -> asyncio.Protocol:
+        reader = asyncio.StreamReader(LARGEST_EVENT - 1)  # a line's first byte is read apart
+        return asyncio.StreamReaderProtocol(reader, functools.partial(converse, state))
 
     try:
-        yield greet
+        yield make_protocol
     finally:
         closing.set()
         await asyncio.sleep(0.1)  # for the connections to close

@@ -10,10 +10,10 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from qtts.server.door import Visit
-from qtts.server.messages import Refusal
+from qtts.server.connections import ConnectionState
+from qtts.server.limits import LARGEST_BODY, MOST_ARRIVING, SMALL_BODY, STALL_SECONDS
+from qtts.server.messages import RequestError
 from qtts.server.service import Service
-from qtts.server.settings import LARGEST_BODY, MOST_ARRIVING, SMALL_BODY, STALL_SECONDS
 from qtts.server.transport import race
 
 _OPEN_PATHS = ("/", "/health", "/api/build_info")
@@ -31,7 +31,7 @@ _SPEAKING_PATHS = (
 _ONE_VOICE = "/v1/audio/voices/"
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-client-ip", "cf-connecting-ip", "true-client-ip")
 _PIECE = 1 << 16
-VISIT = "visit"  # its name in a scope's state
+CONNECTION_STATE = "connection"  # its name in a scope's state
 
 
 def is_loopback(host: str) -> bool:
@@ -60,7 +60,7 @@ def _is_local(connection: HTTPConnection) -> bool:
 
 
 def _pieces(message: Message) -> Iterator[Message]:
-    """So that a slow reader of a long answer is seen to read."""
+    """Cut a long body up, so that a slow reader is seen to read."""
     body = message.get("body", b"")
     if len(body) <= _PIECE:
         yield message
@@ -70,26 +70,26 @@ def _pieces(message: Message) -> Iterator[Message]:
         yield {**message, "body": body[start : start + _PIECE], "more_body": more}
 
 
-def error_response(refusal: Refusal) -> JSONResponse:
+def error_response(error: RequestError) -> JSONResponse:
     headers = {429: {"Retry-After": "1"}, 500: {"x-should-retry": "false"}, 401: {"WWW-Authenticate": "Bearer"}}
-    return JSONResponse(refusal.body(), refusal.status, headers.get(refusal.status))
+    return JSONResponse(error.body(), error.status, headers.get(error.status))
 
 
 class _Stalled(OSError):
     """The client has stopped reading, or has left in the middle of its body."""
 
 
-class Guard:
+class RequestMiddleware:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service, self._settings = app, service, service.settings
         self._arriving = 0  # bytes of unfinished bodies
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        visit = scope.get("state", {}).get(VISIT) or Visit()
-        with visit.request():
-            await self._answer(visit, scope, receive, send)
+        state = scope.get("state", {}).get(CONNECTION_STATE) or ConnectionState()
+        with state.request():
+            await self._answer(state, scope, receive, send)
 
-    async def _answer(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _answer(self, state: ConnectionState, scope: Scope, receive: Receive, send: Send) -> None:
         answered = False
 
         async def send_in_time(message: Message) -> None:
@@ -108,34 +108,31 @@ class Guard:
             self._check_key(connection)
             self._check_peer(connection)
             if scope["type"] == "http":
-                await self._serve(visit, connection, receive, send_in_time)
+                await self._serve(state, connection, receive, send_in_time)
             else:
                 await self._app(scope, receive, send_in_time)
         except _Stalled:
             pass
         except Exception as error:
-            refusal = Refusal.of(error)
-            self._service.metrics.refusals.labels(refusal.status).inc()
+            answer = RequestError.of(error)
+            self._service.metrics.refusals.labels(answer.status).inc()
             # After the first byte the connection is dropped instead, so that cut audio does not pass for whole.
             if not answered:
-                await error_response(refusal)(scope, receive, send)
+                await error_response(answer)(scope, receive, send)
 
     def _check_origin(self, connection: HTTPConnection) -> None:
         settings, origin, host = self._settings, connection.headers.get("origin"), connection.headers.get("host", "")
         if "*" in settings.origins:
             return
         if origin is not None and origin not in settings.origins and origin.partition("://")[2] != host:
-            raise Refusal(f"Pages from {origin[:200]} may not use this server. Start it with --allow-origin.", 403)
+            raise RequestError(f"Pages from {origin[:200]} may not use this server. Start it with --allow-origin.", 403)
         # A page can point a name of its own at this machine, and then passes for the same origin.
-        name, allowed = _host_of(f"//{host}"), map(_host_of, settings.origins)
-        if (
-            is_loopback(settings.host)
-            and not settings.api_keys
-            and name
-            and not is_loopback(name)
-            and name not in allowed
-        ):
-            raise Refusal(f"This server is not known as {host[:200]}. Start it with --allow-origin or --api-key.", 403)
+        name = _host_of(f"//{host}")
+        is_known = not name or is_loopback(name) or name in map(_host_of, settings.origins)
+        if is_loopback(settings.host) and not settings.api_keys and not is_known:
+            raise RequestError(
+                f"This server is not known as {host[:200]}. Start it with --allow-origin or --api-key.", 403
+            )
 
     def _check_key(self, connection: HTTPConnection) -> None:
         path, headers, keys = connection.scope["path"], connection.headers, self._settings.api_keys
@@ -149,7 +146,7 @@ class Guard:
         else:
             sent = (given or "").encode("latin-1")
         if not sum(hmac.compare_digest(sent, key.encode()) for key in keys):
-            raise Refusal(
+            raise RequestError(
                 "The API key is missing or wrong. Send `Authorization: Bearer KEY`.", 401, code="invalid_api_key"
             )
 
@@ -161,16 +158,16 @@ class Guard:
                 "This server has no key, so other machines may speak but not manage its voices. "
                 "Do that on its own machine, at localhost, or start it with --api-key."
             )
-            raise Refusal(message, 403, code="local_only")
+            raise RequestError(message, 403, code="local_only")
 
-    async def _serve(self, visit: Visit, connection: HTTPConnection, receive: Receive, send: Send) -> None:
+    async def _serve(self, state: ConnectionState, connection: HTTPConnection, receive: Receive, send: Send) -> None:
         """The body is read only if the route asks for it. From then on, the route runs while the client stays."""
         has_body, finished = asyncio.Event(), False
 
         async def receive_whole() -> Message:
             if has_body.is_set():
                 await asyncio.Future()
-            with visit.resting():
+            with state.awaiting_client():
                 body = await self._read_body(connection, receive)
             has_body.set()
             return {"type": "http.request", "body": body}
@@ -197,15 +194,16 @@ class Guard:
         try:
             async with asyncio.timeout(STALL_SECONDS):
                 while (message := await receive())["type"] == "http.request":
-                    body += (part := message.get("body", b""))
+                    part = message.get("body", b"")
+                    body += part
                     self._arriving += len(part)
                     _require_size(len(body))
                     if not message.get("more_body"):
                         return bytes(body)
                     if self._arriving > MOST_ARRIVING and len(body) > SMALL_BODY:
-                        raise Refusal("The server is receiving too many large requests. Try again soon.", 429)
+                        raise RequestError("The server is receiving too many large requests. Try again soon.", 429)
         except TimeoutError:
-            raise Refusal(f"The request did not arrive within {STALL_SECONDS} s. Send it again.", 408) from None
+            raise RequestError(f"The request did not arrive within {STALL_SECONDS} s. Send it again.", 408) from None
         finally:
             self._arriving -= len(body)
             body.clear()  # a traceback may hold this frame
@@ -214,4 +212,4 @@ class Guard:
 
 def _require_size(size: int) -> None:
     if size > LARGEST_BODY:
-        raise Refusal(f"The request is over the limit of {LARGEST_BODY >> 20} MiB. Send less.", 413)
+        raise RequestError(f"The request is over the limit of {LARGEST_BODY >> 20} MiB. Send less.", 413)
