@@ -49,7 +49,7 @@ def load(model: str | os.PathLike[str], **options: Unpack[LoadKeywords]) -> "Mod
     synthesizer = family.load(path, parsed)
     release_freed()
     loaded = Model(synthesizer, parsed, family.text, path)
-    loaded._runtime.digests = weights, _digest(synthesizer.description.codec_file)
+    runtime_of(loaded).digests = weights, _digest(synthesizer.description.codec_file)
     return loaded
 
 
@@ -62,6 +62,13 @@ def _digest(path: Path | None) -> str | None:
 
 def _checked_rate(sample_rate: int | None) -> int | None:
     return None if sample_rate is None else int(SAMPLE_RATE.check(sample_rate))
+
+
+def _joined(stream: Stream) -> Speech:
+    chunks = list(stream)
+    samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in chunks)])
+    segments = [chunk.segment for chunk in chunks if chunk.segment]
+    return Speech(samples, stream.sample_rate, segments, stream.seed, stream.timings or Timings())
 
 
 class Model:
@@ -129,7 +136,7 @@ class Model:
         >>> speech = tts.speak("Hello there.", voice="ryan", language="en", seed=1)
         >>> speech.save("hello.wav")
         """
-        return self._join(self.stream(text, live=False, sample_rate=sample_rate, **options))
+        return _joined(self.stream(text, live=False, sample_rate=sample_rate, **options))
 
     @lists_options(SpeechOptions)
     def stream(
@@ -149,9 +156,7 @@ class Model:
         ...     samples = chunk.samples
         """
         rate = _checked_rate(sample_rate)
-        return Stream(
-            self._runtime, self._runtime.scheduler, *self._runtime.call(text, options, live=live), sample_rate=rate
-        )
+        return Stream(self._runtime.call(text, options, live=live), rate)
 
     @lists_options(SpeechOptions)
     def astream(
@@ -172,12 +177,7 @@ class Model:
         """
         rate = _checked_rate(sample_rate)
         pieces = from_async(text) if isinstance(text, AsyncIterable) else text
-        return AsyncStream(
-            self._runtime,
-            self._runtime.scheduler,
-            *self._runtime.call(pieces, options, live=live, defer=True),
-            sample_rate=rate,
-        )
+        return AsyncStream(self._runtime.call(pieces, options, live=live, defer=True), rate)
 
     @overload
     def speak_batch(
@@ -225,12 +225,7 @@ class Model:
             own: dict[str, Any] = {**options, **item} if isinstance(item, Mapping) else {**options, "text": item}
             text = own.pop("text", None)
             try:
-                return Stream(
-                    self._runtime,
-                    self._runtime.scheduler,
-                    *self._runtime.call(text, own, live=False, batch=batch),
-                    sample_rate=rate,
-                )
+                return Stream(self._runtime.call(text, own, live=False, batch=batch), rate)
             except Error as error:
                 if not return_errors:
                     raise
@@ -240,7 +235,7 @@ class Model:
             if isinstance(started, Error):
                 return started
             try:
-                return self._join(started)
+                return _joined(started)
             except Error as error:
                 if not return_errors:
                     raise
@@ -276,7 +271,7 @@ class Model:
         Args:
             recording: A path, the bytes of an audio file, an array, a `(samples, rate)` pair or a `Speech`.
             transcript: The words of the recording, for a model that takes them.
-            sample_rate: Of a bare array.
+            sample_rate: The rate of a bare array.
             start: Seconds of the recording to skip.
             raw: Use the recording as it is, without trimming it.
             keep_recording: Keep it in the voice, which then works with other models too: they encode it again.
@@ -305,12 +300,6 @@ class Model:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _join(self, stream: Stream) -> Speech:
-        chunks = list(stream)
-        samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in chunks)])
-        segments = [chunk.segment for chunk in chunks if chunk.segment]
-        return Speech(samples, stream.sample_rate, segments, stream.seed, stream.timings or Timings())
 
 
 def runtime_of(model: Model) -> Runtime:

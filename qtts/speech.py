@@ -97,7 +97,7 @@ class Heard:
     """How much of a speech has come out of the loudspeaker.
 
     Attributes:
-        seconds: Of the speech, so time spent waiting for it does not count.
+        seconds: How far into the speech. Time spent waiting for it does not count.
         words: Those that had begun by then.
         text: Those words as they were written, to cut a conversation's history with.
     """

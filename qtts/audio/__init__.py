@@ -1,12 +1,16 @@
 """Reading, changing, writing and playing audio."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]  # mono, with full scale at 1
 Write = Callable[[Samples], None]  # takes the next samples for a file, a pipe or a device
+
+
+def blocks_of(samples: Samples, size: int) -> Iterator[Samples]:
+    return (samples[start : start + size] for start in range(0, len(samples), size))
 
 
 def timestamp(milliseconds: int) -> str:

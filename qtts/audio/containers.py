@@ -53,7 +53,7 @@ def _sound_end(data: bytes, position: int) -> int:
     return end - _ID3V1_LENGTH if has_id3v1 else end
 
 
-def _id3_length(header: bytes) -> int:
+def id3_length(header: bytes) -> int:
     """The length of the ID3v2 tag that these ten bytes begin."""
     size = sum(byte << 7 * place for place, byte in enumerate(reversed(header[6:10])))
     has_footer = header[5] & 0x10
@@ -176,7 +176,7 @@ def _part_at(data: bytes, start: int) -> tuple[Part | None, int]:
     if head[4:8] == b"ftyp":
         demuxer, end = "mov", _mp4_end(data, start)
     elif head.startswith(b"ID3"):
-        return None, start + _id3_length(head)
+        return None, start + id3_length(head)
     elif head.startswith(b"APETAGEX"):
         return None, _ape_tag(data, start)[1]
     elif head.endswith(b"WAVE"):

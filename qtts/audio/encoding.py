@@ -90,7 +90,7 @@ def to_int16(samples: Samples) -> np.ndarray:
 
 
 def wav_header(sample_rate: int, samples: int | None = None) -> bytes:
-    """For 16-bit mono. With no length, players read to the end of the stream."""
+    """The header of a 16-bit mono WAV. With no length, players read to the end of the stream."""
     data_size = _UNKNOWN_SIZE if samples is None else 2 * samples
     riff_size = _UNKNOWN_SIZE if samples is None else 36 + data_size
     integer_pcm, channels, sample_bytes = 1, 1, 2
@@ -116,11 +116,9 @@ class Resampler:
             return samples
         made = self._stream.resample_chunk(np.pad(np.asarray(samples, np.float32), (self._lead, 0)), last)
         new: Samples = made[self._given - self._made :]
-        self._taken, self._made, self._given = (
-            self._taken + len(samples),
-            self._made + len(made),
-            self._given + len(new),
-        )
+        self._taken += len(samples)
+        self._made += len(made)
+        self._given += len(new)
         self._lead = self._taken % self._ratio.denominator if last else 0
         if last:
             self._stream.clear()
@@ -129,7 +127,7 @@ class Resampler:
 
 
 class _Pipe:
-    """Written to, and never sought in, so that a container goes back over nothing."""
+    """A file that is written to and never sought in, so that a container goes back over nothing."""
 
     def __init__(self) -> None:
         self._parts: list[bytes] = []

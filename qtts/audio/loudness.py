@@ -6,14 +6,14 @@ import itertools
 import math
 import zlib
 from collections.abc import Iterable, Iterator
-from fractions import Fraction
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from qtts.audio import Samples
+from qtts.audio import Samples, blocks_of
 from qtts.audio.encoding import after_encoding
+from qtts.audio.filters import Chain
 from qtts.audio.tagging import require_recent_ffmpeg
 
 _CEILING = -2.0  # dB of true peak. A lossy encoder adds to the peaks, and needs the room.
@@ -44,38 +44,6 @@ def _collect_chains() -> None:
         gc.collect()
 
 
-class _Chain:
-    """Filters in a row, each given as a name and its arguments."""
-
-    def __init__(self, rate: int, *filters: tuple[str, str]) -> None:
-        self._av, self._rate, self._position = require_filters(), rate, 0
-        self._graph = graph = self._av.filter.Graph()
-        graph.threads = 1
-        source = graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate))
-        graph.link_nodes(source, *(graph.add(*each) for each in filters), graph.add("abuffersink")).configure()
-
-    def frames(self, blocks: Iterable[Samples], *, last: bool = False) -> Iterator[Any]:
-        """Those that come out for these blocks."""
-        for block in blocks:
-            for start in range(0, len(block), _BLOCK):
-                # One value that is not a number would stay in a filter's state to the end.
-                part = np.nan_to_num(block[start : start + _BLOCK], posinf=1, neginf=-1).astype(np.float32, copy=False)
-                frame = self._av.AudioFrame.from_ndarray(part[None], format="flt", layout="mono")
-                frame.sample_rate, frame.pts = self._rate, self._position
-                self._position += len(part)
-                yield from self._push(frame)
-        if last:
-            yield from self._push(None)
-
-    def _push(self, frame: Any) -> Iterator[Any]:
-        self._graph.push(frame)
-        while True:
-            try:
-                yield self._graph.pull()
-            except (self._av.BlockingIOError, self._av.EOFError):
-                return
-
-
 def _long_enough(blocks: Iterable[Samples], rate: int) -> Iterator[Samples]:
     """Audio that is too short for the meter is repeated."""
     rest, start, length = iter(blocks), [], 0
@@ -91,7 +59,8 @@ def measure(blocks: Iterable[Samples], rate: int) -> float | None:
     """The integrated loudness in LUFS, or None for silence."""
     last_two: list[Any] = []  # the very last frame may be too short to carry a reading
     _collect_chains()
-    for frame in _Chain(rate, ("ebur128", "metadata=1")).frames(_long_enough(blocks, rate), last=True):
+    meter = Chain(require_filters(), rate, _BLOCK, ("ebur128", "metadata=1"))
+    for frame in meter.frames(_long_enough(blocks, rate), last=True):
         last_two = [frame, *last_two[:1]]
     readings = (float(frame.metadata["lavfi.r128.I"]) for frame in last_two if "lavfi.r128.I" in frame.metadata)
     loudness = next(readings, _GATE)
@@ -107,8 +76,10 @@ class _Amplifier:
     def __init__(self, rate: int, gain: float, kind: str) -> None:
         ceiling = _OPUS_CEILING if kind == "opus" else _CEILING
         self._rate, self._owed = rate, 0
-        self._chain = _Chain(
+        self._chain = Chain(
+            require_filters(),
             rate,
+            _BLOCK,
             ("volume", f"{gain:.3f}dB"),
             ("aresample", f"{_OVERSAMPLING * rate}:internal_sample_fmt=fltp"),
             ("alimiter", f"limit={10 ** (ceiling / 20):.4f}:level=false:latency=true"),
@@ -119,8 +90,7 @@ class _Amplifier:
     def __call__(self, samples: Samples, *, last: bool = False) -> Samples:
         self._owed += len(samples)
         padding = np.zeros(self._rate // 10 if last else 0, np.float32)  # pushes out what the filters hold back
-        parts = [frame.to_ndarray()[0] for frame in self._chain.frames([samples, padding], last=last)]
-        ready = np.concatenate([_NOTHING, *parts])[: self._owed]
+        ready = np.concatenate([_NOTHING, *self._chain.samples([samples, padding], last=last)])[: self._owed]
         self._owed -= len(ready)
         return ready
 
@@ -143,7 +113,7 @@ def _through(change: _Amplifier | Volume, blocks: Iterable[Samples]) -> Iterator
 
 
 def amplified(blocks: Iterable[Samples], rate: int, gain: float, kind: str = "wav") -> Iterator[Samples]:
-    """Louder by `gain` dB, with its true peaks limited to suit the format `kind`."""
+    """Make audio louder by `gain` dB, with its true peaks limited to suit the format `kind`."""
     return _through(_Amplifier(rate, gain, kind), blocks)
 
 
@@ -163,10 +133,9 @@ def gain_for(target: float, blocks: Iterable[Samples], rate: int, kind: str) -> 
 
     def sampled() -> Iterator[Samples]:
         for block in blocks:
-            for start in range(0, len(block) if block.any() else 0, rate):
-                second = block[start : start + rate].copy()
+            for second in blocks_of(block, rate) if block.any() else ():
                 push = heapq.heappush if len(drawn) < _EXCERPT_SECONDS else heapq.heappushpop
-                push(drawn, (zlib.crc32(second[::16].tobytes()), next(places), second))
+                push(drawn, (zlib.crc32(second[::16].tobytes()), next(places), second.copy()))
             yield block
 
     whole = measure(sampled(), rate)

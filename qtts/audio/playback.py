@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from qtts.audio import Samples
+from qtts.audio import Samples, blocks_of
 from qtts.audio.encoding import Resampler
 from qtts.errors import MissingExtraError, OutputError, import_extra, one_line
 
@@ -66,13 +66,12 @@ class _Player:
             self._wait_until(self._silent_at + _TAIL_SECONDS)
             self._output.stop()
             self._since_start = 0.0
-        size = int(BLOCK_SECONDS * self._device_rate)
-        for start in range(0, len(samples), size):
+        for block in blocks_of(samples, int(BLOCK_SECONDS * self._device_rate)):
             if self._is_cancelled():
                 return
             if not self._since_start:
                 self._output.start()
-            self._write_block(samples[start : start + size])
+            self._write_block(block)
             self._tell()
 
     def _write_block(self, block: Samples) -> None:
@@ -126,7 +125,7 @@ def speaker(
     is_cancelled: Callable[[], bool] = lambda: False,
     on_heard: Callable[[float], None] = lambda seconds: None,
 ) -> Iterator[_Player]:
-    """Leaving the block well waits for the sound to end."""
+    """Open an output device. Leaving the block without an error waits for the sound to end."""
     sounddevice = _sounddevice()
     try:
         found = sounddevice.query_devices(device, kind="output")

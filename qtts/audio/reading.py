@@ -69,7 +69,7 @@ class Recording:
 
 
 def read_recording(source: Any, sample_rate: int | None = None) -> Recording:
-    """From a path, a file's bytes, an array with its `sample_rate`, a `(samples, rate)` pair or a `Speech`."""
+    """Read a path, a file's bytes, an array with its `sample_rate`, a `(samples, rate)` pair or a `Speech`."""
     if isinstance(source, _Audio):
         source = source.samples, source.sample_rate
     is_pair = isinstance(source, tuple) and len(source) == 2 and np.isscalar(source[1])

@@ -23,7 +23,7 @@ _GOOD_ENOUGH = 0.8  # of the best span's score. The first such span wins, so tha
 
 
 def prepare_reference(recording: Recording, *, has_transcript: bool, longest: float) -> Recording:
-    """Trimmed, cut to about `longest` seconds, then faded and padded."""
+    """Trim a recording, cut it to about `longest` seconds, then fade and pad it."""
     levels = _levels(recording)
     sounding = levels > _threshold(levels)
     phrases = _phrases(sounding)
@@ -78,7 +78,7 @@ def _levels(recording: Recording) -> np.ndarray:
 
 
 def _threshold(levels: np.ndarray) -> float:
-    """Above the room's noise, and well below the speech."""
+    """The level that counts as sound: above the room's noise, and well below the speech."""
     sustained = np.lib.stride_tricks.sliding_window_view(levels, _CLICK).min(axis=1).max()
     loud = np.percentile(levels[levels > sustained - 30], 90)
     return float(np.clip(np.percentile(levels, 5) + 10, loud - 40, loud - 20))
@@ -97,7 +97,7 @@ def _clipped(recording: Recording, steps: int) -> np.ndarray:
 
 
 def _best_span(phrases: list[Span], worth: np.ndarray, levels: np.ndarray, room: int) -> Span:
-    """Whole phrases with much speech and little clipping. Speech with no pause ends at its quietest moment."""
+    """Choose whole phrases with much speech and little clipping. Speech with no pause ends at its quietest moment."""
     ends = np.array([end for _, end in phrases])
     spans = []
     for start, _ in phrases:

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from qtts.audio import timestamp
+from qtts.audio.containers import id3_length
 from qtts.errors import MissingExtraError, OutputError, import_extra
 
 MOST_OGG_MARKS = 1000  # they are numbered with three digits
@@ -48,7 +49,7 @@ class Tags:
     marks: Sequence[Mark] = ()
 
     def texts(self) -> dict[str, str]:
-        """Those that are set, by FFmpeg's names."""
+        """The tags that are set, by FFmpeg's names."""
         names = ("title", "artist", "album", "track", "genre")
         return {name: text for name in names if (text := plain_line(getattr(self, name)))}
 
@@ -65,7 +66,7 @@ def require_recent_ffmpeg(purpose: str) -> ModuleType:
 
 
 def plain_line(text: str) -> str:
-    """On one line, and without control characters or halves of characters, which would cut a tag short."""
+    """The text on one line, and without control characters or halves of characters, which would cut a tag short."""
     return " ".join("".join(" " if unicodedata.category(each) in ("Cc", "Cs") else each for each in text).split())
 
 
@@ -152,7 +153,7 @@ def nest_id3_contents(path: Path, count: int) -> None:
     if count <= _MOST_LISTED:
         return
     with path.open("rb+") as file:
-        size = sum(byte << 7 * place for place, byte in enumerate(reversed(file.read(_ID3_HEADER)[6:])))
+        size = id3_length(file.read(_ID3_HEADER)) - _ID3_HEADER
         rest, frames = memoryview(file.read(size)), []
         while len(rest) >= _ID3_HEADER and rest[0]:
             end = _ID3_HEADER + int.from_bytes(rest[4:8])

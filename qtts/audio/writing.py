@@ -9,7 +9,7 @@ from typing import BinaryIO, Protocol
 
 import numpy as np
 
-from qtts.audio import Samples, Write
+from qtts.audio import Samples, Write, blocks_of
 from qtts.audio.encoding import FORMATS, Encoder, Resampler, fitting_rate, require_ffmpeg, to_int16
 from qtts.audio.reading import open_forwards
 from qtts.audio.tagging import Tags, nest_id3_contents, require_recent_ffmpeg
@@ -93,8 +93,7 @@ def _libsndfile_writer(
                 samples = resample(samples, last=last)
                 if container == "WAV" and file.frames + len(samples) > _LONGEST_WAV:
                     raise OutputError(f"{name} would pass the 4 GB that WAV allows. Use .flac or .mp3.")
-                for start in range(0, len(samples), _BLOCK):
-                    block = samples[start : start + _BLOCK]
+                for block in blocks_of(samples, _BLOCK):
                     file.write(to_int16(block) if subtype == "PCM_16" else np.clip(block, -1, 1))
 
             yield write
@@ -120,8 +119,8 @@ def _encoder_writer(file: BinaryIO, kind: str, rate: int, output_rate: int) -> I
     with contextlib.closing(Encoder(kind, rate, output_rate, file)) as encoder:
 
         def write(samples: Samples) -> None:
-            for start in range(0, len(samples), _BLOCK):
-                file.write(encoder.encode(samples[start : start + _BLOCK]))
+            for block in blocks_of(samples, _BLOCK):
+                file.write(encoder.encode(block))
 
         yield write
         file.write(encoder.finish())
@@ -150,8 +149,8 @@ def audio_writer(
         with tagged_encoder(path, kind, rate, output_rate, name, tags or Tags()) as encoder:
 
             def encode(samples: Samples) -> None:
-                for start in range(0, len(samples), _BLOCK):
-                    encoder.encode(samples[start : start + _BLOCK])
+                for block in blocks_of(samples, _BLOCK):
+                    encoder.encode(block)
 
             yield encode
     elif layout := FORMATS[kind].libsndfile:
@@ -172,7 +171,7 @@ def audio_file(path: Path, rate: int, kind: str | None = None, wanted_rate: int 
 
 
 def audio_bytes(samples: Samples, rate: int, kind: str, wanted_rate: int | None = None) -> bytes:
-    """What `audio_file` would write."""
+    """Give the bytes that `audio_file` would write."""
     kind, file = _FORMAT.check(kind), io.BytesIO()
     output_rate = _output_rate(kind, rate, wanted_rate)
     if layout := FORMATS[kind].libsndfile:
@@ -222,7 +221,7 @@ def _write_all(file: Writable, data: bytes) -> None:
 
 @contextlib.contextmanager
 def wav_stream(target: BinaryIO, sample_rate: int) -> Iterator[Write]:
-    """For a pipe. The header goes with the first audio, so that an early failure writes nothing."""
+    """Write WAV to a pipe. The header goes with the first audio, so that an early failure writes nothing."""
     encoder = Encoder("wav", sample_rate)
     yield lambda samples: _write_all(target, encoder.encode(samples))
     _write_all(target, encoder.finish())  # the header, if there was no audio

@@ -28,7 +28,7 @@ from qtts.cli.book_flags import CHOOSING, WORKING, WRITING, add_book_flags, give
 from qtts.cli.dry_run import print_segments
 from qtts.cli.settings import fit_model
 from qtts.cli.text_input import is_standard_input, name_unmatched, read_input, read_replacements, watching_replacements
-from qtts.engine.stream import play_chunks
+from qtts.engine.stream import CommandStream
 from qtts.errors import OptionError
 from qtts.files import atomic, ownership
 from qtts.languages import speaks, text_language
@@ -261,14 +261,14 @@ def _make_audiobook(arguments: argparse.Namespace, book: Book, selection: Select
 
 def _open_stream(
     model: qtts.Model, text: Selection | Iterator[str], options: dict[str, Any], declared: str, live: bool
-) -> qtts.Stream:
+) -> CommandStream:
     if not isinstance(text, Selection):
-        return model.stream(text, live=live, **options)
+        return CommandStream(runtime_of(model).call(text, options, live=live))
     text.announce()
     items = plan_reading(text, options, runtime_of(model).text_rules, text_language(declared, model.languages))
     if not options.get("raw"):
         runtime_of(model).require_voices(text.voices())
-    return runtime_of(model).planned_stream(items, live=live, **options)
+    return CommandStream(runtime_of(model).call(None, options, live=live, planned=items))
 
 
 def _stream(
@@ -303,7 +303,7 @@ def _stream(
                         may_warn = False
 
             if output is None:
-                play_chunks(stream, arguments.device, note)
+                stream.play_chunks(arguments.device, note)
             else:
                 with output(model.sample_rate) as write:
                     for chunk in stream:

@@ -83,7 +83,8 @@ class Delivery:
                 return None
             self._open = current
             current.samples_in += len(samples)
-            length, finish = self._length(current), head.finish if head.done and not head.audio else None
+            length = self._length(current)
+            finish = head.finish if head.done and not head.audio else None
             if finish:
                 request.queue.popleft()
             self._note_handed_over(len(samples) / request.rules.speed)
@@ -127,7 +128,7 @@ class Delivery:
         return round(samples / self._request.rules.speed) / self._request.sample_rate
 
     def _pause(self, pause: Pause) -> Chunk:
-        """A second at a time, so that a long pause needs no memory and can be cancelled."""
+        """Give a pause a second at a time, so that a long one needs no memory and can be cancelled."""
         rate, start = self._request.sample_rate, self._now()
         self._pause_left = self._pause_left or round(pause.seconds * rate)
         count = min(self._pause_left, rate)

@@ -31,7 +31,7 @@ class Limits:
 
     @property
     def most_decoders(self) -> int:
-        """Beside generation. Each vocoder call brings a thread, and all share the vocoder's other threads."""
+        """How many vocoder calls run beside generation. Each brings a thread, and all share the vocoder's others."""
         return max(1, self.cores - self.vocoder_threads)
 
     def crowding(self, decoders: int) -> float:
@@ -65,7 +65,7 @@ class _Work:
 
 
 class Forecast:
-    """For one live call at one moment. `head` is its first take that is not wholly decoded.
+    """The lateness of one live call at one moment. `head` is its first take that is not wholly decoded.
 
     `callers` counts all who share the steps and the vocoder, this listener included.
     """
@@ -106,7 +106,7 @@ class Forecast:
         return frames * turns * self._limits.crowding(decoders) * self._chunk_seconds / self._limits.chunk_frames
 
     def _stretch(self, width: int) -> float:
-        """From the cost of steps to the time that they take for this listener."""
+        """The factor from the cost of steps to the time that they take for this listener."""
         return self._steps_per_frame * step_slowdown(self._costs, self._limits, width)
 
     def next_chunk(self, width: int, frames: int) -> float:
@@ -128,7 +128,7 @@ class Forecast:
         return costs.margin * ready - work.deadline
 
     def sentence(self, width: int, new_segments: int = 0) -> float:
-        """The same for any part of it. Audio comes at a steady rate, so the latest is the next chunk or the last."""
+        """The lateness of any part of the head's sentence. The latest part is the next chunk or the last."""
         limits = self._limits
         frames = min(max(self.head.pending, limits.first_chunk), limits.chunk_frames)
         soon = self.next_chunk(width, frames) + (0.0 if self.head.finish else new_segments * self._costs.prefill)

@@ -47,7 +47,7 @@ class Outline:
 
     @property
     def seconds(self) -> float:
-        """Of the whole text so far, at the usual pace."""
+        """How long the whole text so far takes at the usual pace."""
         self._read_on()
         return _SILENCE_SECONDS + sum(self._seconds)
 

@@ -113,7 +113,7 @@ class Policy:
         return math.inf
 
     def batch_work(self) -> BatchWork | None:
-        """None until it has been measured."""
+        """What a listener's widest batch costs, or None until that has been measured."""
         costs, limits = self.costs, self.limits
         if not limits.frame_seconds:
             decoders = limits.most_decoders + (not limits.takes_turns)
@@ -131,7 +131,7 @@ class Policy:
     # What the engine reports.
 
     def stepped(self, step: Step, seconds: float, prefilled: Sequence[Take], now: float) -> None:
-        """After the takes have been given their new frames. `prefilled` read a part of their prompt in this step."""
+        """Learn from a step, once its takes have their new frames. `prefilled` read a part of their prompt in it."""
         costs, others = self.costs, len(step.takes) - len(prefilled)
         self.generating = False
         self._count_lending(now)
@@ -170,7 +170,7 @@ class Policy:
             pace.learn(ratio)
 
     def decoded(self, job: Decode, seconds: float, samples: int, now: float) -> None:
-        """Before the take is given its new audio."""
+        """Learn from a vocoder call, before the take is given its new audio."""
         take, request = job.take, job.take.request
         self._count_lending(now)
         seconds /= self.limits.crowding(max(job.decoders, self.decoders))
@@ -242,11 +242,10 @@ class Policy:
 
     def _undecoded(self, frames: int, bound: int, takes: int = 1) -> float:
         """Half of the bound always has room for a whole chunk of each take, so nothing waits for ever."""
-        return (
-            0.0
-            if self.limits.sequential
-            else frames / max(bound, 2 * takes * (self.limits.batch_chunk_frames or self.limits.chunk_frames))
-        )
+        if self.limits.sequential:
+            return 0.0
+        chunk = self.limits.batch_chunk_frames or self.limits.chunk_frames
+        return frames / max(bound, 2 * takes * chunk)
 
     def _step(self, outlook: Outlook) -> Step | None:
         candidates = self._candidates(outlook)
@@ -304,19 +303,19 @@ class Policy:
                 offers[request.caller] = offer
         if not offers:
             return None
-        can_wait, take = min(
-            offers.values(),
-            key=lambda offer: (
-                offer[0],
-                len(offers) > 1 and outlook.turn(offer[1].request, offer[1].request.decode_due),
-            ),
-        )
+
+        def urgency(offer: tuple[bool, Take]) -> tuple[bool, tuple[bool, float, float]]:
+            can_wait, take = offer
+            return can_wait, outlook.turn(take.request, take.request.decode_due)
+
+        found = list(offers.values())
+        can_wait, take = min(found, key=urgency) if len(found) > 1 else found[0]
         if can_wait and free == 1 and self._would_block(outlook):
             return None
         return Decode(take, self._chunk_frames(outlook, take), self.decoders + 1)
 
     def _chunk_frames(self, outlook: Outlook, take: Take) -> int:
-        """As many as are ready, unless a listener would run dry meanwhile and a shorter chunk still keeps up."""
+        """Decode all that are ready, unless a listener would run dry meanwhile and a shorter chunk keeps up."""
         request, limits, costs = take.request, self.limits, self.costs
         frames = min(take.pending, self._whole_chunk(request))
         if request.rules.live and not request.decoded_samples and not limits.sequential:

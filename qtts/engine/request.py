@@ -22,17 +22,17 @@ from qtts.voices.cast import Cast
 log = logging.getLogger("qtts")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rules:
-    """How to run a call. `settings` are the family's."""
+    """How to run a call."""
 
-    settings: Any
-    seed: int
     live: bool  # somebody is listening, so the next sound matters more than the total time
-    guarded: bool
-    retries: int
-    max_frames: int | None
-    speed: float
+    settings: Any = None  # the family's
+    seed: int = 0
+    guarded: bool = False  # cut a segment that runs on or falls silent
+    retries: int = 0
+    max_frames: int | None = None
+    speed: float = 1.0
     volume: float = 1.0
     smooth: bool = True  # hold a sentence back until it can play to its end
     batch: object = None  # the calls that share one of these take their turn as one
@@ -89,14 +89,14 @@ class Take:
 
     @property
     def cannot_wait(self) -> bool:
-        """Its sentence is playing, or its caller wants a first chunk at once."""
+        """Whether its sentence is playing, or its caller wants a first chunk at once."""
         if self.request.rules.smooth:
             return self.playing == self.outline.start_of(self.decoded)
         return not self.request.decoded_samples
 
     @property
     def deliverable(self) -> bool:
-        """Audio is held while the take may yet be redone."""
+        """Whether its audio may be handed over. It is held while the take may yet be redone."""
         rules = self.request.rules
         return self.done or (rules.live and self.attempt == rules.retries)
 
@@ -136,7 +136,7 @@ class Request:
         return self.rules.batch or self
 
     def warn(self, message: str) -> None:
-        """It is kept too, since a server's client does not see the log."""
+        """Log a warning and keep it, since a server's client does not see the log."""
         log.warning("%s", message)
         self.warnings.append(message)
 
@@ -150,7 +150,7 @@ class Request:
         return (item for item in self.queue if isinstance(item, Take))
 
     def waiting_seconds(self) -> float:
-        """Audio that is ready, in one run from where the caller has got to."""
+        """The seconds of audio that are ready, in one run from where the caller has got to."""
         seconds = 0.0
         for item in self.queue:
             if isinstance(item, Pause):

@@ -25,7 +25,7 @@ _SIGNAL_CHECK_SECONDS = 0.2  # on Windows, Ctrl-C does not interrupt a wait
 
 
 def _voice_of(item: Item, scheduler: Scheduler, request: Request) -> Any:
-    """None for the call's own. Another may be slow to prepare, so that is done off the lock."""
+    """Prepare an item's voice, off the lock since that may be slow. None stands for the call's own."""
     if not isinstance(item, Spoken) or item.voice is None or request.cast is None:
         return None
     clock, is_new = StageClock(), not request.cast.holds(item.voice)
@@ -86,29 +86,34 @@ def _stop_dropped(scheduler: Scheduler, reference: "weakref.ref[Request]") -> No
         scheduler.stop(request)
 
 
+@dataclasses.dataclass
+class Call:
+    """All that a stream is made from."""
+
+    owner: object  # the model's runtime, which lives as long as its streams
+    scheduler: Scheduler
+    request: Request
+    items: Iterator[Item]
+    # The segments' places in the whole text, which choose their random streams.
+    indices: Iterator[int] = dataclasses.field(default_factory=itertools.count)
+
+
 class _BaseStream:
     """What `Stream` and `AsyncStream` share."""
 
-    def __init__(
-        self,
-        owner: object,
-        scheduler: Scheduler,
-        request: Request,
-        items: Iterator[Item],
-        indices: Iterator[int] | None = None,  # of the segments, which choose their random streams
-        sample_rate: int | None = None,
-    ) -> None:
+    def __init__(self, call: Call, sample_rate: int | None = None) -> None:
+        scheduler, request = call.scheduler, call.request
         self._rate = sample_rate or request.sample_rate
         self._resample, self._position = Resampler(request.sample_rate, self._rate), 0
         self._playhead = Playhead()
-        self._owner = owner  # a model lives as long as its streams
+        self._owner = call.owner
         self._scheduler, self._request = scheduler, request
         self._delivery = Delivery(scheduler, request)
         self._cancelled = threading.Event()
         scheduler.add(request)
         weakref.finalize(self, _stop_dropped, scheduler, weakref.ref(request))
         self._window_filled = threading.Event()
-        arguments = scheduler, request, items, indices or itertools.count(), self._window_filled
+        arguments = scheduler, request, call.items, call.indices, self._window_filled
         threading.Thread(target=_feed, args=arguments, name="qtts-text", daemon=True).start()
 
     @property
@@ -156,7 +161,7 @@ class _BaseStream:
             return not self._request.queue
 
     def _wait_for_chunk(self, meanwhile: Callable[[], None] | None = None) -> Chunk | None:
-        """None at the end."""
+        """Wait for the next chunk, which is None at the end."""
         changed = threading.Event()
         self._request.wake = changed.set
         try:
@@ -309,25 +314,25 @@ class AsyncStream(_BaseStream):
         self._delivery.finish()
 
 
-def play_chunks(stream: Stream, device: playback.Device, on_chunk: Callable[[Chunk], None]) -> None:
-    """`Stream.play` for the command, which looks at each chunk once the device has it. It is not public."""
-    stream._play(device, None, on_chunk)
+class CommandStream(Stream):
+    """A stream for the command, which looks at the chunks that it plays."""
+
+    def play_chunks(self, device: playback.Device, on_chunk: Callable[[Chunk], None]) -> None:
+        """Play, and call `on_chunk` with each chunk once the device has it."""
+        self._play(device, None, on_chunk)
 
 
-class Progress:
-    """A look inside a stream for the server, which must answer before there is audio. It is not public."""
-
-    def __init__(self, stream: AsyncStream) -> None:
-        self._stream, self._request, self._scheduler = stream, stream._request, stream._scheduler
+class ServerStream(AsyncStream):
+    """A stream for the server, which must answer before there is audio."""
 
     async def accepted(self) -> None:
         """Wait until the voice is ready and the text has been read as far as it is read ahead. Raises their errors."""
         request = self._request
-        await self._stream._until(lambda: request.stopped or request.text_ended or self._stream._window_filled.is_set())
-        self._stream._delivery.raise_if_failed()
+        await self._until(lambda: request.stopped or request.text_ended or self._window_filled.is_set())
+        self._delivery.raise_if_failed()
 
     async def next_text(self) -> str | None:
-        """Of the segment that the next chunk belongs to, once that is known. None before a pause or the end."""
+        """Wait for the text of the segment that the next chunk belongs to. It is None before a pause or the end."""
         request, text = self._request, None
 
         def is_known() -> bool:
@@ -340,7 +345,7 @@ class Progress:
                     text = head.text
                 return text is not None
 
-        await self._stream._until(is_known)
+        await self._until(is_known)
         return text
 
     def written(self, chunk: Chunk) -> str:
@@ -350,16 +355,15 @@ class Progress:
 
     @property
     def warnings(self) -> list[str]:
-        """Those about this speech that have been logged so far."""
+        """The warnings about this speech that have been logged so far."""
         return list(self._request.warnings)
 
     @property
     def lacks_voice(self) -> bool:
-        return not self._request.has_voice
+        return self.timings is None and not self._request.has_voice
 
     @property
     def owes_speech(self) -> bool:
-        """Whether more will come even if the text stays as it is."""
+        """Whether more will come even if the text stays as it is. The queue of a stream that has ended is empty."""
         with self._scheduler.changed:
-            takes = list(self._request.takes())
-            return self.lacks_voice or any(not (take.generation and take.generation.starved) for take in takes)
+            return self.lacks_voice or not all(take.starved for take in self._request.takes())

@@ -14,7 +14,7 @@ _MOST_HELD = 12  # prepared voices, whatever `voice_cache` is: enough for a scen
 
 
 class Cast:
-    """Used by one thread at a time."""
+    """Finds and prepares a call's other voices, and holds the latest. One thread uses it at a time."""
 
     def __init__(self, library: VoiceLibrary, quote_voice: Any = None) -> None:
         self._library = library
@@ -29,7 +29,7 @@ class Cast:
                 raise VoiceError(f"Cannot use quote_voice. {error}") from error
 
     def require(self, names: Iterable[str]) -> None:
-        """Quick. Raises what can be known of these voices without preparing them."""
+        """Raise the errors that can be known of these voices without preparing them."""
         if new := [name for name in names if name not in self._found]:
             self._found |= self._library.find_named(new)
 

@@ -46,6 +46,19 @@ class _Unencoded:
     options: CloneOptions
 
 
+def _identity(source: Voice | Path | bytes) -> Hashable:
+    """A key for the cache that changes when the source does."""
+    if isinstance(source, Voice):
+        return source._digest
+    if isinstance(source, bytes):
+        return hashlib.sha256(source).digest()
+    try:
+        status = source.stat()
+    except OSError as error:
+        raise VoiceError(f"Cannot read {source}: {one_line(error)}. Keep it until the speech begins.") from error
+    return source.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def require_named(names: Iterable[str], presets: Sequence[str], takes_voices: bool) -> None:
     """Raise one error for all the names in tags that are neither presets nor stored voices."""
     from qtts.text.clean.voice_tags import voice_name
@@ -113,7 +126,7 @@ class VoiceLibrary:
         return voice_from(Contents(tensors, model.info.family, key, name, transcript, recording=kept), source)
 
     def find(self, given: Any, options: CloneOptions) -> Preparation:
-        """Quick, and raises what can be known without the slow half."""
+        """Do the quick half of getting a voice, which raises what it can, and give the slow half."""
         model = self._model
         if isinstance(given, list | tuple):
             return self._find_several(given, options)
@@ -134,7 +147,7 @@ class VoiceLibrary:
         return lambda clock, is_wanted: self._prepare(source, options, clock, is_wanted, encoded)
 
     def find_named(self, names: Iterable[str]) -> dict[str, Preparation]:
-        """For the names in a text. Anybody may have written that, so they are presets and stored voices only."""
+        """Find the voices that a text names. Anybody may have written it, so only presets and stored voices count."""
         from qtts.text.clean.voice_tags import voice_name
 
         presets = {voice_name(name): name for name in self._model.presets}
@@ -172,18 +185,6 @@ class VoiceLibrary:
         encoded: list[Voice],
     ) -> Any:
         """`encoded` keeps what a recording gave, which is small, in case the same call must prepare it again."""
-        if isinstance(source, Voice):
-            key: Hashable = source._digest
-        elif isinstance(source, Path):
-            try:
-                status = source.stat()
-            except OSError as error:
-                raise VoiceError(
-                    f"Cannot read {source}: {one_line(error)}. Keep it until the speech begins."
-                ) from error
-            key = source.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        else:
-            key = hashlib.sha256(source).digest()
 
         def prepare() -> Any:
             voice: Voice | _Unencoded
@@ -200,7 +201,8 @@ class VoiceLibrary:
                 line = _RECORDINGS
             elif voice.codes is not None:
                 line = _REFERENCES
-            with self._turns.take(line, is_wanted) if line else contextlib.nullcontext(), clock("speaker_encoding"):
+            turn = self._turns.take(line, is_wanted) if line else contextlib.nullcontext()
+            with turn, clock("speaker_encoding"):
                 if isinstance(voice, _Unencoded):
                     voice = self._encode(voice.recording, voice.options)
                     encoded.append(voice)
@@ -211,7 +213,7 @@ class VoiceLibrary:
                         raise VoiceError(f"Cannot use {source}. {error}") from error
                     raise
 
-        return self._cached((key, options), prepare, is_wanted)
+        return self._cached((_identity(source), options), prepare, is_wanted)
 
     def _dialogue(self, speakers: Sequence[Any], clock: StageClock) -> Any:
         with clock("speaker_encoding"):
@@ -224,7 +226,7 @@ class VoiceLibrary:
             return self._open_synthesizer().preset(name)
 
     def _source(self, given: Any) -> Voice | Path | bytes | None:
-        """None for a name that may need a download."""
+        """Where a voice comes from, or None for a name that may need a download."""
         if isinstance(given, Voice | bytes):
             return given
         if not isinstance(given, str | os.PathLike):

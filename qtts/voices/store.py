@@ -59,7 +59,7 @@ def _close_if_open(voices: Iterable[Path]) -> None:
 
 
 def _files() -> dict[str, Path]:
-    """By name. Listed rather than guessed, since a file copied here by hand may be spelt in any case."""
+    """The voices' files by name. They are listed, since one that was copied here may be spelt in any case."""
     paths = _listing(folder())
     # A link that leads nowhere for now is listed too, so that it is explained and not overwritten.
     paths = [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]  # noqa: PTH110, PTH113
@@ -79,7 +79,7 @@ def find(name: str) -> Voice | None:
 
 
 def display_name(name: str, voice: Voice) -> str:
-    """As it was typed, given the stored name. A file that was renamed by hand goes by its new name."""
+    """A stored name as it was typed. A file that was renamed by hand goes by its new name."""
     typed = contents_of(voice).notes.get(_TYPED)
     return typed if typed and stored_name(typed) == name else name
 
@@ -128,7 +128,7 @@ class Deleted:
 
 
 def _fingerprint(voice: Voice) -> str:
-    """The same for each upload of one voice, whenever it came."""
+    """A digest that is the same for each upload of one voice, whenever it came."""
     notes = {key: value for key, value in contents_of(voice).notes.items() if key != CREATED}
     return hashlib.sha256(changed(voice, notes=notes).to_bytes()).hexdigest()[:16]
 
@@ -142,7 +142,7 @@ def _file_fingerprint(path: Path) -> str:
 
 
 def _kept() -> dict[str, list[Deleted]]:
-    """By name, the latest first."""
+    """The deleted voices by name, the latest first."""
     matches = (_DELETED_FILE.fullmatch(path.name) for path in _listing(folder() / _DELETED))
     kept: dict[str, list[Deleted]] = {}
     for each in sorted((Deleted(found[1], int(found[2]), found[3]) for found in matches if found), reverse=True):
@@ -197,7 +197,7 @@ def _set_aside(path: Path, *, copy: bool = False) -> None:
 
 
 def add(name: str, voice: Voice, replace: bool = False) -> bool:
-    """Whether it took the place of a different voice, which can then be restored."""
+    """Store a voice, and say whether it took the place of a different one, which can then be restored."""
     place_for(name, replace)
     notes = {key: value for key, value in contents_of(voice).notes.items() if key != _TYPED}
     if name != stored_name(name):
@@ -216,7 +216,7 @@ def add(name: str, voice: Voice, replace: bool = False) -> bool:
 
 
 def remove(name: str) -> None:
-    """It can be restored."""
+    """Take a voice out of the store, so that it can still be restored."""
     key = stored_name(name) or ""
     if key not in _files():
         raise unknown(name)
@@ -237,7 +237,7 @@ def _versions(name: str) -> list[Deleted]:
 
 
 def restore(name: str, version: int = 1) -> bool:
-    """Whether it took the place of a voice, which can then be restored in its turn."""
+    """Bring a voice back, and say whether it took the place of one, which can then be restored in its turn."""
     _versions(name)
     with _changing():
         versions, path = _versions(name), place_for(name, replace=True)

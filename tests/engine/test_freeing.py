@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 import qtts
-from qtts.engine.stream import Progress
+from qtts.engine.stream import ServerStream
+from qtts.model import runtime_of
 from support.scripted import scripted_model
 from support.server import eventually
 
@@ -48,10 +49,10 @@ def iterate(tts, text, watch):
 
 def iterate_async(tts, text, watch):
     async def run():
-        stream, local = tts.astream(text), Local()
+        stream, local = ServerStream(runtime_of(tts).call(text, {}, live=True, defer=True)), Local()
         watch(stream, stream._request, local)
         with pytest.raises((qtts.Error, RuntimeError)):
-            await Progress(stream).accepted()
+            await stream.accepted()
             [chunk async for chunk in stream]
 
     asyncio.run(run())

@@ -103,7 +103,7 @@ def test_a_file_uses_more_than_one_decoder_while_it_generates():
 
 
 def call(*sources, live):
-    request = Request(Rules(None, 0, live, False, 0, None, 1.0), 100, StageClock(), 0.0)
+    request = Request(Rules(live=live), 100, StageClock(), 0.0)
     request.queue += [Take(request, source, index) for index, source in enumerate(sources)]
     return request
 

@@ -50,7 +50,7 @@ def decibels(samples, reference):
 
 
 def begin(tts, text, seed=0, **options):
-    request = tts._runtime.call(text, options, live=False)[0]
+    request = tts._runtime.call(text, options, live=False).request
     random = np.random.default_rng(seed)
     return tts._runtime.synthesizer.begin(text, request.voice, request.rules.settings, random, StageClock())
 

@@ -120,9 +120,7 @@ class Simulation:
         heapq.heappush(self._events, (time, next(self._order), event))
 
     def _arrive(self, client: Client) -> None:
-        request = Request(
-            Rules(None, 0, client.live, False, 0, None, 1.0, smooth=client.smooth), _RATE, StageClock(), self.now
-        )
+        request = Request(Rules(live=client.live, smooth=client.smooth), _RATE, StageClock(), self.now)
         self.policy.admit(request)
         self._clients[request], client._heard_until = client, self.now
         words = itertools.accumulate(len(sentence.split()) for sentence in client.sentences)
