@@ -99,8 +99,10 @@ def fit_model(arguments: argparse.Namespace, declared: str = "") -> None:
     if is_voice_choosing and "language" in asked and not _speaks_in(arguments.voice, asked["language"]):
         _drop(arguments, "voice")
     # If the file alone chose the model, a voice or language that it lacks is a mistake there, and must be told.
-    is_moved = asked.keys() & {"model", "voice"} or {"model", "voice"} & (from_file - arguments.from_settings)
-    doubtful = [*(("voice", "quote_voice", "language") if is_moved else ()), *OF_SOME_MODELS]
+    has_given_way = bool({"model", "voice"} & (from_file - arguments.from_settings))
+    doubtful = list(OF_SOME_MODELS)
+    if has_given_way or "model" in asked or "voice" in asked:
+        doubtful = ["voice", "quote_voice", "language", *doubtful]
     if doubtful := [name for name in doubtful if name in arguments.from_settings]:
         own = {name: values[name] for name in ("voice", "language") if name in arguments.from_settings}
         choosing = asked if "voice" in asked else own | asked
@@ -123,7 +125,8 @@ def _blamed(error: Error, arguments: argparse.Namespace) -> list[str]:
     elif isinstance(error, OptionError | ModelError):
         kind = "model"
     for name in sorted(arguments.from_settings):
-        values = value if isinstance(value := getattr(arguments, name), list) else [value]
+        value = getattr(arguments, name)
+        values = value if isinstance(value, list) else [value]
         words = [name, key_for(name), *(each for each in values if isinstance(each, str))]
         if name == kind or any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", message) for word in words):
             keys.append(key_for(name))

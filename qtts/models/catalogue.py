@@ -146,8 +146,8 @@ class Collection:
         close = [each for each in by_lower if each.startswith(asked)]
         close = close or [each for each in by_lower if f"-{asked}" in each]
         close = close or difflib.get_close_matches(asked, by_lower, n=3, cutoff=0.7)
-        names = [self.prefix + by_lower[each] for each in close if asked] or filter(None, [self.name_for(asked)])
-        shown = ", ".join(list(names)[:_MOST_SUGGESTED])
+        names = [self.prefix + by_lower[each] for each in close[:_MOST_SUGGESTED] if asked]
+        shown = ", ".join(names) or self.name_for(asked)  # it may be a language
         return ModelError(
             f"There is no voice named {name[:100]!r}. {f'Did you mean {shown}? ' if shown else ''}"
             f"Names look like {self.prefix}{self.example}; all are at https://huggingface.co/{self.repository}."

@@ -51,12 +51,13 @@ def find_source(source: str | os.PathLike[str]) -> tuple[Source, str | None]:
         if present := installed.find(source):
             return Source(present.folder), None
         raise ModelError(f"{source} is not installed. To get it in a weight type, run: qtts pull {source} --quant TYPE")
-    named = REPOSITORY.fullmatch(source) or ADDRESS.fullmatch(source) if isinstance(source, str) else None
-    if not named or (path.suffix.lower() in (".yaml", ".yml") and "name" not in named.groupdict()):
-        raise ModelError(
-            f"There is no checkpoint at {source}. Give a folder, a config, or a hub id such as OWNER/NAME."
-        )
-    return HubSource(named["id"], named["revision"]), named.groupdict().get("name")
+    if isinstance(source, str):
+        if address := ADDRESS.fullmatch(source):
+            return HubSource(address["id"], address["revision"]), address["name"]
+        is_config = path.suffix.lower() in (".yaml", ".yml")  # a mistyped path must not be sent to the hub
+        if not is_config and (repository := REPOSITORY.fullmatch(source)):
+            return HubSource(repository["id"], repository["revision"]), None
+    raise ModelError(f"There is no checkpoint at {source}. Give a folder, a config, or a hub id such as OWNER/NAME.")
 
 
 def convert_source(

@@ -146,9 +146,8 @@ class _Installer:
         self._require_family(find_model(main)[0])
         held = model_files.quant_of(main)
         if self.options.quant not in (None, held) or self.options.vocoder:
-            options = dataclasses.replace(
-                self.options, quant=self.options.quant or (held if held in (*QUANTS, MIXED) else None)
-            )
+            same = held if held in (*QUANTS, MIXED) else None
+            options = dataclasses.replace(self.options, quant=self.options.quant or same)
             convert_source(Source(main.parent), main.name, self.new, options)
             return
         self._refuse_converting(main)
@@ -254,7 +253,9 @@ def _with_earlier_choices(options: ConvertOptions, entry: CatalogueEntry, presen
     """Fill in the options that were not given with those that the model was installed with."""
     quant, calibration = options.quant or entry.quant, options.calibrates
     if present and options.quant is None:
-        quant, calibration = present.quant, present.calibration if options.calibration is None else calibration
+        quant = present.quant
+        if options.calibration is None:
+            calibration = present.calibration
     if present and present.int8_snr is not None and options.vocoder is None:
         options = dataclasses.replace(options, vocoder="int8", vocoder_snr=present.int8_snr)
     return dataclasses.replace(options, quant=quant, calibration=calibration and quant in SMALL_QUANTS)

@@ -73,7 +73,10 @@ def _going_with(name: str, others: Sequence[str]) -> list[str]:
 def _best(names: Sequence[str], *preferred: str | None) -> str:
     """The file of a preferred type, or else the most exact. Below 8 bits, the types' names sort by their bits."""
     by_type = {named_quant(name) or "": name for name in names}
-    return by_type[next((kind for kind in (*preferred, *MOST_EXACT_FIRST) if kind in by_type), max(by_type))]
+    for kind in (*preferred, *MOST_EXACT_FIRST):
+        if kind and kind in by_type:
+            return by_type[kind]
+    return by_type[max(by_type)]
 
 
 def _backbone(source: Source, names: Sequence[str], quant: str | None) -> str:
@@ -98,7 +101,8 @@ def _mmproj(source: Source, backbone: str, names: Sequence[str], quant: str | No
     own = named_quant(backbone)
     if quant not in (None, own):
         return _best(names)
-    return _best(names, own, *(() if own in (None, *MOST_EXACT_FIRST) else ("q8_0",)))
+    is_small = own not in (None, *MOST_EXACT_FIRST)
+    return _best(names, own, "q8_0" if is_small else None)
 
 
 def _translation(path: Path) -> tuple[Family, Translation]:

@@ -116,7 +116,8 @@ class Preview:
         check_options(options, taken, f"This {self.family.name} model")
         if (language := options.get("language")) and not self._speaks(language):
             choose_language(language, self.languages)
-        voices = voice if isinstance(voice := options.get("voice"), list) else [voice]
+        voice = options.get("voice")
+        voices = voice if isinstance(voice, list) else [voice]
         if len(voices) > 2 or (len(voices) == 2 and self.entry and not self.entry.dialogue):
             raise VoiceError(f"This model cannot take {len(voices)} voices. Give one, or two to a model for dialogue.")
         for each in voices_in(options):
