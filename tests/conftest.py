@@ -1,21 +1,50 @@
-"""A home of the run's own, and the models that tests share."""
+"""A home of the run's own, and the models that tests share.
 
+The fixtures import qtts themselves, since xdist loads this file once more before it starts any worker.
+"""
+
+import gc
 import json
+import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
-from qtts.kernels.team import compile_kernels
-from qtts.models.costs import Machine
-from qtts.tools.generated import convert_checkpoint, kyutai, pocket
-from qtts.tools.generated.qwen3 import write_checkpoint
-from support.kyutai import tiny
 from support.links import try_link
-from support.pocket import tiny_settings
+from support.shared import SharedFolders, sharing_sessions
 
 LASTING = Path(__file__).parents[1] / ".pytest_cache" / "qtts"
+
+
+def pytest_configure():
+    # Without bytecode, each of the many child processes would compile qtts again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # its idle threads would spin on the other worker's core
+    gc.set_threshold(50_000)
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # pytest and Python collect several times as they end
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """A full collection would otherwise visit every library and every collected test."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """No test can cut the power. Child processes still sync, and so does Windows, which needs a writable file."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux":
+            patch.setattr(os, "fsync", os.fstat)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,6 +60,8 @@ def qtts_home(tmp_path_factory):
     kernels.mkdir(parents=True, exist_ok=True)
     (home / "cache").mkdir()
     if not try_link(home / "cache" / "kernels", kernels):
+        from qtts.kernels.team import compile_kernels
+
         compile_kernels(kernels)  # first, or else every copy of the folder would compile them again
         shutil.copytree(kernels, home / "cache" / "kernels")
     with pytest.MonkeyPatch.context() as patch:
@@ -41,6 +72,8 @@ def qtts_home(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def quick_machine():
     """Which model a first run takes must not depend on the machine that runs the tests."""
+    from qtts.models.costs import Machine
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("qtts.models.probe.measure_machine", lambda: Machine(8, 50, 50))
         patch.setattr("qtts.models.first_run.memory_capacity", lambda: 16 << 30)
@@ -48,96 +81,102 @@ def quick_machine():
 
 
 @pytest.fixture(scope="session")
-def qwen_checkpoint(tmp_path_factory):
-    """Makes tiny checkpoints that never stop talking; keywords go to `write_checkpoint`. Copy one to change it."""
-    made = {}
+def shared(tmp_path_factory):
+    """The folders of the generated checkpoints and models."""
+    import onnxruntime
 
-    def checkpoint(variant="0.6B-CustomVoice", **options):
-        key = variant, repr(sorted(options.items()))
-        if key not in made:
-            folder = tmp_path_factory.mktemp("checkpoint")
-            write_checkpoint(folder, variant, **options)
-            made[key] = folder
-        return made[key]
-
-    return checkpoint
+    own = tmp_path_factory.getbasetemp()
+    folders = SharedFolders((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "shared")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(onnxruntime, "InferenceSession", sharing_sessions(onnxruntime.InferenceSession, folders.root))
+        yield folders
+    folders.require_unchanged()
 
 
 @pytest.fixture(scope="session")
-def qwen_model(tmp_path_factory, qwen_checkpoint):
-    """Makes the folders of those checkpoints, converted."""
-    made = {}
+def converted(shared):
+    """Makes the folder of a shared checkpoint, converted."""
+    from qtts.tools.generated import convert_checkpoint
 
-    def model(variant="0.6B-CustomVoice", quant="f32", **options):
-        key = qwen_checkpoint(variant, **options), quant
-        if key not in made:
-            folder = tmp_path_factory.mktemp("model")
-            convert_checkpoint("qwen3", key[0], folder, quant)
-            made[key] = folder
-        return made[key]
+    def model(family, checkpoint, quant, entry=None):
+        def write(folder):
+            convert_checkpoint(family, checkpoint, folder, quant, entry)
+
+        return shared.get("model", (checkpoint, quant), write)
 
     return model
 
 
 @pytest.fixture(scope="session")
-def pocket_checkpoint(tmp_path_factory):
-    """Makes tiny checkpoints that never stop talking, and gives their YAML files. Keywords go to `tiny_settings`."""
-    made = {}
+def qwen_checkpoint(shared):
+    """Makes tiny checkpoints that never stop talking; keywords go to `write_checkpoint`. Copy one to change it."""
+    from qtts.tools.generated.qwen3 import write_checkpoint
 
-    def checkpoint(variant="english", seed=0, **changes):
-        key = variant, seed, repr(sorted(changes.items()))
-        if key not in made:
-            folder = tmp_path_factory.mktemp("checkpoint")
-            made[key] = pocket.write_checkpoint(folder, tiny_settings(variant, **changes), seed)
-        return made[key]
+    def checkpoint(variant="0.6B-CustomVoice", **options):
+        key = "qwen3", variant, sorted(options.items())
+        return shared.get("checkpoint", key, lambda folder: write_checkpoint(folder, variant, **options))
 
     return checkpoint
 
 
 @pytest.fixture(scope="session")
-def pocket_model(tmp_path_factory, pocket_checkpoint):
+def qwen_model(converted, qwen_checkpoint):
     """Makes the folders of those checkpoints, converted."""
-    made = {}
+
+    def model(variant="0.6B-CustomVoice", quant="f32", **options):
+        return converted("qwen3", qwen_checkpoint(variant, **options), quant)
+
+    return model
+
+
+@pytest.fixture(scope="session")
+def pocket_checkpoint(shared):
+    """Makes tiny checkpoints that never stop talking, and gives their YAML files. Keywords go to `tiny_settings`."""
+    from qtts.tools.generated.pocket import write_checkpoint
+    from support.pocket import tiny_settings
+
+    def checkpoint(variant="english", seed=0, **changes):
+        def write(folder):
+            write_checkpoint(folder, tiny_settings(variant, **changes), seed)
+
+        (config,) = shared.get("checkpoint", ("pocket", variant, seed, sorted(changes.items())), write).glob("*.yaml")
+        return config
+
+    return checkpoint
+
+
+@pytest.fixture(scope="session")
+def pocket_model(converted, pocket_checkpoint):
+    """Makes the folders of those checkpoints, converted."""
 
     def model(variant="english", quant="f32", **options):
         config = pocket_checkpoint(variant, **options)
-        if (config, quant) not in made:
-            folder = tmp_path_factory.mktemp("model")
-            convert_checkpoint("pocket", config.parent, folder, quant, config.name)
-            made[config, quant] = folder
-        return made[config, quant]
+        return converted("pocket", config.parent, quant, config.name)
 
     return model
 
 
 @pytest.fixture(scope="session")
-def kyutai_checkpoint(tmp_path_factory):
+def kyutai_checkpoint(shared):
     """Makes the folders of tiny checkpoints. Other keywords go to `tiny`. Copy one to change it."""
-    made = {}
+    from qtts.tools.generated.kyutai import write_checkpoint
+    from support.kyutai import tiny
 
     def checkpoint(name="kyutai-1.6b", stacked=True, seed=0, **changes):
-        key = name, stacked, seed, repr(sorted(changes.items()))
-        if key not in made:
-            folder = tmp_path_factory.mktemp("checkpoint")
-            kyutai.write_checkpoint(folder, *tiny(name, **changes), stacked=stacked, seed=seed)
-            made[key] = folder
-        return made[key]
+        def write(folder):
+            write_checkpoint(folder, *tiny(name, **changes), stacked=stacked, seed=seed)
+
+        return shared.get("checkpoint", ("kyutai", name, stacked, seed, sorted(changes.items())), write)
 
     return checkpoint
 
 
 @pytest.fixture(scope="session")
-def kyutai_model(tmp_path_factory, kyutai_checkpoint):
+def kyutai_model(converted, kyutai_checkpoint):
     """Makes the folders of those checkpoints, converted."""
-    made = {}
 
     def model(name="kyutai-1.6b", quant="f32", **options):
-        key = kyutai_checkpoint(name, **options), quant
-        if key not in made:
-            folder = tmp_path_factory.mktemp("model")
-            convert_checkpoint("kyutai", key[0], folder, quant)
-            made[key] = folder
-        return made[key]
+        return converted("kyutai", kyutai_checkpoint(name, **options), quant)
 
     return model
 

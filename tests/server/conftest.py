@@ -1,8 +1,20 @@
 """The servers that these tests share."""
 
+import functools
+
 import pytest
 
 from support.server import running
+
+
+@pytest.fixture(scope="session", autouse=True)
+def certificates_read_once():
+    """httpx would read them all for each request, which takes longer than most answers."""
+    from httpx import create_ssl_context
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("httpx._transports.default.create_ssl_context", functools.cache(create_ssl_context))
+        yield
 
 
 @pytest.fixture(scope="session")
