@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+_BATCH = 8  # clips that share one reading of the decoder's weights
+
 
 def main(name: str, rate: int, path: str) -> None:
     import torch
@@ -13,16 +15,22 @@ def main(name: str, rate: int, path: str) -> None:
 
     processor, model = WhisperProcessor.from_pretrained(name), WhisperForConditionalGeneration.from_pretrained(name)
 
-    def hear(samples: Any) -> str:
-        if not len(samples) or np.abs(samples).max() < 1e-3:  # it makes words up for silence
-            return ""
-        inputs = processor(samples, sampling_rate=rate, return_tensors="pt", return_attention_mask=True)
+    def hear(batch: list[Any]) -> list[str]:
+        inputs = processor(batch, sampling_rate=rate, return_tensors="pt", return_attention_mask=True)
         with torch.inference_mode():
             tokens = model.generate(**inputs, language="en", task="transcribe")
-        return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
+        return [text.strip() for text in processor.batch_decode(tokens, skip_special_tokens=True)]
 
-    with np.load(path) as clips:
-        print(json.dumps([hear(clips[f"arr_{index}"]) for index in range(len(clips.files))]))
+    with np.load(path) as packed:
+        clips = [packed[f"arr_{index}"] for index in range(len(packed.files))]
+    # It makes words up for silence. Equal clips are heard once, and those of like length in one batch.
+    sounds = {clip.tobytes(): clip for clip in sorted(clips, key=len) if np.abs(clip).max(initial=0) >= 1e-3}
+    distinct = list(sounds.values())
+    texts: list[str] = []
+    for start in range(0, len(distinct), _BATCH):
+        texts += hear(distinct[start : start + _BATCH])
+    heard = dict(zip(sounds, texts, strict=True))
+    print(json.dumps([heard.get(clip.tobytes(), "") for clip in clips]))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
+# glibc would ask the system anew for each large tensor's pages, which takes a fifth of a training step.
+_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 32)}
 
 
 def _python(variable, holds):
@@ -25,9 +27,8 @@ def run_oracle(family, cases, folder):
     """The arrays that the official package gives, by way of this family's `_oracle.py`."""
     (folder / "cases.json").write_text(json.dumps(cases), encoding="utf-8")
     script = Path(__file__).with_name(f"{family}_oracle.py")
-    done = subprocess.run(
-        [oracle_python(), script, folder / "cases.json", folder / "results.npz"], capture_output=True, text=True
-    )
+    command = [oracle_python(), script, folder / "cases.json", folder / "results.npz"]
+    done = subprocess.run(command, env=os.environ | _KEEP_MEMORY, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return dict(np.load(folder / "results.npz"))
 

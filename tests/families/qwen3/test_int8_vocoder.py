@@ -114,6 +114,11 @@ def test_an_snr_out_of_reach_leaves_float_and_drops_the_old_file(
 
 @pytest.mark.parametrize("int8_seconds, warns", [(0.5, False), (1.0, True), (2.0, True)])
 def test_converting_warns_if_int8_is_no_faster(int8_seconds, warns, qwen_checkpoint, tmp_path, caplog, monkeypatch):
+    def every_layer(session, layers, clips, least):
+        """This is the choice that 0 dB gives, without the long search."""
+        return layers, calibration._meter(session, layers, clips)(layers)
+
+    monkeypatch.setattr(calibration, "_choose", every_layer)
     monkeypatch.setattr(calibration, "_FRAMES", 3)
     monkeypatch.setattr(calibration, "_seconds", lambda codec, stored, codes: int8_seconds if stored else 1.0)
     talker = convert(qwen_checkpoint(), tmp_path, "mixed", vocoder="int8", vocoder_snr=0)
