@@ -1,4 +1,4 @@
-"""Check that pip would install qtts[all,discovery] from wheels alone, on each platform in docs/platforms.md.
+"""Check that pip would install qtts[all,discovery] from wheels alone, on each platform in docs/installing.md.
 
 Usage: python .ci/platforms.py UV
 """
@@ -22,7 +22,7 @@ PI_GLIBC = {"Bookworm": "2.36", "Trixie": "2.40"}  # Trixie has 2.41, for which 
 
 def rows() -> Iterator[tuple[str, str, str, str]]:
     """The system, the processor, one Python, and what [all] lacks."""
-    section = (ROOT / "docs/platforms.md").read_text("utf-8").split("\n## ")[1]
+    section = (ROOT / "docs/installing.md").read_text("utf-8").split("\n## Where it installs")[1].split("\n## ")[0]
     for line in re.findall(r"^\|(.*)\|$", section, re.MULTILINE)[2:]:
         system, processor, pythons, lacks = map(str.strip, line.split("|"))
         minors = [int(minor) for minor in re.findall(r"3\.(\d+)", pythons)]
