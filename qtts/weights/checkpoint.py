@@ -13,7 +13,8 @@ from safetensors import SafetensorError, deserialize, safe_open
 from qtts.errors import ModelError
 from qtts.files.sniff import unreadable
 
-_SLAB_VALUES = 1 << 20
+_SLAB_VALUES, _SMALL_VALUES = 1 << 20, 1 << 14
+_FLOATS = "F64", "F32", "F16", "BF16"
 _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4"}
 
 
@@ -56,12 +57,16 @@ class Checkpoint:
         self.shapes: dict[str, tuple[int, ...]] = {}
         self._locations: dict[str, tuple[Path, str]] = {}  # each tensor's shard, and its name there
         self._lengths: dict[tuple[Path, str], NDArray[np.float32]] = {}  # of the rows of weight-normalised tensors
+        self._small: dict[tuple[Path, str], NDArray[Any]] = {}  # read at once, since opening a file takes far longer
         for path in paths:
             file = self._open(path)
             for name in file.keys():  # noqa: SIM118  (not a dict)
                 if name in self.shapes:
                     raise ModelError(f"The tensor {name} is in two shards beside {path}. Download the model again.")
-                self.shapes[name], self._locations[name] = tuple(file.get_slice(name).get_shape()), (path, name)
+                part = file.get_slice(name)
+                self.shapes[name], self._locations[name] = tuple(part.get_shape()), (path, name)
+                if 0 < math.prod(self.shapes[name]) <= _SMALL_VALUES and part.get_dtype() in _FLOATS:
+                    self._small[path, name] = file.get_tensor(name)
 
     @staticmethod
     def _open(path: Path) -> Any:
@@ -85,6 +90,7 @@ class Checkpoint:
         self.shapes |= other.shapes
         self._locations |= other._locations
         self._lengths |= other._lengths
+        self._small |= other._small
 
     def without_weight_norm(self) -> Self:
         """Read each pair of `weight_v` (the rows' directions) and `weight_g` (their lengths) as one `weight`."""
@@ -114,18 +120,24 @@ class Checkpoint:
                 "Check that the weights and the config belong together."
             )
 
+    def _sliceable(self, name: str) -> Any:
+        path, stored = self._locations[name]
+        if (path, stored) in self._small:
+            return self._small[path, stored]
+        # Opened anew for each slab, so that the pages of the last one leave memory.
+        part = self._open(path).get_slice(stored)
+        if part.get_dtype() not in _FLOATS:
+            raise ModelError(f"In {path}, {name} is {part.get_dtype()}. Convert a checkpoint of floats instead.")
+        return part
+
     def slabs(self, name: str, first: int = 0, last: int | None = None) -> Iterator[NDArray[np.float32]]:
         """A tensor's values as float32, in runs of its first dimension."""
-        shape, (path, stored) = self.shapes[name], self._locations[name]
+        shape = self.shapes[name]
         last = shape[0] if last is None else last
         step = max(1, _SLAB_VALUES // max(1, math.prod(shape[1:])))
         for start in range(first, last, step):
-            # Opened anew for each slab, so that the pages of the last one leave memory.
-            part = self._open(path).get_slice(stored)
-            if part.get_dtype() not in ("F64", "F32", "F16", "BF16"):
-                raise ModelError(f"In {path}, {name} is {part.get_dtype()}. Convert a checkpoint of floats instead.")
-            slab = np.asarray(part[start : min(last, start + step)]).astype(np.float32)
-            if (lengths := self._lengths.get((path, stored))) is not None:
+            slab = np.asarray(self._sliceable(name)[start : min(last, start + step)]).astype(np.float32)
+            if (lengths := self._lengths.get(self._locations[name])) is not None:
                 rows = slab.reshape(len(slab), -1)
                 norms = np.maximum(np.linalg.norm(rows, axis=1), 1e-30)
                 slab = (rows * (lengths[start : start + len(rows)] / norms)[:, None]).reshape(slab.shape)
