@@ -19,12 +19,28 @@ from support.shared import SharedFolders, sharing_sessions
 LASTING = Path(__file__).parents[1] / ".pytest_cache" / "qtts"
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would start with the files that have the most tests
     # Without bytecode, each of the many child processes would compile qtts again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # its idle threads would spin on the other worker's core
     gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """One worker compiles the kernels while the other needs none. Short files come last, so both end together."""
+    if not hasattr(config, "workerinput") or any(item.get_closest_marker("slow") for item in items):
+        return
+    with_models = {item.path for item in items if "shared" in item.fixturenames}
+
+    def turn(item):
+        if item.path.parent.name == "kernels":
+            return 0 if item.path.name == "test_transformer.py" else 3
+        return 2 if item.path in with_models else 1
+
+    items.sort(key=turn)
 
 
 def pytest_sessionfinish():

@@ -142,7 +142,8 @@ class Project:
                 if each.name in DELETING or (each.module, each.name) == ("os", "remove"):
                     yield f"{module} imports {each.name}"
             for node in ast.walk(self.trees[module]):
-                if isinstance(node, ast.Attribute) and (node.attr in DELETING or ast.unparse(node) == "os.remove"):
+                name = node.attr if isinstance(node, ast.Attribute) else None
+                if name in DELETING or (name == "remove" and ast.unparse(node) == "os.remove"):
                     yield f"{module} uses {ast.unparse(node)}"
 
 

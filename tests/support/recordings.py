@@ -1,9 +1,16 @@
 """Made-up sound with the pitch, formants and rhythm of a voice. It is not speech."""
 
+import functools
+
 import numpy as np
 
 
 def hum(seconds=2.0, rate=24000, seed=0):
+    return _hum(seconds, rate, seed).copy()
+
+
+@functools.lru_cache(64)
+def _hum(seconds, rate, seed):
     random = np.random.default_rng(seed)
     time = np.arange(round(seconds * rate)) / rate
     pitch, formant = random.uniform(90, 240), random.uniform(500, 2500)
