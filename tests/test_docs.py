@@ -39,7 +39,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 PREFIX = re.compile(r"^(sudo (-u \w+ )?)?([A-Z_]+=\S+ )*(\S*/bin/)?")
-SLOW = re.compile(r"^qtts (verify|pull .*--(quant|vocoder)) ")
+# The commands that calibrate, verify, convert or design, and those that use what they made.
+SLOW = re.compile(r"qtts .*(verify|--quant|--vocoder|my-model|remove mine|narrator)")
 ELSEWHERE = {  # the commands that cannot run here, and where each is checked
     r"python3 -m venv |pip install |pytest |\.ci/|\. \S+/variables": "the steps of .ci/run",
     r"pip (wheel|download) ": ".ci/install builds the wheel, and .ci/platforms.py resolves it for a Pi",
@@ -187,6 +188,7 @@ class Reader:
 def reader(models, monkeypatch, capsysbinary, tmp_path):
     """In a folder with the files that the examples name, and with a loudspeaker and a speech-dispatcher to talk to."""
     reader = Reader(monkeypatch, capsysbinary, models)
+    shutil.rmtree(models / "voices", ignore_errors=True)  # those of the last page
     monkeypatch.chdir(tmp_path)
     for name in ("notes.txt", "story.txt", "play.txt"):
         Path(name).write_text('"Come in," she said.\n\nHe did.')
@@ -239,7 +241,7 @@ def test_a_wrong_example_would_be_found(line, reader):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if has_slow_examples(page)], ids=lambda page: page.name)
-def test_examples_that_calibrate_or_verify_run(page, reader):
+def test_slow_examples_run(page, reader):
     for kind, code in blocks(page):
         reader.follow(kind, code, slow=True)
 
