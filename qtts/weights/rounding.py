@@ -1,5 +1,6 @@
 """Rounding a matrix to ggml's small block types: to the nearest values, or calibrated on the inputs that it meets."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -93,7 +94,9 @@ class _Scales:
 def round_to_nearest(values: Floats, kind: TensorType) -> NDArray[np.generic]:
     """Round to any type that qtts writes. The gguf library has all of them but Q6_K."""
     if kind != TensorType.Q6_K:
-        return gguf.quantize(values, kind)
+        *outer, width = values.shape
+        joined = math.gcd(math.prod(outer), max(1, 2048 // width))  # it takes 16 rows at a time, however narrow
+        return gguf.quantize(values.reshape(-1, joined * width), kind).reshape(*outer, -1)
     weights, grid = np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T), GRIDS[kind]
     scales = _Scales(weights, kind)
     return scales.blocks(_on_grid(weights * _inverse(scales.values).repeat(grid.group, axis=0), grid).astype(np.int8))
