@@ -97,12 +97,12 @@ def quick_machine():
 
 
 @pytest.fixture(scope="session")
-def shared(tmp_path_factory):
+def shared(tmp_path_factory, pytestconfig):
     """The folders of the generated checkpoints and models."""
     import onnxruntime
 
     own = tmp_path_factory.getbasetemp()
-    folders = SharedFolders((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "shared")
+    folders = SharedFolders((own.parent if hasattr(pytestconfig, "workerinput") else own) / "shared")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(onnxruntime, "InferenceSession", sharing_sessions(onnxruntime.InferenceSession, folders.root))
         yield folders
