@@ -6,6 +6,7 @@ import pytest
 
 from qtts.cli import main
 from support.hub import empty_home, serving
+from support.links import try_link
 
 
 @pytest.fixture
@@ -14,6 +15,13 @@ def hub(monkeypatch, tmp_path, qtts_home):
     empty_home(monkeypatch, tmp_path / "home", qtts_home)
     with serving(monkeypatch) as hub:
         yield hub
+
+
+@pytest.fixture
+def warm_cache(hub, tmp_path, qtts_home):
+    """For tests that are not about a first start: models are not repacked, nor their graphs built, for each."""
+    (qtts_home / "cache" / "models").mkdir(exist_ok=True)
+    try_link(tmp_path / "home" / "cache" / "models", qtts_home / "cache" / "models")
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from qtts.models.locate import locate
 from qtts.options import COMMON_OPTIONS, Option
 from support.loudspeaker import plug_in
 
+pytestmark = pytest.mark.usefixtures("warm_cache")
 TEXT = "Héllo there."
 
 

@@ -11,6 +11,7 @@ from qtts.voices.voice import changed
 from support.links import link_or_skip
 from support.memos import RATE, talk, write_encoded
 
+pytestmark = pytest.mark.usefixtures("warm_cache")
 SPEAK = "speak", "Hi.", "-o", "-", "--max-frames", 2, "--seed", 1, "--chunk-frames", 0
 BASE, PRESETS = (catalogue.entries()[name] for name in ("qwen3-0.6b-base", "qwen3-0.6b"))
 

@@ -1,5 +1,7 @@
 """Synthetic stand-ins for a person talking, and the files that they might arrive in."""
 
+import functools
+
 import numpy as np
 import pytest
 import soundfile
@@ -8,7 +10,8 @@ import soxr
 RATE = 24_000
 
 
-def phrase(seconds, rate, pitch=120, formant=700):
+@functools.lru_cache(64)
+def _phrase(seconds, rate, pitch=120, formant=700):
     """A buzz with a wandering pitch, in syllables, that is loud from its first sample to its last."""
     time = np.arange(round(seconds * rate)) / rate
     phase = 2 * np.pi * np.cumsum(pitch * (1 + 0.1 * np.sin(5 * time))) / rate
@@ -19,7 +22,7 @@ def phrase(seconds, rate, pitch=120, formant=700):
 def talk(*lengths, rate=RATE, **speaker):
     """Seconds of pause, phrase, pause and so on, over a room's noise."""
     parts = [
-        phrase(each, rate, **speaker) if index % 2 else np.zeros(round(each * rate))
+        _phrase(each, rate, **speaker) if index % 2 else np.zeros(round(each * rate))
         for index, each in enumerate(lengths)
     ]
     samples = np.concatenate(parts)
