@@ -52,6 +52,9 @@ def quick_collections():
     """A full collection would otherwise visit every library and every collected test."""
     gc.collect()
     gc.freeze()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gc, "unfreeze", lambda: None)  # `qtts speak` calls it
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
