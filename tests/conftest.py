@@ -43,8 +43,9 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=turn)
 
 
-def pytest_sessionfinish():
-    gc.freeze()  # pytest and Python collect several times as they end
+@pytest.hookimpl(trylast=True)
+def pytest_unconfigure():
+    gc.unfreeze()  # or soxr would report its resamplers as leaked
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,8 +1,6 @@
 """The `qtts` command. Each module here adds its subcommands, and translates their flags to the library."""
 
 import argparse
-import atexit
-import gc
 import importlib
 import os
 import sys
@@ -36,7 +34,6 @@ def _parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     if "_ARGCOMPLETE" in os.environ:
         answer_shell(_parser())
-    atexit.register(gc.freeze)  # or Python would spend a third of a second on collecting the libraries as it ends
     words = list(sys.argv[1:] if arguments is None else arguments)
     groups = ["speak"] if words[:1] == ["speak"] else _GROUPS  # a listener waits for no other command's imports
     return run(lambda: _parser(groups), words)
