@@ -33,7 +33,7 @@ def pytest_collection_modifyitems(config, items):
     """One worker compiles the kernels while the other needs none. Short files come last, so both end together."""
     if not hasattr(config, "workerinput") or any(item.get_closest_marker("slow") for item in items):
         return
-    with_models = {item.path for item in items if "shared" in item.fixturenames}
+    with_models = {item.path for item in items if "shared_folders" in item.fixturenames}
 
     def turn(item):
         if item.path.parent.name == "kernels":
@@ -101,7 +101,7 @@ def quick_machine():
 
 
 @pytest.fixture(scope="session")
-def shared(tmp_path_factory, pytestconfig):
+def shared_folders(tmp_path_factory, pytestconfig):
     """The folders of the generated checkpoints and models."""
     import onnxruntime
 
@@ -114,7 +114,7 @@ def shared(tmp_path_factory, pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def converted(shared):
+def convert_once(shared_folders):
     """Makes the folder of a shared checkpoint, converted."""
     from qtts.tools.generated import convert_checkpoint
 
@@ -122,62 +122,61 @@ def converted(shared):
         def write(folder):
             convert_checkpoint(family, checkpoint, folder, quant, entry)
 
-        return shared.get("model", (checkpoint, quant), write)
+        return shared_folders.get("model", (checkpoint, quant), write)
 
     return model
 
 
 @pytest.fixture(scope="session")
-def qwen_checkpoint(shared):
+def qwen_checkpoint(shared_folders):
     """Makes tiny checkpoints that never stop talking; keywords go to `write_checkpoint`. Copy one to change it."""
     from qtts.tools.generated.qwen3 import write_checkpoint
 
     def checkpoint(variant="0.6B-CustomVoice", **options):
         key = "qwen3", variant, sorted(options.items())
-        return shared.get("checkpoint", key, lambda folder: write_checkpoint(folder, variant, **options))
+        return shared_folders.get("checkpoint", key, lambda folder: write_checkpoint(folder, variant, **options))
 
     return checkpoint
 
 
 @pytest.fixture(scope="session")
-def qwen_model(converted, qwen_checkpoint):
+def qwen_model(convert_once, qwen_checkpoint):
     """Makes the folders of those checkpoints, converted."""
 
     def model(variant="0.6B-CustomVoice", quant="f32", **options):
-        return converted("qwen3", qwen_checkpoint(variant, **options), quant)
+        return convert_once("qwen3", qwen_checkpoint(variant, **options), quant)
 
     return model
 
 
 @pytest.fixture(scope="session")
-def pocket_checkpoint(shared):
+def pocket_checkpoint(shared_folders):
     """Makes tiny checkpoints that never stop talking, and gives their YAML files. Keywords go to `tiny_settings`."""
-    from qtts.tools.generated.pocket import write_checkpoint
+    from qtts.tools.generated.pocket import ENTRY, write_checkpoint
     from support.pocket import tiny_settings
 
     def checkpoint(variant="english", seed=0, **changes):
         def write(folder):
             write_checkpoint(folder, tiny_settings(variant, **changes), seed)
 
-        (config,) = shared.get("checkpoint", ("pocket", variant, seed, sorted(changes.items())), write).glob("*.yaml")
-        return config
+        return shared_folders.get("checkpoint", ("pocket", variant, seed, sorted(changes.items())), write) / ENTRY
 
     return checkpoint
 
 
 @pytest.fixture(scope="session")
-def pocket_model(converted, pocket_checkpoint):
+def pocket_model(convert_once, pocket_checkpoint):
     """Makes the folders of those checkpoints, converted."""
 
     def model(variant="english", quant="f32", **options):
         config = pocket_checkpoint(variant, **options)
-        return converted("pocket", config.parent, quant, config.name)
+        return convert_once("pocket", config.parent, quant, config.name)
 
     return model
 
 
 @pytest.fixture(scope="session")
-def kyutai_checkpoint(shared):
+def kyutai_checkpoint(shared_folders):
     """Makes the folders of tiny checkpoints. Other keywords go to `tiny`. Copy one to change it."""
     from qtts.tools.generated.kyutai import write_checkpoint
     from support.kyutai import tiny
@@ -186,17 +185,17 @@ def kyutai_checkpoint(shared):
         def write(folder):
             write_checkpoint(folder, *tiny(name, **changes), stacked=stacked, seed=seed)
 
-        return shared.get("checkpoint", ("kyutai", name, stacked, seed, sorted(changes.items())), write)
+        return shared_folders.get("checkpoint", ("kyutai", name, stacked, seed, sorted(changes.items())), write)
 
     return checkpoint
 
 
 @pytest.fixture(scope="session")
-def kyutai_model(converted, kyutai_checkpoint):
+def kyutai_model(convert_once, kyutai_checkpoint):
     """Makes the folders of those checkpoints, converted."""
 
     def model(name="kyutai-1.6b", quant="f32", **options):
-        return converted("kyutai", kyutai_checkpoint(name, **options), quant)
+        return convert_once("kyutai", kyutai_checkpoint(name, **options), quant)
 
     return model
 
