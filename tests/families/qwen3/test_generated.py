@@ -16,6 +16,7 @@ from qtts.tools import generated
 from qtts.tools.generated import qwen3
 from qtts.tools.generated.qwen3_configs import GENERATION, codec_config, model_config
 from qtts.tools.generated.qwen3_vocabulary import FULL_SIZE, generated_vocabulary
+from support.hub import empty_home
 from support.outside import real_configs
 
 # Tensors and bytes of the files on the hub.
@@ -57,7 +58,7 @@ def test_the_full_vocabulary_has_the_published_size():
     assert [len(part) for part in generated_vocabulary(FULL_SIZE)] == [151_643, 151_387]
 
 
-def test_a_generated_model_is_made_once_and_its_checkpoint_dropped(monkeypatch, tmp_path):
+def test_a_generated_model_is_made_once_and_its_checkpoint_dropped(monkeypatch, tmp_path, qtts_home):
     written = []
 
     def write_tiny(name, folder):
@@ -65,7 +66,7 @@ def test_a_generated_model_is_made_once_and_its_checkpoint_dropped(monkeypatch, 
         qwen3.write_checkpoint(folder, qwen3.NAMES[name])
 
     monkeypatch.setattr(qwen3, "write_stand_in", write_tiny)
-    monkeypatch.setenv("QTTS_HOME", str(tmp_path))
+    empty_home(monkeypatch, tmp_path, qtts_home)
     folder = generated.generated_model("qwen3-1.7b-base", "q8_0")
     assert generated.generated_model("qwen3-1.7b-base", "q8_0") == folder
     assert len(written) == 1 and not written[0].exists()
