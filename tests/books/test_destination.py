@@ -1,4 +1,4 @@
-"""A book's files, as FFmpeg's demuxers read them."""
+"""A book's file, as FFmpeg's demuxers read it."""
 
 import io
 import sys
@@ -10,57 +10,26 @@ import pytest
 import soundfile
 
 import qtts
-from qtts.audio.encoding import Encoder, to_int16
+from qtts.audio.encoding import to_int16
 from qtts.audio.loudness import measure
-from qtts.books.document import Block, Chapter, Metadata
+from qtts.books.document import Metadata
 from qtts.books.write.destination import Destination
-from qtts.books.write.source import Source
-from qtts.books.write.tracks import Track
+from support.audiobooks import (
+    AWKWARD,
+    CLEANED,
+    MARKED,
+    RATE,
+    SOUND,
+    cover_of,
+    marks_of,
+    names,
+    picture,
+    sound_of,
+    tags_of,
+    track,
+)
 from support.faults import contents, full_disk, states_of
 from support.recordings import hum
-
-RATE = 24000
-SOUND = hum(0.6) / 4
-AWKWARD = 'a/b\\c "d"\n=;#\0 🙂'
-CLEANED = 'a/b\\c "d" =;# 🙂'
-MARKED = ["m4b", "m4a", "mp3", "opus"]
-
-
-def track(number, title="", samples=SOUND):
-    return Track(number, title, len(samples), lambda: iter(np.array_split(samples, 2)))
-
-
-def picture(codec="png", pixels="rgb24"):
-    encoder = av.CodecContext.create(codec, "w")
-    encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = 33, 17, pixels, 1
-    frame = av.VideoFrame.from_ndarray(np.full((17, 33, 3), 99, np.uint8), format="rgb24")
-    return bytes([*encoder.encode(frame), *encoder.encode(None)][0])
-
-
-def tags_of(path):
-    with av.open(path) as media:
-        return {key.lower(): value for key, value in (media.streams.audio[0].metadata | media.metadata).items()}
-
-
-def marks_of(path):
-    with av.open(path) as media:
-        return [(each["metadata"]["title"], float(each["start"] * each["time_base"])) for each in media.chapters()]
-
-
-def cover_of(path):
-    with av.open(path) as media:
-        assert media.streams.video[0].disposition & av.stream.Disposition.attached_pic
-        return bytes(next(media.demux(video=0)))
-
-
-def sound_of(path):
-    with av.open(path) as media:
-        frames = list(media.decode(audio=0))
-    return np.concatenate([frame.to_ndarray()[0] for frame in frames]), frames[0].sample_rate
-
-
-def names(folder):
-    return sorted(contents(folder))
 
 
 @pytest.mark.parametrize("kind", MARKED)
@@ -186,75 +155,6 @@ def test_one_gain_serves_every_chapter(tmp_path, kind):
     assert measure([loud], rate) - measure([quiet], rate) == pytest.approx(6, abs=0.5)
 
 
-def test_a_folder_holds_the_same_audio_as_one_file(tmp_path):
-    tracks = [track(1), track(2, samples=SOUND[:0]), track(3, samples=SOUND[:7]), track(4)]
-    Destination(tmp_path / "whole.wav", Metadata(), -14).write(tracks, RATE)
-    Destination(tmp_path / "parts", Metadata(), -14, "wav").write(tracks, RATE)
-    parts = [soundfile.read(tmp_path / "parts" / name)[0] for name in names(tmp_path / "parts")]
-    assert [len(part) for part in parts] == [each.samples for each in tracks]
-    assert np.array_equal(np.concatenate(parts), soundfile.read(tmp_path / "whole.wav")[0])
-
-
-def test_a_folders_files_are_named_safely_and_tagged(tmp_path):
-    titles = [AWKWARD, "../../up", "CON", "", "Why? ...", "🙂" * 99]
-    tracks = [track(number, title, SOUND[:2400]) for number, title in enumerate(titles, 1)]
-    Destination(f"{tmp_path}/book/", Metadata("Book", "Zoë", picture())).write(tracks, RATE)
-    expected = ["001 a b c 'd' =;# 🙂", "002 .. .. up", "003 CON", "004", "005 Why", "006 " + "🙂" * 30]
-    assert names(tmp_path / "book") == [f"{name}.mp3" for name in expected]
-    first = tmp_path / "book" / f"{expected[0]}.mp3"
-    assert tags_of(first).items() >= {"title": CLEANED, "album": "Book", "artist": "Zoë", "track": "1"}.items()
-    assert cover_of(first) == picture()
-
-
-def write_folder(folder, titles, chosen=None, kind="wav", book="Book", samples=SOUND, source=None):
-    whole = dict(enumerate(titles, 1))
-    tracks = [track(number, whole[number], samples) for number in chosen or whole]
-    Destination(folder, Metadata(book), chapter_format=kind, source=source).write(tracks, RATE, whole)
-    return names(folder)
-
-
-def test_a_rerun_removes_only_our_outdated_files(tmp_path):
-    (tmp_path / "009 Mine.wav").write_bytes(b"mine")
-    write_folder(tmp_path, "ABCD", [1, 2])
-    assert write_folder(tmp_path, "ABCD", [3, 4])[:4] == ["001 A.wav", "002 B.wav", "003 C.wav", "004 D.wav"]
-    (tmp_path / "004 D.wav").write_bytes(b"edited")
-    assert write_folder(tmp_path, "AC", [2]) == ["001 A.wav", "002 C.wav", "004 D.wav", "009 Mine.wav"]
-    assert write_folder(tmp_path, "AC", kind="flac", book="Renamed")[:3] == ["001 A.flac", "002 C.flac", "004 D.wav"]
-    another = Source([Chapter("Z", [Block("paragraph", "Other words.")])])
-    assert write_folder(tmp_path, "Z", book="Renamed", source=another)[:3] == ["001 A.flac", "001 Z.wav", "002 C.flac"]
-
-
-def test_without_the_contents_other_chapters_stay(tmp_path):
-    write_folder(tmp_path, "ABC")
-    Destination(tmp_path, Metadata("Book"), chapter_format="wav").write([track(2, "X")], RATE)
-    assert names(tmp_path) == ["001 A.wav", "002 X.wav", "003 C.wav"]
-
-
-def test_a_users_file_is_not_replaced(tmp_path):
-    (tmp_path / "002 B.wav").write_bytes(b"mine")
-    with pytest.raises(qtts.OutputError, match="another file has that name"):
-        write_folder(tmp_path, "AB")
-    assert contents(tmp_path) == {"002 B.wav": b"mine"}
-
-
-def test_a_folder_survives_a_full_disk_and_kills(tmp_path):
-    folder = tmp_path / "book"
-    write_folder(folder, "ABC")
-    before = contents(folder)
-    with pytest.raises(qtts.OutputError, match="room"), full_disk(20_000):
-        Destination(folder, Metadata("Book"), None, "wav").write([track(1, "A", SOUND[:9]), track(2, "X")], RATE)
-    assert contents(folder) == before and len(list(folder.iterdir())) == 4
-
-    with states_of(folder, tmp_path / "states") as states:
-        write_folder(folder, "AX", samples=SOUND / 2)
-    after = contents(folder)
-    assert len(states) == 4
-    for state in states:
-        assert before.keys() <= contents(state).keys() or contents(state) == after
-        assert contents(state).items() <= before.items() | after.items()
-        assert write_folder(state, "Y") == ["001 Y.wav"]
-
-
 @pytest.mark.parametrize("missing", [10**6, 4000, 1])
 @pytest.mark.parametrize("kind", ["m4b", "mp3", "opus"])
 def test_a_full_disk_keeps_the_old_book(tmp_path, capfd, kind, missing):
@@ -283,72 +183,3 @@ def test_a_kill_or_an_interruption_keeps_the_old_book(tmp_path):
     with states_of(tmp_path / "out", tmp_path / "states") as states:
         destination.write([track(1, "One")], RATE)
     assert [contents(state) for state in states] == [{"a.m4a": b"before"}]
-
-
-def paused(number, frames=6, level=1):
-    """It starts with sound, and ends with a pause and a whole AAC frame."""
-    samples = np.pad(SOUND[100 * number :][: 1024 * frames] * np.float32(level), (0, 4096))
-    return replace(track(number, f"T{number}", samples), pause=4096)
-
-
-@pytest.fixture
-def encoded(monkeypatch):
-    """The length of each block that reaches an encoder."""
-    lengths, encode = [], Encoder.encode
-
-    def counting(self, samples, **options):
-        lengths.append(len(samples))
-        return encode(self, samples, **options)
-
-    monkeypatch.setattr(Encoder, "encode", counting)
-    return lengths
-
-
-def test_chapters_that_are_encoded_apart_join_without_a_click_or_drift(tmp_path):
-    tracks = [paused(1), paused(2, 3), track(3, "Uneven"), paused(4), track(5, "Mute", SOUND[:0])]
-    Destination(tmp_path / "joined.m4a", Metadata()).write(tracks, RATE, threads=2)
-    Destination(tmp_path / "whole.m4a", Metadata()).write([replace(each, pause=0) for each in tracks], RATE)
-    wanted = np.concatenate([block for each in tracks for block in each.audio()])
-    joined, whole = (sound_of(tmp_path / name)[0] for name in names(tmp_path))
-    assert len(joined) == len(whole) and not np.array_equal(joined, whole)
-    assert np.abs(joined[: len(wanted)] - wanted).max() < 1.5 * np.abs(whole[: len(wanted)] - wanted).max()
-    assert marks_of(tmp_path / "joined.m4a") == marks_of(tmp_path / "whole.m4a")
-
-
-@pytest.mark.parametrize("name", ["a.m4a", "a/"])
-def test_only_changed_chapters_are_encoded_and_the_bytes_are_a_fresh_runs(tmp_path, encoded, name):
-    def write(folder, tracks, threads=1, author=""):
-        (tmp_path / folder).mkdir(exist_ok=True)
-        encoded.clear()
-        Destination(f"{tmp_path}/{folder}/{name}", Metadata("Book", author)).write(tracks, RATE, threads=threads)
-        return {path.name: path.read_bytes() for path in (tmp_path / folder).rglob("*.m[4p][a3]")}
-
-    tracks = [paused(number) for number in range(1, 7)]
-    write("kept", tracks)
-    for at, changed in enumerate([paused(1, 3), paused(2, level=0.5), paused(3, 8)]):
-        tracks[at] = changed
-        again = write("kept", tracks, threads=2)
-        assert sum(encoded) == changed.samples
-        assert again == write(f"fresh{at}", tracks)
-    tracks = [replace(each, number=number) for number, each in enumerate(tracks[2:] + tracks[:2], 1)]
-    assert write("kept", tracks, author="Zoë") == write("reordered", tracks, author="Zoë")
-
-
-def test_nothing_is_copied_from_a_changed_file_or_at_another_loudness(tmp_path):
-    path, tracks = tmp_path / "a.m4a", [paused(1), paused(2)]
-    Destination(path, Metadata()).write(tracks, RATE)
-    first = path.read_bytes()
-    path.write_bytes(first[:-2000] + bytes(2000))
-    Destination(path, Metadata()).write(tracks, RATE)
-    assert path.read_bytes() == first
-    for level in (-30, -20):
-        Destination(path, Metadata(), level).write(tracks, RATE)
-        assert measure([sound_of(path)[0]], RATE) == pytest.approx(level, abs=0.5)
-
-
-def test_a_full_disk_while_pieces_are_encoded_keeps_the_old_book(tmp_path, capfd):
-    (tmp_path / "a.m4a").write_bytes(b"before")
-    with pytest.raises(qtts.OutputError, match="room"), full_disk(1000):
-        Destination(tmp_path / "a.m4a", Metadata()).write([paused(1), paused(2), paused(3)], RATE, threads=2)
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"before"]
-    assert not capfd.readouterr().err

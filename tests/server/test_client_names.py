@@ -1,14 +1,11 @@
-"""The names and fields that real clients send, on real processes. The tiny models make noise, not speech."""
+"""The names of voices that real clients send, on real processes. The tiny models make noise, not speech."""
 
 import json
 import shutil
-import socket
 import subprocess
-from urllib.parse import unquote
 
 import pytest
 from websockets.sync.client import connect
-from wyoming.event import Event, read_event, write_event
 
 import qtts
 from qtts.tools.generated import convert_checkpoint
@@ -17,7 +14,19 @@ from support import moshi_client
 from support.outside import ROOT, pipecat_python
 from support.recordings import hum
 from support.server import eventually, running
-from support.server_clients import SHORT, client, data_uri, metric, recording, refusal, speak, spoken
+from support.server_clients import (
+    SHORT,
+    client,
+    data_uri,
+    dropped,
+    metric,
+    moshi_post,
+    recording,
+    refusal,
+    speak,
+    spoken,
+    wyoming,
+)
 
 UNMUTE = "unmute-prod-website/p329_022.wav"
 
@@ -52,17 +61,6 @@ def stored_voice():
     store.remove("Mum's voice")
 
 
-def wyoming(server, kind, last="audio-stop", **data):
-    """The last event of each type."""
-    events = {}
-    with socket.create_connection(("127.0.0.1", server.wyoming_port), 60) as link, link.makefile("rwb") as file:
-        write_event(Event(kind, data), file)
-        while last not in events:
-            event = read_event(file)
-            events[event.type] = event.data
-    return events
-
-
 def advertised(server, language):
     """Names by label, as Home Assistant offers them."""
     voices = wyoming(server, "describe", "info")["info"]["tts"][0]["voices"]
@@ -75,15 +73,6 @@ def logged(logs, text):
 
     (facts,) = eventually(find)
     return facts["model"], facts["options"].get("voice"), facts["options"].get("language")
-
-
-def dropped(response):
-    assert response.status_code == 200, response.text
-    return unquote(response.headers.get("x-qtts-dropped", ""))
-
-
-def moshi_post(server, **fields):
-    return client.post(f"{server.url}/api/tts", json={"text": ["Hi."], "seed": 1, "max_seq_len": 3} | fields)
 
 
 @pytest.mark.slow
@@ -187,69 +176,3 @@ def test_an_unknown_voices_error_lists_every_models(mapped):
     ]
     for message in told:
         assert all(word in message for word in ("ryan", "jean", "(model qwen)", "(model pocket-french)", "alloy"))
-
-
-def test_unknown_fields_are_named_in_every_protocol(server):
-    assert dropped(speak(server, sped=2, unset=None, stream=False, word_timestamps=False)) == "sped"
-    eventually(lambda: "qwen spoke without: sped" in server.log())
-    assert dropped(client.post(f"{server.url}/page/api/speech", json=SHORT | {"pitch": 1})) == "pitch"
-    batch = {"items": [SHORT | {"pitch": 1}], "timbre": 1}
-    assert dropped(client.post(f"{server.url}/v1/audio/speech/batch", json=batch)) == "timbre, pitch"
-    with connect(f"{server.ws_url}/v1/audio/speech/stream") as link:
-        config = {"max_new_tokens": 2, "split_granularity": "none", "stream_audio": False, "pitch": 1}
-        for kind, fields in ("session.config", config), ("input.text", {"text": "Hi."}), ("input.done", {}):
-            link.send(json.dumps({"type": kind, **fields}))
-        assert json.loads(link.recv(30))["dropped"] == ["pitch"]
-    assert dropped(moshi_post(server, pitch=1, return_timestamps=True)) == "pitch"
-    assert dropped(moshi_post(server, text="Hi.", return_timestamps=True)) == "return_timestamps"
-    with connect(moshi_client.address(server, auth_id="key", pitch=1)) as link:
-        assert link.response.headers["X-Qtts-Dropped"] == "pitch"
-    events = wyoming(server, "synthesize", "audio-start", text="Hi.", pitch=1, voice={"name": "ryan", "age": 9})
-    assert events["audio-start"]["dropped"] == ["pitch", "voice.age"]
-
-
-def test_the_names_of_unknown_fields_are_bounded_and_safe_in_a_header(server):
-    def named(fields):
-        response = client.post(f"{server.url}/v1/audio/speech", content=json.dumps(SHORT | fields))
-        assert len(response.headers["x-qtts-dropped"]) < 2048
-        return dropped(response)
-
-    assert named({"a\r\nb: c": 1, "d,e": 1, "\ud800": 1, "": 1, "größe": 1}) == "a b: c, d?e, ?, größe"
-    assert named({f"f{index}": 1 for index in range(5000)}).endswith("f15, 4984 more")
-    assert named({f"{index}{'語' * 9000}": 1 for index in range(100)}).startswith("0語")
-
-
-@pytest.mark.parametrize("kind", moshi_client.FORMATS)
-def test_a_moshi_socket_closes_with_the_reason_for_a_cut(server, kind):
-    with connect(moshi_client.address(server, format=kind, max_seq_len=2)) as link:
-        link.send("Hi.")
-        link.send(moshi_client.EOS)
-        assert list(link)
-        assert (link.close_code, link.close_reason) == (1000, "finish_reason=limit")
-
-
-def test_a_segment_that_never_ends_is_told_to_moshi_and_wyoming_clients(server):
-    timed = moshi_post(server, max_seq_len=None, return_timestamps=True)
-    assert timed.headers["x-qtts-finish-reason"] == "limit"
-    events = wyoming(server, "synthesize", text="Hi.")
-    assert "error" not in events
-    for told in timed.json(), events["audio-stop"]:
-        assert (told["finish_reason"], [cut["text"] for cut in told["cuts"]]) == ("limit", ["Hi."])
-    with connect(moshi_client.address(server)) as link:
-        link.send("Hi.")
-        link.send(moshi_client.EOS)
-        assert list(link)
-        assert link.close_reason == "finish_reason=limit"
-
-
-def test_speech_that_is_whole_is_not_called_cut(server):
-    pause = "[pause:0.2]"
-    assert moshi_post(server, text=[pause], max_seq_len=None).headers["x-qtts-finish-reason"] == "end"
-    assert wyoming(server, "synthesize", text=pause)["audio-stop"]["finish_reason"] == "end"
-
-
-@pytest.mark.parametrize("timed", [False, True])
-def test_a_moshi_answer_that_is_held_whole_is_bounded(server, timed):
-    assert "limit" in refusal(
-        moshi_post(server, text=["Hi. [pause:600]"] * 10, return_timestamps=timed, max_seq_len=None)
-    )

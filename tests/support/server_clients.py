@@ -5,11 +5,14 @@ import contextlib
 import http.client
 import io
 import json
+import socket
+from urllib.parse import unquote
 
 import av
 import httpx
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
+from wyoming.event import Event, read_event, write_event
 
 from qtts.audio.encoding import encode_whole
 from support.recordings import hum
@@ -69,3 +72,23 @@ def metric(server, name, headers=None, **labels):
     families = text_string_to_metric_families(client.get(f"{server.url}/metrics", headers=headers).text)
     samples = [sample for family in families for sample in family.samples if sample.name == name]
     return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def wyoming(server, kind, last="audio-stop", **data):
+    """The last event of each type."""
+    events = {}
+    with socket.create_connection(("127.0.0.1", server.wyoming_port), 60) as link, link.makefile("rwb") as file:
+        write_event(Event(kind, data), file)
+        while last not in events:
+            event = read_event(file)
+            events[event.type] = event.data
+    return events
+
+
+def dropped(response):
+    assert response.status_code == 200, response.text
+    return unquote(response.headers.get("x-qtts-dropped", ""))
+
+
+def moshi_post(server, **fields):
+    return client.post(f"{server.url}/api/tts", json={"text": ["Hi."], "seed": 1, "max_seq_len": 3} | fields)
