@@ -1,6 +1,7 @@
 """Whatever becomes of the cache, the speech is the same."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -23,7 +24,7 @@ def model(qwen_model, tmp_path):
     """Without its graphs, so that they too are cached."""
     (tmp_path / "model").mkdir()
     for file in qwen_model().glob("*.gguf"):
-        os.link(file, tmp_path / "model" / file.name)
+        shutil.copy(file, tmp_path / "model")
     return tmp_path / "model"
 
 
