@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from qtts.cli import main
-from qtts.models import catalogue
+from qtts.models import catalogue, installed
 from support import hub, moshi_client
 from support.outside import ROOT
 from support.server import eventually, running
@@ -33,8 +33,8 @@ def test_a_model_answers_to_its_hub_id(qtts_home, qwen_checkpoint, qwen_model, p
     with hub.serving(monkeypatch) as served:
         served.publish("Someone/Tuned-TTS", "a" * 40, qwen_checkpoint())
         assert main(["convert", f"Someone/Tuned-TTS@{'a' * 40}", str(tmp_path / "tuned")]) == 0
-    installed = {"qwen3-0.6b": qwen_model(), "pocket": pocket_model(), "pocket-french": pocket_model()}
-    for name, source in installed.items():  # their files name no source, like those of older releases
+    sources = {"qwen3-0.6b": qwen_model(), "pocket": pocket_model(), "pocket-french": pocket_model()}
+    for name, source in sources.items():  # their files name no source, like those of older releases
         folder = shutil.copytree(source, catalogue.folder_for(name))
         entry = installed.find_entry(name)
         installed.write_record(folder, {"quant": entry.quant, "revision": entry.revision})

@@ -6,9 +6,12 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import soundfile
+import soxr
 
+import qtts
 from support.null_sink import null_sink
 from support.server import eventually
 from support.whisper import transcribe, word_error_rate, words
@@ -47,7 +50,12 @@ print(json.dumps(seen))
 """
 
 
-def test_the_desktop_speaks_through_qtts_and_keeps_what_it_had(piper_model, tmp_path):
+def energy(samples, rate):
+    """Under 4 kHz, since the sound server's resampler dulls the highest sounds."""
+    return np.square(soxr.resample(samples, rate, 8000), dtype=float).sum()
+
+
+def test_the_desktop_speaks_through_qtts_and_keeps_what_it_had(piper_model, steady_piper_model, tmp_path):
     if not shutil.which("spd-say") or subprocess.run([SYSTEM_PYTHON, "-c", "import speechd"]).returncode:
         pytest.skip("needs Debian's speech-dispatcher, speech-dispatcher-espeak-ng and python3-speechd")
     with null_sink() as sink:
@@ -69,7 +77,7 @@ def test_the_desktop_speaks_through_qtts_and_keeps_what_it_had(piper_model, tmp_
                     server.terminate()
 
         config = sink.home / ".config" / "speech-dispatcher" / "speechd.conf"
-        run(sys.executable, "-m", "qtts", "speechd", "--install", "-m", "piper-ljspeech")
+        run(sys.executable, "-m", "qtts", "speechd", "--install", "-m", steady_piper_model)
         config.write_text(config.read_text() + "DefaultRate -5\n")
         with dispatcher() as modules, sink.record() as recording:
             assert "ljspeech" in run("spd-say", "-L") and "German" in run("spd-say", "-o", "espeak-ng", "-L")
@@ -77,8 +85,16 @@ def test_the_desktop_speaks_through_qtts_and_keeps_what_it_had(piper_model, tmp_
             run("spd-say", "--", "- Nobody should hear this list of elephants either.")  # as the manual's hotkeys do
             run("spd-say", "--cancel")
             events = json.loads(run(SYSTEM_PYTHON, "-c", CLIENT))
-            run("spd-say", "--wait", "--key", "control_delete")
-            run("spd-say", "--wait", "--character", "%")
+            with sink.record() as key:
+                run("spd-say", "--wait", "--key", "control_delete")
+            with sink.record() as character:
+                run("spd-say", "--wait", "--character", "%")
+        # Whisper mishears a word or two alone, so these are compared with the library's own sound.
+        with qtts.load(steady_piper_model) as tts:
+            for said, name in (key, "control delete"), (character, "percent sign"):
+                speech = tts.speak(name, speed=3**-0.05)
+                expected = energy(speech.samples, speech.sample_rate)
+                assert energy(said.samples, said.rate) == pytest.approx(expected, rel=0.03), name
         soundfile.write(tmp_path / "heard.wav", recording.samples, recording.rate)
         run(sys.executable, "-m", "qtts", "speechd", "--uninstall")
         assert config.read_text().splitlines()[1:] == ["DefaultRate -5"]
@@ -88,4 +104,4 @@ def test_the_desktop_speaks_through_qtts_and_keeps_what_it_had(piper_model, tmp_
     (heard,) = transcribe([tmp_path / "heard.wav"])
     text = "Good morning, the bread and butter is on the table. The kettle is boiling. Please bring seven cups"
     assert word_error_rate(f"{text} to the garden. Control delete. Percent sign.", heard) <= 0.2, heard
-    assert "elephants" not in words(heard) and {"control", "percent"} <= set(words(heard)), heard
+    assert "elephants" not in words(heard), heard
