@@ -14,7 +14,7 @@ from qtts.errors import import_extra
 from qtts.families import is_model
 from qtts.models import installed
 from qtts.models.choose import default_model
-from qtts.options import COMMON_OPTIONS
+from qtts.options import COMMON_OPTIONS, flag_for
 from qtts.server.settings import Settings
 from qtts.terminal import (
     Commands,
@@ -57,7 +57,7 @@ def add_commands(commands: Commands) -> None:
     latency = COMMON_OPTIONS["latency"]
     add("--latency", choices=latency.choices, default=Settings.latency, help=f"for requests with none: {latency.help}")
     for name, meaning in _LIMITS.items():
-        flag, default = "--" + name.replace("_", "-"), getattr(Settings, name)
+        flag, default = flag_for(name), getattr(Settings, name)
         add(flag, type=int, default=default, metavar="N", help=f"the most {meaning} (default: {default})")
     add_option_flags(parser, "speech options, for all clients", _FOR_ALL_CLIENTS)
     add_load_flags(parser)
@@ -90,7 +90,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         raise UsageError("A port is a number from 0 to 65535.")
     for name in _LIMITS:
         if getattr(arguments, name) < 1:
-            raise UsageError(f"--{name.replace('_', '-')} must be 1 or more.")
+            raise UsageError(f"{flag_for(name)} must be 1 or more.")
     for origin in arguments.allow_origin:
         if origin != "*" and origin.rstrip("/").count("/") != 2:
             raise UsageError(f"{origin} is not an origin. Write it as https://example.com, or * for all.")

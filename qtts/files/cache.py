@@ -30,9 +30,8 @@ def prune() -> None:
     for note in (cache_folder() / "models").glob("*/source"):
         with contextlib.suppress(OSError, ValueError):
             source = os.fsdecode(note.read_bytes())
-            if (
-                note.parent.name == hashes.of_values(source) and not Path(source).exists()
-            ):  # the name proves that it is ours
+            is_ours = note.parent.name == hashes.of_values(source)
+            if is_ours and not Path(source).exists():
                 for derived_file in set(note.parent.iterdir()) - {note}:
                     ownership.discard(derived_file)
                 if list(note.parent.iterdir()) == [note]:  # on Windows one may still be mapped

@@ -90,7 +90,7 @@ def _checked_plan(
     source.check_outputs = lambda names: output_folder.require_free(out, names)
     if str(converted or entry).lower().endswith(".onnx"):  # it is used as it is
         options = dataclasses.replace(options, quant=options.quant or "f32")
-    family, conversion = plan_asked(source, entry, options)
+    family, conversion = plan_asked(source, entry, converted, options)
     if converted:
         quant = options.written_quant()
         requantise.require_no_loss(converted, out, quant, conversion)
@@ -138,8 +138,12 @@ def plan(source: Source, entry: str | None, quant: str) -> tuple[Family, Convers
     return model_files.plan_conversion(source, entry, quant)
 
 
-def plan_asked(source: Source, entry: str | None, options: ConvertOptions) -> tuple[Family, Conversion]:
-    """Like `plan`, but the source may be llama.cpp's files too, which have weight types of their own."""
-    if not requantise.find_converted(source, entry) and (parts := llama_files.find_parts(source, entry, options.quant)):
+def plan_asked(
+    source: Source, entry: str | None, converted: Path | None, options: ConvertOptions
+) -> tuple[Family, Conversion]:
+    """Like `plan`, but the source may be llama.cpp's files too. `converted` is what `find_converted` gave for it."""
+    if converted:
+        return requantise.plan(converted, options.written_quant())
+    if parts := llama_files.find_parts(source, entry, options.quant):
         return llama_files.plan_pair(source, entry, parts, options.quant)
-    return plan(source, entry, options.written_quant())
+    return model_files.plan_conversion(source, entry, options.written_quant())

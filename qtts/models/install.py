@@ -18,7 +18,7 @@ from qtts.families import families, find_model
 from qtts.families.base import Family
 from qtts.files import atomic, ownership
 from qtts.files.hub import ADDRESS, REPOSITORY, HubRefusal, HubSource, Source, exclusively
-from qtts.models import catalogue, checksums, installed, model_files, swap
+from qtts.models import catalogue, checksums, installed, model_files, requantise, swap
 from qtts.models.catalogue import CatalogueEntry
 from qtts.models.convert import check_family, convert_source, find_source, plan_asked
 from qtts.models.installed import Installed
@@ -176,7 +176,8 @@ class _Installer:
         source, entry = find_source(address)
         self._hold(source)
         if catalogue.lookup(self.name):  # now, since converting may take minutes
-            self._require_family(plan_asked(source, entry, self.options)[0])
+            converted = requantise.find_converted(source, entry)
+            self._require_family(plan_asked(source, entry, converted, self.options)[0])
         convert_source(source, entry, self.new, self.options, address)
 
     def _hold(self, source: Source) -> None:

@@ -20,6 +20,7 @@ _QUANT = re.compile(r"[-._](b?f16|f32|mixed|i?q\d[-_][0-9a-z]{1,3}(?:_[a-z]{1,2}
 _PART = re.compile(r"tokenizer|codec|code.predictor|vocoder|mmproj", re.IGNORECASE)
 _CODEC = re.compile(r"(tokenizer|codec)[-_.]", re.IGNORECASE)
 MOST_EXACT_FIRST = ("f32", "bf16", "f16", "q8_0")
+NAMED_AFTER_MAIN = (SOURCE_SUFFIX, INT8_SUFFIX, checksums.SUFFIX)  # the suffixes of a main file's own companions
 _NOTICES = ("MODEL_CARD", "LICENSE", "LICENSE.txt", "LICENSE.md", "NOTICE")
 _MOST_SHOWN = 12
 
@@ -120,7 +121,7 @@ def choose(names: Sequence[str], quant: str | None, where: str, address: Callabl
 def _by_name(main: str, siblings: Sequence[str]) -> list[str]:
     """What is named after the main file, the other parts of a split model, and the licence."""
     model, is_split, _ = main.partition("-talker-")
-    own = [PurePath(main).stem + suffix for suffix in (checksums.SUFFIX, SOURCE_SUFFIX, INT8_SUFFIX)]
+    own = [PurePath(main).stem + suffix for suffix in NAMED_AFTER_MAIN]
     found = [name for name in siblings if name in (*own, f"{main}.json", *_NOTICES)]
     if is_split:
         predictors = [name for name in siblings if name.startswith(f"{model}-code-predictor-")]

@@ -12,15 +12,14 @@ import psutil
 
 from qtts.errors import OutputError, one_line
 from qtts.families import find_model, is_model
-from qtts.families.base import INT8_SUFFIX, SOURCE_SUFFIX
 from qtts.files import atomic, ownership
 from qtts.models import checksums
+from qtts.models.model_files import NAMED_AFTER_MAIN
 from qtts.weights.gguf_file import close_scratch, scratch_folder
 
 log = logging.getLogger("qtts")
 _STAGING = ".converting-"
 _MOVING = ".moving-in"
-_OWN_SUFFIXES = (SOURCE_SUFFIX, INT8_SUFFIX, checksums.SUFFIX)
 
 
 @contextlib.contextmanager
@@ -59,7 +58,7 @@ def require_free(out: Path, names: list[str]) -> set[str]:
     noted = checksums.noted({main, *deleted, *filter(is_model, out.glob("[!.]*"))})
     for note in out.glob(f".*{_MOVING}"):
         noted.update(note.read_text("ascii", "replace").split())
-    for path in (*(out / name for name in names), *map(main.with_suffix, _OWN_SUFFIXES)):
+    for path in (*(out / name for name in names), *map(main.with_suffix, NAMED_AFTER_MAIN)):
         ownership.require_ours(path, noted)
         ownership.require_unprotected(path)
     return noted
@@ -70,7 +69,7 @@ def move_in(staging: Path, out: Path) -> Path:
     main = find_model(staging)[1]
     parts = [path for path in staging.iterdir() if path != main]
     others = [path.name for path in sorted(out.glob("[!.]*")) if path.name != main.name and is_model(path)]
-    own = [main.with_suffix(suffix) for suffix in _OWN_SUFFIXES]
+    own = [main.with_suffix(suffix) for suffix in NAMED_AFTER_MAIN]
     shared = [path for path in parts if others and path not in own and (out / path.name).exists()]
     written = [path for path in parts if not (path in shared and _is_copy(path, out / path.name))]
     noted = require_free(out, [path.name for path in (main, *written)])  # again, since converting takes minutes

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from qtts.errors import OutputError
 from qtts.families import find_model, is_model
-from qtts.families.base import INT8_SUFFIX, SOURCE_SUFFIX, Family
+from qtts.families.base import Family
 from qtts.files import ownership
 from qtts.files.hub import HubSource, Source
 from qtts.models import checksums, installed, model_files
@@ -17,7 +17,6 @@ from qtts.weights.gguf_writer import copied, write_gguf
 from qtts.weights.provenance import carried_keys
 
 _LOSSLESS = ("f32", "bf16")  # the published checkpoints are BF16
-_NAMED_AFTER_MAIN = (checksums.SUFFIX, SOURCE_SUFFIX, INT8_SUFFIX)
 
 
 def find_converted(source: Source, entry: str | None) -> Path | None:
@@ -57,7 +56,7 @@ def plan(main: Path, quant: str) -> tuple[Family, Conversion]:
     if is_same:  # rounding again could only lose, and how it was rounded is still true
         tensors = [copied(each, file) for each in tensors]
     files = model_files.local_files(main).values()
-    others = [path for path in files if path != main and path.suffix not in _NAMED_AFTER_MAIN]
+    others = [path for path in files if path != main and path.suffix not in model_files.NAMED_AFTER_MAIN]
     others = [path for path in others if path.name != installed.RECORD]
 
     def write(folder: Path, advance: Callable[[int], object]) -> None:

@@ -27,7 +27,7 @@ def takes(family: str, facts: Mapping[str, Any], voice: Voice) -> bool:
     if voice.recording is not None and clones:
         return True
     if voice.embedding is not None:
-        return clones and facts.get("talker", "").endswith(f" width {voice.embedding.size}")
+        return clones and "talker" in facts and facts["talker"].values["width"] == voice.embedding.size
     if contents.family != family:
         return False
     if any(entry.voice_tensor in contents.tensors for entry in catalogue.entries().values()) and clones:
