@@ -9,7 +9,7 @@ from qtts.families.compiled import start_team
 from qtts.kernels.program import Program
 from qtts.kernels.rowwise import combine
 
-MOST_RUNS = 1000  # only a failure takes them all: on a busy machine a helper may miss many
+MOST_RUNS = 1000  # only a failure takes them all
 
 
 @pytest.fixture
@@ -20,11 +20,12 @@ def trio():
 
 @pytest.fixture(scope="module")
 def program():
-    """Every task copies ones through the scratch memory, which starts as zeros."""
-    program, source = Program(1), np.ones((256, 1024), np.float32)
-    target = np.empty_like(source)
-    for _ in range(8):
-        combine(program, source, out=target)
+    """Every task copies ones through the scratch memory, which starts as zeros.
+
+    The step outlasts several time slices. Where threads share a core, short steps all go to the same helper.
+    """
+    program, source = Program(1), np.ones((8192, 1024), np.float32)
+    combine(program, source, out=np.empty_like(source))
     return program
 
 
