@@ -122,7 +122,7 @@ class Preview:
             raise VoiceError(f"This model cannot take {len(voices)} voices. Give one, or two to a model for dialogue.")
         for each in voices_in(options):
             self._check_voice(each)
-        is_preset = voices[0] is None or voices[0].lower() in (self.presets or ())
+        is_preset = voices[0] is None or (voices[0].lower() in (self.presets or ()) and not store.find(voices[0]))
         if is_preset and options.keys() & {"transcript", "voice_start"}:
             raise OptionError("transcript and voice_start are about a recording. Give the recording as voice too.")
 
@@ -163,10 +163,10 @@ class Preview:
         return option in self.family.option_names and (not self.entry or honours(self.entry, {option: value}))
 
     def _has_voice(self, voice: str) -> bool:
-        if self.facts is not None and voice.lower() not in (self.presets or ()):
+        if self.facts is not None:
             if stored := store.find(voice):
                 return takes(self.family.name, self.facts, stored)
-            if file := file_of(voice):
+            if voice.lower() not in (self.presets or ()) and (file := file_of(voice)):
                 if is_voice(file):
                     return takes(self.family.name, self.facts, Voice.load(file))
                 return bool(self.facts["clones"])

@@ -52,10 +52,9 @@ def usable_voices(stored: Mapping[str, Voice] | None = None) -> list[UsableVoice
     stored = stored_voices() if stored is None else stored
     rows, present = [], installed.models()
     for model, facts in installed.usable(installed.names()):
-        languages, presets = tuple(facts.get("languages", ())), facts["voices"]
+        languages = tuple(facts.get("languages", ()))
+        taken = [name for name, voice in stored.items() if takes(present[model].family, facts, voice)]
+        presets = [name for name in facts["voices"] if name not in taken]  # a stored voice outranks its namesake
         rows += [UsableVoice(name, model, languages, is_stored=False) for name in presets]
-        for name, voice in stored.items():
-            # A preset outranks a stored voice of its name.
-            if name not in presets and takes(present[model].family, facts, voice):
-                rows.append(UsableVoice(name, model, languages, is_stored=True))
+        rows += [UsableVoice(name, model, languages, is_stored=True) for name in taken]
     return rows

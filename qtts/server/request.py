@@ -14,6 +14,7 @@ from qtts.server.limits import LONGEST_DROPPED_HEADER, LONGEST_REPLACEMENT, MOST
 from qtts.server.messages import Message, RequestError
 from qtts.server.voice_names import DEFAULT, VoiceName, VoiceNames
 from qtts.voices import store
+from qtts.voices.library import Preset
 
 DROPPED_HEADER = "X-Qtts-Dropped"
 _COMMON_FIELDS = ("quote_voice", "latency", "volume", "spell_numbers", "skip_code", "replace", "raw")
@@ -123,16 +124,16 @@ class SpeechRequest:
     ) -> tuple[str | qtts.Voice | None, VoiceName]:
         """The voice is None for the model's default."""
         meant = self.voice_names.resolve(name, self.model_name)
-        lower, presets = meant.voice.lower(), self.model.voices
-        if lower in presets:
-            return lower, meant
+        lower = meant.voice.lower()
+        if preset := runtime_of(self.model).voices.preset_meant(lower):
+            return preset, meant
         if (name or lower != DEFAULT) and (stored := store.find(meant.voice)):
             return stored, meant
         if lower == DEFAULT:
             return None, meant
         if stock and (stand_ins := stock(lower)) is not None:
             self.drop_voice(meant.voice, param)
-            preset = next((each for each in stand_ins if each in presets), None)
+            preset = next((Preset(each) for each in stand_ins if each in self.model.voices), None)
             return (preset, meant) if preset else self._named_voice(param, None, None)
         advice = self.voice_names.advice(self.model_name)
         raise RequestError(

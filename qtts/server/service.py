@@ -98,7 +98,7 @@ class Service:
         def merit(each: str) -> tuple[bool, ...]:
             model = self.models[each]
             is_preset = meant.voice.lower() in model.voices
-            return not suits or suits(model), each == meant.model, is_preset, stored and model.can_clone
+            return not suits or suits(model), each == meant.model, stored and model.can_clone, is_preset
 
         chosen = max(self.models if name is None else self._models_called(name), key=merit)
         return SpeechRequest(protocol, chosen, self.models[chosen], self.voice_names)

@@ -30,6 +30,10 @@ _RECORDINGS, _REFERENCES = object(), object()
 Preparation = Callable[[StageClock, IsWanted], Any]
 
 
+class Preset(str):
+    """A name that means the model's preset, even if a stored voice has that name too."""
+
+
 @dataclass(frozen=True)
 class CloneOptions:
     """How to take a recording."""
@@ -79,6 +83,7 @@ class VoiceLibrary:
         self._model, self._slots = synthesizer.description, slots
         self._prepared: OrderedDict[Hashable, Any] = OrderedDict()
         self._looking, self._turns = threading.Lock(), Turns()
+        self._passed_over: set[str] = set()  # the stored voices for which a preset has spoken
 
     def close(self) -> None:
         self._synthesizer = None
@@ -125,12 +130,27 @@ class VoiceLibrary:
         key, name = astuple(model.voice_model) if model.voice_model else (None, None)
         return voice_from(Contents(tensors, model.info.family, key, name, transcript, recording=kept), source)
 
+    def preset_meant(self, given: Any) -> Preset | None:
+        """The preset that `given` names. A stored voice of that name outranks it, if this model can speak in that."""
+        if not isinstance(given, str) or (name := given.lower()) not in self._model.presets:
+            return None
+        if isinstance(given, Preset) or (stored := store.find(name)) is None:
+            return Preset(name)
+        try:
+            self._fit(stored, CloneOptions())
+        except VoiceError as error:
+            if name not in self._passed_over:
+                self._passed_over.add(name)
+                log.warning("This is the model's preset %s, and not your stored voice of that name. %s", name, error)
+            return Preset(name)
+        return None
+
     def find(self, given: Any, options: CloneOptions) -> Preparation:
         """Do the quick half of getting a voice, which raises what it can, and give the slow half."""
         model = self._model
         if isinstance(given, list | tuple):
             return self._find_several(given, options)
-        preset = next((name for name in model.presets if isinstance(given, str) and name == given.lower()), None)
+        preset = self.preset_meant(given)
         if given is None or preset:
             if options.transcript is not None or options.start is not None:
                 raise OptionError("transcript and voice_start are about a recording. Give the recording as voice too.")

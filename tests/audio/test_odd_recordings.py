@@ -119,7 +119,7 @@ def test_any_two_files_that_were_joined_are_read_whole(first, capfd):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_tags_change_nothing_and_only_aac_m4a_and_webm_need_the_extra(kind, monkeypatch):
+def test_tags_change_nothing_and_need_no_extra(kind, monkeypatch):
     data = alone(kind)[0]
     if kind not in ("aac", "m4a", "webm"):
         monkeypatch.setitem(sys.modules, "av", None)

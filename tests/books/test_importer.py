@@ -54,10 +54,10 @@ def test_what_is_left(word_by_word, text, finished, expected):
     rest, whole = spliced(text, finished, word_by_word)
     assert [each.spoken.text for each in whole if each.index < 0] == finished
     assert rest.endswith(expected)
-    if "line" not in rest:  # or else a passage that was left out is spoken too
+    if MORE not in text:  # or else that passage, which was left out, is spoken too
         assert len(rest.split()) <= len(expected.split()) + 5
-    if rest != expected and "line" not in rest and "baker" not in rest:
-        assert any(each.doubt for each in whole)
+    if MORE not in text and "[Thief]" not in text:
+        assert rest == expected or any(each.doubt for each in whole)
 
 
 def test_a_passage_that_was_left_out_is_spoken_in_its_place():

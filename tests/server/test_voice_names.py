@@ -5,7 +5,11 @@ from urllib.parse import quote
 
 import pytest
 
+import qtts
+from qtts.server.service import Service
+from qtts.server.settings import Settings
 from qtts.voices import store
+from support.cloning import cloning_model
 from support.server_clients import client, recording, refusal, spoken
 
 
@@ -36,6 +40,27 @@ def test_a_taken_name_is_replaced_unless_the_client_says_not_to(server, upload, 
     assert listed(server)[name].items() >= {"consent": "mine", "display_name": first}.items()
     assert upload(second, consent="other").is_success
     assert listed(server)[name].items() >= {"consent": "other", "display_name": second}.items()
+
+
+@pytest.mark.parametrize(("name", "model"), [("ryan", "tts-1"), ("alba", "pocket")])
+def test_a_stored_voice_outranks_a_preset(server, upload, name, model):
+    preset = spoken(server, model=model, voice=name, seed=1)
+    for each in name, "twin":
+        store.add(each, qtts.Voice.from_recording(recording()))
+    stored, twin = (spoken(server, model=model, voice=each, seed=1) for each in (name, "twin"))
+    assert stored == twin != preset
+
+
+def test_a_stock_name_never_gets_a_stored_voice(upload):
+    store.add("second", qtts.Voice.from_recording(recording()))
+    with cloning_model() as (model, family):
+        family.may_encode.set()
+        request = Service({"scripted": model}, Settings()).new_request("openai", None, "verse")
+        request.choose_voice("verse", lambda name: ["second"])
+        model.speak("One.", **request.options)
+        assert family.encodings == 0
+        model.speak("One.", voice="second")
+        assert family.encodings == 1
 
 
 def test_of_uploads_at_once_exactly_one_wins(server, upload):

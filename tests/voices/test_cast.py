@@ -89,6 +89,20 @@ def test_a_tag_opens_no_file(tts, family, tmp_path, monkeypatch):
     assert family.spoke == ["cloned"]
 
 
+def test_a_stored_voice_outranks_a_preset_of_its_name_but_not_the_default(tts, family):
+    store.add("First", qtts.Voice.from_recording(recording(1.5)))
+    tts.speak("One.", voice="first")
+    tts.speak('One. [voice:FIRST] Two. [voice:second] Three. [voice:] "Four."', quote_voice="First")
+    assert family.spoke == ["cloned", "first", "cloned", "second", "cloned"]
+
+
+def test_a_model_that_cannot_take_a_stored_voice_speaks_its_preset_and_says_so_once(caplog):
+    store.add("ann", qtts.Voice(np.ones(4, np.float32)))
+    with model_of(Scripted(presets=["ann"])) as model:
+        assert model.speak("One. [voice:ann] Two.", voice="ann").segments
+    assert ["not your stored voice" in message for message in caplog.messages] == [True]
+
+
 def test_a_stored_voice_that_the_model_cannot_take_is_told_at_the_call():
     store.add("ann", qtts.Voice(np.ones(4, np.float32)))
     with model_of(Scripted()) as model, pytest.raises(qtts.VoiceError, match=r"voice:ann.*cannot take a cloned"):

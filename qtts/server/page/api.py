@@ -21,6 +21,7 @@ from qtts.server.service import Service
 from qtts.server.transport import Body, SpeechResponse, kept_alive
 from qtts.server.utterance import Utterance
 from qtts.voices import store
+from qtts.voices.library import Preset
 
 _RATE = 24000  # as in result.js
 
@@ -77,7 +78,7 @@ async def _events(utterance: Utterance, text: str, skip_code: bool) -> Body:
 
 async def _set_listed_voice(request: SpeechRequest, name: str, is_saved: bool) -> None:
     """The page lists presets and saved voices apart, so neither stands in for the other, and nor does an alias."""
-    voice = await asyncio.to_thread(store.find, name) if is_saved else name
+    voice = await asyncio.to_thread(store.find, name) if is_saved else Preset(name)
     if not voice or not (is_saved or name in request.model.voices):
         raise RequestError(f"There is no voice {name[:200]!r} for the model {request.model_name}.", param="voice")
     request.options["voice"] = voice
