@@ -46,7 +46,7 @@ def _once_settled(settle: Callable[[], Iterator[Item]]) -> Iterator[Item]:
 
 
 def _require_named_voices(cast: Cast, text: str, skip_code: bool) -> None:
-    from qtts.text.clean.voice_tags import possible_names
+    from qtts.text.clean.marks import possible_names
 
     with contextlib.suppress(VoiceError):
         cast.require(possible_names(text))

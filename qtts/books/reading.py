@@ -78,7 +78,7 @@ def _book(parsed: Parsed) -> Book:
 
 def _marked_up(parsed: Parsed, raw: bool) -> Book:
     """A page, an EPUB or a DOCX, with the pauses and voices that a user wrote into it."""
-    from qtts.text.clean.markup import with_cues
+    from qtts.text.clean.marks import with_cues
 
     for block in [] if raw else parsed.blocks:
         block.text = with_cues(block.text, exact=True)

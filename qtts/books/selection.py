@@ -40,7 +40,7 @@ def _numbers(chapters: str | Iterable[int], count: int) -> set[int]:
 
 def words_of(blocks: Iterable[Block]) -> str:
     """Give the text of the blocks, with none of the planner's marks."""
-    from qtts.text.clean.markup import without_marks
+    from qtts.text.clean.marks import without_marks
 
     texts = (block.text if block.kind == "unread" else without_marks(block.text).strip() for block in blocks)
     return "\n\n".join(filter(None, texts))
@@ -48,7 +48,7 @@ def words_of(blocks: Iterable[Block]) -> str:
 
 def _pieces(blocks: list[Block]) -> Iterator[str]:
     """What the planner takes. Each block is followed by the break that its kind calls for."""
-    from qtts.text.clean.markup import LINE, PARAGRAPH, RULE
+    from qtts.text.clean.marks import LINE, PARAGRAPH, RULE
 
     for block, following in itertools.zip_longest(blocks, blocks[1:]):
         if block.kind == "unread":
@@ -115,7 +115,7 @@ class Selection:
 
     def all_pieces(self) -> Iterator[str]:
         """Give the pieces of the chapters that are read, with a pause between each two chapters."""
-        from qtts.text.clean.markup import pause_mark
+        from qtts.text.clean.marks import pause_mark
 
         for at, number in enumerate(number for number in sorted(self.read) if self.text(number).strip()):
             yield from [Verbatim(pause_mark(CHAPTER_SECONDS))] if at else []
@@ -123,7 +123,7 @@ class Selection:
 
     def voices(self) -> list[str]:
         """The names in tags, found without planning. A voice goes on into the chapters after its tag."""
-        from qtts.text.clean.voice_tags import VOICE
+        from qtts.text.clean.marks import VOICE
 
         names, last = list[str](), ""
         for number in range(1, max(self.read, default=0) + 1):

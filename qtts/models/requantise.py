@@ -25,8 +25,9 @@ def find_converted(source: Source, entry: str | None) -> Path | None:
         return None
     if entry:
         return source.folder / entry if is_model(source.folder / entry) else None
-    is_checkpoint = any(source.folder.glob("*.safetensors")) or any(source.folder.glob("*mmproj*.gguf"))
-    if is_checkpoint or not any(map(is_model, source.folder.glob("[!.]*"))):
+    files = list(source.folder.glob("[!.]*"))
+    needs_converting = any(file.suffix == ".safetensors" or model_files.is_mmproj(file.name) for file in files)
+    if needs_converting or not any(map(is_model, files)):
         return None
     return model_files.local_main(source.folder, EXACT)
 

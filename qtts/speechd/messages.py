@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from html.parser import HTMLParser
 
 from qtts.languages import declared_language
-from qtts.text.clean.markup import LINE, LONGEST_PAUSE, PARAGRAPH
+from qtts.text.clean.marks import LINE, LONGEST_PAUSE, PARAGRAPH
 
 # With its usual configuration the server names punctuation itself, in the listener's language, and asks for none.
 _SOME, _MOST = "#%&*+/<=>@\\^_|~", '"()-:;[]`{}'

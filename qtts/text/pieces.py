@@ -127,8 +127,8 @@ def plan_as_it_arrives(
 
 def voices_named(text: str, skip_code: bool = False) -> list[str]:
     """List the names in the voice tags that the planner would act on, in order and each once."""
+    from qtts.text.clean.marks import VOICE
     from qtts.text.clean.markup import Cleaner
-    from qtts.text.clean.voice_tags import VOICE
 
     marks = (each for each in Cleaner(skip_code=skip_code).clean(iter([text])) if each.startswith(VOICE))
     return list(dict.fromkeys(name for mark in marks if (name := mark.strip(VOICE))))

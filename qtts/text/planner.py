@@ -7,8 +7,8 @@ from typing import Any
 import regex
 
 from qtts.languages import AUTO, language_name
-from qtts.text.clean.markup import LINE, PARAGRAPH, PAUSE, Cleaner
-from qtts.text.clean.voice_tags import VOICE, read_voice_mark
+from qtts.text.clean.marks import LINE, PARAGRAPH, PAUSE, VOICE, read_voice_mark
+from qtts.text.clean.markup import Cleaner
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.plan import QUOTED, Item, More, Pause, Spoken, TextRules, Turn
 from qtts.text.spelling import has_number_words, require_number_words

@@ -65,7 +65,7 @@ def _identity(source: Voice | Path | bytes) -> Hashable:
 
 def require_named(names: Iterable[str], presets: Sequence[str], takes_voices: bool) -> None:
     """Raise one error for all the names in tags that are neither presets nor stored voices."""
-    from qtts.text.clean.voice_tags import voice_name
+    from qtts.text.clean.marks import voice_name
 
     own, stored = set(map(voice_name, presets)), store.names()
     unknown = [name for name in names if (key := voice_name(name)) not in own and store.stored_name(key) not in stored]
@@ -168,7 +168,7 @@ class VoiceLibrary:
 
     def find_named(self, names: Iterable[str]) -> dict[str, Preparation]:
         """Find the voices that a text names. Anybody may have written it, so only presets and stored voices count."""
-        from qtts.text.clean.voice_tags import voice_name
+        from qtts.text.clean.marks import voice_name
 
         presets = {voice_name(name): name for name in self._model.presets}
         wanted = {name: voice_name(name) for name in names}

@@ -37,8 +37,8 @@ def stored_name(name: object) -> str | None:
 
 def _without_punctuation(name: str) -> str | None:
     """Its words and a digest of the whole, so that "Take 1.5" does not replace "Take 15"."""
+    from qtts.text.clean.marks import voice_name
     from qtts.text.clean.typography import plain_characters
-    from qtts.text.clean.voice_tags import voice_name
 
     if not all(_is_plain(each) or unicodedata.category(each)[0] in "PS" for each in _folded(name)):
         return None

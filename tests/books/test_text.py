@@ -2,7 +2,7 @@ import pytest
 
 from qtts.books.document import Link, Metadata
 from qtts.books.read.text import read_text
-from qtts.text.clean.markup import PARAGRAPH, with_cues
+from qtts.text.clean.marks import PARAGRAPH, with_cues
 from qtts.text.pieces import Verbatim, plan_text
 from qtts.text.plan import QUOTED, Pause, Spoken, TextRules
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 from markdown_it import MarkdownIt
 
 from qtts.books.document import Block, Kind, Link, Metadata, Parsed
-from qtts.text.clean.markup import LINE, PARAGRAPH, RULE, Cleaner
+from qtts.text.clean.marks import LINE, PARAGRAPH, RULE
+from qtts.text.clean.markup import Cleaner
 from qtts.text.clean.typography import normalised, without_readings
 from qtts.text.clean.whole import FENCED, settled
 from qtts.text.wordlist import words

@@ -10,8 +10,7 @@ from typing import Literal, NamedTuple
 import regex
 
 from qtts.books.document import LONGEST_TITLE, plain_title
-from qtts.text.clean.markup import PAUSE
-from qtts.text.clean.voice_tags import VOICE
+from qtts.text.clean.marks import PAUSE, VOICE
 
 _DATA = tomllib.loads(resources.files(__package__).joinpath("vocabulary.toml").read_text("utf-8"))
 _WORDS = {name: f"(?:{'|'.join(words.split()).replace('_', ' ')})" for name, words in _DATA["words"].items()}

@@ -3,7 +3,8 @@
 import bisect
 import itertools
 
-from qtts.text.clean.markup import LINE, PARAGRAPH, Cleaner, without_marks
+from qtts.text.clean.marks import LINE, PARAGRAPH, without_marks
+from qtts.text.clean.markup import Cleaner
 from qtts.text.tokens import tokenize
 
 

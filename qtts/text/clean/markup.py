@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 
 import regex
 
-from qtts.errors import TextError
 from qtts.text.clean.citations import skip_citation
 from qtts.text.clean.latex import read_formula
+from qtts.text.clean.marks import LINE, MARK, PARAGRAPH, PAUSE, RULE, VOICE, read_cue, read_pause, read_voice_tag
 from qtts.text.clean.tags import BLOCK, Tags
 from qtts.text.clean.typography import (
     CONTROL,
@@ -26,16 +26,8 @@ from qtts.text.clean.typography import (
     plain_characters,
     without_readings,
 )
-from qtts.text.clean.voice_tags import VOICE, read_voice_tag
 from qtts.text.lookahead import END, LONGEST_WAIT, Lookahead
 from qtts.text.plan import Verbatim
-
-# In the cleaned text a newline is a wrap. These take the place of the rest of the layout.
-LINE, PARAGRAPH, PAUSE = "\x01", "\x02", "\x03"  # a pause is PAUSE, its seconds, PAUSE
-LONGEST_PAUSE = 600.0
-_BREAK_SECONDS = 0.5
-RULE = f"{PAUSE}0.8{PAUSE}"  # what a line of only marks becomes
-_MARK = regex.compile(rf"([{LINE}{PARAGRAPH}]|{PAUSE}\d+(?:\.\d+)?(?:e-\d+)?{PAUSE}|{VOICE}[^\x00-\x04]*{VOICE})")
 
 _INDENT = regex.compile(r"[ \t\xa0\u3000\x00]")
 _LINE_END = regex.compile(r"[ \t]*\n")
@@ -56,11 +48,6 @@ _CHECKBOX = regex.compile(r"\[[ xX]\] ")
 _NUMBERED = regex.compile(r"(?P<mark>(?P<number>\d{1,2})[.)])[ \t]")
 _CLOSING_HASHES = regex.compile(r"#+ *\n")
 
-_SECONDS = r"(?P<amount>\d+\.?\d*|\.\d+) ?(?P<unit>ms|s)?"
-_PAUSE = regex.compile(rf"(?i)\[pause(?:(?: ?[:=] ?| ){_SECONDS})? ?\]")
-_BREAK = regex.compile(rf"""(?i)<break(?:\s+time\s*=\s*["']?{_SECONDS}["']?|\s+strength=[^<>]*)?\s*/?>""")
-_CUE = regex.compile(r"(?i)\[\s{0,8}(?:pause|/?voice)|<break")
-_EXACT_CUE = regex.compile(r"\[(?:pause[:\]]|voice:\S|/voice\])|<break")
 _TARGET = regex.compile(r"""\((?:<[^<>\n]*>|(?:[^\s()]|\([^\s()]*\))*)(?: +"[^"\n]*"| +'[^'\n]*')?\)""")
 _NOTHING = regex.compile(r"(?!)")
 _LABEL = regex.compile(r"\[[\w-]{0,40}\]")
@@ -80,40 +67,6 @@ _ORDINARY = regex.compile(
 _CONTEXT = 80  # characters of a line that are remembered
 _OPERAND = regex.compile(r"(?r)(?:[\d)]|\b[A-Za-z])$")
 _NUMBER_END = regex.compile(r"(?r)\d(?:[.,]|(?P<space> +))?$")
-
-
-def pause_mark(seconds: float) -> str:
-    return f"{PAUSE}{seconds}{PAUSE}"
-
-
-def _asked_pause(found: regex.Match[str]) -> str:
-    seconds = float(found["amount"] or _BREAK_SECONDS) / (1000 if (found["unit"] or "").lower() == "ms" else 1)
-    if seconds > LONGEST_PAUSE:
-        raise TextError(f"{found[0][:60]} is over the limit of {LONGEST_PAUSE:.0f} seconds. Shorten that pause.")
-    return pause_mark(seconds)
-
-
-def _read_cue(reader: Lookahead) -> str | None:
-    """The mark for the pause or the voice that is asked for here, if one is."""
-    if found := reader.skip(_PAUSE) or reader.skip(_BREAK):
-        return _asked_pause(found)
-    return read_voice_tag(reader) if reader.peek() == "[" else None
-
-
-def with_cues(text: str, exact: bool) -> str:
-    """Literal text with marks for its pause and voice tags, or if `exact` for those written as in the manual."""
-    text = text.replace(PAUSE, "").replace(VOICE, "")
-    reader, parts, at = Lookahead(iter([text])), [], 0
-    reader.peek()
-    for found in (_EXACT_CUE if exact else _CUE).finditer(text):
-        if found.start() >= at:
-            parts += [reader.take_many(found.start() - at), _read_cue(reader) or ""]
-            at = len(text) - reader.waiting
-    return "".join(parts) + text[at:]
-
-
-def without_marks(text: str) -> str:
-    return _MARK.sub(" ", text)
 
 
 class Cleaner:
@@ -151,7 +104,7 @@ class Cleaner:
 
     def _literal(self, text: str) -> Iterator[str]:
         is_rule = _RULE.fullmatch(text.strip(f" \n{LINE}{PARAGRAPH}") + "\n")
-        parts = _MARK.split(RULE if is_rule else text)
+        parts = MARK.split(RULE if is_rule else text)
         for at, part in enumerate(parts):
             if at % 2:
                 yield part
@@ -355,7 +308,7 @@ class Cleaner:
             return ""
         if first not in _STARTS_CONSTRUCT:
             return None
-        if cue := _read_cue(reader):
+        if cue := read_cue(reader):
             return cue
         if not (self._in_fence or self._in_code) and (marked := self._outside_code(reader, first)) is not None:
             return marked
@@ -440,8 +393,8 @@ class Cleaner:
             self._after_removal = True
             return "" if self._in_link else " "
         was_link, self._in_link = self._in_link, False
-        if found := reader.skip(_PAUSE):  # which would pass for a label
-            return _asked_pause(found)
+        if reader.peek() == "[" and (pause := read_pause(reader)):  # which would pass for a label
+            return pause
         if not self._open_brackets:
             return ""
         self._open_brackets -= 1

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 
 import regex
 
-from qtts.text.clean.markup import LINE, PARAGRAPH
-from qtts.text.clean.voice_tags import VOICE, read_voice_mark, voice_mark
+from qtts.text.clean.marks import LINE, PARAGRAPH, VOICE, read_voice_mark, voice_mark
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.plan import QUOTED
 from qtts.text.unspaced import UNSPACED

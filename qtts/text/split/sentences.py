@@ -6,8 +6,7 @@ from enum import IntEnum
 
 import regex
 
-from qtts.text.clean.markup import LINE, PARAGRAPH, PAUSE
-from qtts.text.clean.voice_tags import VOICE, read_voice_mark
+from qtts.text.clean.marks import LINE, PARAGRAPH, PAUSE, VOICE, read_voice_mark
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.plan import Pause
 from qtts.text.split.abbreviations import (

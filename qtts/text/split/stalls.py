@@ -12,8 +12,7 @@ from typing import Protocol, TypeVar
 
 import regex
 
-from qtts.text.clean.markup import LINE, PARAGRAPH, PAUSE
-from qtts.text.clean.voice_tags import VOICE
+from qtts.text.clean.marks import LINE, PARAGRAPH, PAUSE, VOICE
 from qtts.text.split.abbreviations import Ends, last_word, stop_after
 from qtts.text.split.sentences import CLOSERS, GERMAN_CLOSERS, Sentence, split_sentences, weight
 
