@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 from qtts.languages import declared_language
 from qtts.text.clean.marks import LINE, LONGEST_PAUSE, PARAGRAPH
 
-# With its usual configuration the server names punctuation itself, in the listener's language, and asks for none.
+# For Orca the server names punctuation itself, in the listener's language, and asks for none.
 _SOME, _MOST = "#%&*+/<=>@\\^_|~", '"()-:;[]`{}'
 _PUNCTUATION = {"some": _SOME, "most": _SOME + _MOST, "all": _SOME + _MOST + "!$',.?"}
 _NAMES = {"/": "slash", "\\": "backslash", "_": "underscore", "-": "dash", "@": "at", "\t": "tab", "\n": "new line"}

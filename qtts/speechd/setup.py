@@ -15,6 +15,9 @@ from qtts.files import atomic, ownership
 
 SYSTEM_CONFIG = Path("/etc/speech-dispatcher/speechd.conf")
 _TAG = b"  # added by qtts speechd --install"
+# As shipped, the server blanks signs such as % & + and splits 3.5 in two. Orca needs it to name punctuation.
+_KEEP_SIGNS = [b'SymbolsPreproc "no"', b'BeginClient "*:orca:*"', b'SymbolsPreproc "char"', b"EndClient"]
+_OWN_CHOICE_OF_SIGNS = re.compile(rb"""(?im)^\s*SymbolsPreproc\s+["']?(?!char)\w""")
 _CHECKSUM = b"# qtts replaces or removes this file only while it is unchanged: "
 
 
@@ -71,6 +74,8 @@ def install(flags: Sequence[str]) -> None:
     theirs = _users_lines(config)
     ours = [b'AddModule "qtts" "sd_qtts" "qtts.conf"'] if _names_modules(theirs) else []
     ours += [b"DefaultModule qtts", b"Timeout 0"]  # or the server would end, and the model with it, after 5 s idle
+    if not _OWN_CHOICE_OF_SIGNS.search(theirs):
+        ours += _KEEP_SIGNS
     for path in (launcher, config):
         atomic.make_folder(path.parent)
     with atomic.replacing(launcher) as partial:

@@ -18,6 +18,7 @@ from support.whisper import transcribe, word_error_rate, words
 
 pytestmark = pytest.mark.slow
 SYSTEM_PYTHON = "/usr/bin/python3"
+SIGNS = "Salt & pepper rose 3.5% to $2.50."
 CLIENT = """
 import json, queue, time, speechd
 
@@ -89,9 +90,19 @@ def test_the_desktop_speaks_through_qtts_and_keeps_what_it_had(piper_model, stea
                 run("spd-say", "--wait", "--key", "control_delete")
             with sink.record() as character:
                 run("spd-say", "--wait", "--character", "%")
+        with dispatcher():
+            with sink.record() as signs:
+                run("spd-say", "--wait", "-l", "en-US", SIGNS)  # as Firefox does, it names the language
+            with sink.record() as orca:  # for which the server names signs, in its own words
+                run("spd-say", "--wait", "-l", "en-US", "--application-name", "Orca", "-m", "most", "in_side")
         # Whisper mishears a word or two alone, so these are compared with the library's own sound.
         with qtts.load(steady_piper_model) as tts:
-            for said, name in (key, "control delete"), (character, "percent sign"):
+            for said, name in (
+                (key, "control delete"),
+                (character, "percent sign"),
+                (signs, SIGNS),
+                (orca, "in line side"),
+            ):
                 speech = tts.speak(name, speed=3**-0.05)
                 expected = energy(speech.samples, speech.sample_rate)
                 assert energy(said.samples, said.rate) == pytest.approx(expected, rel=0.03), name
@@ -102,6 +113,6 @@ def test_the_desktop_speaks_through_qtts_and_keeps_what_it_had(piper_model, stea
             assert modules - remaining == {"qtts"} and remaining < modules and "espeak-ng" in remaining
     assert events == ["begin", "cancel", "begin", "one", "two", "pause", "resume", "two", "three", "end"]
     (heard,) = transcribe([tmp_path / "heard.wav"])
-    text = "Good morning, the bread and butter is on the table. The kettle is boiling. Please bring seven cups"
+    text = "Good morning, the bread ampersand butter is on the table. The kettle is boiling. Please bring seven cups"
     assert word_error_rate(f"{text} to the garden. Control delete. Percent sign.", heard) <= 0.2, heard
     assert "elephants" not in words(heard), heard

@@ -34,7 +34,12 @@ def user(monkeypatch, tmp_path, qtts_home):
 def test_a_new_file_keeps_the_systems_settings_and_goes_again(user):
     setup.install([])
     lines = [line.partition("  #")[0] for line in user.config.read_text().splitlines()]
-    assert lines == [f'Include "{user.system}"', "DefaultModule qtts", "Timeout 0"]
+    assert lines == [
+        f'Include "{user.system}"',
+        "DefaultModule qtts",
+        "Timeout 0",
+        *map(bytes.decode, setup._KEEP_SIGNS),
+    ]
     assert os.access(user.launcher, os.X_OK)
     assert setup.uninstall() and not user.config.exists() and not user.launcher.exists()
     assert not setup.uninstall()
@@ -59,6 +64,13 @@ def test_it_names_itself_where_other_modules_are_named(user, place):
     path.write_text(f'Include "{path}"\n addmodule "flite" "sd_flite" "flite.conf"\n')
     setup.install([])
     assert 'AddModule "qtts" "sd_qtts"' in user.config.read_text()
+
+
+@pytest.mark.parametrize(("line", "is_kept"), [('"char"', False), ('"all"', True), ("none", True)])
+def test_only_the_shipped_treatment_of_signs_is_changed(user, line, is_kept):
+    user.config.write_text(f'# SymbolsPreproc "all"\nSymbolsPreproc {line}\nSymbolsPreprocFile "emojis.dic"\n')
+    setup.install([])
+    assert ('SymbolsPreproc "no"' not in user.config.read_text()) == is_kept
 
 
 def test_an_edited_launcher_is_neither_replaced_nor_deleted(user):
