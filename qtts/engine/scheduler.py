@@ -109,6 +109,12 @@ class Scheduler:
             request.wake()
             self.changed.notify_all()
 
+    def drop_lock(self) -> None:
+        """Ctrl-C can fall between taking the lock and entering its block. Call this only outside any such block."""
+        with contextlib.suppress(RuntimeError):  # this thread does not hold it
+            while True:
+                self.changed.release()
+
     def close(self, *, wait: bool = True) -> None:
         if os.getpid() != self._process:
             return
@@ -118,6 +124,7 @@ class Scheduler:
                 self.stop(request, ModelError("The model was closed while it spoke. Close it after its streams."))
             self.changed.notify_all()
         if wait:
+            self.drop_lock()
             for thread in self._threads:
                 thread.join()
             with self.changed:

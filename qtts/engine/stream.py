@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import queue
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -162,15 +163,17 @@ class _BaseStream:
 
     def _wait_for_chunk(self, meanwhile: Callable[[], None] | None = None) -> Chunk | None:
         """Wait for the next chunk, which is None at the end."""
-        changed = threading.Event()
-        self._request.wake = changed.set
+        news = queue.SimpleQueue[None]()  # Ctrl-C could leave an Event locked
+        self._request.wake = functools.partial(news.put, None)
+        self._scheduler.drop_lock()
         try:
             while (chunk := self._poll()) is None and self.timings is None:
-                changed.wait(playback.BLOCK_SECONDS if meanwhile else _SIGNAL_CHECK_SECONDS)
-                changed.clear()
+                with contextlib.suppress(queue.Empty):
+                    news.get(timeout=playback.BLOCK_SECONDS if meanwhile else _SIGNAL_CHECK_SECONDS)
                 if meanwhile:
                     meanwhile()
         except BaseException:
+            self._scheduler.drop_lock()
             self._delivery.finish()
             raise
         return chunk

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import qtts
+from qtts.engine.delivery import Delivery
 from qtts.options import LoadOptions
 from qtts.text.plan import TextRules
 from support.scripted import FRAME, Scripted, scripted_model, segments
@@ -213,6 +214,37 @@ def test_an_error_of_the_text_source_reaches_the_caller():
 
     with pytest.raises(ConnectionError, match="source"):
         scripted_model()[0].speak(pieces())
+
+
+def test_ctrl_c_just_after_the_lock_is_taken_holds_up_no_other_thread(monkeypatch):
+    tts = scripted_model()[0]
+    lock = tts._runtime.scheduler.changed
+
+    def interrupted(delivery):
+        lock.acquire()
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Delivery, "poll", interrupted)
+        tts.speak("say3")
+    with pytest.raises(RuntimeError, match="un-acquired"):
+        lock.release()
+
+
+@pytest.mark.parametrize("then", [lambda tts, stream: list(stream), lambda tts, stream: tts.close()])
+def test_a_lock_that_ctrl_c_left_held_blocks_neither_speaking_nor_closing(then):
+    (tts, family), done = scripted_model(), threading.Event()
+    family.may_step.clear()
+    stream = tts.stream("say3")
+
+    def caller():
+        tts._runtime.scheduler.changed.acquire()
+        family.may_step.set()
+        then(tts, stream)
+        done.set()
+
+    threading.Thread(target=caller, daemon=True).start()
+    assert done.wait(30)
 
 
 def test_cancelling_or_failing_one_call_leaves_the_others():
