@@ -1,34 +1,26 @@
-"""A real server whose audio, or whose encoder, is held back for as long as the test likes."""
+"""A real server whose audio is held back for as long as the test likes."""
 
 import contextlib
 import http.client
 import json
-import socket
-import subprocess
-import sys
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import msgpack
 import pytest
 from websockets.sync.client import connect
-from wyoming.event import Event, read_event, write_event
+from wyoming.event import read_event
 
 import qtts
 from qtts.cli import main
-from qtts.server import app, middleware, references, transport
+from qtts.server import app, middleware, transport
 from qtts.server.protocols import moshi, omni, wyoming
-from qtts.voices import store, turns
+from qtts.voices import turns
 from support import moshi_client
 from support.scripted import FRAME
-from support.scripted_server import serving
-from support.server import Server, eventually
-from support.server_clients import client, data_uri, metric, recording, refusal
+from support.scripted_server import SPEECH, TEXT, asking, assistant, post, serving
+from support.server import eventually
+from support.server_clients import data_uri, metric, recording, refusal
 
-TEXT = "say3."
-SPEECH = {"input": TEXT, "response_format": "wav"}
 LIMIT = 0.5  # in place of each limit on silence
 
 
@@ -56,17 +48,6 @@ def held(server, monkeypatch):
     return server
 
 
-def post(server, path="/v1/audio/speech", **fields):
-    return client.post(server.url + path, json=fields)
-
-
-@contextlib.contextmanager
-def asking(server, path="/v1/audio/speech", **fields):
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)) as connection:
-        connection.request("POST", path, json.dumps(fields))
-        yield connection
-
-
 @contextlib.contextmanager
 def session(server, *messages, **config):
     with connect(f"{server.ws_url}/v1/audio/speech/stream") as websocket:
@@ -77,18 +58,6 @@ def session(server, *messages, **config):
 
 def kind_of(frame):
     return json.loads(frame)["type"] if isinstance(frame, str) else "bytes"
-
-
-@contextlib.contextmanager
-def assistant(server, *events):
-    with socket.create_connection(("127.0.0.1", server.wyoming_port), 30) as plain, plain.makefile("rwb") as file:
-        for kind, data in events:
-            write_event(Event(kind, data), file)
-        yield file
-
-
-def clone(seed):
-    return SPEECH | {"ref_audio": data_uri(recording(seed=seed))}
 
 
 @pytest.mark.parametrize(("path", "fields"), [("/v1/audio/speech", SPEECH), ("/api/tts", {"text": TEXT})])
@@ -208,95 +177,3 @@ def test_latency_is_named_as_dropped_where_audio_comes_whole(server):
     messages = {"type": "input.text", "text": TEXT}, {"type": "input.done"}
     with session(server, *messages, split_granularity="sentence", latency="lowest") as websocket:
         assert json.loads(websocket.recv(30))["dropped"] == ["latency"]
-
-
-def others_are_served(server):
-    assert client.get(f"{server.url}/v1/audio/voices").status_code == 200
-    assert post(server, **SPEECH, voice="second", word_timestamps=True).status_code == 200
-    assert post(server, **SPEECH, speaker_embedding=[1, 2]).status_code == 200
-
-
-def test_clones_hold_up_nobody_else_and_abandoned_ones_are_skipped(server):
-    count = 33  # the default executor has 32 threads at most
-    with ThreadPoolExecutor(1) as pool:
-        with contextlib.ExitStack() as connections:
-            for seed in range(count):
-                fields = SPEECH | {"ref_audio": data_uri(recording(1.1, seed, 8000))}
-                connections.enter_context(asking(server, **fields))
-            eventually(lambda: server.service.busy == count and server.family.encodings)
-            others_are_served(server)
-        eventually(lambda: server.service.busy == 0)
-        stays = pool.submit(post, server, **clone(count))
-        server.family.may_encode.set()
-        assert stays.result().status_code == 200
-    assert server.family.encodings == 2
-
-
-def test_reading_recordings_holds_up_nobody_else_and_abandoned_ones_are_skipped(server, monkeypatch):
-    may_read, begun, read = threading.Event(), [], references._read
-    monkeypatch.setattr(references, "_read", lambda *given: (begun.append(1), may_read.wait(60), read(*given))[-1])
-    waiting = server.service.readers._pool._work_queue
-    try:
-        with contextlib.ExitStack() as connections:
-            for _ in range(33):
-                connections.enter_context(asking(server, **SPEECH, ref_audio="data:;base64,"))
-            eventually(lambda: waiting.qsize() == 31)
-            others_are_served(server)
-        queued = [waiting.get() for _ in range(31)]
-        eventually(lambda: all(item.future.cancelled() for item in queued))
-    finally:
-        may_read.set()
-    assert len(begun) == 2
-
-
-def test_wyoming_notices_a_client_that_leaves_before_its_voice_is_made(server):
-    store.add("one who leaves", qtts.Voice.from_recording(recording(seed=1)))
-    try:
-        with asking(server, **clone(0)):
-            eventually(lambda: server.family.encodings)
-            with assistant(server, ("synthesize", {"text": TEXT, "voice": {"name": "one who leaves"}})) as file:
-                assert read_event(file).type == "audio-start"
-            eventually(lambda: server.service.busy == 1)
-    finally:
-        store.remove("one who leaves")
-
-
-ENDLESS_ENCODER = """
-import sys
-import numpy as np
-import onnxruntime
-import qtts
-from onnx import TensorProto, helper
-from qtts.cli import main
-from support.cloning import Cloning, model_of
-
-class Endless(Cloning):
-    def encode(self, *arguments):
-        x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [300, 300]) for name in "xy")
-        graph = helper.make_graph([helper.make_node("MatMul", ["x", "x"], ["y"])], "square", [x], [y])
-        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-        session = onnxruntime.InferenceSession(model.SerializeToString())
-        print("encoding", file=sys.stderr, flush=True)
-        while True:
-            session.run(None, {"x": np.ones((300, 300), np.float32)})
-
-qtts.load = lambda name: model_of(Endless())
-sys.exit(main(["serve", "-m", "endless", "--port", "0"]))
-"""
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGTERM")
-def test_sigterm_does_not_wait_for_an_encoder(qtts_home, monkeypatch):
-    monkeypatch.delenv("QTTS_API_KEY", raising=False)
-    command, tests = [sys.executable, "-c", ENDLESS_ENCODER], Path(__file__).parents[1]
-    with subprocess.Popen(command, cwd=tests, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            server = Server(process)
-            server.wait_until_ready()
-            with asking(server, **clone(0)):
-                eventually(lambda: "encoding" in server.log())
-            process.terminate()
-            assert process.wait(60) == 0
-            assert server.log().endswith("encoding\n")
-        finally:
-            process.kill()
