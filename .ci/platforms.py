@@ -64,21 +64,23 @@ def requirements(lines: list[str], markers: dict[str, str]) -> Iterator[str]:
 def fault(row: tuple[str, str, str, str]) -> str | None:
     system, processor, python, lacks = row
     platform, variables, markers = target(system, processor)
-    command = [sys.argv[1], "pip", "compile", "-q", "-", "--no-header", "--no-annotate", "--python", sys.executable]
+    command = [sys.argv[1], "pip", "compile", "-q", "-", "--format", "pylock.toml", "--python", sys.executable]
     command += ["--python-platform", platform, "--python-version", python, "--no-python-downloads"]
     place = f"{system} on {processor}, Python {python}"
     wanted = "\n".join(
         requirements([*PROJECT["dependencies"], "qtts[all,discovery]"], markers | {"python_version": python})
     )
-    # The first pass allows source releases, as pip does. The second asks for a wheel of each version that it chose.
-    for flags in ([], ["--only-binary", ":all:"]):
-        result = subprocess.run(
-            command + flags, input=wanted, env=os.environ | variables, capture_output=True, text=True, timeout=300
-        )
-        if result.returncode:
-            return f"{place}: {result.stderr.strip()}"
-        wanted = result.stdout
-    chosen = dict(line.split("==") for line in wanted.splitlines())
+    # Source releases are allowed, as they are by pip. The lock lists only those wheels that suit the platform.
+    # It is asked for once, since two answers of an index can differ just after a release.
+    result = subprocess.run(
+        command, input=wanted, env=os.environ | variables, capture_output=True, text=True, timeout=300
+    )
+    if result.returncode:
+        return f"{place}: {result.stderr.strip()}"
+    packages = tomllib.loads(result.stdout)["packages"]
+    if sources := [f"{each['name']} {each['version']}" for each in packages if not each.get("wheels")]:
+        return f"{place}: there is no wheel of {', '.join(sources)}."
+    chosen = {each["name"]: each["version"] for each in packages}
     if (chosen["av"] not in Requirement("av>=18.1").specifier) != ("M4B" in lacks):
         return f"{place}: the table is wrong about M4B, with av {chosen['av']}."
     return None
