@@ -25,12 +25,17 @@ def _print(arguments: argparse.Namespace) -> None:
     print(argcomplete.shellcode(["qtts"], shell=arguments.shell))
 
 
+def _begins(name: str, prefix: str) -> bool:
+    return name.casefold().startswith(prefix.casefold())
+
+
 def answer_shell(parser: argparse.ArgumentParser) -> None:
     """Give the shell its choices, and end the process."""
     import argcomplete
 
     def values(prefix: str, action: argparse.Action, **_: Any) -> list[str]:
         names = _NAMES[action.dest]() if action.dest in _NAMES else ()
-        return [name for name in names if name.startswith(prefix)] or argcomplete.FilesCompleter()(prefix)
+        return [name for name in names if _begins(name, prefix)] or argcomplete.FilesCompleter()(prefix)
 
-    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=values)  # type: ignore[arg-type]
+    completer: Any = values
+    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=completer, validator=_begins)

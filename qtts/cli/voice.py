@@ -14,7 +14,7 @@ from qtts.files import atomic, ownership
 from qtts.languages import language_name
 from qtts.models import catalogue, installed
 from qtts.models.locate import locate_installed
-from qtts.models.usable import stored_voices, usable_voices
+from qtts.models.usable import usable_voices
 from qtts.options import COMMON_OPTIONS, flag_for
 from qtts.terminal import Commands, UsageError, add_command, print_table
 from qtts.voices import store
@@ -228,7 +228,7 @@ def _list(arguments: argparse.Namespace) -> None:
     if arguments.deleted:
         _list_deleted()
         return
-    names, stored = store.names(), stored_voices()
+    names, stored = store.names(), dict(store.readable())
     if names:
         print_table([("NAME", "ENCODED", "RECORDING", "ABOUT"), *(_row(name, stored.get(name)) for name in names)])
         print(f"\nVoices are kept in {store.folder()}")

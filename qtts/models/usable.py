@@ -1,21 +1,17 @@
 """The voices that can speak here now. No model is loaded, and nothing is fetched."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from qtts.errors import VoiceError
 from qtts.models import catalogue, installed
 from qtts.voices import store
 from qtts.voices.voice import Voice, contents_of
 
-log = logging.getLogger("qtts")
-
 
 @dataclass(frozen=True)
 class UsableVoice:
-    name: str  # as the voice option takes it
+    name: str  # as it was typed, which the voice option takes
     model: str
     languages: tuple[str, ...]
     is_stored: bool
@@ -35,26 +31,15 @@ def takes(family: str, facts: Mapping[str, Any], voice: Voice) -> bool:
     return voice.model is None or f" {facts.get('name')} " in f"{voice.model} "
 
 
-def stored_voices() -> dict[str, Voice]:
-    """The stored voices by name. One that cannot be read gets a warning."""
-    voices = {}
-    for name in store.names():
-        try:
-            if voice := store.find(name):
-                voices[name] = voice
-        except VoiceError as error:  # one damaged file must not hide the rest
-            log.warning("%s", error)
-    return voices
-
-
 def usable_voices(stored: Mapping[str, Voice] | None = None) -> list[UsableVoice]:
     """Each installed model's presets and then the stored voices that it takes, with the preferred model first."""
-    stored = stored_voices() if stored is None else stored
+    stored = dict(store.readable()) if stored is None else stored
+    typed = {name: store.display_name(name, voice) for name, voice in stored.items()}
     rows, present = [], installed.models()
     for model, facts in installed.usable(installed.names()):
         languages = tuple(facts.get("languages", ()))
         taken = [name for name, voice in stored.items() if takes(present[model].family, facts, voice)]
         presets = [name for name in facts["voices"] if name not in taken]  # a stored voice outranks its namesake
         rows += [UsableVoice(name, model, languages, is_stored=False) for name in presets]
-        rows += [UsableVoice(name, model, languages, is_stored=True) for name in taken]
+        rows += [UsableVoice(typed[name], model, languages, is_stored=True) for name in taken]
     return rows

@@ -3,7 +3,6 @@
 Nearly everything here reads the store, so call it off the event loop.
 """
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -34,12 +33,7 @@ def is_stored(name: str) -> bool:
 
 def typed_names() -> dict[str, str]:
     """Map each stored voice to its name as it was typed, for lists that people read."""
-    typed = {}
-    for name in store.names():
-        with contextlib.suppress(qtts.VoiceError):  # whoever chooses it is told
-            if voice := store.find(name):
-                typed[name] = store.display_name(name, voice)
-    return typed
+    return {name: store.display_name(name, voice) for name, voice in store.readable()}
 
 
 def _has_voice(model: qtts.Model, name: str) -> bool:

@@ -13,6 +13,7 @@ from qtts.models.locate import locate_installed
 from qtts.models.usable import usable_voices
 from qtts.speechd.messages import Passage, Style
 from qtts.text.pieces import Verbatim
+from qtts.voices import store
 
 log = logging.getLogger("qtts")
 _MODELS_KEPT = 3
@@ -25,6 +26,11 @@ class Offer:
     languages: tuple[str, ...]
 
 
+def _key(name: str) -> str:
+    """One spelling for all that mean a voice. Clients and the server change a name's case."""
+    return store.stored_name(name) or name.casefold()
+
+
 def _within(value: float, least: float, most: float) -> float:
     return max(least, min(most, value))
 
@@ -34,7 +40,7 @@ class Voices:
 
     def __init__(self, model: str | None, options: Mapping[str, Any], load_options: Mapping[str, Any]) -> None:
         self._options, self._load_options = dict(options), load_options
-        self._offers: dict[str, Offer] = {}
+        self._offers: dict[str, Offer] = {}  # by `_key`
         self._load = functools.lru_cache(_MODELS_KEPT)(self._load_installed)
         voice = self._options.pop("voice", None)
         model = model or likely_model(voice)
@@ -48,18 +54,19 @@ class Voices:
 
     def refresh(self) -> dict[str, Offer]:
         """List the voices again, the default first. A name that is taken gets its model's before it."""
-        offers = {"default": self.default}
+        listed = {"default": self.default}
+        offers = dict(listed)
         for each in usable_voices():
-            name = f"{each.model}/{each.name}" if each.name in offers else each.name
-            offers[name] = Offer(each.model, each.name, each.languages)
+            name = f"{each.model}/{each.name}" if _key(each.name) in offers else each.name
+            listed[name] = offers[_key(name)] = Offer(each.model, each.name, each.languages)
         self._offers = offers
-        return offers
+        return listed
 
     def choose(self, style: Style) -> Offer:
         """Choose the voice that is named, or else the default, unless only another speaks the language."""
-        named = [offer for name, offer in self._offers.items() if name.casefold() == style.voice.casefold()]
-        offers = [*named, *self._offers.values()]
-        return next((offer for offer in offers if speaks(offer.languages, style.language or "auto")), offers[0])
+        named = self._offers.get(_key(style.voice), self.default)
+        offers = [named, *self._offers.values()]
+        return next((offer for offer in offers if speaks(offer.languages, style.language or "auto")), named)
 
     def stream(self, passage: Passage, offer: Offer) -> qtts.Stream:
         """Speak a passage, to be played at `sample_rate`. Sound played faster than it was sampled is higher."""

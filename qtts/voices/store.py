@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import hashlib
+import logging
 import os
 import re
 import secrets
@@ -18,6 +19,7 @@ from qtts.voices.names import RULE
 from qtts.voices.names import stored_name as stored_name
 from qtts.voices.voice import Voice, changed, contents_of
 
+log = logging.getLogger("qtts")
 KEPT_DAYS, MOST_VERSIONS = 30, 20  # of a voice that was removed or replaced
 CREATED = "created_at"  # the note that holds the time of an upload
 _SUFFIX, _DELETED = ".voice", "deleted"
@@ -76,6 +78,15 @@ def find(name: str) -> Voice | None:
     key = stored_name(name)
     path = _files().get(key) if key else None
     return Voice.load(path) if path else None
+
+
+def readable() -> Iterator[tuple[str, Voice]]:
+    """Each stored voice with its name. One that cannot be read gets a warning, and does not hide the rest."""
+    for name, path in sorted(_files().items()):
+        try:
+            yield name, Voice.load(path)
+        except VoiceError as error:
+            log.warning("%s", error)
 
 
 def display_name(name: str, voice: Voice) -> str:

@@ -168,9 +168,10 @@ def test_a_broken_file_leaves_help_and_its_own_path(command, hub):
         command("speak", "--help")
 
 
-def test_a_shell_is_told_the_voices(command, models, tmp_path):
+@pytest.mark.parametrize("typed", ["c", "C"])
+def test_a_shell_is_told_the_voices(command, models, tmp_path, typed):
     assert "complete " in command("completion", "bash").out
-    line, answer = "qtts speak --voice c", tmp_path / "answer"
+    line, answer = f"qtts speak --voice {typed}", tmp_path / "answer"
     asking = {"_ARGCOMPLETE": "1", "COMP_LINE": line, "COMP_POINT": str(len(line))}
     environment = os.environ | asking | {"_ARGCOMPLETE_STDOUT_FILENAME": str(answer)}
     subprocess.run([sys.executable, "-m", "qtts"], env=environment, check=True)

@@ -30,14 +30,14 @@ def test_a_stored_voice_is_listed_with_the_models_that_take_it(command, qwen_mod
     for name, folder in models.items():
         install_as(str(folder), name)
     memo = write_encoded(tmp_path, "16.wav", talk(0.3, 1.2, 0.3))
-    for name in "kept", "ryan", "alba":
+    for name in "Take 1.5", "ryan", "Alba":
         command("voice", "add", name, memo)
     for name in "base", "small":
         assert command("voice", "add", f"for-{name}", memo, "-m", name, "--no-keep-recording").status == 0
     store.add("misfit", qtts.Voice([1.0] * 3))
     (store.folder() / "bad.voice").write_bytes(b"junk")
     assert {(each.name, each.model) for each in usable_voices() if each.is_stored} == {
-        *((name, model) for name in ("kept", "ryan", "alba") for model in ("base", "small")),
+        *((name, model) for name in ("Take 1.5", "ryan", "Alba") for model in ("base", "small")),
         ("for-base", "base"),
         ("for-small", "small"),
     }

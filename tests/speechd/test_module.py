@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import threading
+import unicodedata
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,10 +16,13 @@ import qtts
 from qtts.models.install import install_as
 from qtts.models.locate import locate
 from qtts.options import LoadOptions
+from qtts.speechd.messages import Style
 from qtts.speechd.module import serve
 from qtts.speechd.voices import Voices
 from qtts.text.plan import TextRules
+from qtts.voices import store
 from support.hub import empty_home
+from support.memos import talk, write_encoded
 from support.piper import level_of, write_voice
 from support.scripted import FRAME, Scripted, ScriptedDecoder
 
@@ -202,6 +206,16 @@ def test_voices_are_listed_and_chosen_by_name_or_language(home, tmp_path):
         bob = np.median(server.say("<speak>Hello</speak>", synthesis_voice="bob").samples)
         assert [speaker(), speaker(language="de"), speaker(language="fr"), speaker(language="c")] == [1, 0, 1, 1]
         assert [speaker(voice="Udo"), speaker(voice="gone"), speaker('<s xml:lang="de">Hallo</s>')] == [2, 1, 0]
+
+
+@pytest.mark.parametrize("typed", ["Mum's take 1.5", "Zoë"])
+def test_a_stored_voice_goes_by_its_name_as_it_was_typed(home, pocket_model, tmp_path, typed):
+    install_as(str(pocket_model()), "small")
+    store.add(typed, qtts.Voice.from_recording(write_encoded(tmp_path, "16.wav", talk(0.3, 1.2, 0.3))))
+    voices = Voices("small", {"max_frames": 2}, {})
+    assert typed in voices.refresh()
+    for sent in (typed, typed.lower(), unicodedata.normalize("NFD", typed).replace("'", "’")):
+        assert voices.choose(Style(sent)).voice == typed
 
 
 def test_the_default_speaks_for_a_model_that_was_removed(home, tmp_path, caplog):

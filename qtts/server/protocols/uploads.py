@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import time
 from typing import Any
 
@@ -21,7 +20,6 @@ from qtts.voices import store
 from qtts.voices.names import RULE
 from qtts.voices.voice import changed, contents_of
 
-log = logging.getLogger("qtts")
 _FIELDS = ("name", "consent", "replace", "audio_sample", "ref_text", "speaker_embedding", "speaker_description")
 
 
@@ -45,19 +43,8 @@ def _describe(name: str, voice: qtts.Voice) -> dict[str, Any]:
     }
 
 
-def _stored() -> list[dict[str, Any]]:
-    described = []
-    for name in store.names():
-        try:
-            if voice := store.find(name):
-                described.append(_describe(name, voice))
-        except qtts.VoiceError as error:
-            log.warning("%s", error)
-    return described
-
-
 async def _list(request: Request) -> Response:
-    stored = await asyncio.to_thread(_stored)
+    stored = await asyncio.to_thread(lambda: [_describe(name, voice) for name, voice in store.readable()])
     return JSONResponse(
         {"voices": sorted(_presets(request) | {each["name"] for each in stored}), "uploaded_voices": stored}
     )
