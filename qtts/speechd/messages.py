@@ -6,14 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from html.parser import HTMLParser
 
+import regex
+
 from qtts.languages import declared_language
 from qtts.text.clean.marks import LINE, LONGEST_PAUSE, PARAGRAPH
+from qtts.text.clean.typography import composed
 
 # For Orca the server names punctuation itself, in the listener's language, and asks for none.
 _SOME, _MOST = "#%&*+/<=>@\\^_|~", '"()-:;[]`{}'
 _PUNCTUATION = {"some": _SOME, "most": _SOME + _MOST, "all": _SOME + _MOST + "!$',.?"}
 _NAMES = {"/": "slash", "\\": "backslash", "_": "underscore", "-": "dash", "@": "at", "\t": "tab", "\n": "new line"}
 _KEYS = {"prior": "page up", "next": "page down"}
+_ONLY_SHAPES = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Emoji_Modifier}]")  # joiners, styles, skin tones
 _ENDS = {"p": PARAGRAPH, "s": LINE}
 _UNSPOKEN = ("desc", "metadata")
 _SPELT = ("characters", "digits", "spell-out", "tts:char")
@@ -59,9 +63,18 @@ def letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 
+def _characters(text: str) -> list[str]:
+    """Split as a reader would: an accent stays with its letter, and the parts of an emoji stay together."""
+    return regex.findall(r"\X", text)
+
+
+def _name(sign: str) -> str:
+    return _NAMES.get(sign) or unicodedata.name(sign, f"character {ord(sign)}").lower()
+
+
 def _character(character: str, settings: Mapping[str, str]) -> str:
-    if not character.isalnum():
-        return _NAMES.get(character) or unicodedata.name(character, f"character {ord(character)}").lower()
+    if not character[0].isalnum():
+        return " ".join(map(_name, character[0] + _ONLY_SHAPES.sub("", character[1:])))
     is_told = character.isupper() and settings.get("cap_let_recogn", "none") != "none"
     name = character.title()  # a small "a" would be read as the article
     return f"capital {name}" if is_told else name
@@ -70,13 +83,15 @@ def _character(character: str, settings: Mapping[str, str]) -> str:
 def _named_sign(sign: str) -> str:
     """A sign that shapes the sentence stays after its name."""
     kept = sign if sign in "!,.?" else ""
-    return f" {_character(sign, {})}{kept} "
+    return f" {_name(sign)}{kept} "
 
 
 def _key(key: str, settings: Mapping[str, str]) -> str:
     """Put a key into words, such as `shift_a`, `num-lock` or `kp-+`."""
     parts = re.split(r"(?<=\w)[-_](?=.)", key.replace("kp-", "keypad-"))
-    return " ".join(_character(part, settings) if len(part) == 1 else _KEYS.get(part, part) for part in parts)
+    return " ".join(
+        _character(part, settings) if len(_characters(part)) == 1 else _KEYS.get(part, part) for part in parts
+    )
 
 
 def _factor(attribute: str, value: str) -> float:
@@ -123,10 +138,12 @@ class _Reader(HTMLParser):
     def add(self, text: str, reading: str) -> None:
         if reading == "none":
             return
+        text = composed(text)  # as the written words will be, by which marks are placed
         if reading == "key":
             text = f" {_key(text, self._settings)} "
         elif reading == "characters":
-            text = "".join(f" {_character(each, self._settings)}," for each in text.strip() or text[:1]) + " "
+            spelt = _characters(text.strip() or text[:1])
+            text = "".join(f" {_character(each, self._settings)}," for each in spelt) + " "
         else:
             named = _PUNCTUATION.get(self._settings.get("punctuation_mode", ""), "")
             text = text.translate({ord(sign): _named_sign(sign) for sign in named})
@@ -183,8 +200,8 @@ def read_message(command: str, text: str, settings: Mapping[str, str]) -> list[P
         return reader.passages
     reader.feed(text)
     reader.close()
-    sign = "".join(passage.text for passage in reader.passages).strip(f" \n{LINE}{PARAGRAPH}")
-    if len(sign) == 1:
+    sign = "".join(passage.text for passage in reader.passages).strip(f" \r\n{LINE}{PARAGRAPH}")
+    if len(_characters(sign)) == 1:
         for passage in reader.passages:  # alone, it is what the listener asked about
             passage.text = passage.text.replace(sign, _character(sign, settings))
     return reader.passages

@@ -71,6 +71,10 @@ def test_blocks(text, expected):
     assert blocks(text) == expected
 
 
+def test_accents_are_joined_before_headings_are_looked_for():
+    assert blocks("Capi\u0301tulo 1") == ["Capítulo 1"]
+
+
 def test_front_matter():
     parsed = read_text("---\ntitle: 1984\nauthor: [A, {name: B}]\nlang: de\n---\nJa.")
     assert parsed.metadata == Metadata("1984", "A, B", language="de")

@@ -44,6 +44,11 @@ def test_ssml_is_understood_and_its_text_stays_text(ssml, expected):
         ("CHAR", "space", {}, "space"),
         ("CHAR", "É", {"cap_let_recogn": "spell"}, "capital É"),
         ("CHAR", "é", {"cap_let_recogn": "spell"}, "É"),
+        ("CHAR", "E\u0301", {"cap_let_recogn": "spell"}, "capital É"),
+        ("CHAR", "❤\ufe0f", {}, "heavy black heart"),
+        ("SPEAK", "<speak>👍🏽</speak>", {}, "thumbs up sign"),
+        ("SPEAK", "<speak>👩\u200d💻</speak>", {}, "woman personal computer"),
+        ("SPEAK", "<speak>ne\u0301</speak>", {"spelling_mode": "on"}, "N, É,"),
         ("KEY", "control_alt_prior", {}, "control alt page up"),
         ("KEY", "shift_kp--", {}, "shift keypad dash"),
         ("KEY", "control_-", {}, "control dash"),
@@ -55,6 +60,10 @@ def test_ssml_is_understood_and_its_text_stays_text(ssml, expected):
 )
 def test_characters_keys_and_punctuation_are_named(command, text, settings, expected):
     assert said(text, command, **settings) == expected
+
+
+def test_an_empty_line_has_no_name():
+    assert read_message("SPEAK", "<speak>\r\n</speak>", {})[0].text.isspace()
 
 
 @pytest.mark.parametrize(

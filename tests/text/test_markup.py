@@ -175,6 +175,7 @@ def test_tags(text, expected):
         ("Pick ❷ or 🔟", "Pick 2 or 10"),
         ("> Quoted\n> 5 times\n\n> 1. Item", "Quoted 5 times 1. Item"),
         ("It is **5**, Total**6** and 共**7**个, **2**x", "It is 5, Total6 and 共7个, 2x"),
+        ("नमस्ते🎉दोस्त", "नमस्ते दोस्त"),
         ("We had 40 [3] 500 and 7🎉250", "We had 40, 500 and 7, 250"),
         ("It is **21**.5, or 12<b>,</b>50", "It is 21.5, or 12,50"),
         ("It was 5.[3]7 more", "It was 5. 7 more"),

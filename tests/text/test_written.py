@@ -160,3 +160,23 @@ def test_a_number_that_fits_is_not_cut_at_its_own_comma():
 def test_a_sign_after_a_short_form_belongs_to_its_number(rules):
     found = said("Es sind 5 Mio. € mehr.", rules, spell_numbers=True, language="de")
     assert found == "Es sind fünf Millionen Euro mehr."
+
+
+@both_planners
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("Müller kommt am 3. März, schöne Grüße.", "german"),
+        ("Le 1er août à Noël, ça coûte 21 €.", "french"),
+        ("Voir l'éd. Gallimard, par É. Zola. À demain.", "french"),
+        ("Tiếng Việt, мой ёж, 안녕하세요, がっこうでパン。", "english"),
+    ],
+)
+def test_an_accent_that_was_saved_apart_joins_its_letter(rules, text, language):
+    apart, options = unicodedata.normalize("NFD", text), {"language": language, "spell_numbers": True}
+    assert said(apart, rules, **options) == said(list(apart), rules, **options) == said(text, rules, **options)
+
+
+def test_what_has_no_accent_to_join_is_left_as_written():
+    text = "Τι κάνεις\u037e \u0645\u0651\u064e \u0958"  # NFC would replace, reorder or split these
+    assert said(text) == text

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from qtts.books.document import Block, Kind, Link, Metadata, Parsed
 from qtts.text.clean.marks import LINE, PARAGRAPH, RULE
 from qtts.text.clean.markup import Cleaner
-from qtts.text.clean.typography import normalised, without_readings
+from qtts.text.clean.typography import composed, normalised, without_readings
 from qtts.text.clean.whole import FENCED, settled
 from qtts.text.wordlist import words
 
@@ -200,7 +200,7 @@ class _Reader:
 
 
 def read_text(text: str) -> Parsed:
-    text, blocks, metadata = "".join(normalised(iter([text]))), [], None
+    text, blocks, metadata = "".join(normalised(iter([composed(text)]))), [], None
     if (opening := _FRONT_MATTER.match(text)) and (metadata := _metadata(opening[1])):
         blocks.append(Block("code", opening[1], role="front matter"))
         text = text[opening.end() :]

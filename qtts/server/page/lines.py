@@ -5,6 +5,7 @@ import itertools
 
 from qtts.text.clean.marks import LINE, PARAGRAPH, without_marks
 from qtts.text.clean.markup import Cleaner
+from qtts.text.clean.typography import composed
 from qtts.text.tokens import tokenize
 
 
@@ -12,7 +13,7 @@ class Lines:
     """A segment's written form is the cleaned text but for its spaces, so words are found with those left out."""
 
     def __init__(self, text: str, skip_code: bool) -> None:
-        cleaned = "".join(Cleaner(skip_code=skip_code).clean(iter([text])))
+        cleaned = composed("".join(Cleaner(skip_code=skip_code).clean(iter([text]))))
         lines = cleaned.replace(LINE, "\n").replace(PARAGRAPH, "\n").split("\n")
         lines = ["".join(without_marks(line).split()) for line in lines]
         self._text, self._breaks = "".join(lines), list(itertools.accumulate(map(len, lines)))

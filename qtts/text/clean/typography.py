@@ -18,6 +18,8 @@ _REPLACED = str.maketrans(
     {ligature: unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄﬅﬆĲĳſ"} | {"\u2029": "\n\n"}
 )
 
+_ACCENTED = regex.compile(r".[\p{M}\p{HST=V}\p{HST=T}]{1,8}")  # or a Korean syllable in its letters
+
 _WRAP = regex.compile(r"[ \t]*\n[ \t]*(?P<word>[\p{L}\p{N}][\p{L}\p{M}]*)[^\p{L}\p{M}]")
 _LAST_WORD = regex.compile(r"(?r)[\p{L}\p{M}\p{N}-]+$")
 _CONJUNCTIONS = words("and or und oder bzw sowie bis ou")  # as in "pre- and post-war"
@@ -41,11 +43,24 @@ _ALWAYS_MEANT = {"‼": "!", "⁉": "?!", "🔟": "10", "💲": "$"}
 _SIGNS = {"➕": "+", "➖": "−"}
 _OPERATORS = _SIGNS | {"➗": "÷", "🟰": "=", "✕": "×", "✖": "×"}
 _BETWEEN_NUMBERS = dict.fromkeys("✗✘❌╳✱", "×") | dict.fromkeys("➡➔➜➝➞", "→")
+_IN_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]")
 _NEXT_VISIBLE = regex.compile(r" {0,3}(?:(?P<number>[\d\p{Sc}])|(?P<word>[\p{L}(])|[^ ])")
 
 
 def plain_characters(text: str) -> str:
     return _CONTROLS.sub(CONTROL, _INVISIBLE.sub("", text)).translate(_REPLACED)
+
+
+def composed(text: str) -> str:
+    """Join accents to their letters. macOS and PDFs keep them apart, and espeak then says "schone" for "schöne".
+
+    Only what NFC shortens is changed, since it would also turn a Greek question mark into a semicolon.
+    """
+
+    def joined(found: regex.Match[str]) -> str:
+        return min(found[0], unicodedata.normalize("NFC", found[0]), key=len)
+
+    return text if unicodedata.is_normalized("NFC", text) else _ACCENTED.sub(joined, text)
 
 
 def normalised(pieces: Iterator[str]) -> Iterator[str]:
@@ -95,4 +110,4 @@ def picture_as_text(reader: Lookahead, picture: str, said: str) -> str:
                 return _BETWEEN_NUMBERS[picture]
         elif (after["number"] and (before or picture in _SIGNS)) or (after["word"] and before.isalnum()):
             return _OPERATORS[picture]
-    return " " if said[-1:].isalnum() and reader.peek().isalnum() else ""
+    return " " if _IN_WORD.match(said[-1:]) and reader.peek().isalnum() else ""

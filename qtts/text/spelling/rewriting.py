@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import regex
 
+from qtts.text.clean.typography import composed
 from qtts.text.spelling import CONTEXT_WORDS, may_continue, readings, spell_numbers
 from qtts.text.spelling.replacing import Replacer, set_apart
 from qtts.text.split.sentences import join
@@ -87,6 +88,7 @@ class Rewriter:
 
     def add(self, text: str, *, ends_sentence: bool) -> list[Token]:
         """The words so far whose reading no later word can change."""
+        text = composed(text)  # here, where a word is whole: earlier, each last letter would wait for its accent
         self._held += join(self._last, text)[len(self._last) :]
         self._last = text[-1:] or self._last
         count = len(self._held) if ends_sentence else self._settled()

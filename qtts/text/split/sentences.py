@@ -1,5 +1,6 @@
 """Cutting cleaned text into sentences, as soon as the text shows where one ends."""
 
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,6 +8,7 @@ from enum import IntEnum
 import regex
 
 from qtts.text.clean.marks import LINE, PARAGRAPH, PAUSE, VOICE, read_voice_mark
+from qtts.text.clean.typography import composed
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.plan import Pause
 from qtts.text.split.abbreviations import (
@@ -132,6 +134,8 @@ class _Splitter:
         if character in ",." and self._text.endswith(" ") and self._reader.peek() in " \n,;?!" + _ALL_CLOSERS:
             self._text = self._text[:-1]  # markup stood between, or this is a spaced ellipsis
         self._text += character
+        if unicodedata.combining(character):
+            self._text = self._text[:-2] + composed(self._text[-2:])
         self._awaited.discard(character)
         if character in _WIDE_PAIRS:
             self._awaited.add(_WIDE_PAIRS[character])
@@ -265,11 +269,13 @@ class _Splitter:
         offset, word = 0, ""
         while offset < 8 and (character := self._reader.peek(offset)) and character in " \n\"'“‘«„(¿¡—–―-−$€£&":
             offset += 1
-        while len(word) < _LONGEST_OPENER and (character := self._reader.peek(offset + len(word))).isalnum():
+        while len(word) < _LONGEST_OPENER and (character := self._reader.peek(offset + len(word))):
+            if not (character.isalnum() or (word and unicodedata.combining(character))):
+                break
             word += character
             if not word[0].isupper():
                 break
-        return word
+        return composed(word)
 
 
 def split_sentences(cleaned: Iterator[str], limit: int, language: str, *, eager: bool) -> Iterator[Found]:

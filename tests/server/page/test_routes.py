@@ -40,6 +40,7 @@ def test_the_pages_route_gives_each_sentence_as_written_and_why_it_ended(server)
         ("Year\tStaff\r\n2023\t150\r\n2023\t150", "Year Staff\n2023 150\n2023 150"),
         ("<ul><li>One</li><li>Two</li></ul>", "One\nTwo"),
         ("One. [pause:1] 1 more.\n<think>\nOne\n</think>\n🎉 One.", "One. 1 more.\nOne."),
+        ("- Cafe\u0301\n- E\u0301clair", "Café\nÉclair"),
         ("- 苹果\n- 梨", "苹果\n梨"),
     ],
 )
