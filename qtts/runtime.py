@@ -10,8 +10,7 @@ from typing import Any
 
 from qtts.audio.loudness import require_limiter
 from qtts.audio.tempo import require_tempo
-from qtts.engine.listener import CallListener
-from qtts.engine.request import Request, Rules
+from qtts.engine.request import CallListener, Request, Rules
 from qtts.engine.scheduler import Scheduler
 from qtts.engine.stream import Call, Stream
 from qtts.errors import VoiceError

@@ -1,6 +1,7 @@
 """The state of one call, which its caller and the scheduler's threads share under the scheduler's lock."""
 
 import logging
+import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ from qtts.text.tokens import Token, written_form
 from qtts.voices.cast import Cast
 
 log = logging.getLogger("qtts")
+_LOW_SECONDS = 1.5  # about what it takes to get another sentence under way
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,3 +183,28 @@ class Request:
         seconds = self.seconds_of(self.decoded_samples)
         busy = self._busy + self.clock.seconds["post_processing"]
         return Timings(**self.clock.seconds, **self._firsts, rtf=busy / seconds if seconds else 0.0)
+
+
+@dataclass(frozen=True)
+class CallListener:
+    """What a live call's listener has left to hear, for the thread that reads its text."""
+
+    request: Request
+    lock: threading.Condition  # the scheduler's
+
+    def has_left(self) -> bool:
+        return self.request.stopped
+
+    def is_running_dry(self) -> bool:
+        """Whether the text so far has given all that it can, and little of that is left."""
+        request = self.request
+        with self.lock:
+            if not all(take.done or take.starved for take in request.takes()):
+                return False
+            now = time.perf_counter()
+            # What is held waits for the end of its sentence, and so for more text.
+            return (request.play_until - now if request.is_held else request.lead_seconds(now)) < _LOW_SECONDS
+
+    def silent_seconds(self) -> float:
+        with self.lock:
+            return 0.0 if self.request.queue else max(0.0, time.perf_counter() - self.request.play_until)

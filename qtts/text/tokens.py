@@ -29,6 +29,11 @@ class Edit(NamedTuple):
     spoken: str
 
 
+def words(listed: str) -> frozenset[str]:
+    """A set of words, from a list that is written as plain text."""
+    return frozenset(listed.split())
+
+
 def spoken_form(tokens: Iterable[Token]) -> str:
     return "".join(token.text for token in tokens).strip()
 
@@ -42,14 +47,14 @@ def word_starts(text: str) -> list[int]:
     return [found.start() for found in _SPACED_WORD.finditer(text.rstrip())]
 
 
-def _words(text: str) -> list[str]:
+def _spaced_words(text: str) -> list[str]:
     return _SPACED_WORD.findall(text.rstrip())
 
 
 def tokenize(written: str, edits: Sequence[Edit] = ()) -> list[Token]:
     """Cut a text into words, and apply the edits, which are in order and do not overlap."""
     if not edits:
-        return [Token(word, word) for word in _words(written)]
+        return [Token(word, word) for word in _spaced_words(written)]
     spoken = ""
     origins: list[int | None] = []  # of each spoken character, in the written text
     cursor = 0
@@ -61,7 +66,7 @@ def tokenize(written: str, edits: Sequence[Edit] = ()) -> list[Token]:
         cursor = end
     with_space = {found.end() - len(found[0].lstrip()): found.start() for found in _SPACED_WORD.finditer(written)}
     texts, starts, cursor = [], [], 0
-    for word in _words(spoken):
+    for word in _spaced_words(spoken):
         bare, cursor = word.lstrip(), cursor + len(word)
         texts.append(word[-len(bare) - 1 :])  # edits may have left two spaces in a row
         origin = origins[cursor - len(bare)]

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import qtts
-from qtts.engine.listener import CallListener
+from qtts.engine.request import CallListener
 from qtts.text.pieces import plan_as_it_arrives, plan_text
 from qtts.text.plan import Spoken, TextRules, whole_segments
 from qtts.text.split import stalls

@@ -25,7 +25,7 @@ from qtts.books.read.tree import (
 )
 from qtts.errors import TextError, one_line
 from qtts.text.decoding import decode_text
-from qtts.text.wordlist import words
+from qtts.text.tokens import words
 
 _HEAD = 4096
 _COMMENT = re.compile(rb"(?s)<!--.*?-->")

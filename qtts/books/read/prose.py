@@ -11,7 +11,7 @@ from qtts.books.read import elements
 from qtts.books.read.mathml import formula_text
 from qtts.books.read.paragraphs import BETWEEN_LIKE, BETWEEN_NUMBERS, BETWEEN_WORDS, LINE_END, NOT_IN_A_WORD, Paragraphs
 from qtts.books.read.tree import BLOCKS, HEADINGS, Style, language_of, place, roles, text_of
-from qtts.text.wordlist import words
+from qtts.text.tokens import words
 
 FURNITURE = "not the article"
 _DIVISIONS = {"part": "part", "volume": "part", "division": "part", "chapter": "chapter"}

@@ -13,7 +13,7 @@ from qtts.text.clean.marks import LINE, PARAGRAPH, RULE
 from qtts.text.clean.markup import Cleaner
 from qtts.text.clean.typography import composed, normalised, without_readings
 from qtts.text.clean.whole import FENCED, settled
-from qtts.text.wordlist import words
+from qtts.text.tokens import words
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n((?s:.){0,20000}?)\n(?:---|\.\.\.)[ \t]*\n")
 _KEYS = words("title author authors date tags layout lang language description draft aliases slug")

@@ -20,7 +20,7 @@ import tinycss2
 from lxml import etree
 
 from qtts.errors import TextError
-from qtts.text.wordlist import words
+from qtts.text.tokens import words
 
 EPUB_TYPE = "{epub}type"
 HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}

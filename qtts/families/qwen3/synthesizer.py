@@ -14,7 +14,6 @@ from qtts.errors import OptionError, TextError, VoiceError
 from qtts.families.base import Cloning, Decoder, Description, Generation, StageClock, VoiceModel, Watch
 from qtts.families.compiled import CompiledSynthesizer, model_info
 from qtts.families.qwen3 import encoders
-from qtts.families.qwen3.budget import frame_budget
 from qtts.families.qwen3.compat.stateless_vocoder import StatelessVocoder
 from qtts.families.qwen3.config import OPTIONS, Sampling
 from qtts.families.qwen3.files import ModelFiles
@@ -37,6 +36,11 @@ from qtts.text.tokenizer import JsonTokenizer
 from qtts.weights.gguf_file import GGUFFile
 
 _MOST_REFERENCE_FRAMES = 1500
+# Even a word or two can take seconds. Speech takes about 4 frames a token; 6 is known to cut slow speakers.
+_SPARE_FRAMES, _FRAMES_PER_TOKEN = 80, 12
+# One token may be the whole alphabet, so characters count too. A capital may be said by its name.
+_FRAMES_PER_CHARACTER, _FRAMES_PER_CAPITAL = 3, 8
+_INSTRUCTED = 2  # an instruction may ask for slow speech, pauses or laughter
 _NO_ENCODER = (
     "These model files have no speaker encoder, so they cannot clone from audio. "
     "Give a prompt (.pb) or a saved voice, or use qwen3-0.6b-base."
@@ -56,6 +60,13 @@ class Settings:
     language: str
     instruction: tuple[int, ...]
     sampling: tuple[Sampling, Sampling]  # of the talker, and of the predictor
+
+
+def frame_budget(text: str, tokens: int, *, instructed: bool = False) -> int:
+    """The most frames that a text can need. A segment that goes on longer has lost its way."""
+    by_characters = sum(_FRAMES_PER_CAPITAL if each.isupper() else _FRAMES_PER_CHARACTER for each in text)
+    frames = _SPARE_FRAMES + max(_FRAMES_PER_TOKEN * tokens, by_characters)
+    return frames * _INSTRUCTED if instructed else frames
 
 
 def _lacks_encoder(codec: object) -> bool:

@@ -3,7 +3,7 @@
 import regex
 
 from qtts.text.lookahead import Lookahead
-from qtts.text.wordlist import words
+from qtts.text.tokens import words
 
 _CERTAIN = regex.compile(
     r"(?i)\[\^[\w-]{1,20}\]|【[^【】†\n]{1,40}†[^【】\n]{0,200}】|\[\d[\d:]*†[^\[\]\n]{0,200}\]|\ue200[^\ue201\n]*\ue201"

@@ -5,7 +5,7 @@ import unicodedata
 import regex
 
 from qtts.text.lookahead import END, LONGEST_WAIT, Lookahead
-from qtts.text.wordlist import words
+from qtts.text.tokens import words
 
 
 def _pairs(listed: str) -> dict[str, str]:

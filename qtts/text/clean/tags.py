@@ -3,7 +3,7 @@
 import regex
 
 from qtts.text.lookahead import END, LONGEST_WAIT, Lookahead
-from qtts.text.wordlist import words
+from qtts.text.tokens import words
 
 BLOCK = "\n"  # stands for a tag that ends a line
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import regex
 
 from qtts.text.lookahead import Lookahead
-from qtts.text.wordlist import words
+from qtts.text.tokens import words
 
 CONTROL, SOFT_HYPHEN = "\x00", "\xad"  # every control character becomes the first
 HYPHENS = "-\u2010" + SOFT_HYPHEN

@@ -8,7 +8,7 @@ from enum import IntEnum, auto
 
 import regex
 
-from qtts.text.wordlist import words
+from qtts.text.tokens import words
 
 
 class Ends(IntEnum):

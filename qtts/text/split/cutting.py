@@ -9,8 +9,7 @@ import regex
 
 from qtts.text.split.abbreviations import WEEKDAYS
 from qtts.text.split.sentences import FEWEST_WORDS, ends_clause, weight, word_count
-from qtts.text.tokens import Token
-from qtts.text.wordlist import words
+from qtts.text.tokens import Token, words
 
 LONGEST_NUMBER = 32  # characters, with its separators and unit. A longer one is read digit by digit.
 _DIGITS = regex.compile(r"(?<!\d)(?!(?<=\p{L}{3})\d{1,3}\b(?![.,]\d))\d+")  # but not the end of a name: utf8, sha256

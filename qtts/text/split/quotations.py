@@ -12,8 +12,8 @@ import regex
 from qtts.text.clean.marks import LINE, PARAGRAPH, VOICE, read_voice_mark, voice_mark
 from qtts.text.lookahead import END, Lookahead
 from qtts.text.plan import QUOTED
+from qtts.text.tokens import words
 from qtts.text.unspaced import UNSPACED
-from qtts.text.wordlist import words
 
 _DOUBLE, _SINGLE = '"“”＂', "'‘’"
 # Each mark that may open a quotation, and those that may then close it.

@@ -21,8 +21,8 @@ from qtts.text.split.abbreviations import (
     last_word,
     stop_after,
 )
+from qtts.text.tokens import words
 from qtts.text.unspaced import HAN_AND_KANA, WIDE
-from qtts.text.wordlist import words
 
 _STOPS, _WIDE_STOPS = ".!?…‼⁇⁈⁉؟।॥۔", "。！？｡"
 _CLAUSE_MARKS, _WIDE_CLAUSE_MARKS = ",;:—–،", "，、；："

@@ -5,7 +5,7 @@ import pytest
 
 from qtts.families.base import StageClock
 from qtts.families.measuring import loaded
-from qtts.families.qwen3.budget import frame_budget
+from qtts.families.qwen3.synthesizer import frame_budget
 
 
 @pytest.mark.parametrize("text", ["Hi", "ok", "OK", "No.", "你好", "네", "Да"])
