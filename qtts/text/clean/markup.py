@@ -60,7 +60,7 @@ _CDATA_END = regex.compile(r"\]\]>")
 _STARTS_CONSTRUCT = frozenset("[]<&\\h#$:【◁\ue200")
 # Characters that stand for themselves, whatever is still to come, and so can be passed many at a time.
 _ORDINARY = regex.compile(
-    rf"(?:[^\s\x00-\x1f\[\]<&\\h#$:【◁\ue200*_~`!|\u200d\u2010\xad{PICTURES}-]++| |h(?=[^t]|t[^t])|[-:!](?=[^\s\[cC])"
+    rf"(?:[^\s\x00-\x1f\[\]<&\\h#$:【◁\ue200*_~`!|\u200d\u2010\xadʼ{PICTURES}-]++| |h(?=[^t]|t[^t])|[-:!](?=[^\s\[cC])"
     r"|[:!](?= ))+"
 )
 
@@ -292,6 +292,8 @@ class Cleaner:
             return mend_word(reader, character, self._said if self._line == "text" else "")
         if character in (CONTROL, "\x1b"):
             return ""
+        if character == "ʼ":  # Unicode calls this apostrophe a letter, so espeak would spell its word
+            return "’"
         if is_picture(character):
             self._after_removal = True
             return picture_as_text(reader, character, self._said)

@@ -1,4 +1,4 @@
-"""What typesetting and chat leave in a text: ligatures, invisible characters, broken words and emoji."""
+"""What typesetting and chat leave in a text: ligatures, styled letters, unseen characters, broken words and emoji."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -14,8 +14,12 @@ HYPHENS = "-\u2010" + SOFT_HYPHEN
 _CONTROLS = regex.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x84\x86-\x9f]")
 _INVISIBLE = regex.compile(r"[\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff\ufe0e\ufe0f]")
 _LINE_ENDS = regex.compile(r"\r\n?|[\x0b\x0c\x85\u2028]")
+# Letters in another shape: bold and italic as in posts and formulas, full width, and Roman numerals in one sign.
+# espeak says each as its code point.
+_STYLED = [chr(code) for first, last in ("𝐀𝟿", "ＡＺ", "ａｚ", "Ⅰⅿ") for code in range(ord(first), ord(last) + 1)]
+_STYLED += "ℂℊℋℌℍℎℐℑℒℕℙℚℛℜℝℤℨℬℭℯℰℱℳℴ"  # the gaps in those alphabets
 _REPLACED = str.maketrans(
-    {ligature: unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄﬅﬆĲĳſ"} | {"\u2029": "\n\n"}
+    {each: unicodedata.normalize("NFKC", each) for each in [*"ﬀﬁﬂﬃﬄﬅﬆĲĳſ", *_STYLED]} | {"\u2029": "\n\n"}
 )
 
 _ACCENTED = regex.compile(r".[\p{M}\p{HST=V}\p{HST=T}]{1,8}")  # or a Korean syllable in its letters
