@@ -1,10 +1,13 @@
-"""A Piper voice's language decides its number words. Only its config is read."""
+"""A Piper voice's language decides its number words, and which accents it is given."""
 
 import json
 
 import pytest
 
 from qtts.cli import main
+from qtts.families.piper.config import VoiceConfig
+from qtts.families.piper.phonemisers import Phonemiser
+from support.piper import write_voice
 
 
 @pytest.mark.parametrize(
@@ -30,3 +33,13 @@ def test_numbers_are_spelt_in_the_voices_language_or_left_alone(config, said, tm
     (tmp_path / "voice.onnx.json").write_text(json.dumps({"audio": {"sample_rate": 22050}, **config}))
     assert main(["speak", "12", "--dry-run", "-m", str(tmp_path)]) == 0
     assert capsys.readouterr().out.strip() == said
+
+
+@pytest.mark.parametrize(
+    ("voice", "espeak", "is_plain"), [("en_US-a-low", "en-us", True), ("vi_VN-a-low", "vi", False)]
+)
+def test_a_rare_accent_is_dropped_unless_the_language_has_it(voice, espeak, is_plain, tmp_path):
+    pytest.importorskip("piper")
+    path = write_voice(tmp_path, voice, language="", phoneme_type="espeak", espeak={"voice": espeak})
+    phonemiser = Phonemiser(VoiceConfig.read(path))
+    assert (phonemiser.word("Nguyễn") == phonemiser.word("Nguyen")) == is_plain

@@ -176,6 +176,7 @@ def test_tags(text, expected):
         ("> Quoted\n> 5 times\n\n> 1. Item", "Quoted 5 times 1. Item"),
         ("It is **5**, Total**6** and 共**7**个, **2**x", "It is 5, Total6 and 共7个, 2x"),
         ("𝐁𝐢𝐠 𝘯𝘦𝘸𝘴 of 𝟐𝟎𝟐𝟒: 𝑡ℎ𝑒 Ｎｅｗ Part Ⅷ, donʼt", "Big news of 2024: the New Part VIII, don’t"),
+        ("\ufee3\ufeae\ufea3\ufe92\ufe8e", "مرحبا"),
         ("नमस्ते🎉दोस्त", "नमस्ते दोस्त"),
         ("We had 40 [3] 500 and 7🎉250", "We had 40, 500 and 7, 250"),
         ("It is **21**.5, or 12<b>,</b>50", "It is 21.5, or 12,50"),

@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import itertools
 import logging
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ _EXTRAS = {
     "pinyin": ("zh", ("g2pw", "transformers", "sentence_stream", "unicode_rbnf")),
     "thai": ("th", ("tltk", "pandas", "unicode_rbnf")),
 }
+# espeak spells a word such as Nguyễn, and says the code point of its ễ, unless it speaks one of these languages.
+_KNOW_RARE_LETTERS = "vi", "cy", "lv"
+_WITHOUT_RARE_ACCENTS = {code: unicodedata.normalize("NFD", chr(code))[0] for code in range(0x1E00, 0x1F00)}
 # Otherwise every load asks the hub for the tokenizer.
 _LOCAL_TOKENIZER = "\nimport os\nmodel_source = os.path.dirname(__file__)\n"
 
@@ -80,6 +84,8 @@ class Phonemiser:
         self._voice = piper.PiperVoice(session=None, config=self.settings)
         self._voice.download_dir = _pinyin_model().parent  # instead of the working directory
         self._times_words = config.phoneme_type in _BUILT_IN  # the others read a lone word differently, or slowly
+        is_foreign = config.phoneme_type == "espeak" and not any(map(config.speaks, _KNOW_RARE_LETTERS))
+        self._plainer = _WITHOUT_RARE_ACCENTS if is_foreign else {}
         self.word = functools.lru_cache(4096)(self._word)
         self.sentences(".")  # some faults show only in use, such as a language that espeak lacks
 
@@ -97,7 +103,7 @@ class Phonemiser:
 
     def sentences(self, text: str, *, ids: bool = True) -> list[Sentence]:
         try:
-            found = filter(None, self._voice.phonemize(text))
+            found = filter(None, self._voice.phonemize(text.translate(self._plainer)))
             return [self._sentence(each) if ids else Sentence(each, [], []) for each in found]
         except Exception as error:  # from whichever phonemiser the config names
             raise ModelError(

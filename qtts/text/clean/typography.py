@@ -14,9 +14,10 @@ HYPHENS = "-\u2010" + SOFT_HYPHEN
 _CONTROLS = regex.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x84\x86-\x9f]")
 _INVISIBLE = regex.compile(r"[\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff\ufe0e\ufe0f]")
 _LINE_ENDS = regex.compile(r"\r\n?|[\x0b\x0c\x85\u2028]")
-# Letters in another shape: bold and italic as in posts and formulas, full width, and Roman numerals in one sign.
-# espeak says each as its code point.
-_STYLED = [chr(code) for first, last in ("𝐀𝟿", "ＡＺ", "ａｚ", "Ⅰⅿ") for code in range(ord(first), ord(last) + 1)]
+# Letters in another shape: bold and italic as in posts and formulas, full width, Roman numerals in one sign, and the
+# joined Arabic and Persian ones of a PDF. espeak says each as its code point.
+_STYLED_RANGES = "𝐀𝟿", "ＡＺ", "ａｚ", "Ⅰⅿ", "\ufb50\ufbb1", "\ufbd3\ufbff", "\ufe80\ufefc"
+_STYLED = [chr(code) for first, last in _STYLED_RANGES for code in range(ord(first), ord(last) + 1)]
 _STYLED += "ℂℊℋℌℍℎℐℑℒℕℙℚℛℜℝℤℨℬℭℯℰℱℳℴ"  # the gaps in those alphabets
 _REPLACED = str.maketrans(
     {each: unicodedata.normalize("NFKC", each) for each in [*"ﬀﬁﬂﬃﬄﬅﬆĲĳſ", *_STYLED]} | {"\u2029": "\n\n"}
