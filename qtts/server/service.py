@@ -16,8 +16,8 @@ from qtts.server.monitoring import Metrics
 from qtts.server.request import SpeechRequest
 from qtts.server.settings import Settings
 from qtts.server.utterance import TextFeed, Utterance
-from qtts.server.voice_names import VoiceNames, is_stored
-from qtts.voices import turns
+from qtts.server.voice_names import VoiceNames, takes
+from qtts.voices import store, turns
 from qtts.weights.gguf_file import GGUFFile
 
 _TIDY_SECONDS = 0.25  # after the last utterance
@@ -93,12 +93,14 @@ class Service:
     ) -> SpeechRequest:
         """Begin a request for the named model, or else the first that suits the request and has the voice."""
         meant = self.voice_names.meaning(voice)
-        stored = is_stored(meant.voice)
+        stored = store.find(meant.voice)
 
         def merit(each: str) -> tuple[bool, ...]:
             model = self.models[each]
             is_preset = meant.voice.lower() in model.voices
-            return not suits or suits(model), each == meant.model, stored and model.can_clone, is_preset
+            takes_stored = stored is not None and takes(model, stored)
+            may_explain = stored is not None and model.can_clone  # why no model takes the voice
+            return not suits or suits(model), each == meant.model, takes_stored, is_preset, may_explain
 
         chosen = max(self.models if name is None else self._models_called(name), key=merit)
         return SpeechRequest(protocol, chosen, self.models[chosen], self.voice_names)

@@ -3,13 +3,15 @@
 Nearly everything here reads the store, so call it off the event loop.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import qtts
 from qtts.languages import language_name
 from qtts.model import runtime_of
 from qtts.voices import store
+from qtts.voices.library import CloneOptions
+from qtts.voices.voice import contents_of
 
 DEFAULT = "default"
 _MOST_LISTED = 50  # of one model's presets, or of the stored voices, in an error
@@ -31,9 +33,14 @@ def is_stored(name: str) -> bool:
     return store.stored_name(name) in store.names()
 
 
-def typed_names() -> dict[str, str]:
-    """Map each stored voice to its name as it was typed, for lists that people read."""
-    return {name: store.display_name(name, voice) for name, voice in store.readable()}
+def takes(model: qtts.Model, voice: qtts.Voice) -> bool:
+    """A voice that kept no recording fits only the model that encoded it, and that one need not clone."""
+    try:
+        runtime_of(model).voices.find(voice, CloneOptions())
+    except qtts.VoiceError:
+        return False
+    is_bare_embedding = voice.embedding is not None and contents_of(voice).family is None
+    return not is_bare_embedding or model.info.mode == "base"  # other models refuse one only as they speak
 
 
 def _has_voice(model: qtts.Model, name: str) -> bool:
@@ -83,13 +90,19 @@ class VoiceNames:
         meanings = self.alias(name), self.parse(name or DEFAULT)
         return next((each for each in meanings if each and self.fits(each, model_name)), VoiceName(name or DEFAULT))
 
-    def offered(self) -> dict[str, list[str]]:
-        """The voices of each model."""
-        stored = store.names()
-        return {
-            name: list(dict.fromkeys(model.voices + stored if model.can_clone else model.voices)) or [DEFAULT]
-            for name, model in self._models.items()
-        }
+    def stored(self) -> Iterator[tuple[str, str, list[str]]]:
+        """Each stored voice's name, that name as it was typed, and the models that can speak in the voice."""
+        for name, voice in store.readable():
+            models = [each for each, model in self._models.items() if takes(model, voice)]
+            yield name, store.display_name(name, voice), models
+
+    def offered(self) -> dict[str, dict[str, str]]:
+        """The voices of each model, with their labels for lists that people read."""
+        labels = {name: {preset: preset for preset in model.voices} for name, model in self._models.items()}
+        for name, typed, models in self.stored():
+            for model in models:
+                labels[model][name] = typed
+        return {model: voices or {DEFAULT: DEFAULT} for model, voices in labels.items()}
 
     def advice(self, first: str | None = None) -> str:
         """Every name that would do, starting with those of the model `first`."""

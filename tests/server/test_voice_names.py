@@ -10,7 +10,7 @@ from qtts.server.service import Service
 from qtts.server.settings import Settings
 from qtts.voices import store
 from support.cloning import cloning_model
-from support.server_clients import client, recording, refusal, spoken
+from support.server_clients import client, recording, refusal, spoken, wyoming
 
 
 @pytest.fixture
@@ -97,3 +97,15 @@ def test_what_a_client_replaces_or_deletes_can_be_restored(server, upload):
     assert advice in client.delete(f"{server.url}/v1/audio/voices/Kept").json()["message"]
     store.restore("kept", 2)
     assert listed(server)["kept"]["consent"] == "first"
+
+
+def test_a_stored_voice_is_offered_and_spoken_only_with_the_models_that_take_it(server, upload, pocket_model):
+    with qtts.load(pocket_model()) as model:
+        store.add("Ryan", model.clone(recording()))  # which keeps no recording
+    store.add("Ryan's embedding", qtts.Voice([0.5] * 4))
+    assert spoken(server, voice="ryan", seed=1) == spoken(server, model="pocket", voice="ryan", seed=1)
+    home_assistant = wyoming(server, "describe", "info")["info"]["tts"][0]["voices"]
+    open_webui = client.get(f"{server.url}/open-webui/v1/audio/voices").json()["voices"]
+    for labels in {each["description"] for each in home_assistant}, {each["name"] for each in open_webui}:
+        ryans = {each for each in labels if each.lower().startswith("ryan")}
+        assert ryans == {"ryan (qwen)", "Ryan (pocket)", "Ryan's embedding (base)"}

@@ -38,6 +38,11 @@ async def _limits(http_request: Request) -> Response:
     )
 
 
+async def _saved_voices(http_request: Request) -> Response:
+    stored = await asyncio.to_thread(list, http_request.app.state.service.voice_names.stored())
+    return JSONResponse([{"name": name, "label": typed, "models": models} for name, typed, models in stored])
+
+
 def _event(kind: str, **fields: Any) -> bytes:
     return f"data: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
@@ -96,4 +101,8 @@ async def _speech(http_request: Request) -> Response:
     return SpeechResponse(utterance, lambda: kept_alive(_events(utterance, text, skip_code)), "text/event-stream")
 
 
-ROUTES = [Route("/page/api/limits", _limits), Route("/page/api/speech", _speech, methods=["POST"])]
+ROUTES = [
+    Route("/page/api/limits", _limits),
+    Route("/page/api/voices", _saved_voices),
+    Route("/page/api/speech", _speech, methods=["POST"]),
+]

@@ -1,7 +1,7 @@
 // The text and how to speak it, which are remembered over a reload.
 
 import { element, make, write } from "./dom.js";
-import { cloner, offer } from "./offer.js";
+import { offer } from "./offer.js";
 
 const TYPED = ["text", "speed", "seed", "instructions"];
 const STORED_AS = "qtts-choices";
@@ -27,16 +27,30 @@ function remember(choices) {
 }
 
 const modelNamed = (name) => offer.models.find(({ id }) => id === name);
-const hasVoice = (model) => (wanted.saved ? model.can_clone : ["default", ...model.voices].includes(wanted.voice));
+const savedNamed = (name) => offer.saved.find((voice) => voice.name === name);
+const hasVoice = ({ id, voices }) =>
+  wanted.saved ? savedNamed(wanted.voice)?.models.includes(id) : ["default", ...voices].includes(wanted.voice);
 const chosen = (id) => element(id).selectedOptions[0];
 const titled = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const voiceLabel = (name) => offer.saved.find((voice) => voice.name === name)?.label ?? name;
+export const voiceLabel = (name) => savedNamed(name)?.label ?? name;
 
 // What was chosen stays chosen when the server no longer has it, so that nothing else is spoken in its place.
 function fill(id, entries, name, isWanted = ({ value }) => value === wanted[id]) {
   element(id).replaceChildren(...entries);
   const missing = () => element(id).appendChild(make("option", { missing: name, disabled: true }, `${name} (not available)`));
   ([...element(id).options].find(isWanted) ?? missing()).selected = true;
+}
+
+// Saved voices, under the model that each would bring.
+function savedGroups(model) {
+  const groups = new Map();
+  for (const { name, label, models } of offer.saved) {
+    const speaker = models.includes(model.id) ? model.id : models[0];
+    const title = speaker && speaker !== model.id ? `Saved voices, with ${speaker}` : "Saved voices";
+    if (!groups.has(title)) groups.set(title, make("optgroup", { label: title }));
+    groups.get(title).append(make("option", { value: name, saved: true, disabled: !speaker }, label));
+  }
+  return groups.values();
 }
 
 function showLists() {
@@ -48,10 +62,7 @@ function showLists() {
     const licence = model.voice_licences[name];
     return make("option", { value: name, saved: false }, licence ? `${name} (${licence})` : name);
   });
-  const saved = offer.saved.map(({ name, label }) => make("option", { value: name, saved: true }, label));
-  const label = model.can_clone || !cloner() ? "Saved voices" : `Saved voices, with ${cloner().id}`;
-  const groups = saved.length ? [make("optgroup", { label, disabled: !cloner() }, ...saved)] : [];
-  const voices = [make("option", { value: "default", saved: false }, "Default"), ...presets, ...groups];
+  const voices = [make("option", { value: "default", saved: false }, "Default"), ...presets, ...savedGroups(model)];
   const isWanted = ({ value, saved }) => value === wanted.voice && saved === wanted.saved && hasVoice(model);
   fill("voice", voices, wanted.label ?? wanted.voice, isWanted);
   const languages = model.languages.map((name) => new Option(titled(name), name));

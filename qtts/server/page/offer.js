@@ -5,14 +5,12 @@ import { read } from "./server.js";
 let asked = 0, shown = 0;
 
 export const offer = Object.assign(new EventTarget(), { models: [], saved: [], limits: null });
-export const cloner = () => offer.models.find((model) => model.can_clone);
 
 export async function refresh() {
   const turn = ++asked;
-  const [models, voices, limits] = await Promise.all(["v1/models", "v1/audio/voices", "page/api/limits"].map(read));
+  const [models, saved, limits] = await Promise.all(["v1/models", "page/api/voices", "page/api/limits"].map(read));
   if (turn < shown) return; // a later answer overtook this one
   shown = turn;
-  const saved = voices.uploaded_voices.map(({ name, display_name }) => ({ name, label: display_name ?? name }));
   const fresh = { models: models.data, saved, limits };
   if (JSON.stringify(fresh) === JSON.stringify(offer)) return; // filling a list again would close it
   Object.assign(offer, fresh).dispatchEvent(new Event("change"));

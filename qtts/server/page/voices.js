@@ -2,7 +2,7 @@
 
 import { choose, voiceLabel } from "./choices.js";
 import { agrees, element, make, write } from "./dom.js";
-import { cloner, offer, refresh } from "./offer.js";
+import { offer, refresh } from "./offer.js";
 import { currentRecording, forgetRecording, hush, notices } from "./recording.js";
 import { ask, upload } from "./server.js";
 import { watched } from "./watchdog.js";
@@ -31,17 +31,19 @@ async function remove({ name, label }) {
 function row(voice) {
   const button = (text, action, properties) =>
     make("button", { ariaLabel: `${text} ${voice.label}`, onclick: notices.reporting(() => action(voice)), ...properties }, text);
-  const buttons = [button("Use", use, { disabled: !cloner() }), button("Delete", remove, { className: "danger" })];
+  const buttons = [button("Use", use, { disabled: !voice.models.length }), button("Delete", remove, { className: "danger" })];
   return make("li", {}, make("bdi", {}, voice.label), ...buttons);
 }
 
 function show() {
-  element("voices").hidden = !cloner() && !offer.saved.length;
-  element("cloning").hidden = !cloner();
-  if (!cloner()) hush();
+  const canClone = offer.models.some((model) => model.can_clone);
+  element("voices").hidden = !canClone && !offer.saved.length;
+  element("cloning").hidden = !canClone;
+  if (!canClone) hush();
   element("saved").replaceChildren(...offer.saved.map(row));
   const whenEmpty = offer.saved.length ? "" : "There are none yet. A short recording is enough to make one.";
-  write("voices-hint", cloner() ? whenEmpty : "No model on this server can speak with a saved voice.");
+  const allSpeak = offer.saved.every(({ models }) => models.length);
+  write("voices-hint", allSpeak ? whenEmpty : "Where Use is greyed out, no model on this server can speak with that voice.");
 }
 
 async function send(body) {

@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from qtts.server.protocols import openai
-from qtts.server.voice_names import DEFAULT, VoiceName, VoiceNames, typed_names
+from qtts.server.voice_names import DEFAULT, VoiceName, VoiceNames
 
 _BASE = "/open-webui"
 
@@ -19,13 +19,12 @@ _BASE = "/open-webui"
 async def _voices(request: Request) -> Response:
     names: VoiceNames = request.app.state.service.voice_names
     by_model = await asyncio.to_thread(names.offered)
-    offered = [VoiceName(voice, model) for model, voices in by_model.items() for voice in voices]
-    owners = Counter([DEFAULT, *names.aliases, *(each.voice for each in offered)])
+    owners = Counter([DEFAULT, *names.aliases, *(voice for voices in by_model.values() for voice in voices)])
     labels = {DEFAULT: DEFAULT} | {alias: f"{alias} ({target})" for alias, target in names.aliases.items()}
-    typed = await asyncio.to_thread(typed_names)
-    for each in offered:
-        name = each.voice if owners[each.voice] == 1 else str(each)
-        labels[name] = f"{typed.get(each.voice, each.voice)} ({each.model})"
+    for model, voices in by_model.items():
+        for voice, typed in voices.items():
+            name = voice if owners[voice] == 1 else str(VoiceName(voice, model))
+            labels[name] = f"{typed} ({model})"
     return JSONResponse({"voices": [{"id": name, "name": label} for name, label in labels.items()]})
 
 

@@ -23,7 +23,7 @@ from qtts.server.request import SpeechRequest
 from qtts.server.service import Service
 from qtts.server.transport import idle_limit, race
 from qtts.server.utterance import TextFeed, Utterance
-from qtts.server.voice_names import VoiceName, typed_names
+from qtts.server.voice_names import VoiceName
 
 _CHUNK_SAMPLES = 1024
 _VOICE_FIELDS = ("name", "speaker", "language")
@@ -59,11 +59,10 @@ async def _read_rest(line: bytes, reader: asyncio.StreamReader) -> tuple[str, Me
 def _info(service: Service) -> Info:
     """Home Assistant sends back only a voice's name, so each name carries its model and its language."""
     credit, voices = Attribution("qtts", ""), []
-    typed = typed_names()
-    for model, names in service.voice_names.offered().items():
+    for model, labels in service.voice_names.offered().items():
         for code in map(language_code, service.models[model].languages or [""]):
-            for name in names:
-                label = typed.get(name, name) + (f" ({model})" if len(service.models) > 1 else "")
+            for name, typed in labels.items():
+                label = typed + (f" ({model})" if len(service.models) > 1 else "")
                 voices.append(TtsVoice(str(VoiceName(name, model, code)), credit, True, label, None, [code or "en"]))
     program = TtsProgram(
         "qtts", credit, True, ", ".join(service.models), __version__, voices, supports_synthesize_streaming=True

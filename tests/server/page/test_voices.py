@@ -188,3 +188,16 @@ def test_a_chosen_voice_is_the_one_that_speaks_or_else_the_page_says_so(visit, e
     come_back(language="welsh")
     speak(page)
     expect(page.locator("#status")).to_have_text("The language “Welsh” is not available. Choose another.")
+
+
+def test_a_voice_without_a_recording_brings_the_model_that_encoded_it(visit, expect, server, pocket_model, recording):
+    with qtts.load(pocket_model()) as model:
+        store.add("Encoded", model.clone(recording))
+    try:
+        page = visit(server)
+        expect(page.locator("optgroup", has_text="Encoded")).to_have_attribute("label", "Saved voices, with pocket")
+        button(page, "Use Encoded").click()
+        assert page.input_value("#model") == "pocket"
+        speak_whole(page)
+    finally:
+        store.remove("Encoded")
