@@ -58,7 +58,7 @@ class VoiceNames:
         self.aliases: dict[str, VoiceName] = {}
         targets = {name.lower(): self.parse(target) for name, target in aliases.items()}
         for name, target in targets.items():
-            if not any(self.fits(target, model) for model in models):
+            if not self._is_served(target):
                 raise qtts.VoiceError(f"--voice-alias {name}: no served model speaks {str(target)!r}. {self.advice()}")
         self.aliases = targets  # only now, so that the advice above offers none
 
@@ -76,18 +76,25 @@ class VoiceNames:
     def fits(self, name: VoiceName, model_name: str) -> bool:
         return name.model in (None, model_name) and _has_voice(self._models[model_name], name.voice)
 
+    def _is_served(self, name: VoiceName) -> bool:
+        return any(self.fits(name, model) for model in self._models)
+
     def alias(self, name: str | None) -> VoiceName | None:
         return self.aliases.get((name or DEFAULT).lower())
 
     def meaning(self, name: str | None) -> VoiceName:
         """Read a name before a model is chosen. One that no model has may yet fall back on the default voice."""
         meant = self.alias(name) or self.parse(name or DEFAULT)
-        is_known = any(self.fits(meant, model) for model in self._models)
-        return meant if is_known else self.aliases.get(DEFAULT, meant)
+        return meant if self._is_served(meant) else self.aliases.get(DEFAULT, meant)
 
     def resolve(self, name: str | None, model_name: str) -> VoiceName:
-        """Read a name for this model. An alias of a voice that it lacks counts for nothing."""
-        meanings = self.alias(name), self.parse(name or DEFAULT)
+        """Read a name for this model. An alias of another model's voice counts for nothing."""
+        if (alias := self.alias(name)) and not self._is_served(alias):
+            raise qtts.VoiceError(
+                f"The alias {(name or DEFAULT).lower()} stands for the voice {alias.voice!r}, which was deleted. "
+                "Restore it with `qtts voice restore`, or choose another voice."
+            )
+        meanings = alias, self.parse(name or DEFAULT)
         return next((each for each in meanings if each and self.fits(each, model_name)), VoiceName(name or DEFAULT))
 
     def stored(self) -> Iterator[tuple[str, str, list[str]]]:

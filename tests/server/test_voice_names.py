@@ -109,3 +109,13 @@ def test_a_stored_voice_is_offered_and_spoken_only_with_the_models_that_take_it(
     for labels in {each["description"] for each in home_assistant}, {each["name"] for each in open_webui}:
         ryans = {each for each in labels if each.lower().startswith("ryan")}
         assert ryans == {"ryan (qwen)", "Ryan (pocket)", "Ryan's embedding (base)"}
+
+
+@pytest.mark.parametrize(("alias", "asked"), [("default", None), ("alloy", "alloy"), ("narrator", "Narrator")])
+def test_nobody_stands_in_for_an_aliased_voice_that_was_deleted(alias, asked):
+    store.add("Mum", qtts.Voice.from_recording(recording()))
+    with cloning_model() as (model, _):
+        service = Service({"scripted": model}, Settings(voice_aliases={alias: "Mum"}))
+        store.remove("Mum")
+        with pytest.raises(qtts.VoiceError, match=f"{alias} stands for the voice 'Mum', which was deleted"):
+            service.new_request("openai", None, asked).choose_voice(asked, {"alloy": ["first"]}.get)
