@@ -10,7 +10,7 @@ const kept = []; // the newest first
 
 function describe(result) {
   const flags = [result.whyPartial && "partial", result.sentences.some(isCut) && "cut short", result.warnings.length && "warning"];
-  return [clock(result.seconds), ...flags, ...result.settings, result.request.instructions].filter(Boolean).join(" · ");
+  return [clock(result.seconds), ...flags, ...result.settings].filter(Boolean).join(" · ");
 }
 
 function trim() {

@@ -28,8 +28,9 @@ export class Result extends EventTarget {
 
   // What tells it from other takes of its text.
   get settings() {
-    const { model, language, speed, seed } = this.request;
-    return [this.voice, model, language !== "auto" && language, speed !== 1 && `speed ${speed}`, `seed ${seed}`].filter(Boolean);
+    const { model, language, speed, seed, instructions } = this.request;
+    const changed = [language !== "auto" && language, speed !== 1 && `speed ${speed}`];
+    return [this.voice, model, ...changed, `seed ${seed}`, instructions].filter(Boolean);
   }
 
   addAudio({ pcm, mp3 }) {

@@ -64,6 +64,8 @@ def test_the_model_decides_the_voices_and_fields_and_they_are_sent(visit, expect
     assert first.value.post_data_json.items() >= {"model": "qwen", "voice": "vivian", "input": "Hi."}.items()
     assert second.value.post_data_json.items() >= {"model": "design", "instructions": "Calm."}.items()
     assert second.value.response().ok
+    expect(page.locator("#results button").first).to_contain_text("Calm.")
+    assert "_calm" in download(page, "WAV").suggested_filename  # takes may differ in nothing else
 
 
 def test_the_text_and_choices_outlast_a_reload_and_the_characters_are_counted(visit, expect, server):
