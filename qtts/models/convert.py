@@ -72,7 +72,8 @@ def convert_source(
         if family.reference_quant is None:
             source_name = None
         elif converted:
-            source_name = origin.original_of(converted)
+            is_copy = conversion.main is None and options.int8_snr is None  # which must not be measured against itself
+            source_name = origin.recorded_source(converted) if is_copy else origin.original_of(converted)
             if options.vocoder is None and converted.with_suffix(INT8_SUFFIX).exists():
                 shutil.copyfile(converted.with_suffix(INT8_SUFFIX), main.with_suffix(INT8_SUFFIX))
         elif conversion.source_type:  # a source that was already rounded is nothing to measure against
@@ -92,7 +93,7 @@ def _checked_plan(
         options = dataclasses.replace(options, quant=options.quant or "f32")
     family, conversion = plan_asked(source, entry, converted, options)
     if converted:
-        quant = options.written_quant()
+        quant = requantise.quant_for(converted, options)
         requantise.require_no_loss(converted, out, quant, conversion)
         output_folder.require_free(out, [model_files.renamed_for(converted, quant)])
     check_family(family, options)
@@ -143,7 +144,7 @@ def plan_asked(
 ) -> tuple[Family, Conversion]:
     """Like `plan`, but the source may be llama.cpp's files too. `converted` is what `find_converted` gave for it."""
     if converted:
-        return requantise.plan(converted, options.written_quant())
+        return requantise.plan(converted, requantise.quant_for(converted, options))
     if parts := llama_files.find_parts(source, entry, options.quant):
         return llama_files.plan_pair(source, entry, parts, options.quant)
     return model_files.plan_conversion(source, entry, options.written_quant())

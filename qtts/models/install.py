@@ -18,12 +18,12 @@ from qtts.families import families, find_model
 from qtts.families.base import Family
 from qtts.files import atomic, ownership
 from qtts.files.hub import ADDRESS, REPOSITORY, HubRefusal, HubSource, Source, exclusively
-from qtts.models import catalogue, checksums, installed, model_files, requantise, swap
+from qtts.models import catalogue, checksums, installed, llama_files, model_files, requantise, swap
 from qtts.models.catalogue import CatalogueEntry
 from qtts.models.convert import check_family, convert_source, find_source, plan_asked
 from qtts.models.installed import Installed
 from qtts.options import ConvertOptions, LoadOptions
-from qtts.weights.conversion import MIXED, SMALL_QUANTS
+from qtts.weights.conversion import SMALL_QUANTS
 from qtts.weights.gguf_file import GGUFFile, close_scratch, scratch_folder
 from qtts.weights.gguf_writer import QUANTS
 
@@ -146,8 +146,7 @@ class _Installer:
         self._require_family(find_model(main)[0])
         held = model_files.quant_of(main)
         if self.options.quant not in (None, held) or self.options.vocoder:
-            same = held if held in (*QUANTS, MIXED) else None
-            options = dataclasses.replace(self.options, quant=self.options.quant or same)
+            options = dataclasses.replace(self.options, quant=self.options.quant or held)
             convert_source(Source(main.parent), main.name, self.new, options)
             return
         self._refuse_converting(main)
@@ -161,7 +160,7 @@ class _Installer:
         if not isinstance(source, HubSource) or (main and not main.lower().endswith((".gguf", ".onnx"))):
             return self._from_checkpoint(address)
         names = source.names()
-        if model_files.is_for_llama(names, main):
+        if llama_files.find_parts(source, main, self.options.quant):
             return self._from_checkpoint(address)
         main = main or model_files.hub_main(source, names, self.options.quant)
         if main is None:

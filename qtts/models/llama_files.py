@@ -23,6 +23,8 @@ from qtts.options import QUANTS
 from qtts.weights.conversion import Conversion
 from qtts.weights.gguf_file import architecture_of
 
+_WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
+
 
 class Parts(NamedTuple):
     """The names of llama.cpp's files in a source."""
@@ -50,6 +52,8 @@ def find_parts(source: Source, entry: str | None, quant: str | None) -> Parts | 
     if entry is None and is_checkpoint(names) and quant in (None, *QUANTS):  # that is the more exact
         return None
     if isinstance(source, HubSource):
+        if any("-talker-" in name for name in names if entry in (None, name)):  # which needs no converting
+            return None
         mmprojs = list(filter(is_mmproj, names))
         names = [name for name in names if name.lower().endswith(".gguf")] if mmprojs else []
     else:
@@ -63,8 +67,9 @@ def find_parts(source: Source, entry: str | None, quant: str | None) -> Parts | 
 def _going_with(name: str, others: Sequence[str]) -> list[str]:
     """The other files that are named after the same model as this one, or all of them if none is."""
 
-    def key(each: str) -> str:
-        return re.sub(r"mmproj|[\W_]", "", PurePosixPath(model_of(each)).name.lower())
+    def key(each: str) -> list[str]:
+        """Words in any order, since llama.cpp's converter orders those of its two files differently."""
+        return sorted(_WORD.findall(PurePosixPath(model_of(each)).name.lower().replace("mmproj", "")))
 
     alike = [each for each in others if key(each) == key(name)] or list(others)
     return [each for each in alike if PurePosixPath(each).parent == PurePosixPath(name).parent] or alike
@@ -96,7 +101,8 @@ def _mmproj(source: Source, backbone: str, names: Sequence[str], quant: str | No
         )
     if len(set(map(model_of, names))) > 1:
         raise ModelError(
-            f"{source} holds several mmproj files, and none is named after {backbone}. Name the right one."
+            f"{source} holds several mmproj files, and none is named after {backbone}. "
+            "Put the two that belong together in a folder of their own, and give that."
         )
     own = named_quant(backbone)
     if quant not in (None, own):

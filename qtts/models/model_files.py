@@ -194,12 +194,6 @@ def _codec_for(main: str, architecture: str, names: Sequence[str]) -> list[str]:
     return [str(min(codecs, key=rank))] if codecs else []
 
 
-def is_for_llama(names: Sequence[str], main: str | None) -> bool:
-    """Whether a repository, or this file of it, seems to be llama.cpp's. Those that need no converting come first."""
-    meant = [name for name in names if main in (None, name)]
-    return any(map(is_mmproj, names)) and bool(meant) and not any("-talker-" in name for name in meant)
-
-
 def hub_files(source: HubSource, names: Sequence[str], main: str, quant: str | None) -> dict[str, Path]:
     """Download a model, and give its files by their names without folders."""
     if main not in names:

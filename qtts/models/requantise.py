@@ -3,6 +3,7 @@
 import collections
 import shutil
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 from qtts.errors import OutputError
@@ -11,9 +12,10 @@ from qtts.families.base import Family
 from qtts.files import ownership
 from qtts.files.hub import HubSource, Source
 from qtts.models import checksums, installed, model_files
+from qtts.options import QUANTS, ConvertOptions
 from qtts.weights.conversion import EXACT, SOURCE_TYPE_KEY, Conversion, MainFile, Role, retyped
 from qtts.weights.gguf_file import GGUFFile
-from qtts.weights.gguf_writer import copied, write_gguf
+from qtts.weights.gguf_writer import Pending, stored_slabs, write_gguf
 from qtts.weights.provenance import carried_keys
 
 _LOSSLESS = ("f32", "bf16")  # the published checkpoints are BF16
@@ -44,6 +46,12 @@ def _lossy_type(file: GGUFFile, roles: Mapping[str, Role]) -> str | None:
     return named if named.startswith(("mixed", *sizes)) else sizes.most_common(1)[0][0]
 
 
+def quant_for(main: Path, options: ConvertOptions) -> str:
+    """A model may keep its own type, even one that qtts does not write."""
+    held = model_files.quant_of(main)
+    return held if options.quant == held else options.written_quant()
+
+
 def plan(main: Path, quant: str) -> tuple[Family, Conversion]:
     checksums.verify(main)  # or else the result's own would vouch for damaged weights
     family = find_model(main)[0]
@@ -51,11 +59,12 @@ def plan(main: Path, quant: str) -> tuple[Family, Conversion]:
         return model_files.plan_conversion(Source(main.parent), main.name, quant)
     roles, file = family.tensor_roles(main), GGUFFile(main)
     lossy = _lossy_type(file, roles)
-    tensors = [retyped(file, name, roles.get(name, "float"), quant) for name in file.tensors]
+    names = file.tensors if quant in (*QUANTS, EXACT) else ()  # any other type is the file's own
+    tensors = [retyped(file, name, roles.get(name, "float"), quant) for name in names]
     is_same = all(each.info.type == file.info(each.info.name).type for each in tensors)
     keys = file.typed_keys() if is_same else carried_keys(file, quant)
     if is_same:  # rounding again could only lose, and how it was rounded is still true
-        tensors = [copied(each, file) for each in tensors]
+        tensors = [Pending(info, partial(stored_slabs, file, name)) for name, info in file.tensors.items()]
     files = model_files.local_files(main).values()
     others = [path for path in files if path != main and path.suffix not in model_files.NAMED_AFTER_MAIN]
     others = [path for path in others if path.name != installed.RECORD]
@@ -69,7 +78,8 @@ def plan(main: Path, quant: str) -> tuple[Family, Conversion]:
     size = sum(each.info.nbytes for each in tensors) + sum(path.stat().st_size for path in others)
     if is_same:
         return family, Conversion(values, size, write)
-    source_type = " and ".join(filter(None, [file.fields.text(SOURCE_TYPE_KEY, ""), lossy])) or None
+    roundings = dict.fromkeys([*file.fields.text(SOURCE_TYPE_KEY, "").split(" and "), lossy])
+    source_type = " and ".join(filter(None, roundings)) or None
     return family, Conversion(values, size, write, MainFile(file.architecture, keys, tensors), source_type)
 
 

@@ -140,3 +140,32 @@ def test_a_whole_checkpoint_outranks_a_pair_unless_only_the_pair_has_what_is_ask
     (pair / "model.safetensors").touch()
     assert find_parts(source, None, None) is None
     assert find_parts(source, BACKBONE, None) == find_parts(source, None, "q4_k_m") == parts
+
+
+def test_the_converters_own_names_are_paired_and_others_get_a_remedy(pair, published):
+    """It puts the size elsewhere in a backbone's name than in an mmproj's."""
+    backbone = (pair / BACKBONE).rename(pair / "Qwen3-TTS-1.7B-12Hz-Base-Q8_0.gguf")
+    shutil.copy(published / f"mmproj-{NAME}-bf16.gguf", pair / "mmproj-Qwen3-TTS-12Hz-0.6b-Base-Q8_0.gguf")
+    assert types_of(convert(backbone, pair / "out")) == ("Q8_0", "Q8_0", "q8_0")
+    with pytest.raises(qtts.ModelError, match="a folder of their own"):
+        convert(backbone.rename(pair / "tuned.gguf"), pair / "out")
+
+
+def test_the_floats_that_only_llama_needs_in_a_quantised_predictor_get_8_bits(pair, published):
+    def edit(keys, tensors):
+        tensors.update({name: (each, TensorType.Q8_0) for name, each in tensors.items() if "code.blk.0.ffn_up" in name})
+
+    rewritten(published / MMPROJ, pair / MMPROJ, edit)
+    assert GGUFFile(convert(pair, pair / "out")).info("code_pred.blk.0.ffn_down.weight").type is TensorType.Q8_0
+
+
+def test_a_type_that_qtts_does_not_write_is_kept_when_only_the_vocoder_is_chosen(hub, pair):
+    main = convert(pair, pair / "out")
+    main.with_suffix(".sha256").unlink()
+    main = main.rename(main.with_name("model-Q4_K_M.gguf"))
+    kept = find_model(install_as(str(main), "mine", vocoder="f32"))[1]
+    assert (kept.name, kept.read_bytes()) == (main.name, main.read_bytes())
+
+
+def test_a_rounding_is_named_once(pair):
+    assert types_of(convert(convert(pair, pair / "out"), pair / "wide", "f32")) == ("F32", "F32", "q8_0")

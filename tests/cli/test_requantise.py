@@ -224,3 +224,9 @@ def test_a_piper_folder_is_copied(command, tmp_path):
     assert convert(voice.parent, tmp_path / "out").read_bytes() == voice.read_bytes()
     voice.with_suffix(".onnx.json").unlink()
     assert ".onnx.json beside it" in command("convert", voice.parent, tmp_path / "other").err
+
+
+def test_a_copy_in_the_same_type_does_not_make_a_model_its_own_source(shared, tmp_path):
+    copy = convert(shared, tmp_path / "copy", "f32")
+    assert contents(copy.parent) == contents(shared.parent)
+    assert recorded_source(shared) is recorded_source(copy) is None

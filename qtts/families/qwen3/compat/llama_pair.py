@@ -293,7 +293,7 @@ def _stored_entries(entries: Iterator[TensorEntry]) -> list[TensorEntry]:
 
 
 def plan(source: Source, backbone_path: Path, mmproj_path: Path, quant: str | None) -> Conversion:
-    """With no `quant`, or the backbone's own, the matrices keep their stored types."""
+    """With no `quant`, or the backbone's own, quantised matrices keep their stored types."""
     backbone, mmproj = GGUFFile(backbone_path), GGUFFile(mmproj_path)
     if backbone.fields.integer("split.count", 1, least=0) > 1:
         raise ModelError(f"{backbone.path} is one part of a split file. Join them with `llama-gguf-split --merge`.")
@@ -315,7 +315,9 @@ def plan(source: Source, backbone_path: Path, mmproj_path: Path, quant: str | No
     own = _type_of(backbone)
     keeps, written = quant in (None, own), quant or own
     if keeps:
-        shrinks = quant is not None and _is_quantised(backbone.info("blk.0.ffn_up.weight").type)
+        # A quantised mmproj has the predictor's ffn_down in F32 for llama.cpp's sake, and each frame reads it 15 times.
+        wants_small = quant is not None or _is_quantised(mmproj.info("a.gen.code.blk.0.ffn_up.weight").type)
+        shrinks = wants_small and _is_quantised(backbone.info("blk.0.ffn_up.weight").type)
         talker = [tensors.as_stored(entry, shrinks=shrinks) for entry in entries]
     else:
         talker = [entry.pending(tensors, check_quant(written)) for entry in entries]
