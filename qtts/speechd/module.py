@@ -26,6 +26,7 @@ from qtts.speechd.voices import Offer, Voices
 
 log = logging.getLogger("qtts")
 _BLOCK_SECONDS = 0.02
+_BEFORE_PAUSE = 0.1  # seconds of silence
 _RESUME_MARK = re.compile(r"__spd_\d+")  # the server puts one after each sentence
 _SETTINGS = {
     "SET": ("203 OK RECEIVING SETTINGS", "203 OK SETTINGS RECEIVED"),
@@ -72,6 +73,15 @@ class _Utterance:
             self._has_ended = True
         if self._stream:
             self._stream.cancel()
+
+    def pause(self) -> None:
+        """An idle player may pass the last mark before the server has told it to pause there, and then waits for ever.
+
+        So sound comes before each such mark, even if the model has none yet.
+        """
+        with self._output.lock:
+            self._send(*_audio_event(np.zeros(round(_BEFORE_PAUSE * self._rate), np.float32), self._rate))
+            self.end("704 PAUSE")
 
     def speak(self, read: Callable[[], list[Passage]]) -> None:
         with self._beeping_on_failure():
@@ -129,7 +139,7 @@ class _Utterance:
         """The server pauses only at a mark of its own, and resumes from that. So the latest is repeated all along."""
         for start in range(0, len(samples), self._block):
             self._has_sounded = True
-            self._send(*_mark_event(self._resume_mark), *_audio_event(samples[start : start + self._block], self._rate))
+            self._send(*_audio_event(samples[start : start + self._block], self._rate), *_mark_event(self._resume_mark))
             if self._has_ended:
                 return
 
@@ -179,10 +189,14 @@ def serve(commands: BinaryIO, replies: BinaryIO, make_voices: Callable[[], Voice
                     output.send("200 OK SPEAKING", "701 BEGIN")
                     utterance = _Utterance(output, voices)
                     speaker.submit(utterance.speak, functools.partial(read_message, command, text, settings))
-                elif command in ("STOP", "PAUSE"):
-                    paused = text if command == "PAUSE" else ""
+                elif command == "STOP":
+                    paused = ""
                     if utterance:
-                        utterance.end("703 STOP" if command == "STOP" else "704 PAUSE")
+                        utterance.end("703 STOP")
+                elif command == "PAUSE":
+                    paused = text
+                    if utterance:
+                        utterance.pause()
                 elif command in _SETTINGS:
                     output.send(_SETTINGS[command][0])
                     given = dict(line.partition("=")[::2] for line in _body(lines))

@@ -161,6 +161,18 @@ def test_a_stop_is_answered_while_the_model_is_busy(server, family):
     assert len(server.say("<speak>say3</speak>").samples) == 3 * FRAME
 
 
+def test_sound_comes_before_every_mark_at_which_the_server_may_pause(server, family):
+    """If its player is idle at that mark, the server may never speak again."""
+    family.may_step.clear()
+    server.begin("<speak>forever</speak>")
+    server.send("PAUSE")
+    heard = server.hear()
+    assert (heard.end, heard.marks) == (704, [("__spd_-1", len(heard.samples))])
+    assert len(heard.samples) and not heard.samples.any()
+    family.may_step.set()
+    assert all(place for _, place in server.say("<speak>say3</speak>").marks)
+
+
 def test_the_server_can_pause_anywhere_and_resume_with_that_sentence(server):
     server.begin('<speak>say50.<mark name="__spd_0"/> Then say5.<break time="600s"/><mark name="__spd_1"/></speak>')
     heard = server.hear(until=lambda heard: len(heard.samples) > RATE)
