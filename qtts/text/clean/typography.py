@@ -17,7 +17,7 @@ _LINE_ENDS = regex.compile(r"\r\n?|[\x0b\x0c\x85\u2028]")
 # Letters in another shape: bold and italic as in posts and formulas, full width, Roman numerals in one sign, and the
 # joined Arabic and Persian ones of a PDF. espeak says each as its code point.
 _STYLED_RANGES = "𝐀𝟿", "ＡＺ", "ａｚ", "Ⅰⅿ", "\ufb50\ufbb1", "\ufbd3\ufbff", "\ufe80\ufefc"
-_STYLED = [chr(code) for first, last in _STYLED_RANGES for code in range(ord(first), ord(last) + 1)]
+_STYLED = [chr(code) for ends in _STYLED_RANGES for code in range(ord(ends[0]), ord(ends[1]) + 1)]
 _STYLED += "ℂℊℋℌℍℎℐℑℒℕℙℚℛℜℝℤℨℬℭℯℰℱℳℴ"  # the gaps in those alphabets
 _REPLACED = str.maketrans(
     {each: unicodedata.normalize("NFKC", each) for each in [*"ﬀﬁﬂﬃﬄﬅﬆĲĳſ", *_STYLED]} | {"\u2029": "\n\n"}
