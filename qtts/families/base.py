@@ -226,6 +226,9 @@ class Cloning(ABC, Generic[PreparedVoice]):
     def encode(self, recording: Recording, transcript: str | None) -> dict[str, NDArray[Any]]:
         """Make a voice's tensors from a recording. It is never called if the description says why it cannot."""
 
+    def check(self, voice: Contents) -> None:
+        """Refuse, with no work, a voice whose tensors are of another kind than this model takes."""
+
     @abstractmethod
     def prepare(self, voice: Contents) -> PreparedVoice:
         """Check a voice's tensors, and do once what all its segments need."""

@@ -11,7 +11,6 @@ from qtts.languages import language_name
 from qtts.model import runtime_of
 from qtts.voices import store
 from qtts.voices.library import CloneOptions
-from qtts.voices.voice import contents_of
 
 DEFAULT = "default"
 _MOST_LISTED = 50  # of one model's presets, or of the stored voices, in an error
@@ -36,11 +35,10 @@ def is_stored(name: str) -> bool:
 def takes(model: qtts.Model, voice: qtts.Voice) -> bool:
     """A voice that kept no recording fits only the model that encoded it, and that one need not clone."""
     try:
-        runtime_of(model).voices.find(voice, CloneOptions())
+        runtime_of(model).voices.check(voice, CloneOptions())
     except qtts.VoiceError:
         return False
-    is_bare_embedding = voice.embedding is not None and contents_of(voice).family is None
-    return not is_bare_embedding or model.info.mode == "base"  # other models refuse one only as they speak
+    return True
 
 
 def _has_voice(model: qtts.Model, name: str) -> bool:

@@ -130,6 +130,11 @@ class VoiceLibrary:
         key, name = astuple(model.voice_model) if model.voice_model else (None, None)
         return voice_from(Contents(tensors, model.info.family, key, name, transcript, recording=kept), source)
 
+    def check(self, voice: Voice, options: CloneOptions) -> None:
+        """Refuse a voice that this model cannot speak in, as far as that can be told without preparing it."""
+        if isinstance(fitted := self._fit(voice, options), Voice):
+            self._cloning().check(contents_of(fitted))
+
     def preset_meant(self, given: Any) -> Preset | None:
         """The preset that `given` names. A stored voice of that name outranks it, if this model can speak in that."""
         if not isinstance(given, str) or (name := given.lower()) not in self._model.presets:
@@ -137,7 +142,7 @@ class VoiceLibrary:
         if isinstance(given, Preset) or (stored := store.find(name)) is None:
             return Preset(name)
         try:
-            self._fit(stored, CloneOptions())
+            self.check(stored, CloneOptions())
         except VoiceError as error:
             if name not in self._passed_over:
                 self._passed_over.add(name)
@@ -160,7 +165,7 @@ class VoiceLibrary:
         if source is None:
             return lambda clock, is_wanted: self._prepare(self._family_voice(given), options, clock, is_wanted, [])
         if isinstance(source, Voice):
-            self._fit(source, options)
+            self.check(source, options)
         elif not is_voice(source):
             self._cloning(from_recording=True)
         encoded: list[Voice] = []

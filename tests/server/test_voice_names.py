@@ -102,7 +102,8 @@ def test_what_a_client_replaces_or_deletes_can_be_restored(server, upload):
 def test_a_stored_voice_is_offered_and_spoken_only_with_the_models_that_take_it(server, upload, pocket_model):
     with qtts.load(pocket_model()) as model:
         store.add("Ryan", model.clone(recording()))  # which keeps no recording
-    store.add("Ryan's embedding", qtts.Voice([0.5] * 4))
+    store.add("Ryan's embedding", qtts.Voice([0.5] * 64))
+    store.add("Ryan's misfit", qtts.Voice([0.5] * 4))
     assert spoken(server, voice="ryan", seed=1) == spoken(server, model="pocket", voice="ryan", seed=1)
     home_assistant = wyoming(server, "describe", "info")["info"]["tts"][0]["voices"]
     open_webui = client.get(f"{server.url}/open-webui/v1/audio/voices").json()["voices"]

@@ -56,12 +56,12 @@ def sharing_sessions(new_session, root):
             return Path()
 
     @functools.wraps(new_session, updated=())
-    def session(graph, options=None, **keywords):
-        if options is None or not weights_folder(options).is_relative_to(root):
-            return new_session(graph, options, **keywords)
-        key = graph, weights_folder(options), options.intra_op_num_threads, repr(keywords)
+    def session(graph, sess_options=None, **keywords):
+        if sess_options is None or not weights_folder(sess_options).is_relative_to(root):
+            return new_session(graph, sess_options, **keywords)
+        key = graph, weights_folder(sess_options), sess_options.intra_op_num_threads, repr(keywords)
         if key not in sessions:
-            sessions[key] = new_session(graph, options, **keywords)
+            sessions[key] = new_session(graph, sess_options, **keywords)
         return sessions[key]
 
     return session

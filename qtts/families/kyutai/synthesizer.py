@@ -65,14 +65,17 @@ class KyutaiCloning(Cloning[Voice]):
     def encode(self, recording: Recording, transcript: str | None) -> dict[str, NDArray[Any]]:
         return {"codes": self.codes_of(recording.at(self._config.sample_rate))}
 
-    def prepare(self, voice: Contents) -> Voice:
+    def check(self, voice: Contents) -> None:
         takes_embeddings = bool(self._config.voice_width)
-        if takes_embeddings and "speaker_wavs" in voice.tensors:
+        if ("speaker_wavs" if takes_embeddings else "codes") not in voice.tensors:
+            wanted = f"an embedding file from {voices.REPOSITORY}" if takes_embeddings else "a recording"
+            raise VoiceError(f"This voice was not made for this model. Give it {wanted}.")
+
+    def prepare(self, voice: Contents) -> Voice:
+        self.check(voice)
+        if self._config.voice_width:
             return self.from_embeddings([voice.tensors["speaker_wavs"]])
-        if not takes_embeddings and "codes" in voice.tensors:
-            return self.from_prefix(voice.tensors["codes"])
-        wanted = f"an embedding file from {voices.REPOSITORY}" if takes_embeddings else "a recording"
-        raise VoiceError(f"This voice was not made for this model. Give it {wanted}.")
+        return self.from_prefix(voice.tensors["codes"])
 
     def dialogue(self, speakers: Sequence[Voice]) -> Voice:
         return self.from_embeddings([each.embeddings[0] for each in speakers])

@@ -43,13 +43,16 @@ class PocketCloning(Cloning[KVCache]):
     def encode(self, recording: Recording, transcript: str | None) -> dict[str, NDArray[Any]]:
         return {"state": self._state_after(voice_prompt(self._file, recording.samples, recording.sample_rate))}
 
-    def prepare(self, voice: Contents) -> KVCache:
-        if "prompt" in voice.tensors:
-            return _cache_of(self._backbone, self._state_after(voice.tensors["prompt"]))
-        if "state" not in voice.tensors:
+    def check(self, voice: Contents) -> None:
+        if voice.tensors.keys().isdisjoint(["prompt", "state"]):
             raise VoiceError(
                 "Pocket TTS cannot use a speaker embedding. Give it a recording, or one of its own voices."
             )
+
+    def prepare(self, voice: Contents) -> KVCache:
+        self.check(voice)
+        if "prompt" in voice.tensors:
+            return _cache_of(self._backbone, self._state_after(voice.tensors["prompt"]))
         return _cache_of(self._backbone, voice.tensors["state"])
 
     def _state_after(self, prompt: Floats) -> Floats:

@@ -86,13 +86,17 @@ class QwenCloning(Cloning[Voice]):
             tensors["codes"] = encoders.reference_codes(codec, samples, self._config.codebooks)
         return tensors
 
-    def prepare(self, voice: Contents) -> Voice:
-        config, embedding, codes = self._config, voice.tensors.get("embedding"), voice.tensors.get("codes")
-        if embedding is None or embedding.shape != (config.talker.width,):
+    def check(self, voice: Contents) -> None:
+        width, embedding = self._config.talker.width, voice.tensors.get("embedding")
+        if embedding is None or embedding.shape != (width,):
             raise VoiceError(
-                f"This model takes a speaker embedding of {config.talker.width} values, and the voice has "
+                f"This model takes a speaker embedding of {width} values, and the voice has "
                 f"{'none' if embedding is None else embedding.size}. Make the voice with a model of this size."
             )
+
+    def prepare(self, voice: Contents) -> Voice:
+        self.check(voice)
+        config, embedding, codes = self._config, voice.tensors["embedding"], voice.tensors.get("codes")
         if not np.abs(embedding).max() < 1e4:
             raise VoiceError("The speaker embedding has values far beyond any real one. Make the voice again.")
         if codes is None:
