@@ -9,6 +9,7 @@ import itertools
 import logging
 import re
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,7 @@ from qtts.speechd.voices import Offer, Voices
 
 log = logging.getLogger("qtts")
 _BLOCK_SECONDS = 0.02
+_SHORTEST_MESSAGE = 0.02  # seconds from its start to its stop
 _BEFORE_PAUSE = 0.1  # seconds of silence
 _RESUME_MARK = re.compile(r"__spd_\d+")  # the server puts one after each sentence
 _SETTINGS = {
@@ -66,6 +68,7 @@ class _Utterance:
         self._resume_mark = "__spd_-1"  # the start
         self._stream: qtts.Stream | None = None
         self._has_ended = self._has_sounded = False
+        self._may_stop_at = time.monotonic() + _SHORTEST_MESSAGE
 
     def end(self, event: str) -> None:
         with self._output.lock:
@@ -73,6 +76,11 @@ class _Utterance:
             self._has_ended = True
         if self._stream:
             self._stream.cancel()
+
+    def stop(self) -> None:
+        """The server drops a stop that comes while it winds up the one before, and then waits for ever."""
+        time.sleep(max(0, self._may_stop_at - time.monotonic()))
+        self.end("703 STOP")
 
     def pause(self) -> None:
         """An idle player may pass the last mark before the server has told it to pause there, and then waits for ever.
@@ -192,7 +200,7 @@ def serve(commands: BinaryIO, replies: BinaryIO, make_voices: Callable[[], Voice
                 elif command == "STOP":
                     paused = ""
                     if utterance:
-                        utterance.end("703 STOP")
+                        utterance.stop()
                 elif command == "PAUSE":
                     paused = text
                     if utterance:

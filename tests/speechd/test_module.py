@@ -16,6 +16,7 @@ import qtts
 from qtts.models.install import install_as
 from qtts.models.locate import locate
 from qtts.options import LoadOptions
+from qtts.speechd import module
 from qtts.speechd.messages import Style
 from qtts.speechd.module import serve
 from qtts.speechd.voices import Voices
@@ -73,11 +74,11 @@ class Server:
 def running(model, **options):
     (its_in, our_out), (our_in, its_out) = os.pipe(), os.pipe()
 
-    def module():
+    def run():
         with os.fdopen(its_in, "rb") as commands, os.fdopen(its_out, "wb") as replies:
             serve(commands, replies, lambda: Voices(model, options, {}))
 
-    thread = threading.Thread(target=module, daemon=True)
+    thread = threading.Thread(target=run, daemon=True)
     thread.start()
     with os.fdopen(our_out, "wb", buffering=0) as commands, os.fdopen(our_in, "rb") as replies:
         server = Server(commands, replies)
@@ -159,6 +160,17 @@ def test_a_stop_is_answered_while_the_model_is_busy(server, family):
     assert (heard.end, len(heard.samples)) == (703, 0)
     family.may_step.set()
     assert len(server.say("<speak>say3</speak>").samples) == 3 * FRAME
+
+
+def test_a_stop_right_after_the_start_leaves_the_server_a_moment(server, family, monkeypatch):
+    """Still busy with the stop before, as in a quick run of keys, it would never speak again."""
+    waits = []
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: 0, sleep=waits.append))
+    family.may_step.clear()
+    server.begin("a", "CHAR")
+    server.send("STOP")
+    assert server.hear().end == 703 and 0 < sum(waits) < 0.05
+    family.may_step.set()
 
 
 def test_sound_comes_before_every_mark_at_which_the_server_may_pause(server, family):
