@@ -18,6 +18,7 @@ _TAG = b"  # added by qtts speechd --install"
 # As shipped, the server blanks signs such as % & + and splits 3.5 in two. Orca needs it to name punctuation.
 _KEEP_SIGNS = [b'SymbolsPreproc "no"', b'BeginClient "*:orca:*"', b'SymbolsPreproc "char"', b"EndClient"]
 _OWN_CHOICE_OF_SIGNS = re.compile(rb"""(?im)^\s*SymbolsPreproc\s+["']?(?!char)\w""")
+_OPEN_SECTION = re.compile(rb"(?ims)^\s*BeginClient\s(?!.*^\s*EndClient)")
 _CHECKSUM = b"# qtts replaces or removes this file only while it is unchanged: "
 
 
@@ -72,7 +73,10 @@ def install(flags: Sequence[str]) -> None:
     home = [f"QTTS_HOME={Path(folder).expanduser().absolute()}"] if (folder := os.environ.get("QTTS_HOME")) else []
     command = shlex.join(["env", *home, sys.executable, "-P", "-m", "qtts", "speechd", *flags])
     theirs = _users_lines(config)
-    ours = [b'AddModule "qtts" "sd_qtts" "qtts.conf"'] if _names_modules(theirs) else []
+    # The server bears a section that is left open at the end, but does not start if our lines fall inside it.
+    ours = [b"EndClient"] if _OPEN_SECTION.search(theirs) else []
+    if _names_modules(theirs):
+        ours.append(b'AddModule "qtts" "sd_qtts" "qtts.conf"')
     ours += [b"DefaultModule qtts", b"Timeout 0"]  # or the server would end, and the model with it, after 5 s idle
     if not _OWN_CHOICE_OF_SIGNS.search(theirs):
         ours += _KEEP_SIGNS

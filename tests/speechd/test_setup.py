@@ -73,6 +73,15 @@ def test_only_the_shipped_treatment_of_signs_is_changed(user, line, is_kept):
     assert ('SymbolsPreproc "no"' not in user.config.read_text()) == is_kept
 
 
+@pytest.mark.parametrize("ending", ["EndClient\n", "#EndClient\n", ""])
+def test_its_lines_are_in_no_section_of_the_users(user, ending):
+    user.config.write_text(before := f'BeginClient "a:*"\nEndClient\nBeginClient "b:*"\nDefaultRate 9\n{ending}')
+    setup.install([])
+    above = user.config.read_text().partition("DefaultModule qtts")[0]
+    assert above.count("BeginClient") == above.count("\nEndClient")
+    assert setup.uninstall() and user.config.read_text() == before
+
+
 def test_an_edited_launcher_is_neither_replaced_nor_deleted(user):
     setup.install([])
     user.launcher.write_text(edited := user.launcher.read_text().replace("exec", "exec nice"))
