@@ -80,7 +80,7 @@ def read_recording(source: Any, sample_rate: int | None = None) -> Recording:
         return _read_path(Path(os.path.expanduser(source)))  # noqa: PTH111  (Path's raises for an unknown user)
     name = "the recording"
     if is_file:
-        return _gather(lambda: _decode(bytes(source), name), name)
+        return _read_file(bytes(source), name)
     if is_pair:
         source, sample_rate = source
     return _gather(lambda: [_array_blocks(source, sample_rate)], name)
@@ -97,7 +97,19 @@ def _read_path(path: Path) -> Recording:
         raise VoiceError(f"Cannot read {path}: it is not a regular file. Give a {_FORMATS} file.")
     if data is None:
         raise VoiceError(f"Cannot use {path}: it is over {_LARGEST_FILE >> 20} MiB. {_SHORTEN}")
-    return _gather(lambda: _decode(data, str(path)), str(path))
+    return _read_file(data, str(path))
+
+
+def _read_file(data: bytes, name: str) -> Recording:
+    import soundfile
+
+    try:
+        return _gather(lambda: _decode(data, name), name)
+    except VoiceError as error:
+        if not (data.startswith(b"OggS") and isinstance(error.__cause__, soundfile.LibsndfileError)):
+            raise
+    # libsndfile refuses Opus whose times are not exact, as FFmpeg leaves them when it cuts, joins or converts.
+    return _gather(lambda: _decode(data, name, for_ogg="ogg"), name)
 
 
 def _array_blocks(values: Any, rate: Any) -> _Blocks:
@@ -135,10 +147,11 @@ def _not_audio(name: str, cause: str) -> VoiceError:
     )
 
 
-def _decode(data: bytes, name: str) -> _Parts:
+def _decode(data: bytes, name: str, for_ogg: str | None = None) -> _Parts:
     part = None
     for part in parts_of(data):
-        yield _media_blocks(part.data, part.demuxer, name) if part.demuxer else _soundfile_blocks(part.data, name)
+        demuxer = for_ogg if part.data.startswith(b"OggS") else part.demuxer
+        yield _media_blocks(part.data, demuxer, name) if demuxer else _soundfile_blocks(part.data, name)
     if part is None:
         raise _not_audio(name, "no sound was found")
 

@@ -154,6 +154,20 @@ def test_a_format_inside_another_is_no_join(container, codec):
     assert likeness(read_recording(encoded(container, codec)).at(RATE)) > 0.97
 
 
+def test_an_opus_that_was_cut_without_encoding_is_read(capfd):
+    whole, cut = encoded("ogg", "libopus"), io.BytesIO()
+    with av.open(io.BytesIO(whole)) as source, av.open(cut, "w", "ogg") as target:
+        stream = target.add_stream_from_template(source.streams[0])
+        for packet in source.demux():
+            if packet.size:  # as `ffmpeg -ss -c copy` does, it puts the start before zero
+                packet.stream, packet.pts, packet.dts = stream, packet.pts - 4800, packet.dts - 4800
+                target.mux(packet)
+    with pytest.raises(soundfile.LibsndfileError):
+        soundfile.read(io.BytesIO(cut.getvalue()))
+    assert read_recording(cut.getvalue()).seconds == pytest.approx(read_recording(whole).seconds, abs=0.11)
+    assert not capfd.readouterr().err
+
+
 def test_an_mp3_of_the_free_format_is_refused():
     with pytest.raises(VoiceError, match="free format"):
         read_recording(free_format() * 2)
