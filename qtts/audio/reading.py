@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +27,7 @@ _LARGEST_FILE = 512 << 20  # bytes. Ten minutes of stereo floats take 230 MB
 _BLOCK = 1 << 18  # values
 _SILENCE = 1e-3  # -60 dB
 _OVERSHOOT = 2  # a lossy decoder passes full scale, but not this far
+_LONGEST_GAP = 0.25  # seconds. The decoders of Ogg and WebM skip a damaged stretch in silence
 _FORMATS = "WAV, FLAC, Ogg, MP3, m4a, aac or webm"
 _SHORTEN = "Cut out 10 to 20 s of speech."
 _Blocks = Iterable[tuple[np.ndarray, int]]  # [samples, channels], and the rate
@@ -180,8 +182,12 @@ def _soundfile_blocks(data: bytes, name: str) -> _Blocks:
         raise _not_audio(name, "it is MPEG audio of the free format or of layer I")
     try:
         with open_forwards(_Bytes(data)) as sound:
+            unread = sound.frames
             while len(block := sound.read(_BLOCK // sound.channels, "float32", always_2d=True)):
+                unread -= len(block)
                 yield block, sound.samplerate
+            if sound.format == "OGG" and _LONGEST_GAP < (missing := unread / sound.samplerate) < LONGEST:
+                raise _not_audio(name, f"{missing:.1f} s of its sound are missing")
     except soundfile.LibsndfileError as error:
         raise _not_audio(name, error.error_string.rstrip(".")) from error
 
@@ -196,7 +202,12 @@ def _media_blocks(data: bytes, container: str, name: str) -> _Blocks:
         with av.open(io.BytesIO(data), "r", format=container, container_options=closed, **tags) as media:
             if not media.streams.audio:
                 raise _not_audio(name, "it has no sound track")
-            for frame in media.decode(media.streams.audio[0]):
+            end = math.inf
+            for frame in media.decode(media.streams.best("audio")):
+                if container in ("ogg", "matroska") and frame.time is not None:
+                    if (missing := frame.time - end) > _LONGEST_GAP:
+                        raise _not_audio(name, f"{missing:.1f} s of its sound are missing")
+                    end = frame.time + frame.samples / frame.sample_rate
                 values = frame.to_ndarray()
                 yield values.T if frame.format.is_planar else values.reshape(frame.samples, -1), frame.sample_rate
     except (av.FFmpegError, ValueError, OSError) as error:

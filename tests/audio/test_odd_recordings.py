@@ -168,6 +168,29 @@ def test_an_opus_that_was_cut_without_encoding_is_read(capfd):
     assert not capfd.readouterr().err
 
 
+@pytest.mark.parametrize(("container", "codec"), [("ogg", "libopus"), ("ogg", "flac"), ("webm", "libopus")])
+def test_a_damaged_stretch_is_not_skipped_in_silence(container, codec):
+    half_seconds = {"page_duration": "500000"} if container == "ogg" else {"cluster_time_limit": "500"}
+    data = bytearray(encoded(container, codec, **half_seconds))
+    assert likeness(read_recording(data).at(RATE)) > 0.97
+    at = len(data) // 3
+    data[at : at + 1000] = bytes(1000)
+    with pytest.raises(VoiceError, match="s of its sound are missing"):
+        read_recording(data)
+
+
+def test_of_two_tracks_the_one_that_a_player_chooses_is_read():
+    file = io.BytesIO()
+    with av.open(file, "w", "mp4") as media:
+        streams = [media.add_stream("aac", rate=RATE, layout="mono") for _ in range(2)]
+        streams[1].disposition = av.stream.Disposition.default.value
+        for stream, samples in zip(streams, [SPEECH[::-1].copy(), SPEECH], strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None], format="fltp", layout="mono")
+            frame.sample_rate, frame.pts = RATE, 0
+            media.mux([*stream.encode(frame), *stream.encode(None)])
+    assert likeness(read_recording(file.getvalue()).at(RATE)) > 0.97
+
+
 def test_an_mp3_of_the_free_format_is_refused():
     with pytest.raises(VoiceError, match="free format"):
         read_recording(free_format() * 2)
