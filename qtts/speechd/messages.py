@@ -10,7 +10,7 @@ import regex
 
 from qtts.languages import declared_language
 from qtts.text.clean.marks import LINE, LONGEST_PAUSE, PARAGRAPH
-from qtts.text.clean.typography import composed
+from qtts.text.clean.typography import composed, plain_characters
 
 # For Orca the server names punctuation itself, in the listener's language, and asks for none.
 _SOME, _MOST = "#%&*+/<=>@\\^_|~", '"()-:;[]`{}'
@@ -146,7 +146,7 @@ class _Reader(HTMLParser):
             text = "".join(f" {_character(each, self._settings)}," for each in spelt) + " "
         else:
             named = _PUNCTUATION.get(self._settings.get("punctuation_mode", ""), "")
-            text = text.translate({ord(sign): _named_sign(sign) for sign in named})
+            text = plain_characters(text).translate({ord(sign): _named_sign(sign) for sign in named})
         passage = self._passage()
         passage.text += re.sub(r"\n\s*\n", PARAGRAPH, re.sub(r"[\x00-\x08]", " ", text))
         passage.letter_count += len(letters(text))
@@ -201,7 +201,10 @@ def read_message(command: str, text: str, settings: Mapping[str, str]) -> list[P
     reader.feed(text)
     reader.close()
     sign = "".join(passage.text for passage in reader.passages).strip(f" \r\n{LINE}{PARAGRAPH}")
-    if len(_characters(sign)) == 1:
-        for passage in reader.passages:  # alone, it is what the listener asked about
-            passage.text = passage.text.replace(sign, _character(sign, settings))
+    characters = _characters(sign)
+    # Alone, it is what the listener asked about: a letter, or a button such as >>.
+    if 0 < len(characters) <= (1 if letters(sign) else 3):
+        names = " ".join(_character(each, settings) for each in characters)
+        for passage in reader.passages:
+            passage.text = passage.text.replace(sign, names)
     return reader.passages

@@ -29,6 +29,7 @@ def said(text, command="SPEAK", **settings):
         ("<speak>the rest</prosody> of it</voice></speak>", "the rest of it"),
         ("<speak>&lt;speak&gt;Quoted&lt;/speak&gt;</speak>", "<speak>Quoted</speak>"),
         ('<speak><mark name="0:1"/>?</speak>', "question mark"),
+        ("<speak>&gt;&gt;</speak>", "greater-than sign greater-than sign"),
     ],
 )
 def test_ssml_is_understood_and_its_text_stays_text(ssml, expected):
@@ -45,6 +46,7 @@ def test_ssml_is_understood_and_its_text_stays_text(ssml, expected):
         ("CHAR", "É", {"cap_let_recogn": "spell"}, "capital É"),
         ("CHAR", "é", {"cap_let_recogn": "spell"}, "É"),
         ("CHAR", "E\u0301", {"cap_let_recogn": "spell"}, "capital É"),
+        ("CHAR", "\u200b", {}, "zero width space"),
         ("CHAR", "❤\ufe0f", {}, "heavy black heart"),
         ("SPEAK", "<speak>👍🏽</speak>", {}, "thumbs up sign"),
         ("SPEAK", "<speak>👩\u200d💻</speak>", {}, "woman personal computer"),
@@ -60,6 +62,11 @@ def test_ssml_is_understood_and_its_text_stays_text(ssml, expected):
 )
 def test_characters_keys_and_punctuation_are_named(command, text, settings, expected):
     assert said(text, command, **settings) == expected
+
+
+def test_a_mark_is_placed_by_the_letters_as_they_are_spoken():
+    (passage,) = read_message("SPEAK", '<speak>Ⅷ 𝐛old <mark name="here"/>text</speak>', {})
+    assert passage.marks == [(len("VIIIbold"), "here")]
 
 
 def test_an_empty_line_has_no_name():
