@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from qtts.audio.filters import require_tempo
 from qtts.audio.loudness import require_limiter
-from qtts.audio.tempo import require_tempo
 from qtts.engine.request import CallListener, Request, Rules
 from qtts.engine.scheduler import Scheduler
 from qtts.engine.stream import Call, Stream

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from qtts.audio.tempo import require_tempo
+from qtts.audio.filters import require_tempo
 from qtts.cli.text_input import read_replacements
 from qtts.models import installed
 from qtts.options import COMMON_OPTIONS, LOAD_OPTIONS, flag_for

@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
+from qtts.audio.filters import Tempo
 from qtts.audio.loudness import Volume
-from qtts.audio.tempo import Tempo
 from qtts.engine.request import Request, Take
 from qtts.engine.scheduler import Scheduler
 from qtts.engine.words import ModelWords, WordEstimator

@@ -10,7 +10,7 @@ import soundfile
 
 import qtts
 from qtts.audio.encoding import FORMATS, FormatName
-from qtts.audio.tempo import Tempo
+from qtts.audio.filters import Tempo
 from qtts.audio.writing import audio_file, wav_stream
 from qtts.cli import main
 from support.faults import full_disk
