@@ -119,7 +119,7 @@ def write_calibrated(conversion: Conversion, main: MainFile, folder: Path) -> No
 
     def with_small(change: Callable[[Pending], Pending]) -> list[Pending]:
         file = GGUFFile(nearest)
-        return [change(each) if each.info.name in small else copied(each, file) for each in main.tensors]
+        return [change(each) if each.info.name in small else copied(each.info, file) for each in main.tensors]
 
     with _progress() as stage:
         advance = stage("converting", 1 / 2)
@@ -156,4 +156,4 @@ def write_calibrated(conversion: Conversion, main: MainFile, folder: Path) -> No
 
 def _with_record(drafts: _Drafts, main: MainFile, path: Path, keys: Mapping[str, Any]) -> Path:
     file = GGUFFile(path)
-    return drafts.write("final", [copied(each, file) for each in main.tensors], lambda share: None, keys)
+    return drafts.write("final", [copied(each.info, file) for each in main.tensors], lambda share: None, keys)

@@ -3,7 +3,6 @@
 import collections
 import shutil
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
 
 from qtts.errors import OutputError
@@ -15,7 +14,7 @@ from qtts.models import checksums, installed, model_files
 from qtts.options import QUANTS, ConvertOptions
 from qtts.weights.conversion import EXACT, SOURCE_TYPE_KEY, Conversion, MainFile, Role, retyped
 from qtts.weights.gguf_file import GGUFFile
-from qtts.weights.gguf_writer import Pending, stored_slabs, write_gguf
+from qtts.weights.gguf_writer import copied, write_gguf
 from qtts.weights.provenance import carried_keys
 
 _LOSSLESS = ("f32", "bf16")  # the published checkpoints are BF16
@@ -64,7 +63,7 @@ def plan(main: Path, quant: str) -> tuple[Family, Conversion]:
     is_same = all(each.info.type == file.info(each.info.name).type for each in tensors)
     keys = file.typed_keys() if is_same else carried_keys(file, quant)
     if is_same:  # rounding again could only lose, and how it was rounded is still true
-        tensors = [Pending(info, partial(stored_slabs, file, name)) for name, info in file.tensors.items()]
+        tensors = [copied(info, file) for info in file.tensors.values()]
     files = model_files.local_files(main).values()
     others = [path for path in files if path != main and path.suffix not in model_files.NAMED_AFTER_MAIN]
     others = [path for path in others if path.name != installed.RECORD]

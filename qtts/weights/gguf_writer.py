@@ -43,9 +43,9 @@ def stored_slabs(file: GGUFFile, name: str) -> Iterable[NDArray[np.uint8]]:
     return (file.read(info, first, first + _SLAB_ROWS) for first in range(0, rows, _SLAB_ROWS))
 
 
-def copied(tensor: Pending, file: GGUFFile) -> Pending:
-    """The same tensor, to be written with the bytes that this file has for it."""
-    return Pending(tensor.info, lambda: stored_slabs(file, tensor.info.name))
+def copied(info: TensorInfo, file: GGUFFile) -> Pending:
+    """A tensor to be written with the bytes that this file has for it."""
+    return Pending(info, lambda: stored_slabs(file, info.name))
 
 
 def matrix_type(quant: str, columns: int, *, table: bool = False) -> TensorType:
