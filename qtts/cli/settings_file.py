@@ -52,7 +52,7 @@ def _is_path(name: str, value: str) -> bool:
         is_there = os.path.exists(path().parent / value)  # noqa: PTH110  (Path's raises for odd names)
         return not installed.is_name(value) and (is_there or not is_bare or value.endswith((".gguf", ".onnx")))
     if name in ("voice", "quote_voice"):
-        is_name = is_published(value) or store.stored_name(value) in store.names()
+        is_name = is_published(value) or store.holds(value)
         return not is_name and bool(Path(value).suffix or not is_bare)
     return name == "codec" or (name == "replace" and "=" not in value)
 

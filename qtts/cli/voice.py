@@ -254,7 +254,7 @@ def _restore(arguments: argparse.Namespace) -> None:
 def _purge(arguments: argparse.Namespace) -> None:
     if arguments.all == (arguments.name is not None):
         raise UsageError("Give a voice's name or --all, and not both.")
-    count, is_stored = store.purge(arguments.name), store.stored_name(arguments.name) in store.names()
+    count, is_stored = store.purge(arguments.name), store.holds(arguments.name)
     stays = " The stored voice of that name stays; to erase it, `qtts voice remove` it first." if is_stored else ""
     if not (count or arguments.all):
         remedy = stays or " See `qtts voice list --deleted`."

@@ -28,10 +28,6 @@ class VoiceName:
         return "/".join(filter(None, (self.model, self.voice, self.language)))
 
 
-def is_stored(name: str) -> bool:
-    return store.stored_name(name) in store.names()
-
-
 def takes(model: qtts.Model, voice: qtts.Voice) -> bool:
     """A voice that kept no recording fits only the model that encoded it, and that one need not clone."""
     try:
@@ -42,7 +38,9 @@ def takes(model: qtts.Model, voice: qtts.Voice) -> bool:
 
 
 def _has_voice(model: qtts.Model, name: str) -> bool:
-    return name.lower() in (DEFAULT, *model.voices) or (runtime_of(model).description.takes_voices and is_stored(name))
+    return name.lower() in (DEFAULT, *model.voices) or (
+        runtime_of(model).description.takes_voices and store.holds(name)
+    )
 
 
 def _listed(names: list[str]) -> str:
@@ -63,7 +61,7 @@ class VoiceNames:
     def parse(self, name: str) -> VoiceName:
         """A name is split only if every part of it is right, since other names have slashes too."""
         model_name, _, rest = name.partition("/")
-        if rest and (model := self._models.get(model_name)) and not is_stored(name):
+        if rest and (model := self._models.get(model_name)) and not store.holds(name):
             voice, _, language = rest.rpartition("/")
             if _has_voice(model, rest):
                 return VoiceName(rest, model_name)

@@ -74,6 +74,11 @@ def names() -> list[str]:
     return sorted(_files())
 
 
+def holds(name: str) -> bool:
+    """Whether a voice of this name, in any spelling, is stored. Its file is not read."""
+    return stored_name(name) in _files()
+
+
 def find(name: str) -> Voice | None:
     key = stored_name(name)
     path = _files().get(key) if key else None

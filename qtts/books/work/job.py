@@ -34,7 +34,7 @@ def _voice_digest(voice: Any) -> str | None:
     """Hash a voice's contents, or give None for a name that the model knows."""
     if isinstance(voice, Voice | bytes):
         return hashlib.sha256(voice if isinstance(voice, bytes) else voice.to_bytes()).hexdigest()
-    if isinstance(voice, str) and store.stored_name(voice) in store.names():
+    if isinstance(voice, str) and store.holds(voice):
         return hashes.fingerprint(store.place_for(voice, replace=True))
     path = os.path.expanduser(voice)  # noqa: PTH111  (Path's methods raise for odd names)
     return hashes.fingerprint(Path(path)) if os.path.isfile(path) else None  # noqa: PTH113

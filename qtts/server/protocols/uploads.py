@@ -15,7 +15,6 @@ from qtts.server.limits import LONGEST_EMBEDDING, LONGEST_NOTE, MOST_VOICES
 from qtts.server.messages import TRUTHS, Message, RequestError
 from qtts.server.references import checked_recording
 from qtts.server.request import dropped_header, unknown_fields
-from qtts.server.voice_names import is_stored
 from qtts.voices import store
 from qtts.voices.names import RULE
 from qtts.voices.voice import changed, contents_of
@@ -123,7 +122,7 @@ async def _upload(request: Request) -> Response:
 
 
 def _remove(name: str) -> None:
-    if not is_stored(name):
+    if not store.holds(name):
         raise RequestError(f"There is no uploaded voice {name[:200]!r}. GET /v1/audio/voices lists them.", 404, "name")
     store.remove(name)
 
