@@ -160,6 +160,7 @@ class HubSource(Source):
         super().__init__(folder or cache_folder() / "downloads" / f"{repository.replace('/', '--')}@{self.revision}")
         self._downloads = self.folder
         self._borrowed: dict[str, Path] = {}  # from the user's cache, and checked
+        self._names: list[str] | None = None  # the hub's answer, which is asked for once
 
     def __str__(self) -> str:
         return self.repository
@@ -188,10 +189,13 @@ class HubSource(Source):
         """The repository's files. If the hub is out of reach, those that the user's cache holds."""
         from qtts.files import hub_client
 
+        if self._names is not None:
+            return self._names
         held = hub_client.cached_sizes(self.repository, self.revision)
         try:
             with self._explaining("the list of files"):
-                return hub_client.names(self.repository, self.revision, retry=not held)
+                self._names = hub_client.names(self.repository, self.revision, retry=not held)
+                return self._names
         except DownloadError as error:
             if isinstance(error, HubRefusal) or not held:
                 raise
