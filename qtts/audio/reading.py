@@ -111,7 +111,7 @@ def _read_file(data: bytes, name: str) -> Recording:
         if not (data.startswith(b"OggS") and isinstance(error.__cause__, soundfile.LibsndfileError)):
             raise
     # libsndfile refuses Opus whose times are not exact, as FFmpeg leaves them when it cuts, joins or converts.
-    return _gather(lambda: _decode(data, name, for_ogg="ogg"), name)
+    return _gather(lambda: _decode(data, name, ogg_demuxer="ogg"), name)
 
 
 def _array_blocks(values: Any, rate: Any) -> _Blocks:
@@ -149,10 +149,15 @@ def _not_audio(name: str, cause: str) -> VoiceError:
     )
 
 
-def _decode(data: bytes, name: str, for_ogg: str | None = None) -> _Parts:
+def _require_no_gap(seconds: float, name: str) -> None:
+    if seconds > _LONGEST_GAP:
+        raise _not_audio(name, f"{seconds:.1f} s of its sound are missing")
+
+
+def _decode(data: bytes, name: str, ogg_demuxer: str | None = None) -> _Parts:
     part = None
     for part in parts_of(data):
-        demuxer = for_ogg if part.data.startswith(b"OggS") else part.demuxer
+        demuxer = ogg_demuxer if part.data.startswith(b"OggS") else part.demuxer
         yield _media_blocks(part.data, demuxer, name) if demuxer else _soundfile_blocks(part.data, name)
     if part is None:
         raise _not_audio(name, "no sound was found")
@@ -186,8 +191,8 @@ def _soundfile_blocks(data: bytes, name: str) -> _Blocks:
             while len(block := sound.read(_BLOCK // sound.channels, "float32", always_2d=True)):
                 unread -= len(block)
                 yield block, sound.samplerate
-            if sound.format == "OGG" and _LONGEST_GAP < (missing := unread / sound.samplerate) < LONGEST:
-                raise _not_audio(name, f"{missing:.1f} s of its sound are missing")
+            if sound.format == "OGG" and unread < LONGEST * sound.samplerate:  # an unknown length is stated as vast
+                _require_no_gap(unread / sound.samplerate, name)
     except soundfile.LibsndfileError as error:
         raise _not_audio(name, error.error_string.rstrip(".")) from error
 
@@ -205,8 +210,7 @@ def _media_blocks(data: bytes, container: str, name: str) -> _Blocks:
             end = math.inf
             for frame in media.decode(media.streams.best("audio")):
                 if container in ("ogg", "matroska") and frame.time is not None:
-                    if (missing := frame.time - end) > _LONGEST_GAP:
-                        raise _not_audio(name, f"{missing:.1f} s of its sound are missing")
+                    _require_no_gap(frame.time - end, name)
                     end = frame.time + frame.samples / frame.sample_rate
                 values = frame.to_ndarray()
                 yield values.T if frame.format.is_planar else values.reshape(frame.samples, -1), frame.sample_rate
