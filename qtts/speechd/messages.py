@@ -201,10 +201,9 @@ def read_message(command: str, text: str, settings: Mapping[str, str]) -> list[P
     reader.feed(text)
     reader.close()
     sign = "".join(passage.text for passage in reader.passages).strip(f" \r\n{LINE}{PARAGRAPH}")
-    characters = _characters(sign)
     # Alone, it is what the listener asked about: a letter, or a button such as >>.
-    if 0 < len(characters) <= (1 if letters(sign) else 3):
-        names = " ".join(_character(each, settings) for each in characters)
+    if regex.fullmatch(r"\X", sign) or (regex.fullmatch(r"\X{2,3}", sign) and not letters(sign)):
+        names = " ".join(_character(each, settings) for each in _characters(sign))
         for passage in reader.passages:
             passage.text = passage.text.replace(sign, names)
     return reader.passages
