@@ -1,14 +1,17 @@
 """Finding all the sound in a file. A decoder stops in silence at a wrong size, or where another file was joined on.
 
 So every byte is accounted for: it is in a part that a decoder reads to its end, or in a tag, or it is padding.
+Decoders pass over damage in silence too, so that is refused here.
 """
 
 import re
+import zlib
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from qtts.audio import mpeg
 
+LONGEST_GAP = 0.25  # seconds that a recording may lack
 _BEGINNING = re.compile(
     rb"R(?:IFF|IFX|F64)....WAVE|fLaC[\0\x80]\0\0\x22|OggS\0\x02\0{8}|FORM....AIF[FC]|caff\0\x01\0\0"
     rb"|ftyp(?<=\0\0\0.ftyp)|\x1a\x45\xdf\xa3.{1,48}?\x42\x82"  # MP4, and Matroska or WebM
@@ -18,6 +21,11 @@ _BEGINNING = re.compile(
 _CHUNK_NAME = re.compile(rb"[ -~]{4}")
 _WAV_TAG = re.compile(rb"LIST|id3 |ID3 ")
 _MATROSKA_SEGMENT, _MATROSKA_CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
+_MATROSKA_ELEMENT = re.compile(  # the name of a section or of what a cluster holds, and the first byte of its size
+    rb"([\x10-\x1f]...|[\xa0\xa3\xa7\xab\xbf\xe7\xec]|\x58\x54)[^\0]", re.DOTALL
+)
+_OGG_HEADER, _OGG_LAST_PAGE = 27, 4  # bytes, and a flag
+_REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _WAV_OF_MPEG = 0x50, 0x55  # format tags
 _FEW_FRAMES, _MANY_FRAMES = 3, 12  # in a row, that make a stream: between parts, and inside what may be other sound
 _MOST_FRAMES = 1 << 17  # counted at a time; more than the longest recording has
@@ -25,6 +33,10 @@ _MOST_STRAY = 4096  # bytes between parts that may be neither sound nor a tag
 _TAIL = 1 << 16  # bytes of a WAV with a wrong size that are searched for its tags
 _ID3V1_LENGTH, _APE_HEADER = 128, 32
 _Order = Literal["little", "big"]
+
+
+class DamageError(Exception):
+    """Bytes that were once sound are not any more."""
 
 
 class Part(NamedTuple):
@@ -123,16 +135,31 @@ def _flac(data: bytes, start: int) -> tuple[Part, int]:
 
 
 def _ogg_page_end(data: bytes, start: int) -> int:
-    segments = int.from_bytes(data[start + 26 : start + 27])
-    return start + 27 + segments + sum(data[start + 27 : start + 27 + segments])
+    sizes = start + _OGG_HEADER
+    segments = int.from_bytes(data[sizes - 1 : sizes])
+    return sizes + segments + sum(data[sizes : sizes + segments])
+
+
+def _is_whole_ogg_page(page: bytes) -> bool:
+    """Ogg's checksum is zlib's with the bits in the other order, and not inverted at either end."""
+    turned = page.translate(_REVERSED_BITS)
+    checksum = zlib.crc32(turned[:22] + bytes(4) + turned[26:], 0xFFFFFFFF) ^ 0xFFFFFFFF
+    return page.startswith(b"OggS") and checksum.to_bytes(4) == turned[22:26]
 
 
 def _ogg_end(data: bytes, start: int) -> int:
     position = start
     while data.startswith(b"OggS\0\x02", position):  # a first page for each of the tracks that play together
         position = _ogg_page_end(data, position)
-    end = _sound_end(data, position)
-    return min(end, _ogg_page_end(data, data.rfind(b"OggS", start, end)))
+    end, is_finished = _sound_end(data, position), False
+    while position + _OGG_HEADER <= end and (data.startswith(b"OggS", position) or not is_finished):
+        following = _ogg_page_end(data, position)
+        if following > end and data.rfind(b"OggS", position, end) == position:
+            return end  # it was cut off in its last page
+        if not _is_whole_ogg_page(data[position:following]):
+            raise DamageError
+        position, is_finished = following, bool(data[position + 5] & _OGG_LAST_PAGE)
+    return min(position, end)
 
 
 def _mp4_end(data: bytes, start: int) -> int:
@@ -149,14 +176,21 @@ def _mp4_end(data: bytes, start: int) -> int:
 
 def _matroska_end(data: bytes, start: int) -> int:
     sound = max(data.find(_MATROSKA_CLUSTER, start), start + 4)  # what comes before may hold the header of a FLAC
-    end = _sound_end(data, sound)
-    at = data.find(_MATROSKA_SEGMENT, start, sound) + 4
-    if at < 4:
-        return end
-    width = 9 - data[at].bit_length()  # the first bit that is set says how many bytes the size takes
-    size = int.from_bytes(data[at : at + width]) - (1 << 7 * width)
-    is_unstated = size <= 0 or size == (1 << 7 * width) - 1
-    return end if is_unstated else min(end, at + width + size)
+    position, end, is_all_here = start, _sound_end(data, sound), False
+    while found := _MATROSKA_ELEMENT.match(data, position, end):
+        name, at = found[1], found.end(1)
+        width = 9 - data[at].bit_length()  # the first bit that is set says how many bytes the size takes
+        size = int.from_bytes(data[at : at + width]) % (1 << 7 * width)
+        position = at + width
+        if name == _MATROSKA_SEGMENT and 0 < size < (1 << 7 * width) - 1:  # a recorder leaves it unstated
+            end, is_all_here = min(end, position + size), position + size <= end
+        if name not in (_MATROSKA_SEGMENT, _MATROSKA_CLUSTER):
+            position += size
+        if position > end and (is_all_here or data.find(_MATROSKA_CLUSTER, at, end) >= 0):
+            raise DamageError  # noise that looks like a block that was cut off
+    if end - position > len(_MATROSKA_CLUSTER):  # more than a name that was cut off
+        raise DamageError
+    return end
 
 
 def _mpeg(data: bytes, start: int) -> tuple[Part, int]:
@@ -196,15 +230,18 @@ def _part_at(data: bytes, start: int) -> tuple[Part | None, int]:
 
 def parts_of(data: bytes) -> Iterator[Part]:
     """Most files are one part. A stretch of no known format is a part too, for libsndfile to read or refuse."""
-    position = 0
+    previous, position, lost = 0, 0, 0.0
     while position < len(data):
         start = _next_beginning(data, position, _FEW_FRAMES)
+        lost += mpeg.seconds_lost(data, previous, position, start)
+        if lost > LONGEST_GAP:
+            raise DamageError
         stray = data[position : _before_ape_tag(data, start)]
         if len(stray) - stray.count(0) > _MOST_STRAY or len(stray) == len(data):
-            start = _sound_end(data, position + 1)
-            yield Part(data[position:start])
-            position = start
+            previous, position = position, _sound_end(data, position + 1)
+            yield Part(data[previous:position])
         elif start < len(data):
+            previous = start
             part, position = _part_at(data, start)
             if part:
                 yield part

@@ -3,6 +3,7 @@
 from typing import NamedTuple, cast
 
 _RATES = {3: (44100, 48000, 32000), 2: (22050, 24000, 16000), 0: (11025, 12000, 8000)}  # MPEG-1, 2 and 2.5
+_AAC_RATES = 96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000, 7350
 _MPEG1_KILOBITS = {  # by layer
     2: (32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384),
     3: (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320),
@@ -16,6 +17,7 @@ _LONGEST_DELAY = 2304  # samples. Cutters state more, and libsndfile then skips 
 
 class _Frame(NamedTuple):
     length: int
+    seconds: float
     layout: tuple[int, ...]  # the same throughout a stream
     xing_at: int | None  # where a Xing header would stand in it, which only an MP3 has
 
@@ -29,8 +31,10 @@ def _frame(data: bytes, start: int) -> _Frame | None:
     if len(header) < _HEADER or header[0] != 0xFF or header[1] < 0xE0:
         return None
     if is_aac(header):
-        length = int.from_bytes(header[3:6]) >> 5 & 0x1FFF
-        return _Frame(length, (header[1], header[2], header[3] >> 6), None) if length > _HEADER else None
+        length, rate_index = int.from_bytes(header[3:6]) >> 5 & 0x1FFF, header[2] >> 2 & 15
+        if length <= _HEADER or rate_index >= len(_AAC_RATES):
+            return None
+        return _Frame(length, 1024 / _AAC_RATES[rate_index], (header[1], header[2], header[3] >> 6), None)
     version, layer = header[1] >> 3 & 3, 4 - (header[1] >> 1 & 3)
     bitrate_index, rate_index, padding = header[2] >> 4, header[2] >> 2 & 3, header[2] >> 1 & 1
     if version not in _RATES or layer not in (2, 3) or bitrate_index in (0, 15) or rate_index == 3:
@@ -41,7 +45,7 @@ def _frame(data: bytes, start: int) -> _Frame | None:
     else:
         kilobits, samples, side_information = _MPEG2_KILOBITS, 1152 if layer == 2 else 576, 9 if is_mono else 17
     length = samples * 1000 * kilobits[bitrate_index - 1] // 8 // rate + padding
-    return _Frame(length, (layer, rate, is_mono), 4 + side_information if layer == 3 else None)
+    return _Frame(length, samples / rate, (layer, rate, is_mono), 4 + side_information if layer == 3 else None)
 
 
 def _is_xing(data: bytes, start: int, frame: _Frame) -> bool:
@@ -74,6 +78,26 @@ def _was_cut(sound: bytes, first: _Frame) -> bool:
     side_information = sound[4:6] if sound[1] & 1 else sound[6:8]  # after the checksum, if there is one
     is_mpeg1 = sound[1] & 0x08
     return first.xing_at is not None and int.from_bytes(side_information) >> (7 if is_mpeg1 else 8) > 0
+
+
+def seconds_lost(data: bytes, previous: int, start: int, end: int) -> float:
+    """How much sound the stray bytes from `start` to `end` once held. The part before them begins at `previous`."""
+    if start == end or data.startswith(b"TAG", start):
+        return 0
+    before, after = _frame(data, previous), _frame(data, end)
+    if after and not _is_xing(data, end, after) and (before or _was_cut(data[end : end + 8], after)):
+        return (end - start) * _seconds_per_byte(data, end, after)  # the stream goes on
+    if before and before.xing_at and _is_xing(data, previous, before):
+        size_at = previous + before.xing_at + 12
+        stated_end = previous + int.from_bytes(data[size_at : size_at + 4])
+        if start < stated_end <= end:
+            return (stated_end - start) * _seconds_per_byte(data, previous, before)
+    return 0
+
+
+def _seconds_per_byte(data: bytes, start: int, first: _Frame) -> float:
+    ends = frame_ends(data, start, 100) or [start + first.length]
+    return len(ends) * first.seconds / (ends[-1] - start)
 
 
 def _empty_frame(like: bytes, bitrate_index: int) -> bytes:

@@ -15,7 +15,7 @@ import soxr
 
 from qtts.audio import Samples
 from qtts.audio.channels import Cancellation, mono
-from qtts.audio.containers import parts_of
+from qtts.audio.containers import LONGEST_GAP, DamageError, parts_of
 from qtts.audio.mpeg import frame_ends
 from qtts.errors import Error, VoiceError, import_extra, one_line
 
@@ -27,7 +27,6 @@ _LARGEST_FILE = 512 << 20  # bytes. Ten minutes of stereo floats take 230 MB
 _BLOCK = 1 << 18  # values
 _SILENCE = 1e-3  # -60 dB
 _OVERSHOOT = 2  # a lossy decoder passes full scale, but not this far
-_LONGEST_GAP = 0.25  # seconds. The decoders of Ogg and WebM skip a damaged stretch in silence
 _FORMATS = "WAV, FLAC, Ogg, MP3, m4a, aac or webm"
 _SHORTEN = "Cut out 10 to 20 s of speech."
 _Blocks = Iterable[tuple[np.ndarray, int]]  # [samples, channels], and the rate
@@ -103,12 +102,19 @@ def _read_path(path: Path) -> Recording:
 
 
 def _read_file(data: bytes, name: str) -> Recording:
+    try:
+        return _read_sound(data, name)
+    except DamageError as error:
+        raise _not_audio(name, "some of its sound is missing") from error
+
+
+def _read_sound(data: bytes, name: str) -> Recording:
     import soundfile
 
     try:
         return _gather(lambda: _decode(data, name), name)
     except VoiceError as error:
-        if not (data.startswith(b"OggS") and isinstance(error.__cause__, soundfile.LibsndfileError)):
+        if not (b"OggS" in data and isinstance(error.__cause__, soundfile.LibsndfileError)):
             raise
     # libsndfile refuses Opus whose times are not exact, as FFmpeg leaves them when it cuts, joins or converts.
     return _gather(lambda: _decode(data, name, ogg_demuxer="ogg"), name)
@@ -149,11 +155,6 @@ def _not_audio(name: str, cause: str) -> VoiceError:
     )
 
 
-def _require_no_gap(seconds: float, name: str) -> None:
-    if seconds > _LONGEST_GAP:
-        raise _not_audio(name, f"{seconds:.1f} s of its sound are missing")
-
-
 def _decode(data: bytes, name: str, ogg_demuxer: str | None = None) -> _Parts:
     part = None
     for part in parts_of(data):
@@ -191,8 +192,8 @@ def _soundfile_blocks(data: bytes, name: str) -> _Blocks:
             while len(block := sound.read(_BLOCK // sound.channels, "float32", always_2d=True)):
                 unread -= len(block)
                 yield block, sound.samplerate
-            if sound.format == "OGG" and unread < LONGEST * sound.samplerate:  # an unknown length is stated as vast
-                _require_no_gap(unread / sound.samplerate, name)
+            if sound.format == "OGG" and LONGEST_GAP < unread / sound.samplerate < LONGEST:  # unknown is stated as vast
+                raise DamageError
     except soundfile.LibsndfileError as error:
         raise _not_audio(name, error.error_string.rstrip(".")) from error
 
@@ -210,7 +211,8 @@ def _media_blocks(data: bytes, container: str, name: str) -> _Blocks:
             end = math.inf
             for frame in media.decode(media.streams.best("audio")):
                 if container in ("ogg", "matroska") and frame.time is not None:
-                    _require_no_gap(frame.time - end, name)
+                    if frame.time - end > LONGEST_GAP:
+                        raise DamageError
                     end = frame.time + frame.samples / frame.sample_rate
                 values = frame.to_ndarray()
                 yield values.T if frame.format.is_planar else values.reshape(frame.samples, -1), frame.sample_rate

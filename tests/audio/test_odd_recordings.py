@@ -165,6 +165,7 @@ def test_an_opus_that_was_cut_without_encoding_is_read(capfd):
     with pytest.raises(soundfile.LibsndfileError):
         soundfile.read(io.BytesIO(cut.getvalue()))
     assert read_recording(cut.getvalue()).seconds == pytest.approx(read_recording(whole).seconds, abs=0.11)
+    assert read_recording(mp3() + cut.getvalue()).seconds == pytest.approx(2 * len(SPEECH) / RATE, abs=0.11)
     assert not capfd.readouterr().err
 
 
@@ -175,8 +176,40 @@ def test_a_damaged_stretch_is_not_skipped_in_silence(container, codec):
     assert likeness(read_recording(data).at(RATE)) > 0.97
     at = len(data) // 3
     data[at : at + 1000] = bytes(1000)
-    with pytest.raises(VoiceError, match="s of its sound are missing"):
+    with pytest.raises(VoiceError, match="some of its sound is missing"):
         read_recording(data)
+
+
+@pytest.mark.parametrize("filling", [bytes(len(PICTURE)), PICTURE], ids=["zeros", "noise"])
+@pytest.mark.parametrize("kind", ["mp3", "bare mp3", "aac", "ogg", "webm"])
+def test_damage_anywhere_is_refused_or_costs_a_moment(kind, filling):
+    data, seconds = alone(kind)
+    # Nothing tells a bare stream whose last frames are gone from a shorter one.
+    last = len(data) * 9 // 10 if kind in ("bare mp3", "aac") else len(data)
+    refused = 0
+    for size in 16, len(data) // 20, len(data) // 5:
+        for at in np.linspace(len(data) // 10, last - size, 12, dtype=int):
+            try:
+                assert read_recording(data[:at] + filling[:size] + data[at + size :]).seconds > seconds - 0.3
+            except VoiceError as error:
+                assert "damaged" in str(error)
+                refused += 1
+    assert refused
+
+
+def test_many_short_gaps_count_as_a_long_one():
+    data = bytearray(saved(kind="MP3", bitrate_mode="CONSTANT", compression_level=0.8))
+    size = len(data) // 25
+    for at in range(3 * size, 20 * size, 5 * size):
+        data[at : at + size] = bytes(size)
+    with pytest.raises(VoiceError, match="some of its sound is missing"):
+        read_recording(data)
+
+
+@pytest.mark.parametrize("kind", ["mp3", "bare mp3", "aac", "ogg", "webm"])
+def test_padding_after_a_file_is_no_damage(kind):
+    data, seconds = alone(kind)
+    assert read_recording(data + bytes(20_000)).seconds == seconds
 
 
 def test_of_two_tracks_the_one_that_a_player_chooses_is_read():
