@@ -3,10 +3,15 @@
 import bisect
 import itertools
 
+import regex
+
 from qtts.text.clean.marks import LINE, PARAGRAPH, without_marks
 from qtts.text.clean.markup import Cleaner
 from qtts.text.clean.typography import composed
 from qtts.text.tokens import tokenize
+from qtts.text.unspaced import WIDE
+
+_UNSPACED_JOIN = regex.compile(rf"(?<=[{WIDE}][”’]?)[“‘]?[{WIDE}]")
 
 
 class Lines:
@@ -23,13 +28,15 @@ class Lines:
         return bisect.bisect_left(self._breaks, first) < bisect.bisect_right(self._breaks, last)
 
     def restore(self, written: str, *, has_ended: bool) -> str:
-        """Give each segment in turn, as often as it grows. What comes back starts with a space or a line break."""
+        """Give each segment in turn, as often as it grows. It comes back after its space or line break, if any."""
         restored, at = "", self._passed
         for _, spaced in tokenize(f" {written}"):
             word = spaced.strip()
             if (found := self._text.find(word, at)) >= 0:
                 if self._has_break(at, found):
                     spaced = f"\n{word}"
+                elif not restored and _UNSPACED_JOIN.match(self._text, found):
+                    spaced = word
                 at = found + len(word)
             restored += spaced
         if has_ended:

@@ -14,8 +14,8 @@ function addSpan({ sentences }, index) {
   const gap = index ? sentences[index].start - sentences[index - 1].end : Infinity;
   if (gap > PARAGRAPH_GAP) box.append(make("p", { dir: "auto" }));
   spans.push(make("span"));
-  // A sentence starts with the space or the line break before it.
-  box.lastChild.append(gap > PARAGRAPH_GAP ? "" : sentences[index].text.charAt(0), spans[index]);
+  // A sentence starts with the space or the line break before it, if there is one.
+  box.lastChild.append(gap > PARAGRAPH_GAP ? "" : sentences[index].text.match(/^\s?/)[0], spans[index]);
 }
 
 function fill(span, sentence) {

@@ -42,6 +42,10 @@ def test_the_pages_route_gives_each_sentence_as_written_and_why_it_ended(server)
         ("One. [pause:1] 1 more.\n<think>\nOne\n</think>\n🎉 One.", "One. 1 more.\nOne."),
         ("- Cafe\u0301\n- E\u0301clair", "Café\nÉclair"),
         ("- 苹果\n- 梨", "苹果\n梨"),
+        (
+            "你好。[pause:1]他说：“好。”[pause:1]“走吧。” [pause:1] OK. [pause:1] 好。",
+            "你好。他说：“好。”“走吧。” OK. 好。",
+        ),
     ],
 )
 def test_segments_get_their_line_breaks_back(text, shown, word_by_word):
