@@ -11,7 +11,7 @@ import qtts
 from qtts.cli import _parser, settings, settings_file
 from qtts.models.install import install_as
 from qtts.voices import store
-from support.memos import talk, write_encoded
+from support.memos import RATE, talk, write_encoded
 from support.piper import write_voice
 
 pytest.importorskip("piper")
@@ -168,14 +168,26 @@ def test_a_broken_file_leaves_help_and_its_own_path(command, hub):
         command("speak", "--help")
 
 
-@pytest.mark.parametrize("typed", ["c", "C"])
-def test_a_shell_is_told_the_voices(command, models, tmp_path, typed):
+@pytest.mark.parametrize(
+    ("typed", "told"),
+    [
+        ("speak --voice c", "cy"),
+        ("speak --voice C", "cy"),
+        ("voice remove c", "cal"),
+        ("voice restore c", "cut"),
+        ("remove f", "first"),
+    ],
+)
+def test_a_shell_is_told_the_names(command, models, tmp_path, typed, told):
     assert "complete " in command("completion", "bash").out
-    line, answer = f"qtts speak --voice {typed}", tmp_path / "answer"
+    for name in "cal", "cut":
+        store.add(name, qtts.Voice.from_recording(talk(0.3, 1.2, 0.3), sample_rate=RATE))
+    store.remove("cut")
+    line, answer = f"qtts {typed}", tmp_path / "answer"
     asking = {"_ARGCOMPLETE": "1", "COMP_LINE": line, "COMP_POINT": str(len(line))}
     environment = os.environ | asking | {"_ARGCOMPLETE_STDOUT_FILENAME": str(answer)}
     subprocess.run([sys.executable, "-m", "qtts"], env=environment, check=True)
-    assert answer.read_text().split() == ["cy"]
+    assert answer.read_text().split() == [told]
 
 
 def test_a_word_of_the_file_need_not_be_in_the_text(command, models):
