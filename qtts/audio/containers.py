@@ -24,6 +24,7 @@ _MATROSKA_SEGMENT, _MATROSKA_CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 _MATROSKA_ELEMENT = re.compile(  # the name of a section or of what a cluster holds, and the first byte of its size
     rb"([\x10-\x1f]...|[\xa0\xa3\xa7\xab\xbf\xe7\xec]|\x58\x54)[^\0]", re.DOTALL
 )
+_MATROSKA_BLOCK = re.compile(rb"[\x81-\xfe]..[\0-\x0f\x80-\x8f]|.{,3}\Z", re.DOTALL)  # its track, time and flags
 _OGG_HEADER, _OGG_LAST_PAGE = 27, 4  # bytes, and a flag
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _WAV_OF_MPEG = 0x50, 0x55  # format tags
@@ -175,6 +176,7 @@ def _mp4_end(data: bytes, start: int) -> int:
 
 
 def _matroska_end(data: bytes, start: int) -> int:
+    """Damage is told by the bytes and not by the times, which jump when a browser records on a busy machine."""
     sound = max(data.find(_MATROSKA_CLUSTER, start), start + 4)  # what comes before may hold the header of a FLAC
     position, end, is_all_here = start, _sound_end(data, sound), False
     while found := _MATROSKA_ELEMENT.match(data, position, end):
@@ -182,6 +184,8 @@ def _matroska_end(data: bytes, start: int) -> int:
         width = 9 - data[at].bit_length()  # the first bit that is set says how many bytes the size takes
         size = int.from_bytes(data[at : at + width]) % (1 << 7 * width)
         position = at + width
+        if name == b"\xa3" and position < end and not _MATROSKA_BLOCK.match(data, position, end):
+            raise DamageError  # FFmpeg would skip the rest of the cluster
         if name == _MATROSKA_SEGMENT and 0 < size < (1 << 7 * width) - 1:  # a recorder leaves it unstated
             end, is_all_here = min(end, position + size), position + size <= end
         if name not in (_MATROSKA_SEGMENT, _MATROSKA_CLUSTER):

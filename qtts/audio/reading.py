@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import math
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -208,12 +207,7 @@ def _media_blocks(data: bytes, container: str, name: str) -> _Blocks:
         with av.open(io.BytesIO(data), "r", format=container, container_options=closed, **tags) as media:
             if not media.streams.audio:
                 raise _not_audio(name, "it has no sound track")
-            end = math.inf
             for frame in media.decode(media.streams.best("audio")):
-                if container in ("ogg", "matroska") and frame.time is not None:
-                    if frame.time - end > LONGEST_GAP:
-                        raise DamageError
-                    end = frame.time + frame.samples / frame.sample_rate
                 values = frame.to_ndarray()
                 yield values.T if frame.format.is_planar else values.reshape(frame.samples, -1), frame.sample_rate
     except (av.FFmpegError, ValueError, OSError) as error:

@@ -197,6 +197,26 @@ def test_damage_anywhere_is_refused_or_costs_a_moment(kind, filling):
     assert refused
 
 
+def test_a_webm_whose_times_jump_is_read_whole():
+    whole, jumping = alone("webm")[0], io.BytesIO()
+    with av.open(io.BytesIO(whole)) as source, av.open(jumping, "w", "webm") as target:
+        stream = target.add_stream_from_template(source.streams[0])
+        for packet in source.demux():
+            if packet.size:
+                late = 2000 if packet.pts > 1000 else 0  # milliseconds
+                packet.stream, packet.pts, packet.dts = stream, packet.pts + late, packet.dts + late
+                target.mux(packet)
+    assert np.array_equal(read_recording(jumping.getvalue()).samples, read_recording(whole).samples)
+
+
+def test_a_webm_with_a_block_of_no_track_is_refused():
+    data = bytearray(alone("webm")[0])
+    with av.open(io.BytesIO(data)) as media:
+        data[list(media.demux())[70].pos] = 0
+    with pytest.raises(VoiceError, match="some of its sound is missing"):
+        read_recording(data)
+
+
 def test_many_short_gaps_count_as_a_long_one():
     data = bytearray(saved(kind="MP3", bitrate_mode="CONSTANT", compression_level=0.8))
     size = len(data) // 25
