@@ -20,11 +20,11 @@ _BEGINNING = re.compile(
 )
 _CHUNK_NAME = re.compile(rb"[ -~]{4}")
 _WAV_TAG = re.compile(rb"LIST|id3 |ID3 ")
-_MATROSKA_SEGMENT, _MATROSKA_CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
+_MATROSKA_SEGMENT, _MATROSKA_CLUSTER, _MATROSKA_BLOCK = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75", b"\xa3"
 _MATROSKA_ELEMENT = re.compile(  # the name of a section or of what a cluster holds, and the first byte of its size
     rb"([\x10-\x1f]...|[\xa0\xa3\xa7\xab\xbf\xe7\xec]|\x58\x54)[^\0]", re.DOTALL
 )
-_MATROSKA_BLOCK = re.compile(rb"[\x81-\xfe]..[\0-\x0f\x80-\x8f]|.{,3}\Z", re.DOTALL)  # its track, time and flags
+_BLOCK_HEADER = re.compile(rb"[\x81-\xfe]..[\0-\x0f\x80-\x8f]|.{,3}\Z", re.DOTALL)  # its track, time and flags
 _OGG_HEADER, _OGG_LAST_PAGE = 27, 4  # bytes, and a flag
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _WAV_OF_MPEG = 0x50, 0x55  # format tags
@@ -184,7 +184,7 @@ def _matroska_end(data: bytes, start: int) -> int:
         width = 9 - data[at].bit_length()  # the first bit that is set says how many bytes the size takes
         size = int.from_bytes(data[at : at + width]) % (1 << 7 * width)
         position = at + width
-        if name == b"\xa3" and position < end and not _MATROSKA_BLOCK.match(data, position, end):
+        if name == _MATROSKA_BLOCK and position < end and not _BLOCK_HEADER.match(data, position, end):
             raise DamageError  # FFmpeg would skip the rest of the cluster
         if name == _MATROSKA_SEGMENT and 0 < size < (1 << 7 * width) - 1:  # a recorder leaves it unstated
             end, is_all_here = min(end, position + size), position + size <= end

@@ -14,13 +14,13 @@ import numpy as np
 import soxr
 
 from qtts.audio import Samples
+from qtts.audio.mpeg import AAC_FRAME
 from qtts.audio.tagging import Tags, container_options, start_tagged
 from qtts.errors import import_extra
 
 FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "ogg", "m4a", "m4b"]
 RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)  # what MP3, AAC and Vorbis all hold
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
-AAC_FRAME = 1024  # samples. The encoder puts one frame before the first sample.
 _UNKNOWN_SIZE = 0xFFFFFFFF
 
 
@@ -233,6 +233,7 @@ class Encoder:
     def copy_aac(self, frames: Iterable[bytes], samples: int) -> None:
         """In place of `encode`, take all the frames of these many samples, as encoders like this one made them."""
         time_base = Fraction(1, self.rate)
+        # The encoder puts one frame before the first sample.
         for position, frame in zip(range(-AAC_FRAME, samples, AAC_FRAME), frames, strict=True):
             packet = self._av.Packet(frame)
             packet.stream, packet.time_base, packet.is_keyframe = self._stream, time_base, True

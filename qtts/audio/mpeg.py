@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, cast
 
+AAC_FRAME = 1024  # samples
 _RATES = {3: (44100, 48000, 32000), 2: (22050, 24000, 16000), 0: (11025, 12000, 8000)}  # MPEG-1, 2 and 2.5
 _AAC_RATES = 96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000, 7350
 _MPEG1_KILOBITS = {  # by layer
@@ -10,6 +11,7 @@ _MPEG1_KILOBITS = {  # by layer
 }
 _MPEG2_KILOBITS = 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160
 _HEADER = 7  # bytes, at most
+_AVERAGED_FRAMES = 100  # for a bitrate that varies
 _HAS_FRAMES, _HAS_BYTES, _HAS_ALL = 1, 2, 15  # flags of a Xing header
 _DELAY_AT = 141  # bytes into a Xing header with all its fields
 _LONGEST_DELAY = 2304  # samples. Cutters state more, and libsndfile then skips frames that later ones need
@@ -34,7 +36,7 @@ def _frame(data: bytes, start: int) -> _Frame | None:
         length, rate_index = int.from_bytes(header[3:6]) >> 5 & 0x1FFF, header[2] >> 2 & 15
         if length <= _HEADER or rate_index >= len(_AAC_RATES):
             return None
-        return _Frame(length, 1024 / _AAC_RATES[rate_index], (header[1], header[2], header[3] >> 6), None)
+        return _Frame(length, AAC_FRAME / _AAC_RATES[rate_index], (header[1], header[2], header[3] >> 6), None)
     version, layer = header[1] >> 3 & 3, 4 - (header[1] >> 1 & 3)
     bitrate_index, rate_index, padding = header[2] >> 4, header[2] >> 2 & 3, header[2] >> 1 & 1
     if version not in _RATES or layer not in (2, 3) or bitrate_index in (0, 15) or rate_index == 3:
@@ -64,8 +66,13 @@ def frame_ends(data: bytes, start: int, most: int) -> list[int]:
     return ends
 
 
+def _xing_fields(data: bytes, start: int) -> list[int]:
+    """The flags, frames and bytes that the Xing header at `start` states."""
+    return [int.from_bytes(data[start + at : start + at + 4]) for at in (4, 8, 12)]
+
+
 def _is_true(xing: bytes, frames: int, size: int) -> bool:
-    flags, stated_frames, stated_size = (int.from_bytes(xing[at : at + 4]) for at in (4, 8, 12))
+    flags, stated_frames, stated_size = _xing_fields(xing, 0)
     if flags == _HAS_ALL and int.from_bytes(xing[_DELAY_AT : _DELAY_AT + 2]) >> 4 > _LONGEST_DELAY:
         return False
     if flags & _HAS_BYTES and abs(stated_size - size) > size / 200:
@@ -88,15 +95,15 @@ def seconds_lost(data: bytes, previous: int, start: int, end: int) -> float:
     if after and not _is_xing(data, end, after) and (before or _was_cut(data[end : end + 8], after)):
         return (end - start) * _seconds_per_byte(data, end, after)  # the stream goes on
     if before and before.xing_at and _is_xing(data, previous, before):
-        size_at = previous + before.xing_at + 12
-        stated_end = previous + int.from_bytes(data[size_at : size_at + 4])
+        _, _, stated_size = _xing_fields(data, previous + before.xing_at)
+        stated_end = previous + stated_size
         if start < stated_end <= end:
             return (stated_end - start) * _seconds_per_byte(data, previous, before)
     return 0
 
 
 def _seconds_per_byte(data: bytes, start: int, first: _Frame) -> float:
-    ends = frame_ends(data, start, 100) or [start + first.length]
+    ends = frame_ends(data, start, _AVERAGED_FRAMES) or [start + first.length]
     return len(ends) * first.seconds / (ends[-1] - start)
 
 

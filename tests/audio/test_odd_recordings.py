@@ -154,18 +154,26 @@ def test_a_format_inside_another_is_no_join(container, codec):
     assert likeness(read_recording(encoded(container, codec)).at(RATE)) > 0.97
 
 
-def test_an_opus_that_was_cut_without_encoding_is_read(capfd):
-    whole, cut = encoded("ogg", "libopus"), io.BytesIO()
-    with av.open(io.BytesIO(whole)) as source, av.open(cut, "w", "ogg") as target:
+def retimed(data, container, shift):
+    """The same packets, each moved by what `shift` gives for its time."""
+    file = io.BytesIO()
+    with av.open(io.BytesIO(data)) as source, av.open(file, "w", container) as target:
         stream = target.add_stream_from_template(source.streams[0])
         for packet in source.demux():
-            if packet.size:  # as `ffmpeg -ss -c copy` does, it puts the start before zero
-                packet.stream, packet.pts, packet.dts = stream, packet.pts - 4800, packet.dts - 4800
+            if packet.size:
+                late = shift(packet.pts)
+                packet.stream, packet.pts, packet.dts = stream, packet.pts + late, packet.dts + late
                 target.mux(packet)
+    return file.getvalue()
+
+
+def test_an_opus_that_was_cut_without_encoding_is_read(capfd):
+    whole = encoded("ogg", "libopus")
+    cut = retimed(whole, "ogg", lambda _: -4800)  # as `ffmpeg -ss -c copy` does, it puts the start before zero
     with pytest.raises(soundfile.LibsndfileError):
-        soundfile.read(io.BytesIO(cut.getvalue()))
-    assert read_recording(cut.getvalue()).seconds == pytest.approx(read_recording(whole).seconds, abs=0.11)
-    assert read_recording(mp3() + cut.getvalue()).seconds == pytest.approx(2 * len(SPEECH) / RATE, abs=0.11)
+        soundfile.read(io.BytesIO(cut))
+    assert read_recording(cut).seconds == pytest.approx(read_recording(whole).seconds, abs=0.11)
+    assert read_recording(mp3() + cut).seconds == pytest.approx(2 * len(SPEECH) / RATE, abs=0.11)
     assert not capfd.readouterr().err
 
 
@@ -198,15 +206,9 @@ def test_damage_anywhere_is_refused_or_costs_a_moment(kind, filling):
 
 
 def test_a_webm_whose_times_jump_is_read_whole():
-    whole, jumping = alone("webm")[0], io.BytesIO()
-    with av.open(io.BytesIO(whole)) as source, av.open(jumping, "w", "webm") as target:
-        stream = target.add_stream_from_template(source.streams[0])
-        for packet in source.demux():
-            if packet.size:
-                late = 2000 if packet.pts > 1000 else 0  # milliseconds
-                packet.stream, packet.pts, packet.dts = stream, packet.pts + late, packet.dts + late
-                target.mux(packet)
-    assert np.array_equal(read_recording(jumping.getvalue()).samples, read_recording(whole).samples)
+    whole = alone("webm")[0]
+    jumping = retimed(whole, "webm", lambda milliseconds: 2000 if milliseconds > 1000 else 0)
+    assert np.array_equal(read_recording(jumping).samples, read_recording(whole).samples)
 
 
 def test_a_webm_with_a_block_of_no_track_is_refused():

@@ -8,8 +8,9 @@ from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
-from qtts.audio.encoding import AAC_FRAME, FORMATS
+from qtts.audio.encoding import FORMATS
 from qtts.audio.loudness import require_filters, require_limiter
+from qtts.audio.mpeg import AAC_FRAME
 from qtts.audio.tagging import MOST_OGG_MARKS, Mark, Tags, read_picture
 from qtts.audio.writing import check_suffix, holds_marks, holds_tags
 from qtts.books.document import Metadata

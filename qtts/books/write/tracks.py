@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from qtts.audio import Samples, encoding, loudness, tagging, writing
-from qtts.audio.encoding import AAC_FRAME, Encoder, fitting_rate, require_ffmpeg
+from qtts.audio.encoding import Encoder, fitting_rate, require_ffmpeg
 from qtts.audio.loudness import amplified, at_volume, gain_for
+from qtts.audio.mpeg import AAC_FRAME
 from qtts.audio.tagging import Tags, plain_line
 from qtts.audio.writing import audio_writer, holds_marks, tagged_encoder
 from qtts.files import hashes, ownership
